@@ -4,9 +4,13 @@ import importlib
 import math
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from anytile._dtypes import Array
 
 Call: TypeAlias = Callable[[], object]
 
@@ -17,21 +21,49 @@ _BATCH_SECONDS = 0.001
 _OUT_OF_THE_RACE = 5  # a peer this many times slower than another gets one turn only
 
 
+def _dense(result: object) -> list[Array]:
+    return [np.asarray(result)]
+
+
 @dataclass(frozen=True)
 class Case:
-    """Each call must finish its work before it returns. The first of each is not timed."""
+    """Each call finishes its work and returns its result. The first of each is checked, and not timed."""
 
     name: str
     ours: Call
     peers: Mapping[str, Call]
     target: float | None = None
     """The least acceptable speed, as a multiple of the fastest peer's."""
+    tolerance: float = 0.0
+    """How far a peer's answer may lie from ours: this much, plus this fraction of our value."""
+    answer: Callable[[Any], Sequence[Array]] = _dense
+    """The arrays to compare, in one form, from the result of any of the calls."""
+    out: Array | None = None
+    """Memory that several of the calls write. It is spoilt before each is checked."""
+
+
+def check_answers(case: Case) -> None:
+    def answer_of(call: Call) -> Sequence[Array]:
+        if case.out is not None:
+            case.out[...] = np.nan
+        return case.answer(call())
+
+    ours = [array.astype(np.float64) for array in answer_of(case.ours)]
+    for name, call in case.peers.items():
+        for theirs, wanted in zip(answer_of(call), ours, strict=True):
+            np.testing.assert_allclose(
+                theirs.astype(np.float64),
+                wanted,
+                rtol=case.tolerance,
+                atol=case.tolerance,
+                err_msg=f"{case.name}: {name} and anytile disagree",
+                strict=True,
+            )
 
 
 def race(case: Case) -> tuple[float, dict[str, float]]:
     """The best seconds for a call: ours, and each peer's."""
-    for call in (case.ours, *case.peers.values()):
-        call()
+    check_answers(case)
     ours, peers = math.inf, dict.fromkeys(case.peers, math.inf)
     for _ in range(_ROUNDS):
         ours = min(ours, _turn(case.ours))

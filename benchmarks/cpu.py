@@ -1,8 +1,6 @@
 """Elementwise kernels and row reductions on the CPU, against NumPy, PyTorch and JAX."""
 
 import functools
-import random
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,16 +15,17 @@ from torch.nn import functional
 import anytile as at
 from anytile import ops
 from benchmarks._harness import Case
-from benchmarks._peers import jax_jitted, normal, torch_compiled, torch_eager
+from benchmarks._peers import as_arrays, jax_jitted, normal, torch_compiled, torch_eager
 
 Function = Callable[..., Any]
 
 _ROWS, _COLUMNS = 1024, 4096
+_BF16_TOLERANCE = 2.0**-6  # the peers round to bf16 after each step
 
 
 @dataclass(frozen=True)
 class Work:
-    """One computation, as each library spells it."""
+    """One computation, as each library writes it."""
 
     anytile: str | Function
     numpy: Function | None
@@ -78,7 +77,6 @@ LAYER_NORM = Work(
 def cases() -> Iterator[Case]:
     with at.device("cpu") as device:
         yield from small_calls(device)
-        yield new_kernel(device)
         for power in (16, 20, 25):
             x, y = (normal(device, (1 << power,), bfloat16, seed) for seed in range(2))
             yield case(f"exp 2^{power}", EXP, [x], 1.5)
@@ -86,6 +84,10 @@ def cases() -> Iterator[Case]:
             yield case(f"swiglu 2^{power}", SWIGLU, [x, y], 1.8)
             yield case(f"gelu 2^{power}", GELU, [x], 1.5)
             yield case(f"tanh 2^{power}", TANH, [x], 1.5)
+            if power == 20:
+                anywhere = any_bit_patterns(device, x.size)
+                yield case(f"gelu 2^{power}, any bits", GELU, [anywhere], 1.0)
+                yield case(f"tanh 2^{power}, any bits", TANH, [anywhere], 1.0)
             yield case(f"float32 exp 2^{power}", EXP, [normal(device, x.shape, np.float32)], 1.0)
 
         x = normal(device, (_ROWS, _COLUMNS), bfloat16)
@@ -95,23 +97,19 @@ def cases() -> Iterator[Case]:
         yield case(f"layer_norm {_ROWS} x {_COLUMNS}", LAYER_NORM, [x, weight, bias], 1.5)
 
 
+def any_bit_patterns(device: at.Device, size: int) -> at.Buffer:
+    """Reaches all of a kernel's table, but for magnitudes from 2^127, on which PyTorch's gelu overflows."""
+    random = np.random.default_rng(0)
+    magnitudes, signs = random.integers(0x7F00, size=size), random.integers(2, size=size)
+    return device.buffer((signs << 15 | magnitudes).astype(np.uint16).view(bfloat16))
+
+
 def small_calls(device: at.Device) -> Iterator[Case]:
     add = device.kernel("vecadd")
     x, y, z = (normal(device, (16,), bfloat16, seed) for seed in range(3))
     for name, out in (("vecadd 16", z), ("vecadd 16, allocating", None)):
-        yield Case(
-            name, functools.partial(add, x, y, out=out), {"torch": torch_eager(torch.add, [x, y], out)}, 0.5
-        )
-
-
-def new_kernel(device: at.Device) -> Case:
-    x = normal(device, (16,), bfloat16)
-
-    def compile_and_run() -> object:
-        unseen = random.random()  # a constant that no cached kernel has
-        return device.kernel(lambda gate, up: ops.swiglu(gate, up) * unseen)(x, x)
-
-    return Case("a new kernel", compile_and_run, {"the allowance": functools.partial(time.sleep, 0.5)}, 1.0)
+        ours, peers = functools.partial(add, x, y, out=out), {"torch": torch_eager(torch.add, [x, y], out)}
+        yield Case(name, ours, peers, 0.5, answer=as_arrays, out=np.asarray(z))
 
 
 def case(name: str, work: Work, inputs: Sequence[at.Buffer], target: float) -> Case:
@@ -124,4 +122,6 @@ def case(name: str, work: Work, inputs: Sequence[at.Buffer], target: float) -> C
     }
     if work.numpy:
         peers["numpy"] = functools.partial(work.numpy, *map(np.asarray, inputs), out=np.asarray(out))
-    return Case(name, functools.partial(device.kernel(work.anytile), *inputs, out=out), peers, target)
+    ours = functools.partial(device.kernel(work.anytile), *inputs, out=out)
+    tolerance = _BF16_TOLERANCE if out.dtype == bfloat16 else 1e-6
+    return Case(name, ours, peers, target, tolerance, as_arrays, np.asarray(out))

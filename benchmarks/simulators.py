@@ -23,4 +23,10 @@ def cases() -> Iterator[Case]:
                 buffers, out = map(device.buffer, arrays), device.empty(x.shape, bfloat16)
                 ours = functools.partial(device.kernel(name), *buffers, out=out)
                 numpy = functools.partial(ufunc, *arrays, out=np.empty_like(x))
-                yield Case(f"{spec} {name} 2^{power}", ours, {"numpy": numpy}, target)
+                yield Case(
+                    f"{spec} {name} 2^{power}",
+                    ours,
+                    {"numpy": numpy},
+                    target,
+                    2.0**-7 if name == "exp" else 0,
+                )

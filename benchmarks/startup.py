@@ -18,6 +18,9 @@ _SPARSE = "import numpy as np; from anytile import sparse; x = np.eye(9, dtype='
 _SPARSE += "; a = sparse.Array((9, 9), 'csr', [range(10), range(9), x[0]])"
 _SPARSE += "; b = sparse.Array((9, 9), 'csc', a.buffers)"
 
+_CPU = "import numpy as np, anytile as at; from anytile import ops; x = np.ones(16, 'bfloat16')"
+_CPU += "; device = at.device('cpu'); device.kernel('exp')(x)"
+
 
 def _run(*arguments: str, cold: bool) -> tuple[float, bytes]:
     with tempfile.TemporaryDirectory() as empty:
@@ -42,6 +45,7 @@ def _iron(name: str, *, cold: bool) -> Callable[[], float]:
 
 _WAITS = [
     ("import anytile, after NumPy", 0.05, _statement("import numpy", "import anytile")),
+    ("a new CPU kernel", 0.5, _statement(_CPU, "device.kernel(ops.swiglu)(x, x)", cold=True)),
     ("a first sparse CSR + CSC", 1.5, _statement(_SPARSE, "a + b", cold=True)),
     *(
         (f"anytile iron {name}, {'cold' if cold else 'cached'}", 3.0 if cold else 1.0, _iron(name, cold=cold))
