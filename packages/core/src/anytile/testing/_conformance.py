@@ -9,13 +9,14 @@ import anytile as at
 
 pytest.register_assert_rewrite("anytile.testing._suite")
 
+from anytile.testing._suite.extremes import Extremes  # noqa: E402
 from anytile.testing._suite.matrices import Matrices  # noqa: E402
 from anytile.testing._suite.native import NativeKernels  # noqa: E402
 from anytile.testing._suite.protocols import Protocols  # noqa: E402
 from anytile.testing._suite.traced import TracedKernels  # noqa: E402
 
 
-class Conformance(Protocols, NativeKernels, TracedKernels, Matrices):
+class Conformance(Protocols, NativeKernels, TracedKernels, Matrices, Extremes):
     """Subclass it in a pytest file, under a name that starts with `Test`, and set `spec`."""
 
     spec: ClassVar[str]
@@ -23,6 +24,8 @@ class Conformance(Protocols, NativeKernels, TracedKernels, Matrices):
     """Passed to `anytile.device`."""
     ieee: ClassVar[bool] = False
     """Whether the device gets subnormals, signed zeros, infinities and NaN right."""
+    matmul_error: ClassVar[float] = 1e-6
+    """The most that a matmul's sums are off before they are rounded, as a share of `abs(a) @ abs(b)`."""
 
     def open(self) -> at.Device:
         return at.device(self.spec, **self.options)

@@ -9,6 +9,7 @@ class Subject:
     """What the tests can ask of `Conformance`, which also gives them the `dev` fixture."""
 
     ieee: ClassVar[bool]
+    matmul_error: ClassVar[float]
 
     def open(self) -> at.Device:
         raise NotImplementedError

@@ -7,7 +7,7 @@ import pytest
 
 import anytile as at
 from anytile import ops
-from anytile._dtypes import BFLOAT16, FLOAT32, Array, DType
+from anytile._dtypes import BFLOAT16, FLOAT32, Array, DType, round_once
 from anytile.testing._reference import assert_ulp, reference
 from anytile.testing._suite import Subject
 from anytile.testing._values import normal
@@ -64,9 +64,12 @@ class Matrices(Subject):
         assert_ulp(dev.kernel(np.matmul)(a, b), reference(np.matmul, a, b))
 
     def test_matmul_keeps_every_bit_of_its_operands(self, dev: at.Device) -> None:
-        a, b = normal((20, 96)), normal((96, 24), seed=1)
-        got, want = dev.kernel(np.matmul)(a, b).numpy(), reference(np.matmul, a, b)
-        np.testing.assert_allclose(got.astype(float), want.astype(float), rtol=2**-7, atol=2**-7)
+        a, b = normal((64, 96)), normal((96, 64), seed=1)
+        got = dev.kernel(np.matmul)(a, b).numpy()
+        a, b = a.astype(np.float64), b.astype(np.float64)
+        exact, slack = a @ b, self.matmul_error * (np.abs(a) @ np.abs(b))
+        low, high = round_once(exact - slack, BFLOAT16), round_once(exact + slack, BFLOAT16)
+        assert np.count_nonzero((got < low) | (got > high)) == 0
 
     def test_matmul_with_a_transpose_and_an_epilogue(self, dev: at.Device) -> None:
         inputs = [whole_numbers(shape) for shape in ((2, 19, 50), (41, 50), (41,), (2, 19, 41))]

@@ -2,7 +2,9 @@
 
 import multiprocessing
 import pickle
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import pytest
@@ -116,6 +118,14 @@ class Protocols(Subject):
         assert seen == {name: text for name, text in plain.items() if name != "Makefile"}
         with pytest.raises(at.CompileError):
             dev.kernel("exp", postprocess=lambda name, text: f"this is no source }}\n{text}")(x)
+
+    def test_postprocess_changes_a_generated_kernel(self, dev: at.Device) -> None:
+        def times(factor: int) -> Callable[[Any], Any]:
+            return lambda x: x * factor
+
+        x = normal(100)
+        others = dev.kernel(times(5)).sources(x)
+        assert_ulp(dev.kernel(times(3), postprocess=lambda name, _: others[name])(x), reference(times(5), x))
 
     def test_profile(self, dev: at.Device) -> None:
         kernel, x = dev.kernel("exp"), normal(8192)
