@@ -1,7 +1,8 @@
 // Reduces rows that arrive a word a clock.
 //
-// A float adder takes several clocks, so a single running total could not keep up. Words go in turn to
-// INTERLEAVE totals, which circle through a shift register and are folded when the row ends.
+// A floating-point adder takes several clocks, so a single running total could not keep up. Words go in turn
+// to INTERLEAVE totals, which circle through a shift register and are folded when the row ends. The totals
+// are doubles: in float, a sum's error would grow with the length of its row.
 #pragma once
 
 #include "lanes.h"
@@ -12,7 +13,7 @@
 typedef enum { ROW_SUM, ROW_MAX, ROW_MIN } Reduction;
 
 typedef struct {
-  float newest_first[INTERLEAVE];
+  double newest_first[INTERLEAVE];
 } Totals;
 
 static inline float neutral(Reduction how) {
@@ -36,13 +37,17 @@ static inline float fold(Reduction how, const float* values, int width, Count us
 }
 
 static inline void accumulate(Reduction how, Totals* totals, Floats word, Cursor at, Shape shape) {
-  const float oldest = at.word < INTERLEAVE ? neutral(how) : totals->newest_first[INTERLEAVE - 1];
+  const double oldest = at.word < INTERLEAVE ? neutral(how) : totals->newest_first[INTERLEAVE - 1];
+  const float newest = fold(how, word.lane, LANES, lanes_used(at, shape));
 #pragma unroll
   for (int age = INTERLEAVE - 1; age > 0; --age) totals->newest_first[age] = totals->newest_first[age - 1];
-  totals->newest_first[0] = combine(how, oldest, fold(how, word.lane, LANES, lanes_used(at, shape)));
+  totals->newest_first[0] = how == ROW_SUM ? oldest + newest : combine(how, (float)oldest, newest);
 }
 
 // The result of the row whose last word, at `at`, has just been accumulated.
 static inline float row_total(Reduction how, const Totals* totals, Cursor at) {
-  return fold(how, totals->newest_first, INTERLEAVE, at.word + 1);
+  float rounded[INTERLEAVE];
+#pragma unroll
+  for (int age = 0; age < INTERLEAVE; ++age) rounded[age] = (float)totals->newest_first[age];
+  return fold(how, rounded, INTERLEAVE, at.word + 1);
 }

@@ -4,6 +4,7 @@
 #include "lanes.h"
 
 #pragma OPENCL EXTENSION cl_intel_channels : enable
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #pragma OPENCL FP_CONTRACT OFF
 
 // A kernel that is one pipeline, with no hardware for work-item ids.

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from . import add, arithmetic, compare, elementary, exp, floats
-from .floats import BF16, F32
+from .floats import BF16, F32, F56
 from .pipeline import Operator, Pipeline, Value
 
 # name: (what it computes, its description, the widths of its operands)
@@ -12,6 +12,7 @@ OPERATORS: dict[str, tuple[str, Callable[[Pipeline], Value], tuple[int, ...]]] =
     "bf16_add": ("a + b, correctly rounded", partial(add.add, format=BF16), (16, 16)),
     "bf16_exp": ("exp(a), correctly rounded", exp.exp_bf16, (16,)),
     "f32_add": ("a + b, correctly rounded", partial(add.add, format=F32), (32, 32)),
+    "f56_add": ("a + b, with 47 bits of fraction", partial(add.add, format=F56), (56, 56)),
     "f32_multiply": ("a * b, correctly rounded", arithmetic.multiply, (32, 32)),
     "f32_divide": ("a / b, correctly rounded", arithmetic.divide, (32, 32)),
     "f32_sqrt": ("sqrt(a), correctly rounded", arithmetic.sqrt, (32,)),

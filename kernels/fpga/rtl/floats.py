@@ -16,7 +16,7 @@ BIAS = 127
 
 @dataclass(frozen=True)
 class Format:
-    """bf16 and float32 differ only in the length of the fraction."""
+    """The formats differ only in the length of the fraction."""
 
     fraction_bits: int
 
@@ -32,6 +32,8 @@ class Format:
 
 BF16 = Format(7)
 F32 = Format(23)
+F56 = Format(47)
+"""For running totals. It loses less over 2^24 additions than float32 does in one."""
 
 
 def wide_exponent(value: Value) -> Value:
@@ -105,3 +107,10 @@ def round_f32(p: Pipeline, *, can_underflow: bool = True) -> Value:
 def to_bf16(p: Pipeline) -> Value:
     round_up = p.a[15] & Cat(p.a[:15], p.a[16]).any()
     return Mux(F32.is_nan(p.a), Const(0x7FC0, 16), (p.a[16:] + round_up)[:16])
+
+
+def f56_to_f32(x: Value) -> Value:
+    """Round a sum to nearest even. An adder's NaN has no low bits, so it stays one."""
+    dropped = F56.fraction_bits - F32.fraction_bits
+    round_up = x[dropped - 1] & Cat(x[: dropped - 1], x[dropped]).any()
+    return (x[dropped:] + round_up)[:32]

@@ -24,14 +24,27 @@ std::uint32_t* chunks(cxxrtl::wire<Bits>& signal) {
   return signal.curr.data;
 }
 
+// An operator's ports have up to 64 bits.
+template <class Signal>
+std::uint64_t get(Signal& signal) {
+  const std::uint32_t* data = chunks(signal);
+  return Signal::bits > 32 ? data[0] | std::uint64_t{data[1]} << 32 : data[0];
+}
+
+template <class Signal>
+void set(Signal& signal, std::uint64_t value) {
+  chunks(signal)[0] = static_cast<std::uint32_t>(value);
+  if (Signal::bits > 32) chunks(signal)[1] = static_cast<std::uint32_t>(value >> 32);
+}
+
 // An operator's second operand, or somewhere harmless if it has only one.
 template <class Module>
-auto operand_b(Module& module, std::uint32_t&, int) -> decltype(*chunks(module.p_b)) {
-  return *chunks(module.p_b);
+auto operand_b(Module& module, cxxrtl::value<1>&, int) -> decltype((module.p_b)) {
+  return module.p_b;
 }
 
 template <class Module>
-std::uint32_t& operand_b(Module&, std::uint32_t& unused, long) {
+cxxrtl::value<1>& operand_b(Module&, cxxrtl::value<1>& unused, long) {
   return unused;
 }
 
@@ -51,16 +64,16 @@ class Operator {
   virtual ~Operator() = default;
 
   // Runs one clock period, and returns the result after its rising edge.
-  virtual std::uint32_t clock(std::uint32_t enable, std::uint32_t a, std::uint32_t b) = 0;
+  virtual std::uint64_t clock(std::uint32_t enable, std::uint64_t a, std::uint64_t b) = 0;
 };
 
 template <class Module>
 class CompiledOperator final : public Operator {
  public:
-  std::uint32_t clock(std::uint32_t enable, std::uint32_t a, std::uint32_t b) override {
+  std::uint64_t clock(std::uint32_t enable, std::uint64_t a, std::uint64_t b) override {
     *chunks(module_.p_enable) = enable;
-    *chunks(module_.p_a) = a;
-    operand_b(module_, unused_, 0) = b;
+    set(module_.p_a, a);
+    set(operand_b(module_, unused_, 0), b);
     drive_clock(module_, 0);
     drive_clock(module_, 1);
     return result(module_.p_y);
@@ -68,19 +81,19 @@ class CompiledOperator final : public Operator {
 
  private:
   template <std::size_t Bits>
-  std::uint32_t result(cxxrtl::wire<Bits>& y) {
-    return *chunks(y);
+  std::uint64_t result(cxxrtl::wire<Bits>& y) {
+    return get(y);
   }
 
   // A result that is logic on registers, not a register itself, needs one more pass after the edge.
   template <std::size_t Bits>
-  std::uint32_t result(cxxrtl::value<Bits>& y) {
+  std::uint64_t result(cxxrtl::value<Bits>& y) {
     drive_clock(module_, 1);
-    return *chunks(y);
+    return get(y);
   }
 
   Module module_;
-  std::uint32_t unused_ = 0;
+  cxxrtl::value<1> unused_;
 };
 
 template <class Base>
@@ -90,15 +103,15 @@ class BlackBox final : public Base {
 
   bool eval(cxxrtl::performer*) override {
     if (this->posedge_p_clk()) {
-      *chunks(this->p_y.next) =
-          inside_->clock(*chunks(this->p_enable), *chunks(this->p_a), operand_b(*this, unused_, 0));
+      set(this->p_y.next,
+          inside_->clock(*chunks(this->p_enable), get(this->p_a), get(operand_b(*this, unused_, 0))));
     }
     return true;
   }
 
  private:
   std::unique_ptr<Operator> inside_;
-  std::uint32_t unused_ = 0;
+  cxxrtl::value<1> unused_;
 };
 
 #ifdef ANYTILE_WAVEFORM

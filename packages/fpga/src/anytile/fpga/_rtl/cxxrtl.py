@@ -76,9 +76,9 @@ def _compile_operator(module: str, sources: Mapping[str, str]) -> Operator:
             "put that logic before the last register, or in the kernel's file"
         ) from None
     ports = _ports(model)
-    if ports.keys() | {"b"} != {"clk", "enable", "a", "b", "y"} or max(ports.values()) > 32:
+    if ports.keys() | {"b"} != {"clk", "enable", "a", "b", "y"} or max(ports.values()) > 64:
         raise CompileError(
-            f"{module}.v: an operator's ports are clk, enable, a, perhaps b, and y, of up to 32 bits, not "
+            f"{module}.v: an operator's ports are clk, enable, a, perhaps b, and y, of up to 64 bits, not "
             f"{', '.join(f'{name}[{bits}]' for name, bits in ports.items())}; keep them as they are"
         )
     lines = [
@@ -103,9 +103,9 @@ def _translate(top: str, files: Mapping[str, str], extra_command: str, *, debug_
         f"write_cxxrtl -g{debug_level} model.h",
     ]
 
-    def build(folder: Path) -> None:
+    def build(folder: Path) -> list[Path]:
         write_sources(files, folder)
-        tools.yosys(*commands, folder=folder, subject=f"{top}.v")
+        return tools.yosys(*commands, folder=folder, subject=f"{top}.v")
 
     key = ["cxxrtl", dict(files), commands, tools.versions()]
     return (cached_folder(key, build, doing=f"translating {top}.v") / "model.h").read_text(errors="replace")

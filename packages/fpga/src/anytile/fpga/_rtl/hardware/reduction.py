@@ -6,6 +6,7 @@ from anytile._graph.ir import Op
 from anytile.fpga._rtl.hardware.datapath import Datapath, Timed, as_f32
 from anytile.fpga._rtl.hardware.streams import Stream
 from anytile.kernels.fpga.rtl import operator
+from anytile.kernels.fpga.rtl.floats import f56_to_f32
 from anytile.kernels.fpga.rtl.pipeline import wire
 
 # Each reduction's operator, and the float32 that changes no result of it.
@@ -21,7 +22,7 @@ class Reduction:
 
     That loop holds a partial result in each of its stages. It moves only when a word arrives, so stalls
     never change the order of a sum. After a row's last word the input waits while the partial results are
-    combined in pairs.
+    combined in pairs. A sum's loop is wider than float32, or its error would grow with the row.
     """
 
     def __init__(self, op: Op, source: Stream, sink: Stream, operators: list[str]) -> None:
@@ -54,21 +55,24 @@ class Reduction:
 
     def _combine_words(self, source: Stream, sink: Stream) -> int:
         m = self.module
-        combine = operator(self._operator)
-        self._operators.append(self._operator)
+        is_sum = self._operator == "f32_add"
+        name = "f56_add" if is_sum else self._operator
+        combine = operator(name)
+        self._operators.append(name)
+        width, extra_bits = combine.width, Const(0, combine.width - 32)
         occupied = Signal(combine.latency, name="occupied")
         folding = Signal(name="folding")
-        waiting, is_waiting = Signal(32, name="waiting", reset_less=True), Signal(name="is_waiting")
-        a, b = Signal(32, name="a"), Signal(32, name="b")
+        waiting, is_waiting = Signal(width, name="waiting", reset_less=True), Signal(name="is_waiting")
+        a, b = Signal(width, name="a"), Signal(width, name="b")
 
         turn = wire(m, Mux(folding, ~sink.valid, source.valid), "turn")
         emerging = combine.instantiate(m, "partial", turn, a, b)
         is_emerging = occupied[-1]
         m.d.comb += [
-            a.eq(Mux(folding, waiting, source.data)),
-            b.eq(Mux(is_emerging, emerging, self._identity)),
+            a.eq(Mux(folding, waiting, Cat(extra_bits, source.data))),
+            b.eq(Mux(is_emerging, emerging, Cat(extra_bits, self._identity))),
             source.ready.eq(~folding),
-            sink.payload.eq(Cat(waiting, Const(1), Const(1))),
+            sink.payload.eq(Cat(f56_to_f32(waiting) if is_sum else waiting, Const(1), Const(1))),
         ]
         with m.If(sink.ready):
             m.d.sync += sink.valid.eq(0)
