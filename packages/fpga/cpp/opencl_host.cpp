@@ -14,11 +14,16 @@ namespace {
 constexpr std::size_t spare_bytes = 64;
 
 void check_status(cl::Status status, const std::string& doing) {
+  if (status != cl::success) throw std::runtime_error(doing + " gave OpenCL error " + std::to_string(status));
+}
+
+// Only for buffers do these codes mean what they say: XRT answers "out of host memory" to any failure.
+void check_buffer_status(cl::Status status, const std::string& doing) {
   if (status == cl::allocation_failure || status == cl::out_of_host_memory ||
       status == cl::invalid_buffer_size) {
     throw std::bad_alloc();
   }
-  if (status != cl::success) throw std::runtime_error(doing + " gave OpenCL error " + std::to_string(status));
+  check_status(status, doing);
 }
 
 // Calls one of the functions that return an object and leave their status in their last argument.
@@ -127,9 +132,12 @@ std::vector<std::string> OpenClHost::run(const std::vector<Buffer>& buffers,
                                          double seconds) {
   std::vector<Owned> on_device;
   for (const Buffer& buffer : buffers) {
-    on_device.push_back(create("making a buffer", api_.ReleaseMemObject, api_.CreateBuffer, context_.get(),
-                               buffer.is_output ? cl::write_only : cl::read_only, buffer.bytes + spare_bytes,
-                               nullptr));
+    cl::Status status = cl::success;
+    on_device.emplace_back(
+        api_.CreateBuffer(context_.get(), buffer.is_output ? cl::write_only : cl::read_only,
+                          buffer.bytes + spare_bytes, nullptr, &status),
+        api_.ReleaseMemObject);
+    check_buffer_status(status, "making a buffer");
   }
   // Before any transfer, because XRT learns a buffer's DDR bank from the argument that it is.
   for (std::size_t task = 0; task < tasks_.size(); ++task) {
@@ -140,7 +148,8 @@ std::vector<std::string> OpenClHost::run(const std::vector<Buffer>& buffers,
       const cl::Status status =
           api_.SetKernelArg(tasks_[task].kernel.get(), position, value ? value->size() : sizeof buffer,
                             value ? static_cast<const void*>(value->data()) : &buffer);
-      check_status(status, "setting argument " + std::to_string(position++) + " of " + tasks_[task].name);
+      const std::string doing = "setting argument " + std::to_string(position++) + " of " + tasks_[task].name;
+      (value ? check_status : check_buffer_status)(status, doing);
     }
   }
 
@@ -148,9 +157,9 @@ std::vector<std::string> OpenClHost::run(const std::vector<Buffer>& buffers,
   const auto transfer = [&](bool outputs, auto enqueue) {
     for (std::size_t n = 0; n < buffers.size(); ++n) {
       if (buffers[n].is_output != outputs) continue;
-      check_status(enqueue(transfers, on_device[n].get(), true, 0, buffers[n].bytes, buffers[n].host, 0,
-                           nullptr, nullptr),
-                   "copying a buffer");
+      check_buffer_status(enqueue(transfers, on_device[n].get(), true, 0, buffers[n].bytes, buffers[n].host,
+                                  0, nullptr, nullptr),
+                          "copying a buffer");
       sim::progress();
     }
   };

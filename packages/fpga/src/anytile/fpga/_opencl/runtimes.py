@@ -20,12 +20,20 @@ class Runtime:
     platform: str
     """Part of the name of its OpenCL platform."""
     remedy: str
+    load_remedy: str = "build it for this device from kernel.sources()"
+    magic: bytes = b""
+    """What its binaries start with."""
 
 
 XRT = Runtime(
     "libOpenCL.so.1",
     "Xilinx",
-    "install XRT, run `source /opt/xilinx/xrt/setup.sh`, and check the card with `xbutil examine`",
+    "install XRT, run `source /opt/xilinx/xrt/setup.sh`, and check the card with `xrt-smi examine` "
+    "(`xbutil examine` in older releases)",
+    "build it from kernel.sources() for this card's platform, with TARGET=hw unless the device was opened "
+    "with another target=; check that no other process holds the card, and that the platform's shell is "
+    "loaded, as a U250 needs after each boot: `xbmgmt program --shell`",
+    b"xclbin2\0",
 )
 INTEL_BOARD = Runtime(
     "libOpenCL.so.1",

@@ -44,10 +44,9 @@ class Session:
             status = binary.stat()
             host = _programmed(self, binary, (status.st_ino, status.st_size, status.st_mtime_ns), kernels)
         except (OSError, RuntimeError) as error:
-            _programmed.cache_clear()
             why = error.strerror if isinstance(error, OSError) else error
             raise CompileError(
-                f"cannot load {binary} on {self.name}: {why}; build it for this device from kernel.sources()"
+                f"cannot load {binary} on {self.name}: {why}; {self.runtime.load_remedy}"
             ) from None
         try:
             for launch in launches:
@@ -80,6 +79,9 @@ def _programmed(
     session: Session, binary: Path, version: object, kernels: tuple[str, ...]
 ) -> _native.OpenClHost:
     """A chip holds one program, and loading another can take seconds."""
-    host = _host(session)
-    host.load(binary.read_bytes(), kernels)
+    _programmed.cache_clear()  # the old program is gone even if the new one is refused
+    host, contents = _host(session), binary.read_bytes()
+    if not contents.startswith(session.runtime.magic):  # XRT crashes on some such files
+        raise RuntimeError(f"it does not start with {session.runtime.magic!r}, as this runtime's binaries do")
+    host.load(contents, kernels)
     return host
