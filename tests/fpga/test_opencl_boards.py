@@ -1,16 +1,20 @@
 """The Makefiles and the way to a board, with scripts that stand in for v++ and aoc."""
 
+import dataclasses
 import json
 import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
 import anytile as at
+from anytile._jit import compile_library
+from anytile.fpga._dataflow.make import build
 from anytile.fpga._hls import flow as hls
 from anytile.fpga._opencl import runtimes
 from anytile.testing import assert_ulp, reference
@@ -19,25 +23,13 @@ pytestmark = pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 
 X = np.linspace(-4, 4, 1025).astype(bfloat16)
 
-STAND_IN = """\
-import json, pathlib, sys
-folder, (tool, *arguments) = pathlib.Path(__file__).parent, sys.argv[1:]
-with (folder / "calls").open("a") as calls:
-    print(json.dumps([tool, *arguments]), file=calls)
-if not (folder / "binary").exists():
-    sys.exit("ERROR: no licence")
-output = arguments[arguments.index("-o") + 1] if "-o" in arguments else "emconfig.json"
-pathlib.Path(output).write_bytes((folder / "binary").read_bytes())
-"""
-
 
 @pytest.fixture
 def tools(tmp_path, monkeypatch):
-    """A folder on PATH whose tools note their arguments in `calls`, and give a copy of `binary`."""
+    """A folder on PATH with the tools of vendor_tools.py."""
     folder = tmp_path / "tools"
     folder.mkdir()
-    (folder / "stand_in.py").write_text(STAND_IN)
-    (folder / "binary").write_bytes(b"built")
+    (folder / "stand_in.py").write_text(Path(__file__).with_name("vendor_tools.py").read_text())
     for tool in ("v++", "emconfigutil", "aoc"):
         (folder / tool).write_text(f'#!/bin/sh\nexec "{sys.executable}" "{folder}/stand_in.py" {tool} "$@"\n')
         (folder / tool).chmod(0o755)
@@ -62,18 +54,95 @@ def emulator_binary(kernel_name):
         return kernel.specialise([X]).executable.binary.read_bytes()
 
 
+def built(path):
+    """What a stand-in was asked to build."""
+    return json.loads(path.read_text())
+
+
 def test_vitis_makefile_spreads_ports_over_the_banks_of_a_u250(tools, tmp_path):
     with at.device("fpga:u250") as dev:
-        make(tmp_path, dev.kernel("vecadd").sources(X, X), "TARGET=hw_emu")
-    common = f"--target hw_emu --platform {hls.DEFAULT_PLATFORM}"
-    banks = " ".join(
-        f"--connectivity.sp unit.{port}:DDR[{n}]" for n, port in enumerate(["in0", "in1", "out0"])
-    )
-    assert [" ".join(call) for call in calls(tools)] == [
-        f"v++ --compile {common} --kernel vecadd_kernel -I . -o vecadd_kernel.xo vecadd_kernel.cpp",
-        f"v++ --link {common} --connectivity.nk vecadd_kernel:1:unit {banks} "
-        "-o vecadd_kernel.xclbin vecadd_kernel.xo",
-    ]
+        sources = dev.kernel(lambda a, b, c, scale: (a + b * scale, c)).sources(X, X, X, 2.0)
+    make(tmp_path, sources)
+    assert built(tmp_path / "lambda_kernel.xclbin")["banks"] == {
+        "in0": 0,
+        "in1": 1,
+        "in2": 2,
+        "out0": 3,
+        "out1": 0,
+    }
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [("--kernel exp", "--kernel other"), ("unit.in0", "unit.in7"), ("DDR[1]", "DDR[4]"), ("--link", "--lnk")],
+)
+def test_the_stand_in_refuses_what_vitis_would(tools, tmp_path, mistake):
+    with at.device("fpga:u250") as dev:
+        sources = dev.kernel("exp").sources(X)
+    with pytest.raises(subprocess.CalledProcessError):
+        make(tmp_path, sources | {"Makefile": sources["Makefile"].replace(*mistake)})
+
+
+def test_make_builds_again_for_another_setting_or_header_and_only_then(tools, tmp_path):
+    header = tmp_path / "my headers" / "mine.h"
+    header.parent.mkdir()
+    header.write_text("// one")
+    with at.device("fpga:u250") as dev:
+        sources = dev.kernel("exp").sources(X)
+    sources["ports.hpp"] += f'#include "{header}"\n'
+    product = tmp_path / "exp_kernel.xclbin"
+    make(tmp_path, sources, "TARGET=hw_emu")
+    assert built(product)["target"] == "hw_emu"
+    make(tmp_path, {}, "TARGET=hw")
+    assert built(product)["target"] == "hw"
+    make(tmp_path, {}, "PLATFORM=other")
+    make(tmp_path, {}, "PLATFORM=other")
+    assert built(product)["platform"] == "other" and len(calls(tools)) == 6
+
+    header.write_text("// two")
+    (tools / "unlicensed").touch()
+    with pytest.raises(subprocess.CalledProcessError):
+        make(tmp_path, {}, "PLATFORM=other")
+    assert built(product)["platform"] == "other"
+
+
+def test_a_cached_binary_follows_its_headers(tools, tmp_path):
+    header = tmp_path / "mine.h"
+    header.write_text("// one")
+    with at.device("fpga:u250") as dev:
+        sources = dev.kernel("exp").sources(X)
+    sources["ports.hpp"] += f'#include "{header}"\n'
+    for text, builds in [("// one", 1), ("// one", 1), ("// two", 2)]:
+        header.write_text(text)
+        build(sources, "v++", ["exp_kernel.xclbin"])
+        assert len(calls(tools)) == 2 * builds
+
+
+def test_a_binary_that_xrt_refuses_is_named_and_the_next_one_runs(tmp_path, monkeypatch):
+    library = compile_library({"xrt.cpp": Path(__file__).with_name("xrt_double.cpp").read_text()}, name="XRT")
+    monkeypatch.setenv("XILINX_XRT", str(tmp_path))
+    monkeypatch.setattr(hls, "XRT", dataclasses.replace(runtimes.XRT, library=str(library)))
+    for name, contents in {"good": b"xclbin2\0good", "refused": b"xclbin2\0", "zeros": bytes(4096)}.items():
+        (tmp_path / name).write_bytes(contents)
+    with at.device("fpga:u250", runtime="vendor") as dev:
+        good = dev.kernel("exp", binary=tmp_path / "good")
+        for name, why in [("refused", "OpenCL error -6"), ("zeros", "does not start with")]:
+            good(X)
+            with pytest.raises(
+                at.CompileError, match=f"cannot load .*{name} on .*{why}.*xbmgmt program --shell"
+            ):
+                dev.kernel("exp", binary=tmp_path / name)(X)
+        good(X)
+        with pytest.raises(at.ResourceError, match="do not fit in the memory of fpga:u250"):
+            good(np.zeros(2**20, bfloat16))
+
+
+@pytest.mark.vendor
+def test_make_builds_again_for_another_board(tools, tmp_path):
+    with at.device("fpga:arria10") as dev:
+        make(tmp_path, dev.kernel("exp").sources(X))
+    make(tmp_path, {}, "BOARD=pac_a10")
+    assert built(tmp_path / "exp_kernel.aocx")["board"] == "pac_a10"
 
 
 def test_a_platform_stays_text(tools, tmp_path):
@@ -112,14 +181,15 @@ def test_the_host_runs_what_aoc_built(tools, monkeypatch):
     binary = emulator_binary("stage0")
     monkeypatch.setattr(runtimes, "INTEL_BOARD", runtimes.emulator())
     with at.device("fpga:arria10", board="pac a10") as dev:
-        (tools / "binary").unlink()
+        (tools / "unlicensed").touch()
         with pytest.raises(
             at.CompileError, match=r"(?s)aoc did not build exp_kernel.aocx:.*ERROR: no licence"
         ):
             dev.kernel("exp")(X)
+        (tools / "unlicensed").unlink()
         (tools / "binary").write_bytes(binary)
         assert_ulp(dev.kernel("exp")(X), reference(np.exp, X))
-    assert calls(tools)[-1] == ["aoc", "-board=pac a10", "-I", ".", "exp_kernel.cl", "-o", "exp_kernel.aocx"]
+    assert "-board=pac a10" in calls(tools)[-1]
 
 
 @pytest.mark.vendor

@@ -144,6 +144,19 @@ def test_a_waveform_shows_the_words(ecp5, tmp_path):
         ecp5.kernel("exp", waveform=tmp_path / "missing" / "run.vcd")(np.ones(1, bfloat16))
 
 
+def test_a_waveform_replaces_only_a_waveform(ecp5, tmp_path):
+    path = tmp_path / "run.vcd"
+    kernel = ecp5.kernel("exp", waveform=path)
+    kernel(np.ones(1, bfloat16))
+    short = path.read_text()
+    kernel(np.ones(50, bfloat16))
+    assert len(path.read_text()) > len(short)
+    path.write_text("notes")
+    with pytest.raises(FileExistsError, match="run.vcd, which is no waveform of anytile's"):
+        kernel(np.ones(1, bfloat16))
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["notes"]
+
+
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [

@@ -9,7 +9,7 @@
 
 namespace anytile::hls {
 
-// anytile/fpga/_hls/simulator.py declares the same.
+// anytile/fpga/_hls/job.py declares the same.
 struct Argument {
   enum Kind : int { value, input, output };
 

@@ -35,7 +35,8 @@ class Memory {
     access(to, bytes, "writes");
   }
 
-  // The banks have set the pace. This is for the report, which compares the traffic with all four's limit.
+  // The banks have limited the rate. This is for the report, which compares the traffic with all four's
+  // limit.
   void report_traffic() { total_->transfer(0, moved_, banks * beat_bytes); }
 
  private:

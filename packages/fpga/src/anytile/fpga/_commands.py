@@ -33,6 +33,7 @@ Examples:
     type=click.Path(file_okay=False, path_type=Path),
     help="The folder for sources, logs and bitstream.  [default: NAME-synth]",
 )
+@click.option("--force", is_flag=True, help="Replace files that anytile did not write, or that were edited.")
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 def synth(
     what: str,
@@ -41,6 +42,7 @@ def synth(
     shapes: Sequence[str],
     dtype: DType | None,
     folder: Path | None,
+    force: bool,
     as_json: bool,
 ) -> None:
     """Take a kernel to an ECP5 bitstream, and print its area and clock.
@@ -52,5 +54,10 @@ def synth(
     with open_kernel(what, spec, kernel_option=[f"lanes={lanes}"]) as kernel:
         assert isinstance(kernel, FpgaKernel)
         inputs = stand_in_inputs(kernel, shapes or ["1024"], dtype)
-        result = kernel.synthesize(*inputs, folder=folder or f"{identifier(kernel.name)}-synth")
+        try:
+            result = kernel.synthesize(
+                *inputs, folder=folder or f"{identifier(kernel.name)}-synth", force=force
+            )
+        except FileExistsError as error:
+            raise click.ClickException(str(error)) from None
     click.echo(json.dumps(dataclasses.asdict(result), default=str) if as_json else result)

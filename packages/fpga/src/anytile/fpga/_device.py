@@ -49,10 +49,11 @@ class FpgaDevice(BaseDevice):
 class FpgaKernel(TracedKernel):
     device: FpgaDevice
 
-    def synthesize(self, *inputs: object, folder: str | os.PathLike[str]) -> Synthesis:
+    def synthesize(self, *inputs: object, folder: str | os.PathLike[str], force: bool = False) -> Synthesis:
         """Place and route the kernel for such inputs on an ECP5.
 
-        Sources, logs and bitstream go in `folder`. Raises `ResourceError` if it does not fit the part.
+        Sources, logs and bitstream go in `folder`. Raises `ResourceError` if it does not fit the part, and
+        `FileExistsError`, unless `force` is set, rather than replace a file that is not as anytile left it.
         """
         from anytile.fpga._rtl.flow import RtlFlow
 
@@ -67,4 +68,4 @@ class FpgaKernel(TracedKernel):
             tuple(None if isinstance(x, float) else ArraySpec(x.shape, x.dtype) for x in operands)
         )
         sources = self.specialise(operands).sources
-        return flow.synthesize(sources, binding.graph, binding.extent, self.options, Path(folder))
+        return flow.synthesize(sources, binding.graph, binding.extent, self.options, Path(folder), force)

@@ -14,7 +14,7 @@ class Model:
     """`module:class` of a `Flow`, which is called with the `DeviceSpec` and the user's options."""
     runtimes: tuple[str, ...]
     obstacle: Callable[[str], str | None]
-    """Why a runtime cannot be opened here, and the command that mends it."""
+    """Why a runtime cannot be opened here, and the command that fixes it."""
 
 
 def _rtl_obstacle(runtime: str) -> str | None:
@@ -32,7 +32,11 @@ MODELS = {
     "ecp5-45k": _ECP5,
     "ecp5-25k": _ECP5,
     "u250": Model("anytile.fpga._hls.flow:HlsFlow", ("sim", "vendor"), _hls_obstacle),
-    "arria10": Model("anytile.fpga._opencl.flow:OpenClFlow", ("vendor",), lambda runtime: intel_obstacle()),
+    "arria10": Model(
+        "anytile.fpga._opencl.flow:OpenClFlow",
+        ("vendor",),
+        lambda runtime: intel_obstacle() or missing_compiler(),
+    ),
 }
 
 VENDOR = Vendor(

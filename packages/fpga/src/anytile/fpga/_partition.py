@@ -100,14 +100,16 @@ class Partition:
         for unit in self.units:
             args = dict.fromkeys(arg for node in unit.nodes for arg in self.nodes[node].args)
             streams = [arg for arg in args if self.nodes[arg].span is not Span.SCALAR]
-            unit.inputs = [arg for arg in streams if self.producers.get(arg) is not unit] or [self._pacer()]
+            unit.inputs = [arg for arg in streams if self.producers.get(arg) is not unit] or [
+                self._any_stream()
+            ]
             made = [node for node in unit.inputs if node in self.producers]
             self._rows_in[unit] = max(map(self._rows_out, made), default=0)
         wanted = {*self.results, *(node for unit in self.units for node in unit.inputs)}
         for unit in self.units:
             unit.outputs = [node for node in unit.nodes if node in wanted]
 
-    def _pacer(self) -> int:
+    def _any_stream(self) -> int:
         """A stream that tells a unit which only repeats a scalar how often to do so."""
         return next(
             position

@@ -1,5 +1,7 @@
 """Makefiles for the vendors' compilers, and the running of them."""
 
+import os
+import re
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -10,6 +12,21 @@ from anytile._jit import cached_folder
 from anytile._jit.files import write_sources
 
 _MAX_LOG_LINES = 40
+
+_RULES = """\
+# Tools write into build/, so that one which fails leaves the last product as it was.
+# This file changes only when a setting does, and everything is then built again.
+build/settings: FORCE
+\t@mkdir -p build
+\t@printf '%s\\n' {settings} > $@.new
+\t@cmp -s $@.new $@ || mv $@.new $@
+
+# The headers that the source includes, wherever they are.
+LIST_HEADERS = $(CXX) -x c++ -w -I . -MM -MG -MP -MT $@ -MF build/$@.d $<
+-include $(wildcard build/*.d)
+
+.PHONY: FORCE
+"""
 
 
 def check_setting(option: str, value: object) -> str:
@@ -28,6 +45,19 @@ def setting(name: str, text: str) -> str:
     return f"export {name} := {escaped}"
 
 
+def rules(*settings: str) -> str:
+    """The end of a Makefile whose products depend on build/settings, and run $(LIST_HEADERS)."""
+    return _RULES.format(settings=" ".join(f'"$${name}"' for name in settings))
+
+
+def outside_prerequisites(rule: Path) -> list[Path]:
+    """The files that a tool's rule for make names by absolute paths."""
+    first_rule = os.fsdecode(rule.read_bytes()).replace("\\\n", " ").partition("\n")[0]
+    words = re.findall(r"(?:\\.|[^\s\\])+", first_rule.partition(":")[2])
+    paths = (Path(re.sub(r"\\([ #])", r"\1", word).replace("$$", "$")) for word in words)
+    return [path for path in paths if path.is_absolute() and path.is_file()]
+
+
 def build(sources: Mapping[str, str], compiler: str, products: Sequence[str]) -> Path:
     """A cached folder with the `products` that the Makefile among `sources` makes."""
     tools = {tool: shutil.which(tool) for tool in (compiler, "make")}
@@ -37,7 +67,7 @@ def build(sources: Mapping[str, str], compiler: str, products: Sequence[str]) ->
             "kernel.sources() elsewhere and pass the file as binary="
         )
 
-    def run(folder: Path) -> None:
+    def run(folder: Path) -> list[Path]:
         work = folder / "work"  # gigabytes, of which only the products are kept
         write_sources(sources, work)
         result = subprocess.run(
@@ -53,7 +83,9 @@ def build(sources: Mapping[str, str], compiler: str, products: Sequence[str]) ->
             raise CompileError("\n".join([f"{compiler} did not build {products[0]}:", *log]))
         for product in products:
             (work / product).rename(folder / product)
+        headers = [path for rule in work.glob("build/*.d") for path in outside_prerequisites(rule)]
         shutil.rmtree(work)
+        return headers
 
     key = [dict(sources), tools[compiler], list(products)]
     return cached_folder(key, run, doing=f"building {products[0]} with {compiler}, which can take hours")

@@ -33,15 +33,20 @@ BANKS := {banks}
 endif
 
 {top}.xclbin: {top}.xo
-\tv++ --link --target "$$TARGET" --platform "$$PLATFORM" --connectivity.nk {top}:1:unit $(BANKS) -o $@ $<
+\tv++ --link --target "$$TARGET" --platform "$$PLATFORM" --connectivity.nk {top}:1:unit $(BANKS) \\
+\t  -o build/$@ $<
+\tmv build/$@ $@
 
-{top}.xo: {files}
-\tv++ --compile --target "$$TARGET" --platform "$$PLATFORM" --kernel {top} -I . -o $@ $<
+{top}.xo: {files} Makefile build/settings
+\t$(LIST_HEADERS) -D__SYNTHESIS__
+\tv++ --compile --target "$$TARGET" --platform "$$PLATFORM" --kernel {top} -I . -o build/$@ $<
+\tmv build/$@ $@
 
 # Emulation also needs this file, in the folder that EMCONFIG_PATH names.
-emconfig.json:
+emconfig.json: build/settings
 \temconfigutil --platform "$$PLATFORM"
-"""
+
+{rules}"""
 
 
 class HlsFlow:
@@ -120,7 +125,10 @@ class HlsFlow:
 
     def _makefile(self, top: str, files: str, banks: str) -> str:
         platform, target = make.setting("PLATFORM", self._platform), make.setting("TARGET", self._target)
-        return _MAKEFILE.format(platform=platform, target=target, top=top, files=files, banks=banks)
+        rules = make.rules("TARGET", "PLATFORM")
+        return _MAKEFILE.format(
+            platform=platform, target=target, top=top, files=files, banks=banks, rules=rules
+        )
 
     def _emulation_settings(self) -> dict[str, str]:
         if self._target == "hw":

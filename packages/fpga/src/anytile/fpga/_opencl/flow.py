@@ -21,13 +21,18 @@ _MAKEFILE = """\
 # Builds the kernels with Intel's FPGA SDK for OpenCL. `make BOARD=...` overrides the board.
 {board}
 
-{top}.aocx: {files}
-\taoc -board="$$BOARD" -I . $< -o $@
+{top}.aocx: {files} Makefile build/settings
+\t$(LIST_HEADERS)
+\taoc -board="$$BOARD" -I . $< -o build/$@
+\tmv build/$@ $@
 
 # The area and each loop's initiation interval, in minutes rather than hours.
-{top}.aocr: {files}
-\taoc -rtl -report -board="$$BOARD" -I . $< -o $@
-"""
+{top}.aocr: {files} Makefile build/settings
+\t$(LIST_HEADERS)
+\taoc -rtl -report -board="$$BOARD" -I . $< -o build/$@
+\tmv build/$@ $@
+
+{rules}"""
 
 
 class OpenClFlow:
@@ -59,7 +64,10 @@ class OpenClFlow:
             )
         sources = codegen.generate(network)
         board = make.setting("BOARD", self._board or DEFAULT_BOARD)
-        return sources | {"Makefile": _MAKEFILE.format(board=board, top=network.top, files=" ".join(sources))}
+        files, rules = " ".join(sources), make.rules("BOARD")
+        return sources | {
+            "Makefile": _MAKEFILE.format(board=board, top=network.top, files=files, rules=rules)
+        }
 
     def load(self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Options) -> Executable:
         network = Network(graph, extent, options, ARRIA10)

@@ -69,6 +69,8 @@ def drive(job: Job) -> Outcome:
             job.tracing,
             waveform.fileno() if waveform else -1,
         )
+        if waveform:
+            waveform.write(b"\n")  # the model ignores a failed write, so this is what reports a full disk
     return Outcome(cycles, stalled, violation, {name: Activity(*seen) for name, seen in activity.items()})
 
 

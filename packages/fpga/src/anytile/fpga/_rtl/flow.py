@@ -74,12 +74,18 @@ class RtlFlow:
         return Simulation(self._worker, library, request, design, extent, self._seed, options.waveform)
 
     def synthesize(
-        self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Options, folder: Path
+        self,
+        sources: Mapping[str, str],
+        graph: Graph,
+        extent: Extent,
+        options: Options,
+        folder: Path,
+        force: bool,
     ) -> synthesis.Synthesis:
         design, generated = verilog.generate(self._request(graph, extent, options))
         if generated.items() <= sources.items():  # postprocess could have made it smaller
             synthesis.refuse_the_hopeless(design, self._part)
-        return synthesis.synthesize(design, sources, self._part, folder)
+        return synthesis.synthesize(design, sources, self._part, folder, force=force)
 
     def release(self) -> None:
         self._worker.close()

@@ -16,6 +16,7 @@ from anytile.backend import Extent, HostBuffer, Span
 from anytile.fpga._partition import MATMUL_DEPTH
 from anytile.fpga._rtl.design import Design, Fifo, Request
 from anytile.fpga._rtl.driver import Activity, Job, Outcome, Port, drive
+from anytile.fpga._rtl.outputs import waveform_file
 
 _FABRIC = (1, 0)
 _LONGEST_PAUSE = 1000  # far more cycles than `schedule_seed` makes a port wait
@@ -36,8 +37,9 @@ class Simulation:
     def __call__(
         self, inputs: Sequence[HostBuffer | float], outputs: Sequence[HostBuffer], profile: bool
     ) -> Report | None:
-        job = self._job(inputs, outputs, profile)
-        outcome = self.worker.call(drive, job)
+        with waveform_file(self.waveform) as waveform:
+            job = self._job(inputs, outputs, profile, waveform)
+            outcome = self.worker.call(drive, job)
         if outcome.violation:
             raise KernelFault(
                 f"{self.design.top} broke the rules of its streams: {outcome.violation}; "
@@ -47,7 +49,13 @@ class Simulation:
             raise DeadlockError(self._explain_stall(job, outcome))
         return self._report(job, outcome) if profile else None
 
-    def _job(self, inputs: Sequence[HostBuffer | float], outputs: Sequence[HostBuffer], tracing: bool) -> Job:
+    def _job(
+        self,
+        inputs: Sequence[HostBuffer | float],
+        outputs: Sequence[HostBuffer],
+        tracing: bool,
+        waveform: Path | None,
+    ) -> Job:
         graph, design = self.request.graph, self.design
         sources, scalars = [], []
         for index, (value, span) in enumerate(zip(inputs, graph.inputs, strict=True)):
@@ -71,7 +79,7 @@ class Simulation:
         # No working kernel is silent for longer than a word takes through all its units and FIFOs in turn.
         patience = _LONGEST_PAUSE + 2 * (design.latency + sum(fifo.depth for fifo in design.fifos))
         return Job(
-            self.library, sources, sinks, scalars, probes, patience, self.stall_seed, tracing, self.waveform
+            self.library, sources, sinks, scalars, probes, patience, self.stall_seed, tracing, waveform
         )
 
     def _walk(self, span: Span) -> list[tuple[int, int, int]]:

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from anytile._errors import CompileError, ResourceError
 from anytile._jit import activity
 from anytile._jit.files import write_sources
-from anytile.fpga._rtl import tools
+from anytile.fpga._rtl import outputs, tools
 from anytile.fpga._rtl.design import Design
 from anytile.fpga._rtl.parts import Part
 
@@ -56,6 +57,7 @@ class Step(NamedTuple):
     tool: str
     arguments: list[str]
     product: str
+    by_products: tuple[str, ...] = ()
 
 
 def project(design: Design, verilog: Mapping[str, str], part: Part) -> dict[str, str]:
@@ -65,7 +67,13 @@ def project(design: Design, verilog: Mapping[str, str], part: Part) -> dict[str,
         sources[f"{design.top}_harness.v"] = _harness(design)
     lines = [f"# Builds {design.top}.bit for the {part.name}. The tools come with anytile's fpga extra."]
     steps = _steps(design, sources, part)
-    needs = [" ".join(sources), *(step.product for step in steps)]
+    lines += [
+        ".DELETE_ON_ERROR:",
+        "",
+        "# All that Yosys read the last time, with any `include and $readmemh files.",
+        f"READ := $(wildcard $(shell cut -sd: -f2- {tools.FILES_READ} 2>/dev/null))",
+    ]
+    needs = [f"{' '.join(sources)} $(READ) Makefile", *(step.product for step in steps)]
     for step, need in reversed(list(zip(steps, needs, strict=False))):
         lines += ["", f"{step.product}: {need}", f"\tyowasp-{step.tool} {shlex.join(step.arguments)}"]
     return sources | {"Makefile": "\n".join([*lines, ""])}
@@ -79,19 +87,30 @@ def refuse_the_hopeless(design: Design, part: Part) -> None:
             raise _does_not_fit(design, part, f"at least {least:,} {resource} (the part has {available:,})")
 
 
-def synthesize(design: Design, sources: Mapping[str, str], part: Part, folder: Path) -> Synthesis:
-    write_sources(sources, folder)
+def synthesize(
+    design: Design, sources: Mapping[str, str], part: Part, folder: Path, *, force: bool
+) -> Synthesis:
+    """The tools work in a folder of their own, so that a failure leaves the user's as it was."""
     steps = _steps(design, sources, part)
-    for stale in ("nextpnr.log", *(step.product for step in steps)):
-        (folder / stale).unlink(missing_ok=True)
-    for step in steps:
-        try:
-            with activity(f"{step.doing} {design.top}"):
-                tools.run(step.tool, *step.arguments, folder=folder, subject=design.top)
-        except CompileError:
-            _check_fit(design, part, folder / "nextpnr.log")
-            raise
-    report = json.loads((folder / "report.json").read_text())
+    made = [name for step in steps for name in (*step.by_products, step.product)]
+    with tempfile.TemporaryDirectory(prefix="anytile-synth-") as scratch:
+        work = Path(scratch)
+        write_sources(sources, work)
+        files = {name: (work / name).read_bytes() for name in sources}
+        if not force:
+            outputs.check_replaceable(folder, {**files, **dict.fromkeys(made)})
+        for step in steps:
+            try:
+                with activity(f"{step.doing} {design.top}"):
+                    tools.run(step.tool, *step.arguments, folder=work, subject=design.top)
+            except CompileError:
+                _check_fit(design, part, work / "nextpnr.log")
+                raise
+        files |= {name: (work / name).read_bytes() for name in made}
+    if not force:  # minutes may have passed
+        outputs.check_replaceable(folder, files)
+    outputs.write_project(folder, files)
+    report = json.loads(files["report.json"])
     used = {cell: figures["used"] for cell, figures in report["utilization"].items()}
     return Synthesis(
         luts=used["TRELLIS_COMB"],
@@ -112,9 +131,11 @@ def _steps(design: Design, files: Iterable[str], part: Part) -> list[Step]:
         f"-q -l nextpnr.log --{part.size} --package CABGA381 --speed 6 --freq {_GOAL_MHZ} --seed 1 "
         f"--timing-allow-fail --json {name}.json --report report.json --textcfg {name}.config"
     )
+    reading = ["-q", "-l", "yosys.log", "-E", tools.FILES_READ, "-p", script]
+    reports = ("nextpnr.log", "report.json")
     return [
-        Step("synthesizing", "yosys", ["-q", "-l", "yosys.log", "-p", script], f"{name}.json"),
-        Step("placing and routing", "nextpnr-ecp5", routing.split(), f"{name}.config"),
+        Step("synthesizing", "yosys", reading, f"{name}.json", ("yosys.log", tools.FILES_READ)),
+        Step("placing and routing", "nextpnr-ecp5", routing.split(), f"{name}.config", reports),
         Step("packing", "ecppack", [f"{name}.config", f"{name}.bit"], f"{name}.bit"),
     ]
 
