@@ -85,7 +85,7 @@ def cases() -> Iterator[Case]:
             yield case(f"gelu 2^{power}", GELU, [x], 1.5)
             yield case(f"tanh 2^{power}", TANH, [x], 1.5)
             if power == 20:
-                anywhere = any_bit_patterns(device, x.size)
+                anywhere = any_bit_patterns(device, 1 << power)
                 yield case(f"gelu 2^{power}, any bits", GELU, [anywhere], 1.0)
                 yield case(f"tanh 2^{power}, any bits", TANH, [anywhere], 1.0)
             yield case(f"float32 exp 2^{power}", EXP, [normal(device, x.shape, np.float32)], 1.0)

@@ -8,7 +8,7 @@ import torch
 from ml_dtypes import bfloat16
 
 import anytile as at
-from benchmarks._harness import Case
+from benchmarks._harness import Call, Case
 from benchmarks._peers import as_arrays, normal, torch_eager
 
 # Rows, inner size, columns, whether the right operand is stored transposed, and the target.
@@ -32,7 +32,7 @@ def cases() -> Iterator[Case]:
 
             a, b = (np.asarray(operand).astype(np.float32) for operand in (left, right))
             wide = np.empty(out.shape, np.float32)
-            peers = {
+            peers: dict[str, Call] = {
                 "numpy float32": functools.partial(np.matmul, a, b.T if transposed else b, out=wide),
                 "torch bf16": torch_eager(
                     torch.nn.functional.linear if transposed else torch.mm, [left, right], out
