@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import safetensors.numpy
 from click.testing import CliRunner
 from ml_dtypes import bfloat16
 
+from anytile import _jit
 from anytile._cli import main
 from anytile.testing import assert_ulp, reference
 
@@ -102,6 +104,9 @@ def test_a_function_in_a_file_saved_on_windows(folder):
     [
         ("exp missing.npy", "missing.npy: No such file"),
         ("exp f.py", "must end in .npy or .safetensors"),
+        ("exp z.npz:x", "must end in .npy or .safetensors"),
+        ("exp x.npy --trace x.npy", "this would replace x.npy, which is not a trace"),
+        ("exp --trace f.py x.npy", "this would replace f.py, which is not a trace"),
         ("exp cut.npy", "cut.npy is not a whole .npy file"),
         ("exp cut.safetensors", "cut.safetensors is not a whole .safetensors file"),
         ("exp x.npy --devise npu", "No such option"),
@@ -162,9 +167,9 @@ def test_devices():
 
 def test_cache_is_shown_and_cleared(folder, monkeypatch):
     monkeypatch.setenv("ANYTILE_CACHE_DIR", str(folder))
-    (folder / ("0" * 32)).mkdir()
-    (folder / ("0" * 32) / "kernel.so").write_bytes(bytes(2048))
-    assert "1 build, 2 KiB of 1 GiB" in anytile("cache")
+    for keep in (False, True):
+        _jit.cached_folder(keep, lambda entry: None, doing="nothing", keep=keep)
+    assert "1 build, 2 bytes of 1 GiB; kept until cleared: 1 build" in anytile("cache")
     assert "0 builds" in anytile("cache", "clear")
     assert (folder / "f.py").exists()
 
@@ -193,3 +198,37 @@ def test_a_trace_goes_down_a_pipe_but_never_over_a_result():
         with os.fdopen(writer, "w"):
             anytile("run", "exp", "x.npy", "--trace", f"/dev/fd/{writer}")
         assert json.load(received)["traceEvents"][-1]["name"] == "exp on cpu"
+
+
+def test_only_results_and_traces_are_replaced_unasked(folder):
+    safetensors.numpy.save_file({"a": X, "b": X}, "w.safetensors")
+    weights = (folder / "w.safetensors").read_bytes()
+    over_weights = "run", "exp", "w.safetensors:a", "-o", "w.safetensors", "--trace", "t.json"
+    assert "this would replace w.safetensors, and its tensors a, b" in refusal(*over_weights)
+    assert (folder / "w.safetensors").read_bytes() == weights
+    anytile(*over_weights, "--force")
+    anytile("run", "f.py:scale", "x.npy", "2", "-o", "w.safetensors", "--trace", "t.json")
+    assert_ulp(safetensors.numpy.load_file("w.safetensors")["result"], X + X)
+
+
+def test_a_result_whose_last_bytes_do_not_fit_changes_nothing(folder):
+    np.save("long.npy", np.ones(2**18 + 400, bfloat16))
+    anytile("run", "exp", "long.npy", "-o", "y.npy")
+    whole, limits = (folder / "y.npy").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    done = subprocess.run(
+        [sys.executable, "-m", "anytile", "run", "exp", "long.npy", "-o", "y.npy"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (len(whole) - 100, limits[1])),
+        capture_output=True,
+        check=False,
+    )
+    assert b"y.npy: File too large" in done.stderr and (folder / "y.npy").read_bytes() == whole
+
+
+def test_an_export_that_fails_changes_nothing(folder):
+    export = "export", "exp", "--shape", "8", "-o", "project"
+    first, *_, last = (folder / line for line in anytile(*export).splitlines())
+    first.write_text("mine")
+    last.unlink()
+    last.mkdir()
+    assert "Is a directory" in refusal(*export, "--force")
+    assert first.read_text() == "mine"

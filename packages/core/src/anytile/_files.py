@@ -1,11 +1,15 @@
-"""Writes a file whole or not at all."""
+"""Writes files whole or not at all."""
 
 import contextlib
+import errno
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+
+from anytile._errors import AnytileError
+from anytile._jit.files import path_inside
 
 
 @contextlib.contextmanager
@@ -17,7 +21,11 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(path).resolve()  # through a link, not over it
     scratch = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        if target.exists() and not os.access(target, os.W_OK):  # a rename would ignore its protection
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
         yield scratch
+        with scratch.open("rb") as written:
+            os.fsync(written)  # a file server may report a failed write only now
         if target.exists():
             shutil.copymode(target, scratch)
         scratch.replace(target)
@@ -33,3 +41,19 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
     with replacing(path) as scratch:
         scratch.write_bytes(data)
+
+
+def write_project(folder: Path, sources: Mapping[str, str], *, force: bool) -> list[Path]:
+    """Write all the files or none. Without `force`, one that is there and differs is an `AnytileError`."""
+    files = {
+        path_inside(folder, name): text.encode(errors="surrogateescape") for name, text in sources.items()
+    }
+    # What is the same keeps its time, so that make does not start again.
+    new = {path: data for path, data in files.items() if not (path.is_file() and path.read_bytes() == data)}
+    if not force and (taken := [str(path) for path in new if os.path.lexists(path)]):
+        raise AnytileError(f"this would replace {', '.join(taken)}; choose another folder, or pass --force")
+    with contextlib.ExitStack() as stack:
+        for path, data in new.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(replacing(path)).write_bytes(data)
+    return list(files)

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import types
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from anytile._dtypes import BFLOAT16, Array
 from anytile._files import replacing
 
 _MAX_NAMES_LISTED = 8
+_TRACE_START = b'{"traceEvents"'
 
 
 def read_array(argument: str) -> Array:
@@ -23,6 +25,8 @@ def read_array(argument: str) -> Array:
     path, tensor = (Path(picked[1]), picked[2]) if picked else (Path(argument), None)
     if not (path.suffix or path.exists()):
         raise click.ClickException(f"the input {argument} is neither a file nor a number such as 0.5")
+    if ":" in path.suffix:  # a name in some other archive, such as weights.npz:bias
+        _format(path)
     with path.open("rb") as file:
         header = file.read(64)
     if _format(path) == ".safetensors":
@@ -41,8 +45,8 @@ def read_array(argument: str) -> Array:
     return array.view(">u2" if b"'>V2'" in header else "<u2").astype(np.uint16, copy=False).view(BFLOAT16)
 
 
-def check_outputs(arrays: Sequence[Path], trace: Path | None) -> None:
-    """Before the work is done, rather than after."""
+def check_outputs(arrays: Sequence[Path], trace: Path | None, *, force: bool) -> None:
+    """Before the work is done. Without `force`, a file gives way only to one of its own kind."""
     for path in arrays:
         _format(path)
     paths = [*arrays, trace] if trace else arrays
@@ -53,6 +57,27 @@ def check_outputs(arrays: Sequence[Path], trace: Path | None) -> None:
             )
     if len({path.resolve() for path in paths}) < len(paths):
         raise click.ClickException("the same output is given twice; give each result its own file")
+    for path in paths:
+        if force or not path.is_file() or not path.stat().st_size:
+            continue
+        if loss := _lost_to_trace(path) if path == trace else _lost_to_results(path):
+            raise click.ClickException(
+                f"this would replace {path}, {loss}; choose another name, or pass --force"
+            )
+
+
+def _lost_to_trace(path: Path) -> str | None:
+    with path.open("rb") as file:
+        return None if file.read(len(_TRACE_START)) == _TRACE_START else "which is not a trace"
+
+
+def _lost_to_results(path: Path) -> str | None:
+    if _format(path) != ".safetensors":
+        return None
+    with contextlib.suppress(safetensors.SafetensorError), safetensors.safe_open(path, "numpy") as file:
+        if others := [name for name in list(file.keys()) if not re.fullmatch(r"result\d*", name)]:
+            return f"and its tensors {_some(others)}"
+    return None
 
 
 def write_arrays(paths: Sequence[Path], arrays: Sequence[Array]) -> None:
@@ -70,7 +95,8 @@ def write_arrays(paths: Sequence[Path], arrays: Sequence[Array]) -> None:
         for path, named in zip(paths, contents, strict=True):
             with stack.enter_context(replacing(path)).open("wb") as file:
                 if _format(path) == ".npy":
-                    np.save(file, named["result"])
+                    # Given a real file, NumPy writes through C's buffer and ignores a failure to flush it.
+                    np.save(types.SimpleNamespace(write=file.write), named["result"])
                 else:
                     file.write(safetensors.numpy.save(named))
 
@@ -94,6 +120,9 @@ def _read_safetensors(path: Path, tensor: str | None) -> Array:
         raise click.ClickException(
             f"{path} is not a whole .safetensors file of types that NumPy has ({error}); save it again"
         ) from error
-    listed = ", ".join(names[:_MAX_NAMES_LISTED]) + (", ..." if names[_MAX_NAMES_LISTED:] else "")
     problem = f"holds {len(names)} tensors" if tensor is None else f"has no tensor {tensor!r}"
-    raise click.ClickException(f"{path} {problem}; pick one as {path}:NAME, from: {listed or 'none'}")
+    raise click.ClickException(f"{path} {problem}; pick one as {path}:NAME, from: {_some(names) or 'none'}")
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MAX_NAMES_LISTED]) + (", ..." if names[_MAX_NAMES_LISTED:] else "")

@@ -1,7 +1,7 @@
 import click
 
 from anytile import _text
-from anytile._jit.cache import MAX_BYTES, cache_folder, entries, prune
+from anytile._jit import store
 
 
 @click.command(epilog="\b\nExamples:\n  anytile cache\n  anytile cache clear")
@@ -9,10 +9,17 @@ from anytile._jit.cache import MAX_BYTES, cache_folder, entries, prune
 def cache(action: str) -> None:
     """Show or clear the compile cache.
 
-    ANYTILE_CACHE_DIR moves it. When it is full, what was used least recently is deleted.
+    ANYTILE_CACHE_DIR moves it. When it is full, what was used least recently is deleted, except for builds
+    that took hours. Only your own builds are cleared, and not those that a running program needs.
     """
     if action == "clear":
-        prune(0)
-    found = entries()
-    used = _text.size(sum(entry.nbytes for entry in found))
-    click.echo(f"{cache_folder()}: {_text.count(len(found), 'build')}, {used} of {_text.size(MAX_BYTES)}")
+        store.clear()
+    found = store.entries()
+    line = f"{_amount([entry for entry in found if not entry.kept])} of {_text.size(store.MAX_BYTES)}"
+    if kept := [entry for entry in found if entry.kept]:
+        line += f"; kept until cleared: {_amount(kept)}"
+    click.echo(f"{click.format_filename(store.cache_folder())}: {line}")
+
+
+def _amount(entries: list[store.Entry]) -> str:
+    return f"{_text.count(len(entries), 'build')}, {_text.size(sum(entry.nbytes for entry in entries))}"

@@ -6,7 +6,7 @@ import click
 
 from anytile._cli.kernels import dtype_option, kernel_options, open_kernel, shape_option, stand_in_inputs
 from anytile._dtypes import DType
-from anytile._files import write_whole
+from anytile._files import write_project
 
 _EXAMPLES = """\b
 Examples:
@@ -35,13 +35,5 @@ def export(shapes: Sequence[str], dtype: DType | None, folder: Path, force: bool
     """
     with open_kernel(**building) as kernel:
         sources = kernel.sources(*stand_in_inputs(kernel, shapes, dtype))
-    files = {folder / name: text.encode(errors="surrogateescape") for name, text in sources.items()}
-    changed = [str(path) for path, data in files.items() if path.exists() and path.read_bytes() != data]
-    if changed and not force:
-        raise click.ClickException(
-            f"this would replace {', '.join(changed)}; choose another folder, or pass --force"
-        )
-    for path, data in files.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, data)
-        click.echo(path)
+    for path in write_project(folder, sources, force=force):
+        click.echo(click.format_filename(path))

@@ -30,12 +30,14 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @dtype_option(help="Convert the inputs to this element type.")
 @click.option("--profile", is_flag=True, help="Print where the time went.")
 @click.option("--trace", type=_FILE, help="Write Chrome trace JSON, which Perfetto opens.")
+@click.option("--force", is_flag=True, help="Replace a file that holds anything but a result or trace.")
 def run(
     inputs: Sequence[str],
     outputs: Sequence[Path],
     dtype: DType | None,
     profile: bool,
     trace: Path | None,
+    force: bool,
     **building: Any,
 ) -> None:
     """Run a kernel on files.
@@ -49,7 +51,7 @@ def run(
             raise click.NoSuchOption(argument)
     if not (outputs or profile or trace):
         raise click.UsageError("Missing option '-o', as in -o result.npy.")
-    check_outputs(outputs, trace)
+    check_outputs(outputs, trace, force=force)
     operands = [_operand(argument, dtype) for argument in inputs]
 
     with open_kernel(**building) as kernel:

@@ -1,61 +1,66 @@
-"""The cache of what compilers and other tools make. Any finished entry may be deleted at any time.
+"""The cache of what compilers and other tools make. An entry that nobody holds may be deleted at any time.
 
 An entry is a folder named by the hash of its key. Its manifest holds the hash of each file in it and of
 each outside file that it was made from, so a truncated or stale entry is simply made again.
 """
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
 import shutil
-import tempfile
+import signal
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-import platformdirs
-
-from anytile._errors import DeviceUnavailable
+from anytile._errors import CompileError, DeviceUnavailable
+from anytile._jit import locks, store
 from anytile._jit.activity import activity
-
-MAX_BYTES = 1 << 30
+from anytile._jit.store import cache_folder
 
 _MANIFEST = "manifest.json"
-_ENTRY_PATTERN = "[0-9a-f]" * 32
-_SECONDS_BETWEEN_PRUNES = 10
-_LONGEST_BUILD_SECONDS = 24 * 3600
+_ABSENT = ""
 _MAX_RECIPES = 1024
+_MAX_ATTEMPTS = 4
+_SECOND = 10**9
+
+# How tools, and the shells that ran them, say that a write did not fit.
+_NO_ROOM = (
+    *map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)),
+    str(signal.strsignal(signal.SIGXFSZ)),
+)
 
 Build: TypeAlias = Callable[[Path], Iterable[Path] | None]
 
+
+class _Recipe(NamedTuple):
+    build: Build
+    doing: str
+    keep: bool
+
+
 # How to make each entry that this process has asked for, the latest last.
-_recipes: OrderedDict[Path, tuple[Build, str]] = OrderedDict()
+_recipes: OrderedDict[Path, _Recipe] = OrderedDict()
 
 
-class Entry(NamedTuple):
-    last_used: float
-    nbytes: int
-    folder: Path
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("ANYTILE_CACHE_DIR") or platformdirs.user_cache_dir("anytile")).absolute()
-
-
-def cached_folder(key: object, build: Build, *, doing: str) -> Path:
+def cached_folder(key: object, build: Build, *, doing: str, keep: bool = False) -> Path:
     """The folder that `build` fills, made once for each `key`, whichever processes ask for it.
 
-    `key` is anything that JSON can hold. `build` works in an empty folder that is renamed afterwards, and
-    may return the outside files that it read. `doing` is for `activity`.
+    `key` is anything that JSON can hold. `build` works in an empty folder that is renamed afterwards. It may
+    return the outside files that it read, and the paths where it found none; the entry is made again when
+    any of them changes, even during the build. `doing` is for `activity`. With `keep`, for what takes hours,
+    the entry is never deleted to make room.
     """
-    folder = cache_folder() / hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:32]
-    if not _is_sound(folder):
-        _make(folder, build, doing)
+    root, text, recipe = cache_folder(), json.dumps(key, sort_keys=True), _Recipe(build, doing, keep)
+    folders = [root / store.entry_name(text, user) for user in _trusted_users(root)]
+    if not (folder := next(filter(_is_sound, folders), None)):
+        _make(folder := folders[0], recipe)
     _recipes.pop(folder, None)
-    _recipes[folder] = build, doing
+    _recipes[folder] = recipe
     if len(_recipes) > _MAX_RECIPES:
         _recipes.popitem(last=False)
     return folder
@@ -69,83 +74,110 @@ def restore(text: str) -> bool:
         if folder.name in text and not (folder / _MANIFEST).exists()
     ]
     for folder, recipe in lost:
-        _make(folder, *recipe)
+        _make(folder, recipe)
     return bool(lost)
 
 
-def _make(folder: Path, build: Build, doing: str) -> None:
-    from filelock import FileLock  # slow to import, and a warm run never needs it
-
-    root = folder.parent
+def digest(path: str | os.PathLike[str]) -> str:
+    """The hash of a file, or nothing if there is no such file."""
     try:
-        (root / "locks").mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(dir=root, prefix=f"{folder.name}."))
-    except OSError as error:
-        raise DeviceUnavailable(
-            f"cannot write the compile cache in {root}: {error.strerror}; "
-            "set ANYTILE_CACHE_DIR to a folder that you can write"
-        ) from error
-    try:
-        with activity(doing), FileLock(root / "locks" / folder.name):
-            if not _is_sound(folder):
-                _write_manifest(scratch, build(scratch) or ())
-                shutil.rmtree(folder, ignore_errors=True)
-                scratch.rename(folder)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-    _prune_now_and_then(root, keep=folder)
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs more than a small file does)
+            return hashlib.sha256(file.read()).hexdigest()
+    except (FileNotFoundError, NotADirectoryError):
+        return _ABSENT
 
 
-def entries() -> list[Entry]:
-    """Every entry, and what killed builds left behind, least recently used first."""
-    found = []
-    for folder in cache_folder().glob(f"{_ENTRY_PATTERN}*"):
-        with contextlib.suppress(FileNotFoundError):  # another process is pruning
-            last_used = folder.stat().st_mtime
-            may_be_building = folder.suffix and time.time() - last_used < _LONGEST_BUILD_SECONDS
-            if folder.is_dir() and not may_be_building:
-                nbytes = sum(file.stat().st_size for file in folder.rglob("*"))
-                found.append(Entry(last_used, nbytes, folder))
-    return sorted(found)
+def fingerprint(paths: Iterable[Path]) -> str:
+    """Changes when any of the files is edited, made or deleted."""
+    return hashlib.sha256(" ".join(map(digest, paths)).encode()).hexdigest()[:16]
 
 
-def prune(limit: int, keep: Path | None = None) -> None:
-    """Delete the least recently used entries until the rest fit in `limit` bytes."""
-    known = entries()
-    total = sum(entry.nbytes for entry in known)
-    for entry in known:
-        if (total > limit or limit == 0) and entry.folder != keep:
-            shutil.rmtree(entry.folder, ignore_errors=True)
-            (entry.folder.parent / "locks" / entry.folder.name).unlink(missing_ok=True)
-            total -= entry.nbytes
-
-
-def digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
-
-
-def _write_manifest(folder: Path, outside: Iterable[Path]) -> None:
-    inside = [file.relative_to(folder) for file in folder.rglob("*") if file.is_file()]
-    manifest = {str(file): digest(folder / file) for file in (*inside, *outside)}
-    (folder / _MANIFEST).write_text(json.dumps(manifest))
+def _trusted_users(root: Path) -> list[int]:
+    """This user first. An entry is code that will run, so only those who control the cache anyway count."""
+    users = [os.geteuid(), 0]
+    with contextlib.suppress(OSError):
+        users.append(root.stat().st_uid)
+    return list(dict.fromkeys(users))
 
 
 def _is_sound(folder: Path) -> bool:
     try:
+        if folder.lstat().st_uid not in _trusted_users(folder.parent):
+            return False
         manifest = json.loads((folder / _MANIFEST).read_bytes())
-        sound = all(digest(folder / name) == wanted for name, wanted in manifest.items())
+        if any(digest(os.path.join(folder, name)) != wanted for name, wanted in manifest.items()):  # noqa: PTH118
+            return False
     except (OSError, ValueError, AttributeError):
         return False
     with contextlib.suppress(OSError):  # a read-only cache still serves
         os.utime(folder)
-    return sound
+    return True
 
 
-def _prune_now_and_then(root: Path, keep: Path) -> None:
-    """Sizing a full cache takes longer than a small compile does."""
-    stamp = root / "locks" / "pruned"
-    with contextlib.suppress(FileNotFoundError):
-        if time.time() - stamp.stat().st_mtime < _SECONDS_BETWEEN_PRUNES:
-            return
-    stamp.touch()
-    prune(MAX_BYTES, keep)
+def _make(folder: Path, recipe: _Recipe) -> None:
+    scratch = store.scratch_beside(folder)
+    with _blaming_the_cache(folder.parent), activity(recipe.doing):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with locks.exclusive(folder.with_suffix(".lock")):
+            if _is_sound(folder):
+                return
+            try:
+                manifest = _build_from_steady_files(scratch, recipe)
+                if recipe.keep:
+                    (scratch / store.KEEP).touch()
+                for file in filter(Path.is_file, scratch.rglob("*")):
+                    manifest[str(file.relative_to(scratch))] = digest(file)
+                (scratch / _MANIFEST).write_text(json.dumps(manifest))
+                store.discard(folder)
+                scratch.rename(folder)
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
+    with contextlib.suppress(OSError):  # the entry is made, and the next one tries again
+        store.make_room(spare=folder)
+
+
+def _build_from_steady_files(scratch: Path, recipe: _Recipe) -> dict[str, str]:
+    """The hashes of the outside files. A hash taken after an editor saved would vouch for the older text."""
+    recent: dict[Path, int] = {}
+    for _ in range(_MAX_ATTEMPTS):
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        started = time.time_ns()
+        hashes = {path: digest(path) for path in recipe.build(scratch) or ()}
+        changes = {path: _last_change(path) for path in hashes if store.within_entry(path) is None}
+        # A file server's clock may be ahead, so a time that the last attempt saw too is no change.
+        before, recent = recent, {path: when for path, when in changes.items() if when > started}
+        if not (edited := [path for path, when in recent.items() if when != before.get(path)]):
+            return {str(path): value for path, value in hashes.items()}
+    raise CompileError(f"{edited[0]} kept changing while {recipe.doing}; try again once it is written")
+
+
+def _last_change(path: Path) -> int:
+    """The latest time at which the file, or the link to it, can have changed."""
+    try:
+        when = max(path.stat().st_ctime_ns, path.lstat().st_ctime_ns)
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+    return when if when % _SECOND else when + _SECOND  # some file systems keep whole seconds
+
+
+@contextlib.contextmanager
+def _blaming_the_cache(root: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, CompileError) as error:
+        if cause := next((words for words in _NO_ROOM if words in str(error)), None):
+            remedy = (
+                "make room there, as with `anytile cache clear`, or set ANYTILE_CACHE_DIR to another folder"
+            )
+        elif isinstance(error, OSError) and _is_about_cache(error.filename, root):
+            cause, remedy = error.strerror, "set ANYTILE_CACHE_DIR to a folder that you can write"
+        else:
+            raise
+        raise DeviceUnavailable(f"cannot write the compile cache in {root}: {cause}; {remedy}") from error
+
+
+def _is_about_cache(file: object, root: Path) -> bool:
+    if not isinstance(file, str | Path):
+        return False
+    return root.is_relative_to(file) or Path(file).parent == root

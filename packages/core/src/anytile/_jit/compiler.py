@@ -1,22 +1,26 @@
 """Compiles C++ with `$CXX` or `c++`, through the cache, and loads it with cffi."""
 
+import ctypes
 import functools
-import hashlib
 import itertools
 import json
 import os
-import re
 import shlex
 import shutil
+import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import anytile
 from anytile._errors import CompileError, DeviceUnavailable
-from anytile._jit.cache import cached_folder, digest, restore
+from anytile._jit.cache import cached_folder, fingerprint, restore
 from anytile._jit.files import resource, write_sources
+from anytile._jit.includes import SEARCH_VARIABLES, listed_files, possible_includes, search_folders
+from anytile._jit.locks import no_fork
+from anytile._jit.store import within_entry
 
 # Contraction is off so that a result does not depend on whether the CPU has FMA.
 BASE_FLAGS = ("-std=c++20", "-O2", "-march=native", "-fPIC", "-pipe", "-ffp-contract=off")
@@ -25,6 +29,7 @@ SIMULATOR_FLAGS = ("-g1", "-fstack-clash-protection", "-fno-strict-aliasing")
 """For users' kernels in a worker: line tables for crash reports, and no stack frame that jumps its guard."""
 
 _SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".c")
+_SYSTEM_HEADERS = ("/usr/include/", "/usr/lib/gcc", "/usr/lib/llvm", "/usr/lib/clang")  # too many to hash
 _MAX_DIAGNOSTIC_LINES = 60
 _CPU_FIELDS = ("model name", "flags", "Features", "CPU implementer", "CPU part")
 
@@ -54,7 +59,8 @@ def compile_library(
     folders = [Path(folder).absolute() for folder in (*include_dirs, resource("include"))]
     command = [*compiler, *BASE_FLAGS, *flags, "-I.", *(f"-I{folder}" for folder in folders)]
     binary = Path(compiler[0]).stat()
-    toolchain = [command, binary.st_size, binary.st_mtime_ns, host_cpu()]
+    searched = [os.environ.get(variable) for variable in SEARCH_VARIABLES]
+    toolchain = [command, binary.st_size, binary.st_mtime_ns, host_cpu(), searched]
     key = [toolchain, dict(sources), list(units), list(link_flags), prelude]
 
     def build(folder: Path) -> list[Path]:
@@ -62,10 +68,10 @@ def compile_library(
         write_sources(sources, folder)
         prelude_flags, included = _precompile(prelude, command, toolchain) if prelude else ([], [])
         _build([*command, *prelude_flags], units, link_flags, folder, name)
-        included = sorted({*included, *_included_files(folder)})
+        archives = [Path(flag) for flag in link_flags if flag.startswith("/") and flag.endswith((".a", ".o"))]
+        included = sorted({*included, *archives, *_dependencies(folder, sources, command)})
         # The loader knows a library by its path, so one made from other headers needs another name.
-        version = hashlib.sha256("".join(map(digest, included)).encode()).hexdigest()[:16]
-        (folder / ".linked").rename(folder / f"{version}.so")
+        (folder / ".linked").rename(folder / f"{fingerprint(included)}.so")
         return included
 
     return next(cached_folder(key, build, doing=f"compiling {name}").glob("*.so"))
@@ -74,9 +80,14 @@ def compile_library(
 def load_library(path: Path, declarations: str) -> Any:
     """Open a library with cffi, given C declarations of the functions to call. Calls release the GIL."""
     try:
-        return _interface(declarations).dlopen(str(path))
-    except OSError as error:
+        handle = ctypes.CDLL(os.fspath(path))._handle  # cffi itself opens only paths that are UTF-8
+    except (OSError, UnicodeDecodeError) as error:
+        if restore(os.fspath(path)):
+            return load_library(path, declarations)
         raise CompileError(f"a compiled kernel does not load: {error}") from error
+    with no_fork:  # cffi's parser has a lock
+        interface = _interface(declarations)
+        return interface.dlopen(interface.cast("void *", handle))
 
 
 def engine_link_flags() -> tuple[str, ...]:
@@ -128,7 +139,7 @@ def _build(
 ) -> None:
     def compiling(number: int, unit: str) -> list[str]:
         path = f"./{unit}" if unit.startswith(("-", "@")) else unit
-        return [*command, "-MMD", "-MF", f".{number}.d", "-MT", "unit", "-x", "c++", path, "-x", "none"]
+        return [*command, "-MD", "-MF", f".{number}.d", "-MT", "unit", "-x", "c++", path, "-x", "none"]
 
     linking = ["-shared", "-o", ".linked", *link_flags]
     if len(units) == 1:
@@ -147,10 +158,11 @@ def _precompile(header: str, command: list[str], toolchain: object) -> tuple[lis
     """The flags that include a precompiled header, and the files that went into it."""
 
     def build(folder: Path) -> list[Path]:
-        write_sources({"prelude.h": f'#include "{header}"\n'}, folder)
-        listing = ["-MMD", "-MF", ".prelude.d", "-MT", "prelude"]
+        sources = {"prelude.h": f'#include "{header}"\n'}
+        write_sources(sources, folder)
+        listing = ["-MD", "-MF", ".prelude.d", "-MT", "prelude"]
         _run([*command, *listing, "-x", "c++-header", "prelude.h", "-o", "prelude.h.gch"], folder, header)
-        included = _included_files(folder)
+        included = _dependencies(folder, sources, command)
         (folder / "included.json").write_text(json.dumps(list(map(str, included))))
         return included
 
@@ -162,28 +174,44 @@ def _precompile(header: str, command: list[str], toolchain: object) -> tuple[lis
 def _run(command: Sequence[str], folder: Path, name: str) -> None:
     # Vendors read the diagnostics, so they must not be translated.
     environment = os.environ | {"LC_ALL": "C"}
-    result = subprocess.run(
-        command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False
-    )
-    if result.returncode != 0:
-        lines = result.stderr.decode(errors="replace").splitlines()
+    quiet = subprocess.DEVNULL
+    with no_fork:  # a child that inherited the pipe would keep it open after the compiler ends
+        process = subprocess.Popen(
+            command, cwd=folder, env=environment, stdin=quiet, stdout=quiet, stderr=subprocess.PIPE
+        )
+    with process:
+        try:
+            output = process.communicate()[1]
+        finally:
+            process.kill()
+    if status := process.returncode:
+        lines = output.decode(errors="replace").splitlines()
         if len(lines) > _MAX_DIAGNOSTIC_LINES:
             # Warnings must not crowd out the first error.
             first_error = next((n for n, line in enumerate(lines) if "error" in line), 0)
             start = max(0, first_error - _MAX_DIAGNOSTIC_LINES // 4)
             lines = [*lines[start : start + _MAX_DIAGNOSTIC_LINES], "..."]
-        diagnostics = "\n".join(lines) or f"{command[0]} ended with status {result.returncode}"
+        ending = f"was killed ({signal.strsignal(-status)})" if status < 0 else f"ended with status {status}"
+        diagnostics = "\n".join(lines) or f"{command[0]} {ending}"
         raise CompileError(f"{name} does not compile:\n{diagnostics}")
 
 
-def _included_files(folder: Path) -> list[Path]:
-    """The headers outside `folder` that the compiler listed, in Make's syntax."""
-    included = set()
+def _dependencies(folder: Path, sources: Mapping[str, str], command: Sequence[str]) -> list[Path]:
+    """The headers outside `folder` that the compiler listed, and where others would take their place."""
+    read = set()
     for listing in folder.glob(".*.d"):
-        rule = os.fsdecode(listing.read_bytes()).partition(":")[2].replace("\\\n", " ")
-        for word in re.findall(r"(?:\\.|[^\s\\])+", rule):
-            path = Path(re.sub(r"\\([ #])", r"\1", word).replace("$$", "$"))
-            if path.is_absolute() and path.is_file():
-                included.add(path)
+        for path in listed_files(listing):
+            if path.is_absolute() and not str(path).startswith(_SYSTEM_HEADERS):
+                read.add(path)
+            elif os.path.normpath(path).startswith("../"):
+                read.add((folder / path).resolve())
         listing.unlink()
-    return sorted(included)
+
+    def can_change(path: Path) -> bool:
+        return within_entry(path) is None and not any(map(path.is_relative_to, anytile.__path__))
+
+    # Nobody adds headers to anytile's own folders, and every look-up in the cache would pay for them.
+    folders = search_folders(command)
+    if not any(map(can_change, [*folders, *read])):
+        return sorted(read)
+    return sorted({*read, *filter(can_change, possible_includes(sources.values(), folders, read))})

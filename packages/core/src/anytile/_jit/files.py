@@ -31,8 +31,15 @@ def read_source(path: str | os.PathLike[str]) -> str:
     return text
 
 
+def path_inside(folder: Path, name: str) -> Path:
+    """Where a source goes. Its name may be a user's, from `postprocess`."""
+    if os.path.normpath(name).partition("/")[0] in ("", ".", ".."):
+        raise CompileError(f"the source {name!r} would lie outside its project; give it a name such as k.cpp")
+    return folder / os.path.normpath(name)
+
+
 def write_sources(sources: Mapping[str, str], folder: Path) -> None:
     for name, text in sources.items():
-        path = folder / name
+        path = path_inside(folder, name)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8", errors="surrogateescape")

@@ -1,5 +1,6 @@
 """Turns a dead worker's last words (see cpp/engine/supervision.hpp) into a message."""
 
+import os
 import re
 import shutil
 import signal
@@ -7,13 +8,15 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from anytile._jit.cache import cache_folder
-from anytile._jit.files import resource
+from anytile._jit import resource, within_entry
 
 
 def explain_death(last_words: bytes, status: int | None, timeout: float) -> str:
-    fields = last_words.rstrip(b"\0").decode(errors="replace").split("\0")
-    cause, actor, col, row, file, line, *frames = fields + [""] * (6 - len(fields))
+    fields = last_words.rstrip(b"\0").split(b"\0")
+    cause, actor, col, row, file, line = (
+        field.decode(errors="replace") for field in (fields + [b""] * 6)[:6]
+    )
+    frames = list(map(os.fsdecode, fields[6:]))
     if not cause:
         how = f"was killed ({signal.strsignal(-status)})" if status and status < 0 else f"ended ({status})"
         return f"the process that runs the kernel {how}; if memory ran out, try a smaller input"
@@ -23,7 +26,7 @@ def explain_death(last_words: bytes, status: int | None, timeout: float) -> str:
             "or open the device with a larger timeout="
         )
     who = actor or "the kernel"
-    if actor and int(col) >= 0:
+    if actor and int(col) >= 0 and f"({col}, {row})" not in actor:
         who += f" at ({col}, {row})"
     if exact := source_line(frames):
         return f"{who} {cause}\n  at {exact}"
@@ -37,13 +40,13 @@ def source_line(frames: Sequence[str]) -> str | None:
         return None
     headers = [resource("include"), *resource("include").parent.glob("*/include")]
     for library, offset in zip(frames[::2], frames[1::2], strict=False):
-        if not Path(library).is_relative_to(cache_folder()):
+        if within_entry(library) is None:
             continue
         command = ["addr2line", "--inlines", "--exe", library, hex(int(offset))]
         listing = subprocess.run(command, capture_output=True, check=False).stdout.decode(errors="replace")
         for path, line in re.findall(r"^(.+):([1-9]\d*)", listing, re.MULTILINE):
-            if Path(path).is_relative_to(cache_folder()):
-                return f"{Path(*Path(path).relative_to(cache_folder()).parts[1:])}:{line}"
+            if source := within_entry(path):
+                return f"{source}:{line}"
             if not path.startswith("/usr/") and not any(Path(path).is_relative_to(h) for h in headers):
                 return f"{path}:{line}"
     return None

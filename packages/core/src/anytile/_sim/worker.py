@@ -20,6 +20,7 @@ import numpy as np
 from anytile import _native
 from anytile._errors import KernelFault
 from anytile._jit.cache import restore
+from anytile._jit.locks import no_fork
 from anytile._sim import wire
 from anytile._sim.crash import explain_death
 
@@ -51,7 +52,9 @@ class Worker:
             if self._process and not self._process.alive():
                 self.close()
             if self._process is None:
-                self._process = _spares.pop(_setting(self._environment), None) or _Process(self._environment)
+                spare = _spares.pop(_setting(self._environment), None)
+                with no_fork:  # a child with the worker's end of the socket would hide the worker's death
+                    self._process = spare or _Process(self._environment)
 
     def call(
         self, function: Callable[..., Result], *args: Any, silent: bool = False, timeout: float | None = None
@@ -118,7 +121,11 @@ class _Process:
             self.events.register(descriptor, select.POLLIN)
 
     def alive(self) -> bool:
-        return self.child.poll() is None
+        """It is left unreaped, so that `_stop` can still end what it started."""
+        try:
+            return os.waitid(os.P_PID, self.child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
+        except ChildProcessError:  # something else in the program reaps children
+            return self.child.poll() is None
 
     def exchange(self, payload: bytes, descriptors: list[int], timeout: float, silent: bool) -> bytearray:
         seen = int(self.progress[0])
@@ -127,8 +134,10 @@ class _Process:
             self._await_reply(seen, timeout, silent)
             return wire.receive(self.channel)[0]
         except (EOFError, ConnectionError):
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self.child.wait(_LAST_WORDS_SECONDS)
+            deadline = time.monotonic() + _LAST_WORDS_SECONDS
+            while self.alive() and time.monotonic() < deadline:
+                time.sleep(0.001)
+            self.stop()
             raise KernelFault(
                 explain_death(self.control[8:].tobytes(), self.child.returncode, timeout)
             ) from None
@@ -161,12 +170,20 @@ class _Process:
 
 
 def _stop(child: "subprocess.Popen[bytes]", channel: socket.socket, owner: int) -> None:
-    if os.getpid() == owner:
-        with contextlib.suppress(ProcessLookupError):
+    if os.getpid() == owner and child.returncode is None:
+        with contextlib.suppress(ChildProcessError, ProcessLookupError):
+            # This raises if it has been reaped, after which its number may be another process's.
+            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
             os.killpg(child.pid, signal.SIGKILL)
     channel.close()
-    with child:  # closes the pipes and reaps it
-        pass
+    for pipe in filter(None, (child.stdout, child.stderr)):
+        pipe.close()
+    if os.getpid() == owner:
+        child.wait()
+    else:
+        child.returncode = (
+            0  # not ours to wait for, and another thread may have held the lock that `wait` takes
+        )
 
 
 _Setting = frozenset[tuple[str, str]]
