@@ -235,7 +235,7 @@ def test_a_file_saved_during_the_build_is_built_again(tmp_path):
         return [source]
 
     assert (_jit.cached_folder("key", build, doing="copying") / "copy").read_text() == "new"
-    saves += "never still"
+    saves += "abcdefg"
     with pytest.raises(at.CompileError, match="source kept changing while copying"):
         _jit.cached_folder("other", build, doing="copying")
 

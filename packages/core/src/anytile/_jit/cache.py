@@ -138,16 +138,17 @@ def _make(folder: Path, recipe: _Recipe) -> None:
 
 def _build_from_steady_files(scratch: Path, recipe: _Recipe) -> dict[str, str]:
     """The hashes of the outside files. A hash taken after an editor saved would vouch for the older text."""
-    recent: dict[Path, int] = {}
+    hashes: dict[Path, str] = {}
     for _ in range(_MAX_ATTEMPTS):
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir()
         started = time.time_ns()
-        hashes = {path: digest(path) for path in recipe.build(scratch) or ()}
-        changes = {path: _last_change(path) for path in hashes if store.within_entry(path) is None}
-        # A file server's clock may be ahead, so a time that the last attempt saw too is no change.
-        before, recent = recent, {path: when for path, when in changes.items() if when > started}
-        if not (edited := [path for path, when in recent.items() if when != before.get(path)]):
+        before, hashes = hashes, {path: digest(path) for path in recipe.build(scratch) or ()}
+        # Times alone would never settle on a file server whose clock is ahead.
+        unknown = [
+            path for path in hashes if hashes[path] != before.get(path) and not store.within_entry(path)
+        ]
+        if not (edited := [path for path in unknown if _last_change(path) > started]):
             return {str(path): value for path, value in hashes.items()}
     raise CompileError(f"{edited[0]} kept changing while {recipe.doing}; try again once it is written")
 
