@@ -1,41 +1,78 @@
-"""Runs the manual as a reader would: each page's `python` and `console` blocks, in order, in a new folder."""
+"""Runs the manual as a reader would: each page's `python` and `console` blocks, in order, in a new folder.
 
+What a block prints must match the `text` block straight after it, or the lines without `$ ` of a `console`
+block. `...` stands for anything. `py` and `sh` blocks are not run: they install something, or need a card, a
+vendor's tools or PyTorch.
+"""
+
+import doctest
 import os
 import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MARK = "\x1e"  # starts each block's output
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
+def blocks(page):
+    """Each fenced block: the number of its first line, its language, its lines, and the prose before it."""
+    text, end = page.read_text(), 0
+    for match in re.finditer(r"(?ms)^( *)```(\w*)\n(.*?)^\1```$", text):
+        lines = textwrap.dedent(match[3]).splitlines()
+        yield text.count("\n", 0, match.start(3)) + 1, match[2], lines, text[end : match.start()].strip()
+        end = match.end()
+
+
 def as_script(page):
-    """The page's Python on its own line numbers, with a call to the shell for each `$ ` line."""
-    lines, language = [], None
-    for line in page.read_text().splitlines():
-        if line.startswith("```"):
-            lines.append("")
-            language = None if language is not None else line[3:]
-        elif language == "console" and line.startswith("$ "):
-            lines.append(f"__import__('subprocess').run({line[2:]!r}, shell=True, check=True)")
-        else:
-            lines.append(line if language == "python" else "")
-    return "\n".join(lines)
+    """The page's code on its own line numbers, and what the page says that each block prints."""
+    script, shown, last = [], {}, None
+    for first, language, lines, prose in blocks(page):
+        if language == "text" and last and not prose:
+            shown[last] = lines
+        last = first if language in ("python", "console") else None
+        if language == "console":
+            shown[first] = [line for line in lines if not line.startswith("$ ")]
+            call = "__import__('subprocess').run({!r}, shell=True, check=True)"
+            lines = [call.format(line[2:]) if line.startswith("$ ") else "" for line in lines]
+        if last:
+            script += [""] * (first - 2 - len(script)) + [f"print(end={f'{MARK}{first} '!r})", *lines]
+    return "\n".join(script), {first: "\n".join(lines) + "\n" for first, lines in shown.items() if lines}
+
+
+def run_page(page, folder):
+    script, shown = as_script(page)
+    (folder / "examples").symlink_to(ROOT / "examples")
+    (folder / "page.py").write_text(script)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    command = [sys.executable, "-u", "page.py"]
+    output = subprocess.check_output(command, cwd=folder, env=os.environ | {"PATH": path}, text=True)
+    printed = dict(part.split(" ", 1) for part in output.split(MARK)[1:])
+    for first, wanted in shown.items():
+        got = printed[str(first)]
+        if not doctest.OutputChecker().check_output(wanted, got, doctest.ELLIPSIS):
+            assert got == wanted, f"{page.name}:{first} prints something else"
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if as_script(page)[0]], ids=lambda page: page.name)
+def test_the_examples_run_and_print_what_is_shown(page, tmp_path):
+    run_page(page, tmp_path)
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if as_script(page).strip()], ids=lambda page: page.name
+    "text", ["```python\nprint(1)\n```\n\n```text\n2\n```", "```console\n$ echo 1\n2\n```"]
 )
-def test_the_examples_run(page, tmp_path):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    (tmp_path / "page.py").write_text(as_script(page))
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    subprocess.run([sys.executable, "page.py"], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+def test_output_that_differs_is_noticed(text, tmp_path):
+    (tmp_path / "page.md").write_text(text)
+    with pytest.raises(AssertionError, match="page.md:2 prints something else"):
+        run_page(tmp_path / "page.md", tmp_path)
 
 
 @each_page
