@@ -1,9 +1,17 @@
+import contextlib
+import logging
+import shutil
+import sys
+from collections.abc import Iterator
+
 import click
 import numpy as np
 
 import anytile as at
 from anytile._dtypes import BFLOAT16
 from anytile.testing import assert_ulp, reference
+
+_ERASE_LINE = "\r\x1b[K"
 
 
 @click.command(epilog="\b\nExample:\n  anytile demo")
@@ -18,7 +26,7 @@ def demo() -> None:
     outcomes = []
     for spec in defaults.values():
         try:
-            with at.device(spec) as device:
+            with _showing_waits(spec), at.device(spec) as device:
                 for name, inputs in (("exp", [x]), ("vecadd", [x, y])):
                     assert_ulp(device.kernel(name)(*inputs), reference(name, *inputs))
                 outcome = "ok"
@@ -32,3 +40,24 @@ def demo() -> None:
         click.echo(f"{spec:<22}{click.style(f'{outcome:<9}', colour)}{detail}")
     if "FAILED" in outcomes or "ok" not in outcomes:
         raise click.ClickException("a device failed" if "FAILED" in outcomes else "no device could be opened")
+
+
+@contextlib.contextmanager
+def _showing_waits(spec: str) -> Iterator[None]:
+    """On a terminal, the device's line says what it is waiting for, until its result takes its place."""
+    if not sys.stderr.isatty():
+        yield
+        return
+
+    def show(record: logging.LogRecord) -> bool:
+        line = f"{spec:<22}{record.getMessage().removeprefix('anytile: ')}"
+        click.echo(_ERASE_LINE + line[: shutil.get_terminal_size().columns - 1], nl=False, err=True)
+        return False
+
+    logger = logging.getLogger("anytile")
+    logger.addFilter(show)
+    try:
+        yield
+    finally:
+        logger.removeFilter(show)
+        click.echo(_ERASE_LINE, nl=False, err=True)
