@@ -151,13 +151,19 @@ def test_ten_thousand_launches_leak_nothing():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_fork_strands_no_spare_memory():
+def test_memory_that_a_child_inherited_is_freed_once_the_child_has_gone():
     kept, dropped = shared_memory(4), shared_memory(8 << 20)
     kept.bytes[:] = dropped.bytes[:] = 7
-    before = os.fstat(kept.arena.descriptor).st_blocks
+    descriptor, (proceed, signal_child) = kept.region.share().file.descriptor, os.pipe()
+    before = os.fstat(descriptor).st_blocks
+    if not (child := os.fork()):
+        os.read(proceed, 1)
+        os._exit(int((dropped.bytes != 7).any()))
     del dropped
-    os.waitpid(os.fork() or os._exit(0), 0)
-    assert 512 * (before - os.fstat(kept.arena.descriptor).st_blocks) >= 8 << 20
+    os.write(signal_child, b"!")
+    assert os.waitpid(child, 0)[1] == 0
+    shared_memory(4)
+    assert 512 * (before - os.fstat(descriptor).st_blocks) >= 8 << 20
     assert (kept.bytes == 7).all()
 
 

@@ -4,7 +4,7 @@ import linecache
 import sys
 from types import FrameType
 
-_LIBRARIES = frozenset({"anytile", "click", "numpy", "scipy", *sys.stdlib_module_names})
+_LIBRARIES = frozenset({"anytile", "click", "numpy", "scipy", "torch", *sys.stdlib_module_names})
 
 
 def is_library(frame: FrameType) -> bool:

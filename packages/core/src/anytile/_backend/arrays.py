@@ -1,12 +1,16 @@
 """Views NumPy, PyTorch and JAX arrays as NumPy arrays. Neither library is imported unless the user did."""
 
+import functools
 import sys
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from anytile._dtypes import BFLOAT16, Array, DType
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
 
 
 def host_array(value: Any, what: str) -> Array:
@@ -30,7 +34,7 @@ def writable_array(value: Any, what: str) -> Array:
     torch = sys.modules.get("torch")
     if _is_jax(value):
         raise TypeError(
-            f"{what} is a JAX array, which is immutable; omit out=, and use jax.dlpack.from_dlpack(result)"
+            f"{what} is a JAX array, which is immutable; take a new result, with jax.dlpack.from_dlpack"
         )
     if not isinstance(value, np.ndarray) and not (torch and isinstance(value, torch.Tensor)):
         raise TypeError(f"{what} must be a Buffer or a writable array, not {type(value).__name__}")
@@ -40,6 +44,28 @@ def writable_array(value: Any, what: str) -> Array:
     if array.size and any(step == 0 and n > 1 for step, n in zip(array.strides, array.shape, strict=True)):
         raise ValueError(f"{what} is broadcast, so its elements share memory; pass a copy of it")
     return array
+
+
+def mark_changed(*values: object) -> None:
+    """Tells autograd of a write, so that it refuses to use a tensor that it saved earlier."""
+    if torch := sys.modules.get("torch"):
+        for value in values:
+            if isinstance(value, torch.Tensor):
+                torch.autograd.graph.increment_version(value)
+
+
+def untraced_by_torch(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """Keeps `torch.compile` out of a function, whose NumPy calls it would turn into PyTorch's."""
+    disabled: Callable[_Parameters, _Result] | None = None
+
+    @functools.wraps(function)
+    def call(*args: _Parameters.args, **options: _Parameters.kwargs) -> _Result:
+        nonlocal disabled
+        if disabled is None and "torch._dynamo" in sys.modules:
+            disabled = sys.modules["torch"].compiler.disable(function)
+        return (disabled or function)(*args, **options)
+
+    return call
 
 
 def element_type(dtype: DType, allowed: Collection[DType], what: str) -> DType:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from anytile import _native
-from anytile._backend.arrays import element_type, host_array
+from anytile._backend.arrays import element_type, host_array, untraced_by_torch
 from anytile._backend.memory import Memory
 from anytile._dtypes import BFLOAT16, Array, DType
 
@@ -58,6 +58,7 @@ class HostBuffer:
         """Take the contents from an array whose shape and type have been checked."""
         np.copyto(self.view(), array)
 
+    @untraced_by_torch
     def write(self, array: ArrayLike) -> None:
         self.device.check_open("write")
         source = host_array(array, "write: the array")
@@ -71,9 +72,11 @@ class HostBuffer:
             )
         self.store(source)
 
+    @untraced_by_torch
     def numpy(self) -> Array:
         return self.view().copy()
 
+    @untraced_by_torch
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if self.row_major:
             return np.array(self.view(), dtype, copy=copy)
@@ -81,17 +84,43 @@ class HostBuffer:
             raise ValueError("this buffer is not row-major, so NumPy cannot share it; allow a copy")
         return np.asarray(self.numpy(), dtype)
 
-    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+    @untraced_by_torch
+    def __dlpack__(self, *, stream: None = None, copy: bool | None = None, **options: Any) -> Any:
+        if stream is not None:
+            raise ValueError(f"a buffer is exported from host memory, so stream must be None, not {stream!r}")
         if copy is False and not self.row_major:
             raise BufferError("this buffer is not row-major, so DLPack cannot share it; allow a copy")
-        array = self.__array__(copy=copy)
-        if self.dtype != BFLOAT16:
-            return array.__dlpack__(**options)
-        address = array.__array_interface__["data"][0]
-        return _native.as_bfloat16(array, address, array.shape).__dlpack__(**options)
+        array = self.__array__()
+        # NumPy makes the copy and sets the flag that says so, but does not know bfloat16.
+        exported = array.view(np.uint16) if self.dtype == BFLOAT16 else array
+        capsule = exported.__dlpack__(copy=copy, **options)
+        if self.dtype == BFLOAT16:
+            _native.relabel_as_bfloat16(capsule)
+        return capsule
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU, 0
+
+    # Python's defaults for these would be answers about the object, and pass for answers about its elements.
+
+    def __eq__(self, other: object) -> Any:
+        return np.asarray(self) == other
+
+    def __ne__(self, other: object) -> Any:
+        return np.asarray(self) != other
+
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        return bool(np.asarray(self))
+
+    def __iadd__(self, other: object) -> NoReturn:
+        raise TypeError(
+            "a Buffer has no arithmetic in place; use a kernel with out=, or buffer.write(buffer.numpy() + x)"
+        )
+
+    __isub__ = __imul__ = __imatmul__ = __itruediv__ = __ifloordiv__ = __imod__ = __ipow__ = __iadd__
+    __iand__ = __ior__ = __ixor__ = __ilshift__ = __irshift__ = __iadd__
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.device.buffer, (self.numpy(),)

@@ -6,7 +6,6 @@ import abc
 import math
 import operator
 import os
-import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self, overload
 import numpy as np
 
 from anytile import _registry, _text
-from anytile._backend.arrays import element_type, host_array
+from anytile._backend.arrays import element_type, host_array, untraced_by_torch
 from anytile._backend.buffer import HostBuffer
 from anytile._backend.kernel import BaseKernel, Executable
 from anytile._backend.memory import Memory, private_memory, shared_memory
@@ -127,12 +126,14 @@ class BaseDevice(abc.ABC):
 
     # The protocol.
 
+    @untraced_by_torch
     def buffer(self, array: ArrayLike, **options: Any) -> HostBuffer:
         source = host_array(array, "buffer: the array")
         buffer = self._new("buffer", source.shape, source.dtype, options)
         buffer.store(source)
         return buffer
 
+    @untraced_by_torch
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike, **options: Any) -> HostBuffer:
         return self._new("empty", _as_shape(shape), np.dtype(dtype), options)
 
@@ -144,6 +145,7 @@ class BaseDevice(abc.ABC):
     def kernel(self, what: Callable[..., tuple[Any, ...]], **options: Any) -> Kernel[tuple[Buffer, ...]]: ...
     @overload
     def kernel(self, what: object, **options: Any) -> Kernel[Any]: ...
+    @untraced_by_torch
     def kernel(self, what: object, **options: Any) -> Kernel[Any]:
         self.check_open("kernel")
         own_options = {name: value for name, value in options.items() if name != "postprocess"}
@@ -167,6 +169,10 @@ class BaseDevice(abc.ABC):
         spec = self.spec
         return _reopen, (spec.name, spec.runtime, spec.index, spec.timeout, dict(spec.options))
 
+    def __deepcopy__(self, memo: Any) -> Self:
+        """A copy of a buffer or kernel stays on the device of its original."""
+        return self
+
     def __repr__(self) -> str:
         return f"<Device {self.name} ({self.runtime}){', closed' if self.closed else ''}>"
 
@@ -180,19 +186,17 @@ class BaseDevice(abc.ABC):
 
 
 class _Ledger:
-    """Counts the bytes of live buffers."""
+    """Counts the bytes of live buffers. It has no lock, which a fork could leave taken."""
 
     def __init__(self) -> None:
         self.used = 0
-        self._lock = threading.RLock()
 
     def charge(self, owner: object, nbytes: int) -> None:
         self._add(nbytes)
         weakref.finalize(owner, self._add, -nbytes).atexit = False
 
     def _add(self, nbytes: int) -> None:
-        with self._lock:
-            self.used += nbytes
+        self.used += nbytes  # Python switches threads only at calls and loops
 
 
 def _as_shape(shape: Any) -> tuple[int, ...]:

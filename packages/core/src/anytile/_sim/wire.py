@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from anytile import _native
+from anytile._backend.arena import Slot
 from anytile._backend.memory import Memory, SharedMemory
 
 CONTROL_BYTES = 16384
@@ -36,18 +37,26 @@ def receive(channel: socket.socket) -> tuple[bytearray, list[int]]:
     return payload, descriptors
 
 
-def pack(call: object, private: bool) -> tuple[bytes, list[int]]:
-    """A pickle, and the descriptors to send with it. If `private`, the worker's writes are thrown away."""
-    descriptors: list[int] = []
+class Descriptors(list[int]):
+    """To send with a pickle. The memory that the pickle names stays where it is while this lives."""
+
+    def __init__(self) -> None:
+        self.slots: list[Slot] = []
+
+
+def pack(call: object, private: bool) -> tuple[bytes, Descriptors]:
+    """If `private`, the worker's writes are thrown away."""
+    descriptors = Descriptors()
 
     class Packer(pickle.Pickler):
         def reducer_override(self, value: Any) -> Any:
             if not isinstance(value, SharedMemory):
                 return NotImplemented
-            if value.arena.descriptor not in descriptors:
-                descriptors.append(value.arena.descriptor)
-            arena = descriptors.index(value.arena.descriptor)
-            return _attach, (arena, value.offset, value.nbytes, value.writable, private)
+            descriptors.slots.append(slot := value.region.share())
+            if slot.file.descriptor not in descriptors:
+                descriptors.append(slot.file.descriptor)
+            arena = descriptors.index(slot.file.descriptor)
+            return _attach, (arena, slot.offset, value.nbytes, value.writable, private)
 
     stream = io.BytesIO()
     Packer(stream, pickle.HIGHEST_PROTOCOL).dump(call)

@@ -155,6 +155,26 @@ class Protocols(Subject):
         child.join(120)
         assert child.exitcode == 0
 
+    @pytest.mark.filterwarnings("ignore:.*fork")
+    def test_writes_do_not_cross_a_fork(self, dev: at.Device) -> None:
+        x, context = normal(5000), multiprocessing.get_context("fork")
+        add, parent_wrote = dev.kernel("vecadd"), context.Event()
+        childs, parents, viewed = dev.buffer(x), add(x, np.zeros_like(x)), dev.buffer(x)
+
+        def write_and_check() -> None:
+            add(childs, childs, out=childs)
+            viewed.write(-x)
+            assert parent_wrote.wait(120)
+            assert_ulp((childs, parents, add(viewed, viewed)), (x + x, x, -x - x))
+
+        child = context.Process(target=write_and_check, daemon=True)
+        child.start()
+        add(parents, parents, out=parents)
+        parent_wrote.set()
+        child.join(120)
+        assert child.exitcode == 0
+        assert_ulp((childs, parents, viewed), (x, x + x, x))
+
     def test_a_kernel_pickles_by_description(self, dev: at.Device) -> None:
         x = normal(100)
         kernel, buffer = pickle.loads(pickle.dumps((dev.kernel("exp"), dev.buffer(x))))
