@@ -88,8 +88,7 @@ template <Size rows>
   Floats even[rows], odd[rows];
 #pragma GCC unroll 16
   for (Size row = 0; row < rows; ++row) {
-    even[row] = first ? Floats{} : sums[row][0];
-    odd[row] = first ? Floats{} : sums[row][1];
+    even[row] = odd[row] = Floats{};  // a slice is summed by itself, so a long sum loses less to rounding
     __builtin_prefetch(&sums[strip_rows + row][0], 1, 2);
     __builtin_prefetch(&sums[strip_rows + row][1], 1, 2);
   }
@@ -108,8 +107,8 @@ template <Size rows>
   }
 #pragma GCC unroll 16
   for (Size row = 0; row < rows; ++row) {
-    sums[row][0] = even[row];
-    sums[row][1] = odd[row];
+    sums[row][0] = first ? even[row] : even[row] + sums[row][0];
+    sums[row][1] = first ? odd[row] : odd[row] + sums[row][1];
   }
 }
 
@@ -127,7 +126,7 @@ void multiply_patch(const Launch& launch, const Product& product, const Patch& p
   Pair* const panels = scratch.data();
   alignas(64) float strip[strip_rows * strip_stride];
 
-  for (Size k = 0; k < inner; k += slice_depth) {
+  for (Size k = 0; k < inner && !launch.pool->stopped(); k += slice_depth) {
     const Size depth = smaller(slice_depth, inner - k);
     if (product.transposed) {
       widen_transposed_panels(right + patch.column * inner + k, inner, patch.columns, depth, panels);

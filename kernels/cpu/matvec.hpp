@@ -7,6 +7,7 @@ namespace anytile::cpu::matvec {
 
 constexpr Size most_rows = 3;
 constexpr Size most_columns = 2048;  // of a task, whose sums then stay in the first-level cache
+constexpr Size slice_depth = 4096;   // each slice is summed by itself, so a long sum loses less to rounding
 constexpr Size row_pairs = most_columns / block_size;
 
 // Adds `depth` rows of the right operand, weighted, to `sums`.
@@ -27,12 +28,12 @@ ANYTILE_INLINE void add_rows(const BFloat16* weights, const BFloat16* right, Siz
   });
 }
 
-inline void sum_rows(const Launch& launch, const BFloat16* left, const BFloat16* right, Size count,
-                     Pair* sums) {
+inline void sum_rows(const Launch& launch, const BFloat16* left, const BFloat16* right, Size steps,
+                     Size count, Pair* sums) {
   constexpr Size depth = 8;
   const Size inner = launch.inner, stride = launch.columns;
-  for (Size k = 0; k < inner;) {
-    const bool deep = k + depth <= inner;
+  for (Size k = 0; k < steps;) {
+    const bool deep = k + depth <= steps;
     for (Size row = 0; row < launch.rows; ++row) {
       if (deep) {
         add_rows<depth>(left + row * inner + k, right + k * stride, stride, count, sums + row * row_pairs);
@@ -46,14 +47,14 @@ inline void sum_rows(const Launch& launch, const BFloat16* left, const BFloat16*
 
 ANYTILE_INLINE Floats add(Floats a, Floats b) { return a + b; }
 
-inline void dot_rows(const Launch& launch, const BFloat16* left, const BFloat16* right, Size count,
-                     Pair* sums) {
+inline void dot_rows(const Launch& launch, const BFloat16* left, const BFloat16* right, Size steps,
+                     Size count, Pair* sums) {
   constexpr Size width = 4;
   const Size inner = launch.inner;
   for (Size first = 0; first < count; first += width) {
     for (Size row = 0; row < launch.rows; ++row) {
       Pair dots[width] = {};
-      for_each_block(0, 0, inner, [&](Block block) ANYTILE_BODY {
+      for_each_block(0, 0, steps, [&](Block block) ANYTILE_BODY {
         const Pair a = block.load(left + row * inner);
 #pragma GCC unroll 16
         for (Size j = 0; j < width; ++j) {
@@ -83,14 +84,23 @@ inline void multiply(const Launch& launch, const Product& product) {
                count = smaller(width, columns - column);
     const BFloat16* left = product.left + matrix * rows * inner;
     const BFloat16* right = product.right + matrix * inner * columns;
-    Pair sums[most_rows * row_pairs];
-    for (Size row = 0; row < rows; ++row) {
-      __builtin_memset(sums + row * row_pairs, 0, divide_up(count, block_size) * sizeof(Pair));
-    }
-    if (product.transposed) {
-      dot_rows(launch, left, right + column * inner, count, sums);
-    } else {
-      sum_rows(launch, left, right + column, count, sums);
+    const Size pairs = divide_up(count, block_size);
+    Pair sums[most_rows * row_pairs], slice[most_rows * row_pairs];
+    for (Size k = 0; k < inner; k += slice_depth) {
+      if (k && launch.pool->stopped()) return;
+      const Size steps = smaller(slice_depth, inner - k);
+      Pair* const into = k ? slice : sums;
+      for (Size row = 0; row < rows; ++row) __builtin_memset(into + row * row_pairs, 0, pairs * sizeof(Pair));
+      if (product.transposed) {
+        dot_rows(launch, left + k, right + column * inner + k, steps, count, into);
+      } else {
+        sum_rows(launch, left + k, right + k * columns + column, steps, count, into);
+      }
+      for (Size row = 0; k && row < rows; ++row) {
+        for (Size i = row * row_pairs; i < row * row_pairs + pairs; ++i) {
+          sums[i] = {sums[i][0] + slice[i][0], sums[i][1] + slice[i][1]};
+        }
+      }
     }
     for (Size row = 0; row < rows; ++row) {
       const Size offset = (matrix * rows + row) * columns + column;

@@ -31,20 +31,22 @@ struct Min {
 template <class Element>
 class Row {
  public:
-  static constexpr Size chunk_size = 4096;
+  // A sum's error grows with the additions in each lane, so their number is the same for any width.
+  static constexpr Size chunk_size = 128 * block_size;
 
   // The scratch for a row: the values that it keeps between passes, then a float for each chunk.
   static Size scratch_pairs(Size columns, Size kept) {
     return kept * divide_up(columns, block_size) + divide_up(columns, chunk_size * block_size);
   }
 
-  // With a `pool`, the chunks of each pass are shared among its threads.
-  Row(Size index, Size columns, Pair* scratch, const Pool* pool)
+  // If it `is_split`, the chunks of each pass are shared among the pool's threads.
+  Row(Size index, Size columns, Pair* scratch, const Pool& pool, bool is_split)
       : index_(index),
         columns_(columns),
         chunks_(divide_up(columns, chunk_size)),
         scratch_(scratch),
-        pool_(pool) {}
+        pool_(pool),
+        is_split_(is_split) {}
 
   // Room for a value that a later pass needs, indexed by `Block::index`.
   Pair* kept(Size number) const {
@@ -90,10 +92,13 @@ class Row {
     };
     if (chunks_ == 1) return run_chunk(0);
     float* parts = reinterpret_cast<float*>(scratch_);
-    if (pool_) {
-      pool_->for_each(chunks_, [&](Size chunk) { parts[chunk] = run_chunk(chunk); });
+    if (is_split_) {
+      pool_.for_each(chunks_, [&](Size chunk) { parts[chunk] = run_chunk(chunk); });
     } else {
-      for (Size chunk = 0; chunk < chunks_; ++chunk) parts[chunk] = run_chunk(chunk);
+      for (Size chunk = 0; chunk < chunks_; ++chunk) {
+        if (chunk % 64 == 63 && pool_.stopped()) return 0;
+        parts[chunk] = run_chunk(chunk);
+      }
     }
     double total = parts[0];
     for (Size chunk = 1; chunk < chunks_; ++chunk) total = join(total, parts[chunk]);
@@ -102,20 +107,21 @@ class Row {
 
   Size index_, columns_, chunks_;
   Pair* scratch_;
-  const Pool* pool_;
+  const Pool& pool_;
+  bool is_split_;
 };
 
 // Calls `body(row)` on every row. It keeps `kept` values between passes. For `cost`, see `task_elements`.
 template <class Element, class Body>
 void for_each_row(const Launch& launch, Size cost, Size kept, const Body& body) {
   const Size rows = launch.rows, columns = launch.columns;
-  const bool split_rows = columns >= 16 * Row<Element>::chunk_size && rows < 4 * launch.pool->threads();
+  const bool split_rows = columns >= 1 << 16 && rows < 4 * launch.pool->threads();
   const Size grain = split_rows ? rows : divide_up(task_elements(cost), round_up(columns, block_size));
   launch.pool->for_each(divide_up(rows, grain), [&](Size task) {
     const Scratch<Pair> scratch(launch, Row<Element>::scratch_pairs(columns, kept));
     if (!scratch.data()) return;
     for (Size row = task * grain; row < smaller(rows, (task + 1) * grain); ++row) {
-      body(Row<Element>(row, columns, scratch.data(), split_rows ? launch.pool : nullptr));
+      body(Row<Element>(row, columns, scratch.data(), *launch.pool, split_rows));
     }
   });
 }

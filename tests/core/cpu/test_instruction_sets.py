@@ -146,13 +146,18 @@ def test_row_reductions(run, dtype):
         assert_ulp(got[3], want[3], 1 if dtype is bfloat16 else 32)
 
 
+def test_a_long_sum_loses_little(run):
+    x = np.full(1 << 22, 0.1, np.float32)
+    assert abs(run(lambda x: x.sum(-1), x) / x.sum(dtype=np.float64) - 1) < 2e-6
+
+
 @pytest.mark.parametrize("transposed", [False, True])
 def test_matmul(run, transposed):
     def function(a, b, bias):
         return ops.relu(a @ (b.T if transposed else b) + bias)
 
     rng = np.random.default_rng(2)
-    for rows, inner, columns in [(2, 301, 77), (3, 9, 2100), (5, 33, 7), (41, 531, 163)]:
+    for rows, inner, columns in [(2, 301, 77), (3, 9, 2100), (5, 33, 7), (41, 531, 163), (2, 9001, 37)]:
         shapes = (rows, inner), (columns, inner) if transposed else (inner, columns), columns
         inputs = [rng.integers(-3, 4, shape).astype(bfloat16) for shape in shapes]
         assert_ulp(run(function, *inputs), reference(function, *inputs))

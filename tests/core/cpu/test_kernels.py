@@ -112,12 +112,46 @@ def test_every_edge_of_a_product_stays_within_its_arrays(cpu, fenced, transposed
         assert_ulp(kernel(a, b, out=fenced(np.zeros_like(want))), want)
 
 
-def test_a_long_sum_loses_little(cpu):
-    x = np.full(1 << 24, 0.1, np.float32)
-    assert abs(cpu.kernel(lambda x: x.sum(-1))(x).numpy() / x.sum(dtype=np.float64) - 1) < 2e-6
+@pytest.mark.parametrize("rows", [1, 4])
+def test_a_long_product_loses_little(cpu, rows):
+    a, b = np.full((rows, 1 << 21), 0.1, bfloat16), np.ones((1 << 21, 2), bfloat16)
+    assert_ulp(cpu.kernel(np.matmul)(a, b), reference(np.matmul, a, b))
+    assert_ulp(cpu.kernel(lambda a, b: a @ b.T)(a, b.T.copy()), reference(np.matmul, a, b))
 
 
-def test_dear_values_are_kept_between_passes(cpu):
+def test_careful_sums_run_only_for_the_rows_that_need_them(cpu):
+    source = cpu.kernel(ops.layer_norm).sources(np.ones((2, 8), np.float32))["kernel.cpp"]
+    assert (source.count("row.reduce"), source.count("? Floats{} : row.reduce")) == (4, 2)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_time_out_and_ctrl_c_stop_a_launch(run_script, threads):
+    # The product would take minutes. Its pages of zeros are never touched, so they take no memory.
+    output = run_script(f"""
+        import signal
+        a, small = np.zeros((1024, 1 << 22), bfloat16), np.ones((8, 8), bfloat16)
+
+        def interrupt(*ignored):
+            print(matmul(small, small).numpy().max())
+            raise KeyboardInterrupt
+
+        for timeout, stop in ((0.2, at.KernelFault), (None, KeyboardInterrupt)):
+            matmul = at.device("cpu", threads={threads}, timeout=timeout).kernel(lambda a, b: a @ b.T)
+            matmul(small, small)
+            signal.signal(signal.SIGALRM, interrupt)
+            signal.setitimer(signal.ITIMER_REAL, 0 if timeout else 0.2)
+            out = np.ones((1024, 1024), bfloat16)
+            try:
+                matmul(a, a, out=out)
+            except stop as error:
+                print(repr(error), out.min(), matmul(small, small).numpy().max())
+        """)
+    timed_out, in_handler, interrupted = output.splitlines()
+    assert "timed out after 0.2 s" in timed_out and timed_out.endswith(") 1 8")
+    assert (in_handler, interrupted) == ("8", "KeyboardInterrupt() 1 8")
+
+
+def test_expensive_values_are_kept_between_passes(cpu):
     def function(x, weight):
         e = np.exp(x * weight)
         share = e / e.sum(-1, keepdims=True)

@@ -41,6 +41,17 @@ void add_route(Shortcut& shortcut, const std::vector<Shortcut::Spec>& inputs, nb
   shortcut.add(inputs, std::move(route));
 }
 
+// A CPU kernel's `__call__`. A Python frame here would be slower, and `torch.compile` would trace it.
+nb::object call_kernel(nb::handle kernel, const nb::args& inputs, const nb::kwargs& options) {
+  const nb::handle out = options.size() == 1 ? PyDict_GetItem(options.ptr(), known.out.ptr()) : nullptr;
+  if (out || options.size() == 0) {
+    const nb::object shortcut = nb::getattr(kernel, known.shortcut);
+    nb::object result = nb::cast<const Shortcut&>(shortcut).call(inputs, out ? out : nb::handle(Py_None));
+    if (!result.is_none()) return result;
+  }
+  return kernel.attr("call_in_python")(*inputs, **options);
+}
+
 auto bytes_of(SmallMemory& memory) {
   return nb::ndarray<nb::numpy, std::uint8_t>(memory.data(), {memory.size()}, nb::find(memory));
 }
@@ -56,8 +67,9 @@ NB_MODULE(_native, module) {
   });
 
   nb::class_<Program>(module, "Program")
-      .def(nb::init<nb::object, std::uintptr_t, unsigned, Size, bool>(), nb::arg("library"), nb::arg("entry"),
-           nb::arg("threads"), nb::arg("cache_bytes"), nb::arg("tabulate"))
+      .def(nb::init<nb::object, std::uintptr_t, unsigned, double, Size, bool>(), nb::arg("library"),
+           nb::arg("entry"), nb::arg("threads"), nb::arg("timeout"), nb::arg("cache_bytes"),
+           nb::arg("tabulate"))
       .def("run", run_program)
       .def_prop_ro("tabulated", &Program::tabulated);
 
@@ -72,4 +84,5 @@ NB_MODULE(_native, module) {
       .def("add", add_route)
       .def("clear", &Shortcut::clear)
       .def("call", &Shortcut::call, nb::arg("inputs"), nb::arg("out").none());
+  module.attr("call_kernel") = nb::cpp_function(call_kernel, nb::is_method(), nb::name("__call__"));
 }

@@ -22,7 +22,7 @@ struct ArrayInterface {
 };
 
 struct Torch {
-  nb::handle tensor, bfloat16, float32;
+  nb::handle tensor, bfloat16, float32, increment_version;
   nb::handle data_ptr, is_contiguous, is_cpu, is_neg, requires_grad;
 } torch;
 
@@ -47,7 +47,7 @@ void add_shape(nb::handle value, Operand& operand, Key& key) {
 bool inspect_number(nb::handle value, Operand& operand, Key& key) {
   const double number = PyFloat_AsDouble(value.ptr());
   if (number == -1.0 && PyErr_Occurred()) throw nb::python_error();
-  operand = {nullptr, 0, static_cast<float>(number)};
+  operand = {nullptr, 0, static_cast<float>(number), false};
   key.insert(key.end(), {0, 0});
   return true;
 }
@@ -76,9 +76,11 @@ bool is_tensor(nb::handle value) {
   if (!torch.tensor) {
     const nb::handle module = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
     if (!module || !nb::getattr(module, "Tensor").is(value.type())) return false;
-    torch = {kept(module, "Tensor"), kept(module, "bfloat16"),  kept(module, "float32"),
-             interned("data_ptr"),   interned("is_contiguous"), interned("is_cpu"),
-             interned("is_neg"),     interned("requires_grad")};
+    torch = {kept(module, "Tensor"),   kept(module, "bfloat16"),
+             kept(module, "float32"),  kept(module.attr("autograd").attr("graph"), "increment_version"),
+             interned("data_ptr"),     interned("is_contiguous"),
+             interned("is_cpu"),       interned("is_neg"),
+             interned("requires_grad")};
   }
   return value.type().is(torch.tensor);
 }
@@ -96,6 +98,7 @@ bool inspect_tensor(nb::handle value, Operand& operand, Key& key) {
 }  // namespace
 
 bool inspect(nb::handle value, nb::handle device, bool written, Operand& operand, Key& key) {
+  operand.is_tensor = false;
   try {
     if (value.type().is(known.buffer)) {
       return nb::getattr(value, known.device).is(device) && inspect_buffer(value, operand, key);
@@ -104,13 +107,15 @@ bool inspect(nb::handle value, nb::handle device, bool written, Operand& operand
     if (PyFloat_CheckExact(value.ptr()) || PyLong_CheckExact(value.ptr())) {
       return !written && inspect_number(value, operand, key);
     }
-    return is_tensor(value) && inspect_tensor(value, operand, key);
+    return (operand.is_tensor = is_tensor(value)) && inspect_tensor(value, operand, key);
   } catch (const nb::python_error& error) {
     // Such as a tensor with no storage. The general path says what is wrong with it.
     if (!error.matches(PyExc_Exception)) throw;
     return false;
   }
 }
+
+void mark_changed(nb::handle tensor) { torch.increment_version(tensor); }
 
 void look_up_known() {
   const nb::module_ dtypes = nb::module_::import_("anytile._dtypes");
@@ -125,7 +130,9 @@ void look_up_known() {
            .device = interned("device"),
            .dtype = interned("dtype"),
            .memory = interned("memory"),
-           .shape = interned("shape")};
+           .out = interned("out"),
+           .shape = interned("shape"),
+           .shortcut = interned("shortcut")};
 }
 
 }  // namespace anytile::cpu

@@ -15,6 +15,7 @@ struct Operand {
   char* data;
   Size bytes;
   float scalar;
+  bool is_tensor;
 
   bool overlaps(const Operand& other) const {
     return data < other.data + other.bytes && other.data < data + bytes;
@@ -25,11 +26,14 @@ struct Operand {
 // value of a number, and appends its part of `key`. False for anything that a kernel cannot use as it is.
 bool inspect(nanobind::handle value, nanobind::handle device, bool written, Operand& operand, Key& key);
 
+// Tells autograd that a tensor is about to be written.
+void mark_changed(nanobind::handle tensor);
+
 // The Python objects that a call needs, looked up once. They are never released, as static destructors run
 // after Python has gone.
 struct Known {
   nanobind::handle buffer, array, bfloat16, float32;
-  nanobind::handle address, allocate, array_struct, closed, device, dtype, memory, shape;
+  nanobind::handle address, allocate, array_struct, closed, device, dtype, memory, out, shape, shortcut;
 };
 extern Known known;
 

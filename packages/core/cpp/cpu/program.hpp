@@ -17,9 +17,11 @@ using Sizes = std::array<Size, 4>;  // rows, columns, batch, inner
 class Program {
  public:
   // `tabulate` allows a table to stand in for a kernel from one bf16 to another.
-  Program(nanobind::object library, std::uintptr_t entry, unsigned threads, Size cache_bytes, bool tabulate);
+  Program(nanobind::object library, std::uintptr_t entry, unsigned threads, double timeout, Size cache_bytes,
+          bool tabulate);
 
-  // Call it with the GIL, which it releases. Raises ResourceError if there is no memory to work in.
+  // Call it with the GIL, which it releases. Raises ResourceError if there is no memory to work in,
+  // KernelFault after `timeout` seconds, and whatever a signal handler raises.
   void run(const void* const* inputs, void* const* results, const Sizes& sizes);
 
   bool tabulated() const { return table_.load() != nullptr; }
@@ -29,7 +31,8 @@ class Program {
 
   nanobind::object library_;  // keeps the code loaded
   Entry entry_;
-  ThreadPool pool_;
+  unsigned threads_;
+  double timeout_;
   Size cache_bytes_;
   std::atomic<bool> may_tabulate_;
   std::unique_ptr<Table> table_owner_;

@@ -88,6 +88,9 @@ nb::object Shortcut::call(const nb::tuple& inputs, nb::handle out) const {
     if (std::any_of(targets, targets + result_count, clashes)) return nb::none();
     sources[i++] = feed.scalar ? static_cast<const void*>(&source.scalar) : source.data;
   }
+  for (Size i = 0; i < result_count; ++i) {
+    if (targets[i].is_tensor) mark_changed(several ? PyTuple_GetItem(result.ptr(), i) : result.ptr());
+  }
   nb::cast<Program&>(route->program).run(sources, results, route->sizes);
   return result;
 }

@@ -16,6 +16,7 @@
 #include <cstring>
 
 #include "float_mode.hpp"
+#include "watch.hpp"
 
 namespace anytile::cpu {
 namespace {
@@ -28,8 +29,8 @@ constexpr auto spin_time = 200us;        // outlasts the Python between two laun
 constexpr auto affinity_lifetime = 1ms;  // asking costs as much as a small launch
 constexpr unsigned fan_out = 8;          // how many workers each thread wakes
 
-void sleep_while(Futex& futex, std::uint32_t value) {
-  syscall(SYS_futex, &futex, FUTEX_WAIT_PRIVATE, value, nullptr, nullptr, 0);
+void sleep_while(Futex& futex, std::uint32_t value, const timespec* at_most = nullptr) {
+  syscall(SYS_futex, &futex, FUTEX_WAIT_PRIVATE, value, at_most, nullptr, 0);
 }
 
 void wake(Futex& futex) { syscall(SYS_futex, &futex, FUTEX_WAKE_PRIVATE, 1, nullptr, nullptr, 0); }
@@ -75,11 +76,12 @@ class Crew {
   static Crew& instance() { return *instance_; }
 
   // False if another job has the workers.
-  bool try_run(unsigned threads, Size count, Pool::Task task, const void* context, bool backwards) {
+  bool try_run(const ThreadPool& pool, unsigned threads, Size count, Pool::Task task, const void* context,
+               bool backwards) {
     if (taken_.exchange(true, std::memory_order_acquire)) return false;
     follow(Affinity::of_caller());
     hire(threads);
-    job_ = {task, context, std::min(threads, size_), backwards};
+    job_ = {&pool, task, context, std::min(threads, size_), backwards};
     for (unsigned seat = 0; seat < job_.team; ++seat) {
       Member& member = members_[seat];
       member.begin = count * seat / job_.team;
@@ -106,6 +108,7 @@ class Crew {
   };
 
   struct Job {
+    const ThreadPool* pool;
     Pool::Task task;
     const void* context;
     unsigned team;
@@ -174,6 +177,7 @@ class Crew {
       while (owner.next.load(std::memory_order_relaxed) < owner.end) {
         const Size index = owner.next.fetch_add(1, std::memory_order_relaxed);
         if (index >= owner.end) break;
+        if (job.pool->stopped()) return;
         job.task(job.context, job.backwards ? owner.begin + owner.end - 1 - index : index);
       }
     }
@@ -182,7 +186,11 @@ class Crew {
   void close() {
     if (joined_.fetch_or(closed) == 0 || spin_until([&] { return joined_.load() == closed; }, [] {})) return;
     joined_.fetch_or(awaited);
-    for (std::uint32_t state; (state = joined_.load()) != (closed | awaited);) sleep_while(joined_, state);
+    constexpr timespec tick{0, 50'000'000};
+    for (std::uint32_t state; (state = joined_.load()) != (closed | awaited);) {
+      sleep_while(joined_, state, &tick);
+      job_.pool->stopped();  // only the caller can notice, and the workers' last tasks may be long
+    }
   }
 
   static Crew* instance_;
@@ -211,8 +219,12 @@ void ThreadPool::run(Size count, Task task, const void* context) const {
   thread_local bool went_backwards = true;
   const bool backwards = went_backwards = !went_backwards;
   const unsigned team = std::min<Size>(threads(), count);
-  if (team > 1 && Crew::instance().try_run(team, count, task, context, backwards)) return;
-  for (Size index = 0; index < count; ++index) task(context, backwards ? count - 1 - index : index);
+  if (team > 1 && Crew::instance().try_run(*this, team, count, task, context, backwards)) return;
+  for (Size index = 0; index < count && !stopped(); ++index) {
+    task(context, backwards ? count - 1 - index : index);
+  }
 }
+
+bool ThreadPool::stopped() const { return watch_ && watch_->stopped(); }
 
 }  // namespace anytile::cpu

@@ -23,6 +23,8 @@ class Vendor:
     """Each model's runtimes, defaults first. A vendor without models has the one model `""`."""
     obstacle: Callable[[str, str], str | None] = lambda model, runtime: None
     """Why a model's runtime cannot be opened here, with the command that mends it; None if it can."""
+    timeout: float = 30.0
+    """The default for `timeout=`."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class DeviceInfo:
 
 
 def device(
-    spec: str, *, runtime: str | None = None, index: int = 0, timeout: float = 30.0, **options: Any
+    spec: str, *, runtime: str | None = None, index: int = 0, timeout: float | None = None, **options: Any
 ) -> Device:
     """Open `vendor` or `vendor:model`, in any letter case.
 
@@ -64,7 +66,7 @@ def device(
         raise TypeError(f"device: the spec must be a string such as 'cpu', not {spec!r}")
     if not isinstance(index, numbers.Integral) or index < 0:
         raise ValueError(f"device: index must be a whole number from 0, not {index!r}")
-    if not isinstance(timeout, numbers.Real) or not timeout > 0:
+    if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout > 0):
         raise ValueError(f"device: timeout must be a positive number of seconds, not {timeout!r}")
 
     name, _, model = (part.strip() for part in spec.lower().partition(":"))
@@ -76,7 +78,8 @@ def device(
     runtime = _choose(f"{full_name} runtime", wanted, runtimes)
     if obstacle := vendor.obstacle(model, runtime):
         raise DeviceUnavailable(f"cannot open {full_name} ({runtime}): {obstacle}")
-    return _construct(vendor, DeviceSpec(name, model, runtime, int(index), float(timeout), options))
+    seconds = float(timeout or vendor.timeout)
+    return _construct(vendor, DeviceSpec(name, model, runtime, int(index), seconds, options))
 
 
 def devices() -> list[DeviceInfo]:

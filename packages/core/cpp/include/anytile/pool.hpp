@@ -18,6 +18,9 @@ class Pool {
   // other: the caller runs them all itself when the workers are slow to wake or have another job.
   virtual void run(Size count, Task task, const void* context) const = 0;
 
+  // Whether the job has been given up, in which case `run` starts no more tasks. A long task should ask.
+  virtual bool stopped() const { return false; }
+
   template <class Function>
   void for_each(Size count, const Function& function) const {
     const Task task = [](const void* context, Size index) {

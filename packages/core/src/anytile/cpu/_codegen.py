@@ -35,7 +35,7 @@ def generate(graph: Graph) -> str:
 
 
 def suits_table(graph: Graph) -> bool:
-    """Whether the graph maps one bf16 to one, and is dear enough that looking it up might be faster."""
+    """Whether the graph maps one bf16 to one, and is expensive enough that looking it up might be faster."""
     is_map = graph.inputs == graph.result_spans == (Span.FULL,) and not graph.reduces
     return is_map and graph.dtype == BFLOAT16 and cost(graph, range(len(graph.nodes))) >= _LEAST_TABLE_COST
 
@@ -46,7 +46,8 @@ class _Writer:
         self.nodes = graph.nodes
         self.passes = passes(graph)
         self.kept = [position for step in self.passes for position in step.kept]
-        self.cost = sum(cost(graph, step.computed) + 1 for step in self.passes)
+        self.usual_passes = [step for step in self.passes if step.skipped_if is None]
+        self.cost = sum(cost(graph, step.computed) + 1 for step in self.usual_passes)
         self.compact = self.cost > _MOST_INLINED_COST
 
     def text(self) -> str:
@@ -103,6 +104,8 @@ class _Writer:
         for position, node in enumerate(self.nodes):
             if node.op in REDUCTIONS:
                 call = f"row.reduce<{_REDUCTIONS[node.op]}>"
+                if (condition := by_goal[position].skipped_if) is not None:
+                    call = f"all(v{condition}) ? Floats{{}} : {call}"
                 row.append(f"const Floats v{position} = {call}([=](Block block) ANYTILE_BODY {{")
                 row += [*_indent(self._pass(by_goal[position])), "});"]
             elif node.span is Span.PER_ROW:
@@ -178,9 +181,11 @@ class _Writer:
         results = [f"result{n}" for n, span in enumerate(graph.result_spans) if span is Span.FULL]
         if graph.multiplies_matrices:
             return []
-        streamed = (inputs if len(self.passes) == 1 else []) + (results if step.reduction is None else [])
+        streamed = (inputs if len(self.usual_passes) == 1 else []) + (
+            results if step.reduction is None else []
+        )
         # A row's first pass is too quick to hide the wait for memory, so the row before fetches for it.
-        next_row = inputs if len(self.passes) > 1 and step is self.passes[1] else []
+        next_row = inputs if self.usual_passes[1:2] == [step] else []
         return [
             *(f"block.prefetch({array} + columns);" for array in next_row),
             *(f"block.prefetch_ahead({array});" for array in streamed),

@@ -37,7 +37,7 @@ class CpuDevice(BaseDevice):
         super().__init__(spec, _models.cores())
         # Kernels of one graph share a program, whatever their sizes, and so share its table.
         cache_bytes = min(tile.memory for tile in self.tiles)
-        load = functools.partial(_load, int(threads or 0), cache_bytes)
+        load = functools.partial(_load, int(threads or 0), spec.timeout, cache_bytes)
         self._programs = functools.lru_cache(_MAX_PROGRAMS)(load)
 
     def generate(self, graph: Graph, extent: Extent, options: Any) -> Mapping[str, str]:
@@ -55,10 +55,10 @@ class CpuDevice(BaseDevice):
 
 
 def _load(
-    threads: int, cache_bytes: int, graph: Graph, files: tuple[tuple[str, str], ...]
+    threads: int, timeout: float, cache_bytes: int, graph: Graph, files: tuple[tuple[str, str], ...]
 ) -> _native.Program:
     sources = dict(files)
     library, entry = _project.build(graph, sources)
     # Sources that `postprocess` changed may no longer be a function of each element alone.
     tabulate = _codegen.suits_table(graph) and sources == _project.sources(graph)
-    return _native.Program(library, entry, threads, cache_bytes, tabulate)
+    return _native.Program(library, entry, threads, timeout, cache_bytes, tabulate)

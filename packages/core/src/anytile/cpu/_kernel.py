@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from anytile._backend.arrays import untraced_by_torch
 from anytile._backend.buffer import HostBuffer
 from anytile._backend.device import BaseDevice
 from anytile._backend.kernel import ArraySpec, Executable, Plan
@@ -28,19 +29,19 @@ class CpuExecutable:
 class CpuKernel(TracedKernel):
     def __init__(self, device: BaseDevice, what: object) -> None:
         super().__init__(device, what, None)
-        self._shortcut = _native.Shortcut(device)
+        self.shortcut = _native.Shortcut(device)
 
-    def __call__(self, *inputs: object, out: Any = None) -> Any:
-        if (result := self._shortcut.call(inputs, out)) is not None:
-            return result
+    __call__ = _native.call_kernel
+
+    @untraced_by_torch
+    def call_in_python(self, *inputs: object, out: Any = None) -> Any:
         # JAX arrays and NumPy's scalars may take the shortcut once they are NumPy arrays and floats.
-        operands = tuple(self.operands(inputs))
-        if (result := self._shortcut.call(operands, out)) is not None:
+        if (result := self.shortcut.call(tuple(self.operands(inputs)), out)) is not None:
             return result
-        return super().__call__(*operands, out=out)
+        return super().__call__(*inputs, out=out)
 
     def plan(self, inputs: tuple[ArraySpec | None, ...]) -> Plan:
-        shortcut, plan, binding = self._shortcut, super().plan(inputs), self.bind(inputs)
+        shortcut, plan, binding = self.shortcut, super().plan(inputs), self.bind(inputs)
         feeds = binding.feeds
         if not self._specialisations:  # the general path has dropped what it knew, to bound its size
             shortcut.clear()
@@ -49,7 +50,7 @@ class CpuKernel(TracedKernel):
             or (feed.span is Span.SCALAR and feed.argument is not None and inputs[feed.argument])
             for feed in feeds
         )
-        if needs_python or not binding.is_direct:
+        if needs_python or binding.updated or not binding.is_direct:
             return plan
 
         def load(sources: Mapping[str, str]) -> Executable:

@@ -1,6 +1,7 @@
 """The entry point of the CPU device, and what Linux says about the cores."""
 
 import functools
+import math
 import os
 from pathlib import Path
 
@@ -13,6 +14,7 @@ VENDOR = Vendor(
     device="anytile.cpu._device:CpuDevice",
     models={"": ("native",)},
     obstacle=lambda model, runtime: missing_compiler(),
+    timeout=math.inf,  # generated kernels cannot hang
 )
 
 _ASSUMED_CACHE_BYTES = 512 << 10

@@ -34,7 +34,9 @@ class Pass:
     """The node that it gives, or None if it stores results."""
     computed: list[int]
     recalled: list[int]
-    """Values that an earlier pass kept, because they are dear to compute again."""
+    """Values that an earlier pass kept, because they are expensive to compute again."""
+    skipped_if: int | None
+    """A condition under which a row has no use for the reduction."""
     kept: list[int] = field(default_factory=list)
 
 
@@ -49,12 +51,15 @@ def passes(graph: Graph) -> list[Pass]:
     planned: list[Pass] = []
     keepers: dict[int, Pass] = {}
     for reduction, roots in goals:
-        needed = _cone(graph, roots, stop=keepers)
-        step = Pass(reduction, [p for p in needed if p not in keepers], [p for p in needed if p in keepers])
+        needed = _dependencies(graph, roots, stop=keepers)
+        computed, recalled = [p for p in needed if p not in keepers], [p for p in needed if p in keepers]
+        step = Pass(reduction, computed, recalled, _skipped_if(graph, reduction))
         for position in step.recalled:
             if position not in keepers[position].kept:
                 keepers[position].kept.append(position)
         planned.append(step)
+        if step.skipped_if is not None:
+            continue
 
         effort = dict.fromkeys(step.recalled, 1)
         for position in step.computed:
@@ -65,7 +70,17 @@ def passes(graph: Graph) -> list[Pass]:
     return planned
 
 
-def _cone(graph: Graph, roots: Iterable[int], stop: Container[int]) -> list[int]:
+def _skipped_if(graph: Graph, reduction: int | None) -> int | None:
+    """The `c` of `where(c, other, reduction)`, if that is the reduction's only use and `c` is known first."""
+    uses = [node for node in graph.nodes if reduction in node.args]
+    if reduction is None or reduction in graph.results or len(uses) != 1 or uses[0].op is not Op.WHERE:
+        return None
+    condition, if_true, _ = uses[0].args
+    is_known = condition < reduction and graph.nodes[condition].span is Span.PER_ROW
+    return condition if is_known and if_true != reduction else None
+
+
+def _dependencies(graph: Graph, roots: Iterable[int], stop: Container[int]) -> list[int]:
     """The nodes under `roots` that vary along a row, in order."""
     found: set[int] = set()
     pending = list(roots)
