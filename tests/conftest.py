@@ -1,11 +1,13 @@
 import importlib.util
 import math
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from anytile import ops
+from anytile.testing import assert_ulp
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -71,5 +73,24 @@ def check_encoder_layer(example):
         config = {"num_hidden_layers": 1, "num_attention_heads": heads, "layer_norm_eps": 1e-12}
         got = example("embed").Encoder(device, weights, config)(tokens)
         assert np.linalg.norm(got - want) < 0.02
+
+    return check
+
+
+@pytest.fixture
+def check_stored():
+    """Opens the device, buffers and kernels that a release pickled, in tests/stored, and uses them."""
+
+    def check(name):
+        stored = pickle.loads((Path(__file__).parent / "stored" / f"{name}.pickle").read_bytes())
+        x = np.arange(-6.0, 6.0).reshape(3, 4)
+        with stored.pop("device") as device:
+            assert all(each.device is device for each in stored.values())
+            narrow, wide = stored["bfloat16"], stored["float32"]
+            assert (narrow.dtype.name, wide.dtype.name) == ("bfloat16", "float32")
+            assert_ulp((narrow, wide, stored.get("tiled", narrow)), (x, x, x))
+            assert_ulp((stored["exp"](narrow), stored["add"](narrow, narrow)), (np.exp(x), 2 * x))
+            assert_ulp(stored["relu"](narrow), np.maximum(x, 0))
+            assert_ulp(stored["rms_norm"](narrow), x / np.sqrt((x * x).mean(-1, keepdims=True) + 0.5), 1)
 
     return check

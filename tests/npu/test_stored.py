@@ -1,0 +1,2 @@
+def test_pickles_of_format_version_1_open(check_stored):
+    check_stored("version1-npu")
