@@ -11,7 +11,7 @@ from anytile import ops
 from anytile._dtypes import BFLOAT16, FLOAT32
 from anytile._graph import Extent, Op, Span, expand
 from anytile._graph.binding import bind, identifier
-from anytile._graph.tracing import trace
+from anytile._graph.tracing import record_function
 from anytile.testing import assert_ulp, reference
 from anytile.testing._values import all_normal, normal, sweep
 
@@ -26,7 +26,7 @@ def dev():
 
 
 def bound(function, *shapes, dtype=BFLOAT16):
-    return bind(trace(function, len(shapes)), "f", dtype, shapes)
+    return bind(record_function(function).trace(len(shapes), dtype), "f", dtype, shapes)
 
 
 def operations(function, inputs=1):

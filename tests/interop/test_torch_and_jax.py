@@ -62,6 +62,44 @@ def test_jax_arrays_go_in_and_come_out(dev, dtype):
     assert_ulp(result, x + x)
 
 
+def test_autograd_notices_a_write_to_a_saved_tensor(dev):
+    def double(x):
+        x *= 2
+
+    scale, in_place = dev.kernel(lambda x: x * 10), dev.kernel(double)
+    for write in (lambda x: scale(x, out=x), lambda x: scale(x, out=x), in_place):
+        weight, saved = torch.ones(3, requires_grad=True), torch.ones(3)
+        loss = (weight * saved).sum()
+        write(saved)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+    with torch.inference_mode():
+        x = torch.ones(3)
+        assert scale(x, out=x).tolist() == [10, 10, 10]
+
+
+@torch_types
+def test_a_kernel_runs_inside_torch_compile(dev, dtype):
+    silu = dev.kernel(ops.silu)
+
+    def model(x):
+        hidden = torch.from_dlpack(silu(dev.buffer(x + 1))) * 2
+        return dev.kernel(np.add)(hidden, x, out=torch.empty_like(x))
+
+    compiled = torch.compile(model, backend="eager")
+    for length in (64, 64, 100):
+        x = torch.randn(4, length).to(dtype)
+        assert torch.equal(compiled(x), model(x))
+
+
+@torch_types
+def test_an_exported_copy_is_a_copy(dev, dtype):
+    buffer = dev.buffer(torch.ones(5, dtype=dtype))
+    for options in ({}, {"max_version": (1, 0)}):
+        tensor = torch.from_dlpack(buffer.__dlpack__(copy=True, **options))
+        assert tensor.dtype == dtype and (tensor == 1).all() and tensor.data_ptr() != address(buffer)
+
+
 def test_tensors_that_cannot_be_used(dev):
     exp, x = dev.kernel("exp"), torch.ones(4, dtype=torch.bfloat16)
     with pytest.raises(ValueError, match=r"input 1 requires gradients.*detach\(\)"):

@@ -6,6 +6,11 @@ from collections.abc import Mapping
 class AnytileError(Exception):
     """The base of every anytile error. The device that raised one still works."""
 
+    def __repr__(self) -> str:
+        """The headline alone: the rest is source lines, or pages of a compiler's output."""
+        headline = str(self).partition("\n")[0]
+        return f"{type(self).__name__}({headline!r})"
+
 
 class DeviceUnavailable(AnytileError):
     """An extra, SDK, compiler or card is missing, or the spec is unknown."""

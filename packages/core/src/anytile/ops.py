@@ -12,6 +12,7 @@ import numpy as np
 
 from anytile._backend.arrays import host_array
 from anytile._dtypes import BFLOAT16, Array, DType, round_once
+from anytile._graph import moments
 from anytile._graph.ir import Op
 from anytile._graph.tracer import Tracer, apply
 
@@ -59,6 +60,11 @@ def _expit(x: Any) -> Any:
     return apply(Op.EXPIT, x) if isinstance(x, Tracer) else 1 / (1 + np.exp(-x))
 
 
+def _gated(x: Any, gate: Any) -> Any:
+    """`x * gate`, for a gate that closes faster than `x` falls: at minus infinity, the limit is zero."""
+    return np.where(x == -np.inf, -1.0, x) * gate
+
+
 @_widening
 def relu(x: Any) -> Any:
     return np.maximum(x, 0)
@@ -71,18 +77,18 @@ def sigmoid(x: Any) -> Any:
 
 @_widening
 def silu(x: Any) -> Any:
-    return x * _expit(x)
+    return _gated(x, _expit(x))
 
 
 @_widening
 def gelu(x: Any) -> Any:
     """The exact form. It uses erfc, because `1 + erf` cancels in the lower tail."""
-    return 0.5 * x * _erfc(x * -math.sqrt(0.5))
+    return _gated(0.5 * x, _erfc(x * -math.sqrt(0.5)))
 
 
 @_widening
 def swiglu(gate: Any, up: Any) -> Any:
-    return gate * _expit(gate) * up
+    return _gated(gate, _expit(gate)) * up
 
 
 @_widening
@@ -95,12 +101,13 @@ def softmax(x: Any) -> Any:
 @_widening
 def rms_norm(x: Any, weight: Any = None, eps: Any = 1e-6) -> Any:
     """Over the last axis."""
-    normal = x * (1 / np.sqrt(np.mean(x * x, axis=-1, keepdims=True) + eps))
+    normal = moments.normalise(moments.about_zero(x, eps), eps)
     return normal if weight is None else normal * weight
 
 
 @_widening
 def layer_norm(x: Any, weight: Any = None, bias: Any = None, eps: Any = 1e-5) -> Any:
     """Over the last axis."""
-    scaled = rms_norm(x - np.mean(x, axis=-1, keepdims=True), weight, eps)
+    normal = moments.normalise(moments.about_mean(x, eps), eps)
+    scaled = normal if weight is None else normal * weight
     return scaled if bias is None else scaled + bias

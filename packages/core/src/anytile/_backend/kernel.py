@@ -6,15 +6,17 @@ import abc
 import dataclasses
 import functools
 import math
+import os
 import threading
 import time
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from anytile._backend.arrays import host_array, writable_array
+from anytile._backend.arrays import host_array, mark_changed, untraced_by_torch, writable_array
 from anytile._backend.buffer import HostBuffer
 from anytile._backend.memory import Memory
 from anytile._dtypes import BFLOAT16, Array, DType
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 Operand: TypeAlias = HostBuffer | Array | float
 
 Executable: TypeAlias = Callable[[Sequence[Any], Sequence[HostBuffer], bool], Report | None]
-"""`executable(inputs, outputs, profile)` runs to the end. Each input is a `HostBuffer` or a float.
+"""`executable(inputs, outputs, profile)` runs to the end. Each input is a `HostBuffer` or a number.
 
 When `profile` is true it returns a Report, whose `seconds` core fills in, or None if it counts no cycles.
 Two threads may call it at once.
@@ -55,6 +57,8 @@ class Plan:
     partial: bool = False
     """Whether a launch may leave elements unwritten. They then keep what `out=` held, or are zero."""
     always_tuple: bool = False
+    updated: tuple[int, ...] = ()
+    """The call's inputs that the last results replace. The call does not return those."""
 
 
 class BaseKernel(abc.ABC):
@@ -85,9 +89,14 @@ class BaseKernel(abc.ABC):
             # A new length often gives the same text, which the hook need not see again.
             self._postprocess = functools.lru_cache(_MAX_SPECIALISATIONS)(postprocess)
 
+    def scalar(self, value: Any) -> int | float:
+        """A scalar input as the executable gets it. An integer stays exact."""
+        return int(value) if isinstance(value, int | np.integer | np.bool_) else float(value)
+
     def __call__(self, *inputs: object, out: Any = None) -> Any:
         return self._run(inputs, out, profile=False)[0]
 
+    @untraced_by_torch
     def sources(self, *inputs: object) -> dict[str, str]:
         return dict(self.specialise(self.operands(inputs)).sources)
 
@@ -107,7 +116,7 @@ class BaseKernel(abc.ABC):
         return [self._operand(value, position) for position, value in enumerate(inputs, 1)]
 
     def specialise(self, operands: Sequence[Operand]) -> Specialisation:
-        key = tuple(None if isinstance(x, float) else ArraySpec(x.shape, x.dtype) for x in operands)
+        key = tuple(None if isinstance(x, int | float) else ArraySpec(x.shape, x.dtype) for x in operands)
         if (known := self._specialisations.get(key)) is None:
             if len(self._specialisations) >= _MAX_SPECIALISATIONS:
                 self._specialisations.clear()
@@ -121,11 +130,15 @@ class BaseKernel(abc.ABC):
     def __repr__(self) -> str:
         return f"<Kernel {self.name} on {self.device.name}>"
 
+    @untraced_by_torch
     def _run(self, inputs: Sequence[object], out: Any, profile: bool) -> tuple[Any, Report | None, float]:
         operands = self.operands(inputs)
         specialisation = self.specialise(operands)
         plan = specialisation.plan
-        targets = self._targets(out, plan.results)
+        returned = len(plan.results) - len(plan.updated)
+        given = self._given(out, returned)
+        targets = self._targets(given, plan.results[:returned])
+        targets += [self._updated(n, inputs[n], operands, targets[:returned]) for n in plan.updated]
         outputs = [
             self._output(target, spec, plan) for target, spec in zip(targets, plan.results, strict=True)
         ]
@@ -133,26 +146,27 @@ class BaseKernel(abc.ABC):
         report, seconds = None, 0.0
         if not outputs or any(math.prod(spec.shape) for spec in plan.results):
             executable = specialisation.executable
-            written = outputs if out is not None else []
+            written = outputs if out is not None or plan.updated else []
             staged = [
                 self._stage(operand, written, may_share=position in plan.in_place)
                 for position, operand in enumerate(plan.prepare(operands))
             ]
+            mark_changed(*given or (), *(inputs[n] for n in plan.updated))
             start = time.perf_counter()
             report = executable(staged, outputs, profile)
             seconds = time.perf_counter() - start
 
         for target, output in zip(targets, outputs, strict=True):
             _write_back(output, target)
-        if out is None:
-            out = outputs[0] if len(outputs) == 1 and not plan.always_tuple else tuple(outputs)
+        if out is None and (returned or not plan.updated):
+            out = outputs[0] if returned == 1 and not plan.always_tuple else tuple(outputs[:returned])
         return out, report, seconds
 
     def _operand(self, value: object, position: int) -> Operand:
         if isinstance(value, HostBuffer):
             return self._own(value, f"input {position}")
         if isinstance(value, int | float | np.integer | np.floating | np.bool_ | BFLOAT16.type):
-            return float(value)
+            return self.scalar(value)
         return host_array(value, f"{self.name}: input {position}")
 
     def _own(self, buffer: HostBuffer, role: str) -> HostBuffer:
@@ -165,29 +179,58 @@ class BaseKernel(abc.ABC):
             )
         return buffer
 
-    def _targets(self, out: Any, results: Sequence[ArraySpec]) -> list[HostBuffer | Array | None]:
-        if out is None:
+    def _given(self, out: Any, results: int) -> Sequence[object] | None:
+        given = out if out is None or isinstance(out, tuple | list) else (out,)
+        if given is not None and len(given) != results:
+            raise ValueError(f"{self.name}: out= needs one array a result, {results}, not {len(given)}")
+        return given
+
+    def _targets(
+        self, given: Sequence[object] | None, results: Sequence[ArraySpec]
+    ) -> list[HostBuffer | Array | None]:
+        if given is None:
             return [None] * len(results)
-        given = out if isinstance(out, tuple | list) else (out,)
-        if len(given) != len(results):
-            raise ValueError(f"{self.name}: out= needs one array a result, {len(results)}, not {len(given)}")
         targets: list[HostBuffer | Array] = []
         for value, (shape, dtype) in zip(given, results, strict=True):
-            is_buffer = isinstance(value, HostBuffer)
-            target = self._own(value, "out=") if is_buffer else writable_array(value, f"{self.name}: out=")
+            target = self._writable(value, "out=")
             if _native_order(target.dtype) != dtype:
                 raise TypeError(f"{self.name}: out= must be {dtype}, as the result is, not {target.dtype}")
             if target.shape != shape:
                 raise ValueError(
                     f"{self.name}: out= must have the result's shape, {shape}, not {target.shape}"
                 )
-            if any(np.shares_memory(_storage(target), _storage(other)) for other in targets):
+            if any(_overlap(target, other) for other in targets):
                 raise ValueError(f"{self.name}: two arrays of out= share memory; give each result its own")
             targets.append(target)
         return list(targets)
 
+    def _writable(self, value: object, role: str) -> HostBuffer | Array:
+        if isinstance(value, HostBuffer):
+            return self._own(value, role)
+        return writable_array(value, f"{self.name}: {role}")
+
+    def _updated(
+        self,
+        position: int,
+        value: object,
+        operands: Sequence[Operand],
+        targets: Sequence[HostBuffer | Array | None],
+    ) -> HostBuffer | Array | None:
+        """Where the new value of an input goes: nowhere, if `out=` replaces it in turn."""
+        role = f"input {position + 1}, which the function changes in place,"
+        target = self._writable(value, role)
+        if any(_overlap(target, other) for n, other in enumerate(operands) if n != position):
+            clash = "another input"
+        elif any(other is not None and _same_elements(target, other) for other in targets):
+            return None
+        elif any(_overlap(target, other) for other in targets):
+            clash = "a part of out="
+        else:
+            return target
+        raise ValueError(f"{self.name}: {role} shares memory with {clash}; pass a copy of one of them")
+
     def _output(self, target: HostBuffer | Array | None, spec: ArraySpec, plan: Plan) -> HostBuffer:
-        if target is not None and (direct := self._in_place(target)):
+        if target is not None and (direct := self._in_place(target)) is not None:
             return direct
         output = self.device.allocate(*spec)
         if plan.partial and target is None:
@@ -197,10 +240,10 @@ class BaseKernel(abc.ABC):
         return output
 
     def _stage(self, operand: Operand, written: Sequence[HostBuffer], may_share: bool) -> HostBuffer | float:
-        if isinstance(operand, float):
+        if isinstance(operand, int | float):
             return operand
         direct = self._in_place(operand)
-        if direct and not any(_clashes(direct, output, may_share) for output in written):
+        if direct is not None and not any(_clashes(direct, output, may_share) for output in written):
             return direct
         copy = self.device.allocate(operand.shape, _native_order(operand.dtype))
         copy.store(np.asarray(operand))
@@ -232,6 +275,11 @@ class Specialisation:
         self._executable: Executable | None = None
         # Python 3.11's cached_property has one lock for all instances, so one compile would hold up all.
         self._lock = threading.RLock()
+        _specialisations.add(self)
+
+    def forget_parents_threads(self) -> None:
+        """One of them may have been compiling at the fork, and will never finish here."""
+        self._lock = threading.RLock()
 
     @property
     def sources(self) -> Mapping[str, str]:
@@ -259,12 +307,34 @@ class Specialisation:
         return processed
 
 
+_specialisations: weakref.WeakSet[Specialisation] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for specialisation in _specialisations:
+        specialisation.forget_parents_threads()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
 def _native_order(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def _storage(value: HostBuffer | Array) -> Array:
     return value.memory.bytes if isinstance(value, HostBuffer) else value
+
+
+def _overlap(array: HostBuffer | Array, other: Operand | None) -> bool:
+    return isinstance(other, HostBuffer | np.ndarray) and np.shares_memory(_storage(array), _storage(other))
+
+
+def _same_elements(a: HostBuffer | Array, b: HostBuffer | Array) -> bool:
+    if a is b:
+        return True
+    first, second = np.asarray(a), np.asarray(b)
+    return first.__array_interface__ == second.__array_interface__
 
 
 def _clashes(source: HostBuffer, output: HostBuffer, may_share: bool) -> bool:

@@ -14,10 +14,10 @@ from anytile._backend.arrays import element_type
 from anytile._backend.buffer import HostBuffer
 from anytile._backend.kernel import ArraySpec, BaseKernel, Executable, Operand, Plan
 from anytile._caller import user_line
-from anytile._dtypes import BFLOAT16, ELEMENT_TYPES, DType, round_once
+from anytile._dtypes import BFLOAT16, ELEMENT_TYPES, FLOAT32, DType, round_once
 from anytile._graph.binding import Binding, Feed, bind
 from anytile._graph.ir import Span
-from anytile._graph.tracing import Trace, arity, function_name, trace
+from anytile._graph.tracing import Recording, record_function
 from anytile._report import Report
 
 if TYPE_CHECKING:
@@ -37,20 +37,26 @@ def native_function(operation: str, name: str) -> np.ufunc:
 class TracedKernel(BaseKernel):
     def __init__(self, device: BaseDevice, what: object, options: Any) -> None:
         function = native_function("kernel", what) if isinstance(what, str) else what
-        if not callable(function):
+        if not isinstance(function, Recording) and not callable(function):
             raise TypeError(
                 f"kernel: {device.name} takes 'exp', 'vecadd' or a function, not {type(what).__name__}"
             )
+        self._recording = function if isinstance(function, Recording) else record_function(function)
         self._native = what if isinstance(what, str) else None
-        super().__init__(device, self._native or function_name(function))
+        super().__init__(device, self._native or self._recording.name)
         self.options = options
-        self._function = function
-        self.arity = arity(function)
-        # Tracing now fixes what the function closes over, and reports its mistakes at once. One with
-        # optional parameters has to wait for a call to say how many it gets.
-        self._traces: dict[int, Trace] = {}
-        if len(self.arity) == 1:
-            self._trace(self.arity[0])
+        self.arity = self._recording.arity
+
+    def describe(self, what: object, options: Mapping[str, Any]) -> None:
+        super().describe(self._native or self._recording, options)
+
+    def scalar(self, value: Any) -> float:
+        try:
+            return float(value)
+        except OverflowError:
+            raise ValueError(
+                f"{self.name}: a scalar is a float32, and this one is too large for any float; pass math.inf"
+            ) from None
 
     def bind(self, inputs: tuple[ArraySpec | None, ...]) -> Binding:
         """The graph for such inputs, its extent, and where each of its inputs comes from."""
@@ -65,7 +71,7 @@ class TracedKernel(BaseKernel):
                 "use dev.kernel(np.add) to broadcast"
             )
         dtype = self._element_type(inputs)
-        binding = bind(self._trace(len(inputs)), self.name, dtype, shapes)
+        binding = bind(self._recording.trace(len(inputs), dtype), self.name, dtype, shapes)
         if self._native and dtype == BFLOAT16:
             graph = dataclasses.replace(binding.graph, native=self._native)
             return dataclasses.replace(binding, graph=graph)
@@ -88,12 +94,8 @@ class TracedKernel(BaseKernel):
             prepare=functools.partial(_feed_all, binding),
             in_place=frozenset(() if graph.multiplies_matrices else elementwise),
             always_tuple=binding.returns_tuple,
+            updated=binding.updated,
         )
-
-    def _trace(self, inputs: int) -> Trace:
-        if inputs not in self._traces:
-            self._traces[inputs] = trace(self._function, inputs)
-        return self._traces[inputs]
 
     def _element_type(self, inputs: Sequence[ArraySpec | None]) -> DType:
         types = {
@@ -142,8 +144,7 @@ def _feed_all(binding: Binding, operands: Sequence[Operand]) -> list[Operand]:
 def _feed(feed: Feed, operands: Sequence[Operand], dtype: DType) -> Operand:
     value: Operand = feed.value if feed.argument is None else operands[feed.argument]
     if feed.span is Span.SCALAR:
-        scalar = value if isinstance(value, float) else np.asarray(value).item()
-        return float(round_once(scalar, np.dtype(np.float32)))
+        return float(round_once(value if isinstance(value, float) else np.asarray(value).item(), FLOAT32))
     if feed.expand_to is None:
         return value
     return np.broadcast_to(np.asarray(value, dtype), feed.expand_to)

@@ -12,9 +12,9 @@ from anytile._dtypes import BFLOAT16, DType
 from anytile._errors import CompileError
 from anytile._graph.builder import Builder
 from anytile._graph.ir import REDUCTIONS, Extent, Graph, Node, Op, Span
-from anytile._graph.shapes import Shape, Shapes, broadcast, refuse
+from anytile._graph.shapes import Shape, Shapes, broadcast, common_shape, listed, refuse
 from anytile._graph.tape import Step, View
-from anytile._graph.tracing import Trace
+from anytile._graph.tracing import MAX_RESULTS, Trace
 
 MAX_ARRAYS = 8
 
@@ -45,6 +45,8 @@ class Binding:
     returned_shapes: tuple[Shape, ...]
     """Of what the function returns, as NumPy has them. Beside others, the graph leaves empty ones out."""
     returns_tuple: bool
+    updated: tuple[int, ...]
+    """The arguments that the function changes in place. Their new values are its last results."""
 
     @property
     def is_direct(self) -> bool:
@@ -71,14 +73,23 @@ class _Binder:
         self.feeds: list[Feed] = []
         self.values: dict[int, int] = {}
 
-        live = self._cone(trace.results, stop=())
-        self.shapes = Shapes(name, self.steps, live, [shape or () for shape in shapes])
+        # To change a scalar in place is only to rebind the function's own name for it.
+        self.updates = {n: self.steps[p].args[1] for n, p in trace.updates if shapes[n] is not None}
+        self.returned = (*trace.results, *self.updates.values())
+        if not 1 <= len(self.returned) <= MAX_RESULTS:
+            raise CompileError(
+                f"cannot compile {name}: it must return, or change in place, 1 to {MAX_RESULTS} arrays, "
+                f"not {len(self.returned)}{user_line()}"
+            )
+        live = self._dependencies([*self.returned, *dict(trace.taken_for_arrays)], stop=())
+        self.shapes = Shapes(name, self.steps, live, shapes)
+        self._check_assumptions()
         for position in live:
             if (step := self.steps[position]).op is Op.ROW_SUM and self.shapes.of[step.args[0]][-1] == 0:
                 self.steps[position] = replace(step, op=View.FILL, payload="0")
-        self.results = [r for r in trace.results if math.prod(self.shapes.of[r])] or trace.results
+        self.results = [r for r in self.returned if math.prod(self.shapes.of[r])] or self.returned
         # The steps that are evaluated at every element. What only @ or a shape reads is not among them.
-        self.evaluated = self._cone(self.results, stop=(Op.MATMUL, View.WIDTH, View.FILL))
+        self.evaluated = self._dependencies(self.results, stop=(Op.MATMUL, View.WIDTH, View.FILL))
         self.reductions = [p for p in self.evaluated if self.steps[p].op in REDUCTIONS]
         self.products = [p for p in self.evaluated if self.steps[p].op is Op.MATMUL]
         self.domain = self._domain()
@@ -90,11 +101,11 @@ class _Binder:
         for result in self.results:
             # As in `x.max(-1, keepdims=True) + np.zeros_like(x)`.
             if self._is_per_row(result) and self.shapes.aligned(result)[-1:] != (1,):
-                self.values[result] = self._paced(self.values[result])
+                self.values[result] = self._as_full(self.values[result])
         results = [self.values[result] for result in self.results]
         shapes, cuts = zip(*map(self._stored, self.results), strict=True)
-        if not any(self.builder.nodes[p].span is Span.FULL for p in self.builder.cone(results)):
-            results[0] = self._paced(results[0])
+        if not any(self.builder.nodes[p].span is Span.FULL for p in self.builder.dependencies(results)):
+            results[0] = self._as_full(results[0])
 
         nodes, positions = self.builder.finish(results)
         read = sorted({node.index for node in nodes if node.op is Op.INPUT}, key=self._call_order)
@@ -106,10 +117,19 @@ class _Binder:
             )
         nodes = tuple(replace(n, index=read.index(n.index)) if n.op is Op.INPUT else n for n in nodes)
         graph = Graph(identifier(self.name), self.dtype, tuple(feed.span for feed in feeds), nodes, positions)
-        returned = tuple(self.shapes.of[result] for result in self.trace.results)
-        return Binding(graph, self._extent(graph), feeds, shapes, cuts, returned, self.trace.returns_tuple)
+        returned, updated = tuple(self.shapes.of[result] for result in self.returned), tuple(self.updates)
+        extent = self._extent(graph)
+        return Binding(graph, extent, feeds, shapes, cuts, returned, self.trace.returns_tuple, updated)
 
-    def _cone(self, roots: Sequence[int], stop: Sequence[Op | View]) -> list[int]:
+    def _check_assumptions(self) -> None:
+        for position, line in self.trace.taken_for_arrays:
+            if self.shapes.is_scalar(position):
+                raise CompileError(
+                    f"cannot compile {self.name}: it depends on whether this value is an array, and was "
+                    f"traced as if it were, but it is a scalar; write a function for each case{line}"
+                )
+
+    def _dependencies(self, roots: Sequence[int], stop: Sequence[Op | View]) -> list[int]:
         needed = set(roots)
         for position in range(max(roots), -1, -1):
             if position in needed and self.steps[position].op not in stop:
@@ -131,7 +151,13 @@ class _Binder:
                     product, f"@ and {other} in one kernel; make two kernels, and pass a Buffer between them"
                 )
             sources += self.products
-        domain = broadcast(self.name, [self.shapes.aligned(p) for p in sources])
+        shapes = [self.shapes.aligned(p) for p in sources]
+        if (domain := common_shape(shapes)) is None:
+            line = self.steps[self.reductions[0]].line if self.reductions else user_line()
+            raise CompileError(
+                f"cannot compile {self.name}: one kernel loops over all its arrays together, and shapes "
+                f"{listed(shapes)} have no broadcast; give each a kernel of its own{line}"
+            )
         if self.products and math.prod(domain) != math.prod(shape := self.shapes.of[self.products[0]]):
             raise ValueError(
                 f"{self.name}: what follows @ must broadcast to the product's shape, {shape}, not beyond it "
@@ -152,7 +178,7 @@ class _Binder:
                 return self._product(step)
             case View.WIDTH:
                 return self._input(Feed(Span.SCALAR, None, value=float(self.shapes.of[step.args[0]][-1])))
-            case View.NEW_AXIS | View.OVERWRITTEN:
+            case View.NEW_AXIS | View.ASSIGNED | View.OVERWRITTEN:
                 return self.values[step.args[-1]]
             case View.TRANSPOSE:
                 refuse(step, "a transpose that is not the right operand of @; transpose before the call")
@@ -191,10 +217,10 @@ class _Binder:
         span = self.builder.nodes[value].span
         if width == 1 and (self.domain[-1:] != (1,) or span is Span.PER_ROW):
             return value
-        return self.builder.apply(op, value if span is Span.FULL else self._paced(value))
+        return self.builder.apply(op, value if span is Span.FULL else self._as_full(value))
 
-    def _paced(self, value: int) -> int:
-        """`value` as a FULL one. A device takes its pace from the arrays that it reads, so it needs one."""
+    def _as_full(self, value: int) -> int:
+        """`value` made to depend on a FULL input, as a device loops over the arrays that it reads."""
         feed = next((feed for feed in self.feeds if feed.span is Span.FULL), None)
         if feed is None:
             is_given = self.domain in self.arguments

@@ -62,13 +62,13 @@ class Builder:
             while result in distinct:
                 result = self.verbatim(Op.NEGATIVE, self.verbatim(Op.NEGATIVE, result))
             distinct.append(result)
-        moved = {old: new for new, old in enumerate(sorted(self.cone(distinct)))}
+        moved = {old: new for new, old in enumerate(sorted(self.dependencies(distinct)))}
         nodes = (
             replace(self.nodes[old], args=tuple(moved[a] for a in self.nodes[old].args)) for old in moved
         )
         return tuple(nodes), tuple(moved[result] for result in distinct)
 
-    def cone(self, results: Sequence[int]) -> set[int]:
+    def dependencies(self, results: Sequence[int]) -> set[int]:
         """`results`, and all that they are computed from."""
         needed = set(results)
         for position in range(max(results), -1, -1):

@@ -1,9 +1,8 @@
 """The shape that NumPy would give each step of a trace, and the rules that reductions and `@` must keep."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NoReturn, TypeAlias
-
-import numpy as np
 
 from anytile._errors import CompileError
 from anytile._graph.ir import REDUCTIONS, Op
@@ -16,21 +15,32 @@ def refuse(step: Step, problem: str) -> NoReturn:
     raise CompileError(f"cannot compile {problem}{step.line}")
 
 
+def common_shape(shapes: Sequence[Shape]) -> Shape | None:
+    """`np.broadcast_shapes` takes only half of the axes that an array may have."""
+    sizes = [set(axis) - {1} for axis in itertools.zip_longest(*map(reversed, shapes), fillvalue=1)]
+    if any(len(size) > 1 for size in sizes):
+        return None
+    return tuple(min(size, default=1) for size in reversed(sizes))
+
+
+def listed(shapes: Sequence[Shape]) -> str:
+    return " and ".join(str(shape) for shape in dict.fromkeys(shapes) if shape)
+
+
 def broadcast(name: str, shapes: Sequence[Shape]) -> Shape:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        listed = " and ".join(str(shape) for shape in dict.fromkeys(shapes) if shape)
+    if (shape := common_shape(shapes)) is None:
         raise ValueError(
-            f"{name}: shapes {listed} do not broadcast; counting from the last axis, sizes must be equal or 1"
-        ) from None
+            f"{name}: shapes {listed(shapes)} do not broadcast; counting from the last axis, sizes must be "
+            "equal or 1"
+        )
+    return shape
 
 
 class Shapes:
     """`of[position]` is a step's shape. `dropped` holds the values of reductions made without keepdims."""
 
     def __init__(
-        self, name: str, steps: Sequence[Step], live: Sequence[int], inputs: Sequence[Shape]
+        self, name: str, steps: Sequence[Step], live: Sequence[int], inputs: Sequence[Shape | None]
     ) -> None:
         self.of: dict[int, Shape] = {}
         self.dropped: set[int] = set()
@@ -41,6 +51,14 @@ class Shapes:
     def aligned(self, position: int) -> Shape:
         """A step's shape as it lines up with the kernel's arrays: with a dropped axis put back."""
         return (*self.of[position], 1) if position in self.dropped else self.of[position]
+
+    def is_scalar(self, position: int) -> bool:
+        """Whether NumPy would hold a step as a number, which cannot be changed in place."""
+        if self.of[position]:
+            return False
+        while (step := self._steps[position]).op in (View.ASSIGNED, View.OVERWRITTEN):
+            position = step.args[0]
+        return step.op is not Op.INPUT or self._inputs[int(step.payload)] is None
 
     def _infer(self, position: int, step: Step) -> Shape:
         shapes = [self.of[arg] for arg in step.args]
@@ -56,7 +74,7 @@ class Shapes:
             )
         match step.op:
             case Op.INPUT:
-                return self._inputs[int(step.payload)]
+                return self._inputs[int(step.payload)] or ()
             case View.WIDTH:
                 self._need_axes(step, 1)
                 return ()
@@ -66,7 +84,12 @@ class Shapes:
                 if step.args[0] not in self.dropped and shapes[0]:
                     refuse(step, "a new axis on what is not a reduction; add the axis before the call")
                 return (*shapes[0], 1)
-            case View.OVERWRITTEN if not shapes[0]:
+            case View.ASSIGNED if common_shape(shapes) != shapes[0] and not self.is_scalar(step.args[0]):
+                raise ValueError(
+                    f"{self._name}: a value of shape {shapes[1]} cannot be stored in place in an array of "
+                    f"shape {shapes[0]}; write a = a + b for a += b{step.line}"
+                )
+            case View.OVERWRITTEN if self.is_scalar(step.args[0]):
                 refuse(
                     step, "a change in place to a scalar that has another name; write a = a + b for a += b"
                 )

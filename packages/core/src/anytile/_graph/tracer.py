@@ -1,25 +1,56 @@
-"""The stand-in for an array while a function is traced. It answers NumPy's two dispatch protocols."""
+"""The stand-in for an array while a function is traced.
+
+Whatever Python asks of it is answered as an array would, or refused with the user's line. NumPy's functions
+reach it through the two dispatch protocols, and `functions.py` fills the tables for those.
+"""
 
 from __future__ import annotations
 
+import enum
 import numbers
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
 
-from anytile._caller import user_line
-from anytile._dtypes import BFLOAT16, FLOAT32
+from anytile._caller import is_library, user_line
+from anytile._dtypes import BFLOAT16, FLOAT32, DType
 from anytile._errors import CompileError
 from anytile._graph.ir import CONDITIONS, Op
-from anytile._graph.tape import Step, Tape, View
+from anytile._graph.tape import Step, Tape, View, refuse
 
-MAX_POWER = 32
+UFUNCS: dict[str, Callable[..., Tracer]] = {}
+FUNCTIONS: dict[str, Callable[..., Tracer]] = {}
+"""By name. A ufunc's reduction is `add.reduce`."""
+REWRITES: dict[str, str] = {}
+"""What to write for a function that is in neither table."""
+
+_METHODS = ("clip", "sum", "max", "min", "mean", "var", "std", "transpose", "swapaxes")
+_UFUNC_HOMES = ("numpy", "numpy._core.umath", "scipy.special")
+_ARRAY_ATTRIBUTES = frozenset(dir(np.ndarray))
+_PROBES = frozenset({"hasattr", "getattr", "AttributeError"})
 
 
-def refuse(problem: str) -> NoReturn:
-    raise CompileError(f"cannot trace {problem}{user_line()}")
+class Kind(enum.IntEnum):
+    """A value's type in NumPy, in the order of promotion. A kernel holds every number as a float32."""
+
+    BOOL = enum.auto()
+    INTEGER = enum.auto()
+    PYTHON_FLOAT = enum.auto()
+    BFLOAT16 = enum.auto()
+    ELEMENT = enum.auto()  # that of the call's arrays
+    FLOAT32 = enum.auto()
+
+
+_DTYPES = {Kind.BOOL: np.dtype(bool), Kind.INTEGER: np.dtype(int), Kind.BFLOAT16: BFLOAT16}
+_SELECTIONS = frozenset({Op.MINIMUM, Op.MAXIMUM, Op.ABSOLUTE, Op.WHERE, Op.ROW_MAX, Op.ROW_MIN, *View})
+_EXACT_ON_INTEGERS = frozenset({Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.NEGATIVE, Op.ROW_SUM})
+
+
+class _NoSuchAttribute(CompileError, AttributeError):
+    """An array has none either, so `hasattr` may go on."""
 
 
 @dataclass
@@ -28,19 +59,26 @@ class _Version:
 
     position: int
     line: str = ""
+    writes: list[str] = field(default_factory=list)
+    """The lines that changed its memory, which its views share."""
+    writes_seen: int = 0
 
 
 class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
-    dtype = FLOAT32
-
-    def __init__(self, tape: Tape, step: Step) -> None:
+    def __init__(self, tape: Tape, step: Step, kind: Kind) -> None:
         self.tape = tape
+        self.kind = kind
         self._own = tape.record(step)
         self._latest = _Version(self._own)
 
     @property
     def position(self) -> int:
         latest = self._latest
+        if latest.writes_seen < len(latest.writes):
+            refuse(
+                "an array that was changed in place through a view, or a view of one that was; write "
+                f"a = a + b for a += b{latest.writes[-1]}"
+            )
         if latest.position == self._own:
             return self._own
         return self.tape.record(Step(View.OVERWRITTEN, (self._own, latest.position), line=latest.line))
@@ -48,46 +86,9 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
     @property
     def step(self) -> Step:
         step = self.tape.steps[self._latest.position]
-        while step.op is View.OVERWRITTEN:
+        while step.op in (View.OVERWRITTEN, View.ASSIGNED):
             step = self.tape.steps[step.args[1]]
         return step
-
-    @property
-    def is_condition(self) -> bool:
-        return self.step.op in CONDITIONS
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        name = ufunc.__name__
-        if method == "reduce" and name in _UFUNC_REDUCTIONS:
-            options.setdefault("axis", 0)
-            return self._call(f"{name}.reduce", _reduction(_UFUNC_REDUCTIONS[name]), inputs, options)
-        if method != "__call__":
-            refuse(f"{name}.{method}; only calls, and reductions over the last axis, are supported")
-        (target,) = options.pop("out", (None,))[:1]
-        if options:
-            refuse(f"{name} with {', '.join(options)}=; leave it out, or choose with np.where")
-        result = (_UFUNCS.get(name) or _unsupported(name))(*(self.lift(value) for value in inputs))
-        if target is None:
-            return result
-        result = result.copy()  # it may be one of the inputs
-        if not isinstance(target, Tracer):
-            refuse(f"{name} into an array that the function captured; return the value instead")
-        # After `x += 1`, other names for an array see the change, but those for a scalar must not. Which
-        # this is shows only at the call, so `x` gets a new tracer, and the old one can tell that it is old.
-        latest = result._latest = target._latest
-        latest.position, latest.line = result._own, user_line()
-        return result
-
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        name = function.__name__
-        return self._call(name, _FUNCTIONS.get(name) or _unsupported(name), args, options)
-
-    def _call(self, name: str, handler: Callable[..., Tracer], args: Any, options: Any) -> Tracer:
-        lifted = [self.lift(args[0]), *args[1:]] if args else []
-        try:
-            return handler(*lifted, **options)
-        except TypeError as error:
-            refuse(f"{name} with these arguments ({str(error).partition('() ')[2]})")
 
     def lift(self, value: object) -> Tracer:
         """A traced value of this tape, for a traced value or a number."""
@@ -97,33 +98,107 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
             return value
         if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
             value = value.item()
-        if isinstance(value, numbers.Real):
-            return Tracer(self.tape, Step(Op.CONSTANT, payload=repr(float(value))))
         if hasattr(value, "__array__") or isinstance(value, list | tuple):
             refuse(
                 f"a captured array of shape {getattr(value, 'shape', None) or (len(value),)}; "  # type: ignore[arg-type]
                 "make it a parameter of the function, and pass it in the call"
             )
-        refuse(f"a value of type {type(value).__name__}; use real numbers and the function's arguments")
+        if not isinstance(value, numbers.Real):
+            refuse(f"a value of type {type(value).__name__}; use real numbers and the function's arguments")
+        try:
+            number = float(value)
+        except OverflowError:
+            refuse("a number too large for any float; write math.inf")
+        kinds: dict[type, Kind] = {bool: Kind.BOOL, int: Kind.INTEGER}
+        kind = kinds.get(type(value), Kind.PYTHON_FLOAT)
+        return Tracer(self.tape, Step(Op.CONSTANT, payload=repr(number)), kind)
 
     def number(self) -> Tracer:
         """This value, or 1 and 0 for a condition, as in `x * (x > 0)`."""
-        return _record(Op.WHERE, self, self.lift(1), self.lift(0)) if self.is_condition else self
+        if self.step.op not in CONDITIONS:
+            return self
+        return record(Op.WHERE, self, self.lift(True), self.lift(False))
 
     def condition(self) -> Tracer:
-        return self if self.is_condition else _record(Op.NOT, _record(Op.EQUAL, self, self.lift(0)))
+        if self.step.op in CONDITIONS:
+            return self
+        return record(Op.NOT, record(Op.EQUAL, self, self.lift(0)))
+
+    def as_kind(self, kind: Kind) -> Tracer:
+        """A copy, which NumPy would give another type."""
+        return Tracer(self.tape, self.tape.steps[self.position], kind)
+
+    def viewed(self, op: View, rank: int | None) -> Tracer:
+        view, writes = apply(op, self, rank=rank, line=user_line()), self._latest.writes
+        view._latest.writes, view._latest.writes_seen = writes, len(writes)
+        return view
+
+    # NumPy's protocols.
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        name = ufunc.__name__
+        if not any(getattr(sys.modules.get(home), name, None) is ufunc for home in _UFUNC_HOMES):
+            refuse(f"{name}, a ufunc that is neither NumPy's nor SciPy's; call its Python function instead")
+        if method != "__call__":
+            if f"{name}.{method}" not in FUNCTIONS:
+                refuse(f"{name}.{method}; only calls, and reductions over the last axis, are supported")
+            return self._call(f"{name}.{method}", inputs, {"axis": 0} | options)
+        (target,) = options.pop("out", (None,))[:1]
+        if options:
+            refuse(f"{name} with {', '.join(options)}=; leave it out, or choose with np.where")
+        result = (UFUNCS.get(name) or _unsupported(name))(*(self.lift(value) for value in inputs))
+        if target is None:
+            return result
+        if not isinstance(target, Tracer):
+            refuse(f"{name} into an array that the function captured; return the value instead")
+        return self.lift(target)._assign(result)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return self._call(function.__name__, args, options)
+
+    def _call(self, name: str, args: Any, options: Any) -> Tracer:
+        handler = FUNCTIONS.get(name) or _unsupported(name)
+        lifted = [self.lift(args[0]), *args[1:]] if args else []
+        try:
+            return handler(*lifted, **options)
+        except TypeError as error:
+            refuse(f"{name} with these arguments ({str(error).partition('() ')[2]})")
+
+    def _assign(self, value: Tracer) -> Tracer:
+        # After `x += 1`, other names for an array see the change, but those for a scalar must not. Which
+        # this is shows only at the call, so `x` gets a new tracer, and the old one can tell that it is old.
+        line, latest = user_line(), self._latest
+        result = record(View.ASSIGNED, self, value if self.kind is Kind.BOOL else value.number(), line=line)
+        result._latest = latest
+        latest.writes.append(line)
+        latest.position, latest.line, latest.writes_seen = result._own, line, len(latest.writes)
+        return result
+
+    # An array's attributes.
+
+    @property
+    def dtype(self) -> DType:
+        return self.tape.element_type() if self.kind is Kind.ELEMENT else _DTYPES.get(self.kind, FLOAT32)
 
     def astype(self, dtype: Any, copy: bool = True) -> Tracer:
-        if np.dtype(dtype) == BFLOAT16:
-            return _record(View.TO_BFLOAT16, self.number(), line=user_line())
-        if np.dtype(dtype) == np.bool_:
+        dtype = np.dtype(dtype)
+        if not copy and dtype == self.dtype:
+            return self
+        if dtype == BFLOAT16:
+            return apply(View.TO_BFLOAT16, self, line=user_line()).as_kind(Kind.BFLOAT16)
+        if dtype == np.bool_:
             return self.condition().copy()
-        if np.dtype(dtype) not in (np.float32, np.float64):
-            refuse(f"a cast to {np.dtype(dtype)}; a kernel computes in float32")
-        return self.number().copy()
+        if dtype != FLOAT32:
+            refuse(f"a cast to {dtype}; a kernel computes in float32, so cast to that, or not at all")
+        return self.number().as_kind(Kind.FLOAT32)
 
     def copy(self) -> Tracer:
-        return Tracer(self.tape, self.tape.steps[self.position])
+        return self.as_kind(self.kind)
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> Tracer:
+        return self.copy()
 
     @property
     def shape(self) -> _Shape:
@@ -131,19 +206,47 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
 
     @property
     def T(self) -> Tracer:
-        return _transpose(self)
+        return self.viewed(View.TRANSPOSE, rank=2)
 
     @property
     def mT(self) -> Tracer:
-        return _swap_axes(self, -1, -2)
+        return self.viewed(View.TRANSPOSE, rank=None)
+
+    def __getattribute__(self, name: str) -> Any:
+        """`isinstance` and `hasattr` are how a function tells an array from a scalar."""
+        if name in _ARRAY_ATTRIBUTES:
+            asker = sys._getframe(1)
+            if name == "__class__" and not asker.f_globals.get("__name__", "").startswith("anytile."):
+                return self.tape.class_of(self._own)
+            probes = not _PROBES.isdisjoint(asker.f_code.co_names) and not is_library(asker)
+            if probes and not hasattr(self.tape.class_of(self._own), name):
+                raise AttributeError(name)
+        return object.__getattribute__(self, name)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        is_scalar = self._own in self.tape.asked_classes and not hasattr(self.tape.class_of(self._own), name)
+        if name.startswith("_") or name not in _ARRAY_ATTRIBUTES or is_scalar:
+            raise _NoSuchAttribute(f"cannot trace .{name}, which NumPy's arrays do not have{user_line()}")
+        if name not in _METHODS:
+            refuse(f".{name} of a traced value; its methods are astype, copy, {', '.join(_METHODS)}")
+        return lambda *args, **options: self._call(name, (self, *args), options)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _ARRAY_ATTRIBUTES:
+            refuse(f"assignment to .{name}; compute a new value instead")
+        object.__setattr__(self, name, value)
+
+    # Python's protocols.
 
     def __getitem__(self, index: Any) -> Tracer:
         match index:
             case (first, None) if first is Ellipsis:
-                return _record(View.NEW_AXIS, self.number(), line=user_line())
+                rank = None
             case (slice(start=None, stop=None, step=None), None):
-                return _record(View.NEW_AXIS, self.number(), rank=1, line=user_line())
-        refuse("indexing; slice the array before the call, or choose elements with np.where")
+                rank = 1
+            case _:
+                refuse("indexing; slice the array before the call, or choose elements with np.where")
+        return self.viewed(View.NEW_AXIS, rank)
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         refuse("assignment to elements; write x = np.where(condition, value, x)")
@@ -158,7 +261,13 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
     def __float__(self) -> NoReturn:
         refuse("a conversion to a Python number; use NumPy's functions, such as np.exp for math.exp")
 
-    __int__ = __index__ = __complex__ = __float__
+    __int__ = __index__ = __complex__ = __trunc__ = __float__
+
+    def __hash__(self) -> NoReturn:
+        refuse("a traced value in a set or as a key, as it is not known until the call; compare it with ==")
+
+    def __reduce_ex__(self, protocol: Any) -> NoReturn:
+        refuse("pickling a traced value, which is not known until the call; return it instead")
 
     def __round__(self, digits: Any = None) -> NoReturn:
         _unsupported("round")
@@ -179,13 +288,6 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
 
     __iter__ = __len__
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        if name not in _METHODS:
-            refuse(f".{name} of a traced value; its methods are astype, {', '.join(_METHODS)}")
-        return lambda *args, **options: self.__array_function__(getattr(np, name), (), (self, *args), options)
-
     def __repr__(self) -> str:
         return f"<traced {self.step.op.value}>"
 
@@ -196,201 +298,40 @@ class _Shape:
 
     def __getitem__(self, axis: Any) -> Tracer:
         if axis != -1:
-            refuse("a shape, which is not known until the call; only x.shape[-1] is supported")
-        return _record(View.WIDTH, self._value, line=user_line())
+            self._refuse()
+        return record(View.WIDTH, self._value, line=user_line()).as_kind(Kind.INTEGER)
 
-    def __index__(self) -> NoReturn:
-        refuse("a shape, which is not known until the call; write np.zeros_like(x) for np.zeros(x.shape)")
+    def _refuse(self, *ignored: Any) -> NoReturn:
+        refuse(
+            "a shape, which is not known until the call; only x.shape[-1] is supported, so check shapes "
+            "before the call, and write np.zeros_like(x) for np.zeros(x.shape)"
+        )
+
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __hash__ = __bool__ = _refuse
+    __len__ = __iter__ = __index__ = __add__ = __radd__ = __mul__ = __rmul__ = count = index = _refuse
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return tuple
 
 
-def apply(op: Op, *args: Tracer) -> Tracer:
+def record(op: Op | View, *args: Tracer, **fields: Any) -> Tracer:
+    least = (
+        Kind.BOOL if op in _SELECTIONS else Kind.INTEGER if op in _EXACT_ON_INTEGERS else Kind.PYTHON_FLOAT
+    )
+    kind = Kind.BOOL if op in CONDITIONS else max(least, *(arg.kind for arg in args))
+    return Tracer(args[0].tape, Step(op, tuple(arg.position for arg in args), **fields), kind)
+
+
+def apply(op: Op | View, *args: Tracer, **fields: Any) -> Tracer:
     """An operation on numbers."""
-    return _record(op, *(arg.number() for arg in args))
-
-
-def _record(op: Op | View, *args: Tracer, **fields: Any) -> Tracer:
-    return Tracer(args[0].tape, Step(op, tuple(arg.position for arg in args), **fields))
+    return record(op, *(arg.number() for arg in args), **fields)
 
 
 def _unsupported(name: str) -> NoReturn:
-    if name in _REWRITES:
-        refuse(f"{name}, which is not a primitive; write {_REWRITES[name]}")
+    if name in REWRITES:
+        refuse(f"{name}, which is not a primitive; write {REWRITES[name]}")
     refuse(
         f"{name}, which is not a primitive; write it with + - * / **, comparisons, abs, sqrt, exp, log, "
         "tanh, minimum, maximum, clip, where, erf, erfc, expit, sum, max, min, mean and @"
     )
-
-
-def _logic(op: Op, symbol: str) -> Callable[..., Tracer]:
-    def combine(*args: Tracer) -> Tracer:
-        if not all(arg.is_condition for arg in args):
-            refuse(f"{symbol} on numbers; compare them first, in parentheses: (x > 0) & (x < 1)")
-        return _record(op, *args)
-
-    return combine
-
-
-def _arithmetic(op: Op, on_conditions: Op) -> Callable[..., Tracer]:
-    """In NumPy, True + True is True."""
-    return lambda a, b: _record(on_conditions, a, b) if a.is_condition and b.is_condition else apply(op, a, b)
-
-
-def _divide(a: Tracer, b: Tracer) -> Tracer:
-    is_one = a.step.op is Op.CONSTANT and float(a.step.payload) == 1
-    return apply(Op.RECIPROCAL, b) if is_one else apply(Op.DIVIDE, a, b)
-
-
-def _power(base: Tracer, exponent: Tracer) -> Tracer:
-    if exponent.step.op is not Op.CONSTANT:
-        refuse("** with a traced exponent; write np.exp(exponent * np.log(base))")
-    power = float(exponent.step.payload)
-    if abs(power) != 0.5 and not (power.is_integer() and abs(power) <= MAX_POWER):
-        refuse(
-            f"** {power:g}: the exponent must be 0.5 or a whole number up to {MAX_POWER}, of either sign; "
-            f"write np.exp({power:g} * np.log(x))"
-        )
-    if power < 0:
-        return apply(Op.RECIPROCAL, _power(base, base.lift(-power)))
-    if power == 0.5:
-        return apply(Op.SQRT, base)
-    if power <= 1:
-        return base.number().copy() if power else _full_like(base, 1)
-    root = _power(base, base.lift(power // 2))
-    return root * root * base if power % 2 else root * root  # type: ignore[no-any-return]
-
-
-def _full_like(x: Tracer, fill_value: Any, dtype: Any = None) -> Tracer:
-    return apply(Op.MULTIPLY, _record(View.FILL, x, payload="1"), x.lift(fill_value)).astype(
-        FLOAT32 if dtype is None else dtype
-    )
-
-
-def _where(condition: Tracer, if_true: Any, if_false: Any) -> Tracer:
-    test, a, b = condition.condition(), condition.lift(if_true), condition.lift(if_false)
-    if a.is_condition and b.is_condition:
-        return _record(Op.OR, test & a, ~test & b)
-    return _record(Op.WHERE, test, a.number(), b.number())
-
-
-def _expand_dims(x: Tracer, axis: Any) -> Tracer:
-    if axis != -1:
-        refuse(f"a new axis at {axis}; only a last one can be added: write axis=-1")
-    return x[..., None]
-
-
-def _clip(x: Tracer, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Tracer:
-    for op, bound in ((Op.MAXIMUM, a_min), (Op.MAXIMUM, min), (Op.MINIMUM, a_max), (Op.MINIMUM, max)):
-        if bound is not None:
-            x = apply(op, x, x.lift(bound))
-    return x.copy()
-
-
-def _reduce(op: Op, x: Tracer, axis: Any = None, *, keepdims: bool = False, dtype: Any = None) -> Tracer:
-    if isinstance(axis, tuple) and len(axis) == 1:
-        (axis,) = axis
-    if axis is not None and not (isinstance(axis, numbers.Integral) and int(axis) >= -1):
-        refuse(f"a reduction over axis {axis}; only the last axis can be reduced: write axis=-1")
-    if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
-        refuse(f"a reduction in {np.dtype(dtype)}; sums accumulate in float32, so leave dtype= out")
-    rank = 1 if axis is None else None if axis == -1 else int(axis) + 1
-    return _record(op, x.number(), rank=rank, keepdims=bool(keepdims), line=user_line())
-
-
-def _mean(x: Tracer, axis: Any = None, **options: Any) -> Tracer:
-    return apply(Op.DIVIDE, _reduce(Op.ROW_SUM, x, axis, **options), x.shape[-1])
-
-
-def _variance(x: Tracer, axis: Any = None, *, ddof: Any = 0, **options: Any) -> Tracer:
-    deviation = x - _mean(x, axis, keepdims=True)
-    freedom = np.maximum(x.shape[-1] - ddof, 0) if ddof else x.shape[-1]
-    return apply(Op.DIVIDE, _reduce(Op.ROW_SUM, deviation * deviation, axis, **options), x.lift(freedom))
-
-
-def _transpose(x: Tracer) -> Tracer:
-    return _record(View.TRANSPOSE, x, rank=2, line=user_line())
-
-
-def _swap_axes(x: Tracer, axis1: int, axis2: int) -> Tracer:
-    first, second = sorted((axis1, axis2))
-    if second - first != 1 or (second != -1 and first < 0):
-        refuse(f"swapping axes {axis1} and {axis2}; only the last two can be swapped, for the right of @")
-    return _record(View.TRANSPOSE, x, rank=None if second == -1 else second + 1, line=user_line())
-
-
-def _primitive(op: Op) -> Callable[..., Tracer]:
-    return lambda *args: apply(op, *args)
-
-
-def _reduction(op: Op) -> Callable[..., Tracer]:
-    return lambda *args, **options: _reduce(op, *args, **options)
-
-
-# These operations are named as their ufuncs are, NumPy's and SciPy's.
-_SAME_NAME = (
-    *(Op.SUBTRACT, Op.NEGATIVE, Op.ABSOLUTE, Op.RECIPROCAL, Op.SQRT, Op.EXP, Op.LOG, Op.TANH),
-    *(Op.ERF, Op.ERFC, Op.EXPIT, Op.LESS, Op.LESS_EQUAL, Op.EQUAL),
-)
-
-_UFUNCS: dict[str, Callable[..., Tracer]] = {op.value: _primitive(op) for op in _SAME_NAME} | {
-    "add": _arithmetic(Op.ADD, Op.OR),
-    "multiply": _arithmetic(Op.MULTIPLY, Op.AND),
-    "maximum": _arithmetic(Op.MAXIMUM, Op.OR),
-    "minimum": _arithmetic(Op.MINIMUM, Op.AND),
-    "divide": _divide,
-    "power": _power,
-    "square": lambda x: apply(Op.MULTIPLY, x, x),
-    "positive": lambda x: x.number().copy(),
-    "fabs": _primitive(Op.ABSOLUTE),
-    "greater": lambda a, b: apply(Op.LESS, b, a),
-    "greater_equal": lambda a, b: apply(Op.LESS_EQUAL, b, a),
-    "not_equal": lambda a, b: _record(Op.NOT, apply(Op.EQUAL, a, b)),
-    "bitwise_and": _logic(Op.AND, "&"),
-    "bitwise_or": _logic(Op.OR, "|"),
-    "invert": _logic(Op.NOT, "~"),
-    "logical_and": lambda a, b: a.condition() & b.condition(),
-    "logical_or": lambda a, b: a.condition() | b.condition(),
-    "logical_not": lambda x: ~x.condition(),
-    "clip": _clip,
-    "matmul": lambda a, b: _record(Op.MATMUL, a, b, line=user_line()),
-}
-
-_UFUNC_REDUCTIONS = {"add": Op.ROW_SUM, "maximum": Op.ROW_MAX, "minimum": Op.ROW_MIN}
-
-_FUNCTIONS: dict[str, Callable[..., Tracer]] = {
-    "where": _where,
-    "clip": _clip,
-    "sum": _reduction(Op.ROW_SUM),
-    "max": _reduction(Op.ROW_MAX),
-    "amax": _reduction(Op.ROW_MAX),
-    "min": _reduction(Op.ROW_MIN),
-    "amin": _reduction(Op.ROW_MIN),
-    "mean": _mean,
-    "var": _variance,
-    "std": lambda *args, **options: apply(Op.SQRT, _variance(*args, **options)),
-    "transpose": _transpose,
-    "swapaxes": _swap_axes,
-    "matrix_transpose": lambda x: x.mT,
-    "copy": Tracer.copy,
-    "expand_dims": _expand_dims,
-    "empty_like": lambda x, dtype=None: _full_like(x, 0, dtype),
-    "zeros_like": lambda x, dtype=None: _full_like(x, 0, dtype),
-    "ones_like": lambda x, dtype=None: _full_like(x, 1, dtype),
-    "full_like": _full_like,
-}
-
-_METHODS = ("clip", "sum", "max", "min", "mean", "var", "std", "transpose", "swapaxes")
-
-_REWRITES = {
-    "exp2": "np.exp(x * math.log(2))",
-    "log2": "np.log(x) / math.log(2)",
-    "log10": "np.log(x) / math.log(10)",
-    "log1p": "np.log(1 + x), which is less accurate near 0",
-    "expm1": "np.exp(x) - 1, which is less accurate near 0",
-    "sign": "np.where(x > 0, 1, np.where(x < 0, -1, 0))",
-    "isnan": "x != x",
-    "hypot": "np.sqrt(a * a + b * b)",
-    "fmax": "np.maximum",
-    "fmin": "np.minimum",
-    "dot": "a @ b",
-    "bitwise_xor": "(a | b) & ~(a & b)",
-}

@@ -47,6 +47,22 @@ class Extremes(Subject):
         total = dev.kernel(lambda x: x.sum(-1))(x).numpy()
         np.testing.assert_allclose(total, x.sum(dtype=np.float64), rtol=PRIMITIVE_ERROR)
 
+    def test_means_and_norms_at_any_scale_and_offset(self, dev: at.Device) -> None:
+        def statistics(x: Any, eps: Any) -> tuple[Any, ...]:
+            return ops.layer_norm(x, eps=eps), ops.rms_norm(x, eps=eps), np.abs(x).mean(-1)
+
+        noise, kernel = normal(100, FLOAT32), dev.kernel(statistics)
+        rows = [noise * scale for scale in (1, 1e-25, 1e15, 1e30, 5e37)]
+        rows += [noise + offset for offset in (30, 1e4, -1e6)] + [(noise + 1e5) * 1e30]
+        constant = [np.full(100, level) for level in (0, 14, 1.2345678e10, -9.87654e25, 3e38)]
+        for eps, x in ((0.0, np.array(rows, FLOAT32)), (1e-5, np.array(rows + constant, FLOAT32))):
+            wide = x.astype(np.float64)
+            for got, deviations in zip(kernel(x, eps), (wide - wide.mean(-1)[:, None], wide), strict=False):
+                want = deviations / np.sqrt(np.square(deviations).mean(-1)[:, None] + eps)
+                bound = PRIMITIVE_ERROR * np.abs(want).max(-1)[:, None]
+                assert not np.argwhere(~(np.abs(got.numpy() - want) <= bound)).tolist()
+            np.testing.assert_allclose(kernel(x, eps)[2], np.abs(wide).mean(-1), rtol=PRIMITIVE_ERROR)
+
     @pytest.mark.parametrize("dtype", [BFLOAT16, FLOAT32], ids=str)
     @pytest.mark.parametrize("function", [choices, arithmetic, functions])
     def test_nan_never_becomes_a_number(

@@ -108,6 +108,17 @@ class TracedKernels(Subject):
         add = dev.kernel("vecadd")
         assert_ulp(d, add(a, add(a, b)))
 
+    def test_an_argument_changed_in_place_is_the_callers(self, dev: at.Device) -> None:
+        def step(weight: Any, gradient: Any, momentum: Any) -> Any:
+            momentum *= 0.5
+            momentum += gradient
+            return weight - 2 * momentum
+
+        weight, gradient, first = np.random.default_rng(0).integers(-99, 100, (3, 1500)).astype(FLOAT32)
+        for momentum in (first.copy(), dev.buffer(first)):
+            result = dev.kernel(step)(weight, gradient, momentum)
+            assert_ulp((result, momentum), (weight - first - 2 * gradient, first / 2 + gradient))
+
     def test_any_name_is_safe(self, dev: at.Device) -> None:
         def halve(x: Any) -> Any:
             return x * 0.5
