@@ -6,8 +6,10 @@ namespace {
 
 constexpr int tile = 1024;
 
-// x / (1 + e^-gate)
-Value gated(Value x, Value gate) { return divide(x, add(constant(1), exp(negative(gate)))); }
+// x / (1 + e^-gate), which tends to zero as both tend to minus infinity.
+Value gated(Value x, Value gate) {
+  return divide(maximum(x, constant(-__FLT_MAX__)), add(constant(1), exp(negative(gate))));
+}
 
 }  // namespace
 
@@ -23,11 +25,11 @@ void silu_bf16(const bfloat16* in, bfloat16* out) {
 
 // The tanh form, where (1 + tanh u) / 2 is the logistic function of 2u.
 void gelu_bf16(const bfloat16* in, bfloat16* out) {
-  constexpr float twice_inner[] = {2 * 0.7978845608f, 2 * 0.7978845608f * 0.044715f};
+  constexpr float linear = 2 * 0.7978845608f, cubic = linear * 0.044715f;
   const RoundToNearest rounding;
   for (int i = 0; i < tile; i += lanes) {
     const Value x = load(in + i);
-    store(out + i, gated(x, multiply(x, polynomial(multiply(x, x), twice_inner))));
+    store(out + i, gated(x, multiply(x, add(constant(linear), multiply(constant(cubic), multiply(x, x))))));
   }
 }
 

@@ -2,6 +2,10 @@
 //
 // Below 2^-9 the result is 1, and from 128 it is 0 or infinity. That leaves 16 exponents of either sign, or
 // 4,096 inputs: few enough to list. So no arithmetic is done, and the core's modes do not matter.
+//
+// The table is read a lane at a time. aie::parallel_lookup would need it four times over, in two memory
+// banks, and aiecc gives static data only the largest gap between buffers, which is usually less than one
+// bank.
 #include "common.h"
 
 namespace {
@@ -25,9 +29,10 @@ constexpr double exp_series(double x) {
   return sum;
 }
 
-// The look-up unit wants each run of eight entries twice over.
-struct alignas(aie::vector_decl_align) Table {
-  uint16_t entries[2 * 2 * inputs_per_sign];
+constexpr uint16_t nan_index = 2 * inputs_per_sign;
+
+struct Table {
+  uint16_t entries[nan_index + 1];
 };
 
 constexpr Table make_table() {
@@ -39,11 +44,10 @@ constexpr Table make_table() {
       const double ratio = exp_series(step);
       double result = ratio;
       for (int doubling = 0; doubling < 7; ++doubling) result *= result;
-      for (const int end = i + 128; i < end; ++i, result *= ratio) {
-        table.entries[2 * i - i % 8] = table.entries[2 * i - i % 8 + 8] = nearest(result);
-      }
+      for (const int end = i + 128; i < end; ++i, result *= ratio) table.entries[i] = nearest(result);
     }
   }
+  table.entries[nan_index] = 0x7fc0;
   return table;
 }
 
@@ -52,17 +56,15 @@ constexpr Table table = make_table();
 }  // namespace
 
 extern "C" void exp_bf16_1024(const bfloat16* __restrict in, bfloat16* __restrict out) {
-  // A second copy in another bank would spare the look-ups a stall, for another 16 KiB.
-  using Lut = aie::lut<4, uint16, uint16>;
-  const Lut lut(2 * inputs_per_sign, table.entries, table.entries);
-  aie::parallel_lookup<uint16, Lut, aie::lut_oor_policy::truncate> lookup(lut);
-
   for (int i = 0; i < 1024; i += lanes) {
     const auto x = aie::load_v<lanes>(in + i).cast_to<uint16>();
     const auto magnitude = aie::bit_and(uint16_t{0x7fff}, x);
     const auto position = aie::sub(aie::clamp(magnitude, smallest, largest), smallest);
-    const auto index = aie::select(position, aie::add(position, inputs_per_sign), aie::neq(x, magnitude));
-    const auto result = aie::select(lookup.fetch(index), x, aie::gt(magnitude, infinity));  // NaN stays
+    const auto of_number = aie::select(position, aie::add(position, inputs_per_sign), aie::neq(x, magnitude));
+    const auto index = aie::select(of_number, nan_index, aie::gt(magnitude, infinity));
+    aie::vector<uint16, lanes> result;
+#pragma GCC unroll 16
+    for (int lane = 0; lane < lanes; ++lane) result.set(table.entries[index.get(lane)], lane);
     aie::store_v(out + i, result.cast_to<bfloat16>());
   }
 }

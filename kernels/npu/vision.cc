@@ -20,6 +20,12 @@ T clamped(T value, T low, T high) {
   return value < low ? low : value > high ? high : value;
 }
 
+// 42.5 lean / range
+int hue_offset(int lean, int range) {
+  if (__AIE_ARCH__ == 20) return (lean * ((85 << 9) / range) + (1 << 9)) >> 10;
+  return (85 * lean / range + 1) >> 1;
+}
+
 }  // namespace
 
 extern "C" {
@@ -38,15 +44,16 @@ void gray2rgbaLine(const uint8_t* gray, uint8_t* rgba, int32_t width) {
   }
 }
 
-// A full turn is 255, so red is 0, green 85 and blue 170.
+// A full turn is 255, so red is 0, green 85 and blue 170. mlir-aie's kernel rounds differently on each chip.
 void rgba2hueLine(const uint8_t* rgba, uint8_t* hue, int32_t width) {
   for (int x = 0; x < width; ++x, rgba += 4) {
     const int r = rgba[0], g = rgba[1], b = rgba[2];
     const int most = r > g ? (r > b ? r : b) : (g > b ? g : b);
     const int range = most - (r < g ? (r < b ? r : b) : (g < b ? g : b));
-    const int centre = most == g ? 85 : most == r ? 0 : 170;
-    const int lean = most == g ? b - r : most == r ? g - b : r - g;
-    hue[x] = range == 0 ? 0 : static_cast<uint8_t>(centre + ((lean * ((85 << 9) / range) + (1 << 9)) >> 10));
+    const bool red = most == r && (__AIE_ARCH__ != 20 || most != g);
+    const int centre = red ? 0 : most == g ? 85 : 170;
+    const int lean = red ? g - b : most == g ? b - r : r - g;
+    hue[x] = range == 0 ? 0 : static_cast<uint8_t>(centre + hue_offset(lean, range));
   }
 }
 

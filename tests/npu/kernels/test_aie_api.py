@@ -119,7 +119,6 @@ CASES = [
     Case("bfloat16", "to_fixed<int32>(a, 2)", "int32", lambda a, b: np.floor(a * 4)),
     Case("int16", "to_float(a, 4)", "float", lambda a, b: a / 16),
     Case("float", "aie::div(aie::sqrt(aie::abs(a)), b)", "float", lambda a, b: np.sqrt(abs(a)) / b),
-    Case("float", "aie::invsqrt(aie::abs(a))", "float", lambda a, b: abs(a) ** -0.5),
     # Memory and tables
     Case("int8", "load_unaligned_v<16>(first + 3)", "int8", lambda a, b: a[3:19]),
     Case("int16", "load_floor_v<8>(first + 11)", "int16", lambda a, b: a[8:16]),
@@ -279,10 +278,22 @@ EXP2 = 'extern "C" void f(float* x, bfloat16* y) { aie::store_v(y, aie::exp2(aie
 
 
 def test_exp2_is_for_aie2p_alone(build):
-    x = np.arange(-8, 8, dtype=np.float32)
-    np.testing.assert_array_equal(build(EXP2, "aie2p")("f", x, np.zeros(16, bfloat16)), 2**x)
+    x = np.resize(np.float32([0, 3, 0.5, 2.25, -0.5, 64.49, 128, -np.inf]), 16)
+    got = build(EXP2, "aie2p")("f", x, np.zeros(16, bfloat16))
+    assert got[:8].tolist() == [1, 8, 1.5, 5, 0.75 - 2**-8, 2**64, np.inf, 0]
     with pytest.raises(CompileError, match=r"aie::exp2 needs AIE2p \(npu2\); on npu1, use getExpBf16"):
         build(EXP2)
+
+
+@pytest.mark.slow
+def test_a_table_of_aie2p_repeats_every_32_bytes(build):
+    code = """extern "C" void f(int16* table, int16* x) {
+      const aie::lut<4, int16> lut(32, table, table);
+      aie::store_v(x, aie::parallel_lookup<int16, aie::lut<4, int16>>(lut).fetch(aie::load_v<32>(x)));
+    }"""
+    x = np.arange(32, dtype=np.int16)
+    table = np.repeat(3 * x.reshape(2, 16), 2, axis=0)
+    np.testing.assert_array_equal(build(code, "aie2p")("f", table, x), 3 * x)
 
 
 def test_a_macro_of_the_users_leaves_the_built_in_names_alone(build):

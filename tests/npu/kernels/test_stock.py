@@ -73,6 +73,12 @@ def test_activations(stock, rng):
         np.testing.assert_allclose(got.astype(np.float64), want, rtol=2**-8, atol=1e-14)
 
 
+def test_activations_reach_their_limits(stock):
+    x = np.resize([np.inf, -np.inf, np.nan, 2.0**127, -(2.0**127)], 1024).astype(bfloat16)
+    for symbol in ("silu_bf16", "gelu_bf16"):
+        np.testing.assert_array_equal(stock(symbol, x, x)[:5].astype(float), [np.inf, 0, np.nan, 2.0**127, 0])
+
+
 def blocked(matrix, rows, columns):
     return matrix.reshape(-1, rows, matrix.shape[1] // columns, columns).swapaxes(1, 2).ravel()
 
@@ -132,6 +138,15 @@ def test_colours(stock, rng):
     np.testing.assert_array_equal(stock("gray2rgbaLine", gray, rgba, 64), np.c_[gray, gray, gray, line + 255])
     hues = 255 * np.array([colorsys.rgb_to_hsv(*pixel[:3] / 255)[0] for pixel in rgba])
     assert abs((stock("rgba2hueLine", rgba, line, 64) - hues + 128) % 256 - 128).max() <= 1.6
+
+
+def test_hue_divides_exactly_on_aie2p(stock, rng):
+    rgba = np.vstack([rng.integers(0, 256, (1000, 4)), rng.integers(0, 3, (100, 4))])
+    rgb, pixels = rgba[:, :3], np.arange(len(rgba))
+    top, spread = rgb.argmax(1), np.ptp(rgb, axis=1)
+    twice = 170 * top + np.trunc(85 * (rgb[pixels, top - 2] - rgb[pixels, top - 1]) / np.maximum(spread, 1))
+    got = stock("rgba2hueLine", rgba.astype(np.uint8), np.zeros(1100, np.uint8), 1100, arch="aie2p")
+    np.testing.assert_array_equal(got, np.ceil(twice / 2) % 256)
 
 
 def test_lines_of_pixels(stock, rng):

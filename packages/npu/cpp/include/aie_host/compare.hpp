@@ -7,24 +7,54 @@
 
 namespace aie {
 
-#define AIE_HOST_COMPARISON(name, op)                                                               \
-  template <class A, class B>                                                                       \
-    requires detail::Operands<A, B>                                                                 \
-  AIE_HOST_INLINE auto name(const A& a, const B& b) {                                               \
-    return detail::binary<mask<detail::vector_among<A, B>::size()>>(                                \
-        [](auto x, auto y) AIE_HOST_LAMBDA { return detail::flush(x) op detail::flush(y); }, a, b); \
-  }                                                                                                 \
-  template <Elem T>                                                                                 \
-    requires detail::is_floating_point_v<T>                                                         \
-  bool name(T a, T b) {                                                                             \
-    return a op b;                                                                                  \
+namespace detail {
+
+// There is no float32 comparison, so Peano compares the difference with zero. Equal infinities then have no
+// order, and numbers whose difference is subnormal are equal.
+template <class T, class V, class Compare>
+AIE_HOST_INLINE auto compare(V x, V y, Compare holds) {
+  if constexpr (std::is_same_v<T, float>) {
+    return holds(flush(flush(x) - flush(y)), V{});
+  } else {
+    return holds(flush(x), flush(y));
   }
-AIE_HOST_COMPARISON(lt, <)
-AIE_HOST_COMPARISON(le, <=)
-AIE_HOST_COMPARISON(gt, >)
-AIE_HOST_COMPARISON(ge, >=)
-AIE_HOST_COMPARISON(eq, ==)
-AIE_HOST_COMPARISON(neq, !=)
+}
+
+template <class T, class V>
+AIE_HOST_INLINE V larger(V x, V y) {
+  return compare<T>(x, y, [](V a, V b) AIE_HOST_LAMBDA { return a < b; }) ? y : x;
+}
+
+template <class T, class V>
+AIE_HOST_INLINE V smaller(V x, V y) {
+  return compare<T>(x, y, [](V a, V b) AIE_HOST_LAMBDA { return a >= b; }) ? y : x;
+}
+
+}  // namespace detail
+
+#define AIE_HOST_COMPARISON(name, op, of_lanes)                               \
+  template <class A, class B>                                                 \
+    requires detail::Operands<A, B>                                           \
+  AIE_HOST_INLINE auto name(const A& a, const B& b) {                         \
+    using V = detail::vector_among<A, B>;                                     \
+    return detail::binary<mask<V::size()>>(                                   \
+        [](auto p, auto q) AIE_HOST_LAMBDA {                                  \
+          return detail::compare<typename V::value_type>(                     \
+              p, q, [](auto x, auto y) AIE_HOST_LAMBDA { return of_lanes; }); \
+        },                                                                    \
+        a, b);                                                                \
+  }                                                                           \
+  template <Elem T>                                                           \
+    requires detail::is_floating_point_v<T>                                   \
+  bool name(T a, T b) {                                                       \
+    return a op b;                                                            \
+  }
+AIE_HOST_COMPARISON(lt, <, x < y)
+AIE_HOST_COMPARISON(le, <=, x <= y)
+AIE_HOST_COMPARISON(gt, >, x > y)
+AIE_HOST_COMPARISON(ge, >=, x >= y)
+AIE_HOST_COMPARISON(eq, ==, x == y)
+AIE_HOST_COMPARISON(neq, !=, (x < y) | (x > y))  // so it is false for NaN
 #undef AIE_HOST_COMPARISON
 
 template <class A, class B>
@@ -54,13 +84,15 @@ AIE_HOST_INLINE auto select(const A& a, const B& b, const mask<N>& chosen) {
 template <class A, class B>
   requires detail::Operands<A, B>
 AIE_HOST_INLINE auto max(const A& a, const B& b) {
-  return detail::binary([](auto x, auto y) AIE_HOST_LAMBDA { return x < y ? y : x; }, a, b);
+  using T = typename detail::vector_among<A, B>::value_type;
+  return detail::binary([](auto x, auto y) AIE_HOST_LAMBDA { return detail::larger<T>(x, y); }, a, b);
 }
 
 template <class A, class B>
   requires detail::Operands<A, B>
 AIE_HOST_INLINE auto min(const A& a, const B& b) {
-  return detail::binary([](auto x, auto y) AIE_HOST_LAMBDA { return x >= y ? y : x; }, a, b);
+  using T = typename detail::vector_among<A, B>::value_type;
+  return detail::binary([](auto x, auto y) AIE_HOST_LAMBDA { return detail::smaller<T>(x, y); }, a, b);
 }
 
 template <Elem T>
@@ -110,12 +142,14 @@ AIE_HOST_INLINE Lane reduce(const V& v, Combine combine) {
 
 template <class T, unsigned N>
 T reduce_max(const vector<T, N>& v) {
-  return detail::reduce<T>(v, [](T x, T y) { return x < y ? y : x; });
+  using Part = detail::Simd<detail::working_t<T>, 4>;
+  return detail::reduce<T>(v, [](T x, T y) { return T(detail::larger<T>(Part{x}, Part{y})[0]); });
 }
 
 template <class T, unsigned N>
 T reduce_min(const vector<T, N>& v) {
-  return detail::reduce<T>(v, [](T x, T y) { return x >= y ? y : x; });
+  using Part = detail::Simd<detail::working_t<T>, 4>;
+  return detail::reduce<T>(v, [](T x, T y) { return T(detail::smaller<T>(Part{x}, Part{y})[0]); });
 }
 
 }  // namespace aie

@@ -32,7 +32,7 @@ AIE_HOST_INLINE V round_down(V v) {
   return nearest > v ? nearest - 1 : nearest;
 }
 
-// The chip approximates these functions in several instructions. Here they are float32's nearest.
+// For the functions whose approximation AMD does not publish. Here they are float32's nearest.
 template <class Result, Vector V, class Function>
 __attribute__((noinline)) vector<Result, V::size()> elementary(const V& v, unsigned instructions,
                                                                Function function) {
@@ -42,6 +42,39 @@ __attribute__((noinline)) vector<Result, V::size()> elementary(const V& v, unsig
   const auto results =
       gather<accum<accfloat, V::size()>>([&](unsigned i) { return function(inputs.lane(i)); });
   return flushed(results).template to_vector<Result>();
+}
+
+template <class T, unsigned N>
+AIE_HOST_INLINE vector<T, N> times(const vector<T, N>& a, const vector<T, N>& b) {
+  return mul(a, b).template to_vector<T>();
+}
+
+// c - a * b
+template <class T, unsigned N>
+AIE_HOST_INLINE vector<T, N> less_product(float c, const vector<T, N>& a, const vector<T, N>& b) {
+  return msc(widen<accum<accfloat, N>>(c), a, b).template to_vector<T>();
+}
+
+// AIE2 guesses from the bits, and takes two Newton steps. Zero and infinity get no special treatment.
+template <class T, unsigned N>
+__attribute__((noinline)) vector<T, N> inverse_on_aie2(const vector<T, N>& x) {
+  using Int = integer_t<type_bits_v<T>, true>;
+  constexpr Int origin = 0x7eb53567 >> (32 - type_bits_v<T>);
+  const auto guess = sub(origin, x.template cast_to<Int>()).template cast_to<T>();
+  // AMD's code holds this negated, which shows in a rounding mode that is not symmetric.
+  const auto closer =
+      neg(times(times(less_product(1.436142f, x, guess), guess), broadcast<T, N>(-1.9395974f)));
+  return times(closer, less_product(2, closer, x));
+}
+
+// The same, with one step.
+template <class T, unsigned N>
+__attribute__((noinline)) vector<T, N> inverse_root_on_aie2(const vector<T, N>& x) {
+  constexpr float gain = 0.703952253f, offset = 2.38924456f;
+  const auto bits = accum<accfloat, N>(x).to_vector().template cast_to<int32>();
+  const auto wide_guess = sub(0x5f1ffff9, downshift(bits, 1)).template cast_to<float>();
+  const auto guess = accum<accfloat, N>(wide_guess).template to_vector<T>();
+  return times(guess, less_product(gain * offset, times(x, broadcast<T, N>(gain)), times(guess, guess)));
 }
 
 }  // namespace detail
@@ -112,16 +145,39 @@ Result to_float(int value, int shift = 0) {
   return Result(float(value) * detail::power_of_two(-shift));
 }
 
-#define AIE_HOST_ELEMENTARY(name, formula)                                                 \
-  template <Elem T>                                                                        \
-  T name(T value) {                                                                        \
-    const float x = float(value);                                                          \
-    return T(formula);                                                                     \
-  }                                                                                        \
-  template <class T, unsigned N>                                                           \
-  AIE_HOST_INLINE vector<T, N> name(const vector<T, N>& v) {                               \
-    constexpr unsigned passes = detail::multiplier_passes<T>;                              \
-    return detail::elementary<T>(v, 5 * passes * passes, [](float x) { return formula; }); \
+template <class T, unsigned N>
+AIE_HOST_INLINE vector<T, N> inv(const vector<T, N>& v) {
+  if constexpr (detail::is_aie2p) {
+    return detail::elementary<T>(v, 16, [](float x) { return 1 / x; });
+  } else {
+    return detail::inverse_on_aie2(v);
+  }
+}
+
+template <class T, unsigned N>
+AIE_HOST_INLINE vector<T, N> invsqrt(const vector<T, N>& v) {
+  if constexpr (detail::is_aie2p) {
+    return detail::elementary<T>(v, 16, [](float x) { return float(1 / __builtin_sqrt(x)); });
+  } else {
+    return detail::inverse_root_on_aie2(v);
+  }
+}
+
+template <class T, unsigned N>
+AIE_HOST_INLINE vector<T, N> sqrt(const vector<T, N>& v) {
+  return detail::elementary<T>(v, 16, [](float x) { return __builtin_sqrtf(x); });
+}
+
+// A bfloat16 goes through the vector unit.
+#define AIE_HOST_ELEMENTARY(name, formula)       \
+  template <Elem T>                              \
+  T name(T value) {                              \
+    if constexpr (std::is_same_v<T, bfloat16>) { \
+      return name(vector<T, 16>(value)).lane(0); \
+    } else {                                     \
+      const float x = float(value);              \
+      return T(formula);                         \
+    }                                            \
   }
 AIE_HOST_ELEMENTARY(inv, 1 / x)
 AIE_HOST_ELEMENTARY(sqrt, __builtin_sqrtf(x))
@@ -136,12 +192,20 @@ AIE_HOST_INLINE auto div(const A& a, const B& b) {
 
 inline float div(float a, float b) { return a / b; }
 
+// The chip cuts its argument to bfloat16, and goes in straight lines between the powers of two.
 template <class Result = bfloat16, unsigned N>
 vector<Result, N> exp2(const vector<float, N>& v) {
   static_assert(detail::is_aie2p && N != 0,
                 "aie::exp2 needs AIE2p (npu2); on npu1, use getExpBf16 of lut_based_ops.h");
   static_assert(std::is_same_v<Result, bfloat16>, "aie::exp2 gives bfloat16 only");
-  return detail::elementary<Result>(v, 1, [](float x) { return __builtin_exp2f(x); });
+  return detail::elementary<Result>(v, 1, [](float wide) {
+    const float x = bfloat16::from_bits(__builtin_bit_cast(uint32_t, wide) >> 16);
+    if (wide != wide) return wide;
+    if (x >= 128) return __builtin_inff();
+    if (x <= -127) return 0.0f;
+    const int32_t bits = int32_t(__builtin_floor((x + 127.0) * 0x1p23)) - (__builtin_signbit(x) != 0);
+    return __builtin_bit_cast(float, bits & ~0xffff);
+  });
 }
 
 template <class Result = bfloat16, unsigned N>

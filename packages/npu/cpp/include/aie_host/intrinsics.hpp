@@ -300,6 +300,27 @@ auto mul_elem_16_2(const V& a, const V& b) {
   return mac_elem_16_2(a, b, aie::accum<std::conditional_t<V::is_floating_point(), accfloat, acc64>, 16>());
 }
 
+// The emulated float32 products.
+template <class V = v16float>
+v16accfloat mul_elem_16(const V& a, const V& b) {
+  return aie::mul(a, b);
+}
+
+template <class V = v16float>
+v16accfloat negmul_elem_16(const V& a, const V& b) {
+  return aie::negmul(a, b);
+}
+
+template <class V = v16float>
+v16accfloat mac_elem_16(const V& a, const V& b, const v16accfloat& acc) {
+  return aie::mac(acc, a, b);
+}
+
+template <class V = v16float>
+v16accfloat msc_elem_16(const V& a, const V& b, const v16accfloat& acc) {
+  return aie::msc(acc, a, b);
+}
+
 enum : unsigned {
   rnd_floor = 0,
   rnd_ceil = 1,

@@ -7,7 +7,8 @@ namespace aie {
 
 enum class lut_oor_policy { saturate, truncate };
 
-// For parallel access, a table holds every 16 bytes twice over. Four at a time take two such tables.
+// For parallel access, a table holds every 16 bytes twice over, or every 32 on AIE2p. Four at a time take two
+// such tables.
 template <unsigned Accesses, class Offset, class Slope = Offset>
 class lut {
   static_assert(Accesses == 4, "the chip looks up four entries at a time; use aie::lut<4, ...>");
@@ -34,7 +35,7 @@ class lut {
     const auto offsets = detail::lanewise<vector<int32, N>>(
         [&](auto index) AIE_HOST_LAMBDA {
           const auto linear = index * int(entry_bytes);
-          return linear + (linear & ~15) + int(field);
+          return linear + (linear & -run_bytes) + int(field);
         },
         indices);
     vector<Entry, N> found;
@@ -43,7 +44,7 @@ class lut {
     for (unsigned i = 0; i < N; i += 4) {
 #pragma GCC unroll 4
       for (unsigned copy = 0; copy < 4; ++copy) {
-        const char* entry = copies_[copy / 2] + copy % 2 * 16 + offsets.lane(i + copy);
+        const char* entry = copies_[copy / 2] + copy % 2 * run_bytes + offsets.lane(i + copy);
         found.set_lane(i + copy, *reinterpret_cast<const Entry*>(entry));
       }
     }
@@ -53,6 +54,8 @@ class lut {
   unsigned entries;
 
  private:
+  static constexpr int run_bytes = detail::is_aie2p ? 32 : 16;
+
   const char* copies_[2];
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arithmetic.hpp"
+#include "float_product.hpp"
 
 namespace aie {
 namespace detail {
@@ -37,10 +38,11 @@ AIE_HOST_INLINE void count_products(unsigned products) {
   core.vector_ops += units(products, rate) * multiplier_passes<A> * multiplier_passes<B>;
 }
 
-// acc + a * b, or acc - a * b. A bfloat16 product is exact; a float32 one is rounded to nearest first.
+// acc + a * b, or acc - a * b. A bfloat16 product is exact; a float32 one is emulated.
 template <bool Subtracts, bool Adds = true, Accum Acc, class A, class B>
 AIE_HOST_INLINE Acc multiply(const Acc& acc, const A& a, const B& b) {
   using Lane = lane_of<typename Acc::Part>;
+  using Factor = std::conditional_t<std::is_same_v<element_t<B>, float> && Vector<B>, B, vector_among<A, B>>;
   constexpr unsigned lanes = Acc::size();
   static_assert(vector_among<A, B>::is_floating_point() == Acc::is_floating_point(),
                 "the accumulator's tag does not suit the factors");
@@ -48,7 +50,12 @@ AIE_HOST_INLINE Acc multiply(const Acc& acc, const A& a, const B& b) {
                      multiplier_passes<element_t<A>> * multiplier_passes<element_t<B>>;
   return lanewise<Acc>(
       [](auto sum, auto x, auto y) AIE_HOST_LAMBDA {
-        auto product = flush(flush(convert<Lane>(x)) * flush(convert<Lane>(y)));
+        decltype(sum) product;
+        if constexpr (std::is_same_v<element_t<Factor>, float>) {
+          product = float_product(convert<Lane>(x), convert<Lane>(y));
+        } else {
+          product = flush(flush(convert<Lane>(x)) * flush(convert<Lane>(y)));
+        }
         if constexpr (Subtracts) product = -product;
         return Adds ? flush(flush(sum) + product) : product;
       },

@@ -80,10 +80,12 @@ class vector : public detail::Pieces<vector, T, T, N> {
 
   AIE_HOST_INLINE T get(unsigned i, Site site = Site::here()) const {
     detail::require(i < N, "get: the index must be a lane of the vector", i, site);
+    ++detail::core.moves;
     return this->lane(i);
   }
   AIE_HOST_INLINE void set(T value, unsigned i, Site site = Site::here()) {
     detail::require(i < N, "set: the index must be a lane of the vector", i, site);
+    ++detail::core.moves;
     this->set_lane(i, value);
   }
 
@@ -169,6 +171,10 @@ class accum : public detail::Pieces<accum, Tag, typename Tag::lane, N> {
   template <class T>
   static constexpr bool holds = detail::is_floating_point_v<T> == std::is_same_v<Lane, float>;
 
+  // float32 goes in and out of any 32-bit accumulator as its bits.
+  template <class T>
+  static constexpr bool holds_bits_of = std::is_same_v<T, float> && std::is_same_v<Lane, int32_t>;
+
  public:
   // Undefined on the chip, and zero here.
   accum() = default;
@@ -194,27 +200,43 @@ class accum : public detail::Pieces<accum, Tag, typename Tag::lane, N> {
   AIE_HOST_INLINE accum to_native() const { return *this; }
 
   template <class T>
+  AIE_HOST_INLINE accum& operator=(const vector<T, N>& v) {
+    from_vector(v);
+    return *this;
+  }
+
+  template <class T>
   AIE_HOST_INLINE void from_vector(const vector<T, N>& v, int shift = 0) {
-    static_assert(holds<T>,
+    static_assert(holds<T> || holds_bits_of<T>,
                   "from_vector() cannot mix integers and floats; use aie::to_float or aie::to_fixed");
-    if constexpr (!std::is_same_v<T, float>) detail::count_move(this->bits());
-    *this = detail::lanewise<accum>(
-        [&](auto x) AIE_HOST_LAMBDA {
-          if constexpr (is_floating_point()) {
-            return x;
-          } else {
-            return detail::shift_round(detail::convert<Lane>(x), -shift);
-          }
-        },
-        v);
+    if constexpr (std::is_same_v<T, float>) {
+      *this = detail::lanewise<accum>([](auto x) AIE_HOST_LAMBDA { return detail::reinterpret<Lane>(x); }, v);
+    } else {
+      detail::count_move(this->bits());
+      *this = detail::lanewise<accum>(
+          [&](auto x) AIE_HOST_LAMBDA {
+            if constexpr (is_floating_point()) {
+              return x;
+            } else {
+              return detail::shift_round(detail::convert<Lane>(x), -shift);
+            }
+          },
+          v);
+    }
   }
 
   template <class T = std::conditional_t<std::is_same_v<Lane, float>, float, int32>>
   AIE_HOST_INLINE vector<T, N> to_vector(int shift = 0) const {
-    static_assert(holds<T>, "to_vector() cannot mix integers and floats; use aie::to_float or aie::to_fixed");
-    if constexpr (!std::is_same_v<T, float>) detail::count_move(this->bits());
-    return detail::lanewise<vector<T, N>>([&](auto x) AIE_HOST_LAMBDA { return detail::narrow<T>(x, shift); },
-                                          *this);
+    static_assert(holds<T> || holds_bits_of<T>,
+                  "to_vector() cannot mix integers and floats; use aie::to_float or aie::to_fixed");
+    if constexpr (std::is_same_v<T, float>) {
+      return detail::lanewise<vector<T, N>>(
+          [](auto x) AIE_HOST_LAMBDA { return detail::reinterpret<float>(x); }, *this);
+    } else {
+      detail::count_move(this->bits());
+      return detail::lanewise<vector<T, N>>(
+          [&](auto x) AIE_HOST_LAMBDA { return detail::narrow<T>(x, shift); }, *this);
+    }
   }
 
   template <class T>

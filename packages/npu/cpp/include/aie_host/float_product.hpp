@@ -1,0 +1,60 @@
+// The multiplier takes only bfloat16, so Peano emulates a float32 product: it splits each factor into three
+// bfloat16 parts, by rounding and subtracting, and sums the parts' products from the smallest up.
+//
+// So an infinite factor, or one that rounds to infinity, gives NaN, and parts that are subnormal are lost.
+#pragma once
+
+#include "simd.hpp"
+
+namespace aie::detail {
+
+// Which parts each product takes, in the order that they are summed. Part 0 is the largest.
+inline constexpr unsigned char part_pairs[9][2] = {{2, 2}, {2, 1}, {1, 2}, {0, 2}, {1, 1},
+                                                   {2, 0}, {1, 0}, {0, 1}, {0, 0}};
+
+template <class V, class Round, class Flush>
+AIE_HOST_INLINE V sum_partial_products(V x, V y, Round round, Flush flushed) {
+  V parts[2][3];
+#pragma GCC unroll 2
+  for (unsigned side = 0; side < 2; ++side) {
+    V rest = flushed(side ? y : x);
+#pragma GCC unroll 3
+    for (V& part : parts[side]) {
+      part = round(rest);
+      rest = flushed(rest - part);
+    }
+  }
+  V sum = -V{};
+#pragma GCC unroll 9
+  for (const auto& [i, j] : part_pairs) sum = flushed(sum + flushed(parts[0][i] * parts[1][j]));
+  return sum;
+}
+
+// Whether every lane is zero, or so far from both ends of the range that no step overflows or is flushed.
+template <class V>
+AIE_HOST_INLINE bool are_moderate(V x, V y) {
+  const auto extreme = [](V v) AIE_HOST_LAMBDA {
+    const auto size = reinterpret<int32_t>(v) & INT32_MAX;
+    return ((size < (127 - 40) << 23) & (size != 0)) | (size > (127 + 60) << 23);
+  };
+  const auto lanes = extreme(x) | extreme(y);
+  constexpr decltype(lanes) none{};
+  return __builtin_memcmp(&lanes, &none, sizeof lanes) == 0;
+}
+
+template <class V>
+__attribute__((noinline)) V float_product(V x, V y) {
+  const unsigned mode = core.rounding;
+  if (mode == unsigned(rounding_mode::conv_even) && are_moderate(x, y)) [[likely]] {
+    const auto nearest = [](V v) AIE_HOST_LAMBDA {
+      const auto bits = reinterpret<uint32_t>(v);
+      return (V)((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000);
+    };
+    return sum_partial_products(x, y, nearest, [](V v) AIE_HOST_LAMBDA { return v; });
+  }
+  return sum_partial_products(
+      x, y, [&](V v) AIE_HOST_LAMBDA { return round_to_bfloat16(v, mode); },
+      [](V v) AIE_HOST_LAMBDA { return flush(v); });
+}
+
+}  // namespace aie::detail
