@@ -9,7 +9,8 @@ namespace kernels {
 
 constexpr int tile_side = 64;
 
-using Blocks = aie::mmul<4, 8, __AIE_ARCH__ == 20 ? 4 : 8, bfloat16, bfloat16, accfloat>;
+// AIE2's own shape is 4 x 8 x 4, but Peano cannot link the vector of four floats that a row of it needs.
+using Blocks = aie::mmul<4, 8, 8, bfloat16, bfloat16, accfloat>;
 constexpr int inner_blocks = tile_side / Blocks::K;
 constexpr int column_blocks = tile_side / Blocks::N;
 
@@ -17,34 +18,35 @@ inline void clear_sums(float* sums, int rows) {
   for (int i = 0; i < rows * tile_side; i += lanes) store(sums + i, constant(0));
 }
 
-// Two blocks of sums at a time, which share each load of the left operand.
+inline void add_block(float* sums, const Blocks& step) {
+  aie::store_v(sums, aie::add(aie::load_v<Blocks::size_C>(sums), step.to_vector<float>()));
+}
+
+// Two blocks at a time, which share each load of the left operand. A step is summed apart from the steps
+// before it, so that a long sum is rounded once for every 64 products.
 inline void add_products(const bfloat16* __restrict left, const bfloat16* __restrict right,
                          float* __restrict sums, int rows) {
   for (int row = 0; row < rows; row += Blocks::M, left += Blocks::M * tile_side) {
     for (int j = 0; j < column_blocks; j += 2, sums += 2 * Blocks::size_C) {
-      Blocks first(aie::load_v<Blocks::size_C>(sums));
-      Blocks second(aie::load_v<Blocks::size_C>(sums + Blocks::size_C));
+      Blocks first(aie::zeros<accfloat, Blocks::size_C>());
+      Blocks second(aie::zeros<accfloat, Blocks::size_C>());
       for (int k = 0; k < inner_blocks; ++k) {
         const auto a = aie::load_v<Blocks::size_A>(left + k * Blocks::size_A);
         const bfloat16* b = right + (k * column_blocks + j) * Blocks::size_B;
         first.mac(a, aie::load_v<Blocks::size_B>(b));
         second.mac(a, aie::load_v<Blocks::size_B>(b + Blocks::size_B));
       }
-      aie::store_v(sums, first.to_vector<float>());
-      aie::store_v(sums + Blocks::size_C, second.to_vector<float>());
+      add_block(sums, first);
+      add_block(sums + Blocks::size_C, second);
     }
   }
 }
 
-// The 16 sums of a row from `column` on, gathered from their blocks.
+// The 16 sums of a row from `column` on, which lie in two blocks.
 inline Value load_sums(const float* sums, int row, int column) {
   const float* from = sums + (row / Blocks::M * column_blocks + column / Blocks::N) * Blocks::size_C +
                       row % Blocks::M * Blocks::N;
-  Value v;
-  for (unsigned piece = 0; piece < lanes / Blocks::N; ++piece) {
-    v.insert(piece, aie::load_v<Blocks::N>(from + piece * Blocks::size_C));
-  }
-  return v;
+  return aie::concat(aie::load_v<Blocks::N>(from), aie::load_v<Blocks::N>(from + Blocks::size_C));
 }
 
 inline void copy_tile(const bfloat16* __restrict from, bfloat16* __restrict to, int rows) {

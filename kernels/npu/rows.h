@@ -1,4 +1,7 @@
 // Reductions along a row, which may arrive in several chunks.
+//
+// Each keeps a float32 total for each lane, and combines them at the end of a chunk. Between chunks, a row's
+// state is two floats, the first of which is its result so far.
 #pragma once
 
 #include "primitives.h"
@@ -8,28 +11,79 @@ namespace kernels {
 alignas(aie::vector_decl_align) inline constexpr int32 lane_numbers[lanes] = {0, 1, 2,  3,  4,  5,  6,  7,
                                                                               8, 9, 10, 11, 12, 13, 14, 15};
 
-// Keeps a float32 total for each lane, and combines them at the end of the chunk.
+// The lanes from `remaining` on are padding.
+inline Value without_padding(Value v, int32 remaining, float identity) {
+  if (remaining >= lanes) return v;
+  return where(aie::lt(aie::load_v<lanes>(lane_numbers), remaining), v, constant(identity));
+}
+
 template <Value Combine(Value, Value)>
-class Reduction {
+inline Value across_lanes(Value v) {
+  for (int half = lanes / 2; half != 0; half /= 2) v = Combine(v, aie::shuffle_down_rotate(v, half));
+  return v;
+}
+
+template <Value Combine(Value, Value), int Sign>
+class Extreme {
  public:
-  explicit Reduction(float identity) : identity_(constant(identity)), totals_(identity_) {}
+  void include(Value v, int32 remaining) { best_ = Combine(best_, without_padding(v, remaining, identity)); }
 
-  // The lanes from `remaining` on are padding.
-  void include(Value v, int32 remaining) {
-    if (remaining < lanes) v = where(aie::lt(aie::load_v<lanes>(lane_numbers), remaining), v, identity_);
-    totals_ = Combine(totals_, v);
-  }
-
-  void finish(float& total, bool first_chunk) {
-    for (int half = lanes / 2; half != 0; half /= 2) {
-      totals_ = Combine(totals_, aie::shuffle_down_rotate(totals_, half));
-    }
-    total = (first_chunk ? totals_ : Combine(constant(total), totals_)).get(0);
+  void finish(float* state, bool first_chunk) {
+    const Value best = across_lanes<Combine>(best_);
+    state[0] = (first_chunk ? best : Combine(constant(state[0]), best)).get(0);
   }
 
  private:
-  Value identity_;
-  Value totals_;
+  static constexpr float identity = Sign * infinity;
+  Value best_ = constant(identity);
+};
+
+using RowMax = Extreme<maximum, -1>;
+using RowMin = Extreme<minimum, 1>;
+
+// Kahan's summation, whose error does not grow with the number of terms.
+struct CompensatedSum {
+  Value total = constant(0);
+  Value excess = constant(0);
+
+  void include(Value v) {
+    const Value term = subtract(v, excess);
+    const Value next = add(total, term);
+    excess = subtract(subtract(next, total), term);
+    excess = where(is_finite(excess), excess, constant(0));  // or an infinite sum would turn into NaN
+    total = next;
+  }
+};
+
+// Compensation takes seven instructions, so it is spent on runs of vectors that are added plainly.
+class RowSum {
+ public:
+  void include(Value v, int32 remaining) {
+    run_ = add(run_, without_padding(v, remaining, 0));
+    if (++run_length_ == longest_run) end_run();
+  }
+
+  void finish(float* state, bool first_chunk) {
+    end_run();
+    CompensatedSum row;
+    if (!first_chunk) row = {constant(state[0]), constant(state[1])};
+    row.include(across_lanes<add>(chunk_.total));
+    state[0] = row.total.get(0);
+    state[1] = row.excess.get(0);
+  }
+
+ private:
+  static constexpr int longest_run = 8;
+
+  void end_run() {
+    chunk_.include(run_);
+    run_ = constant(0);
+    run_length_ = 0;
+  }
+
+  CompensatedSum chunk_;
+  Value run_ = constant(0);
+  int run_length_ = 0;
 };
 
 }  // namespace kernels

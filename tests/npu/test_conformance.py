@@ -1,3 +1,5 @@
+import pytest
+
 import anytile.testing
 
 
@@ -6,3 +8,9 @@ class TestConformance(anytile.testing.Conformance):
     ieee = False
     # Each of these compiles a kernel of its own.
     slow = ("unary_primitive", "random_expression", "primitives[float32]", "reduce_layer_norm")
+
+
+@pytest.mark.slow
+class TestConformanceOnNpu2(anytile.testing.Conformance):
+    spec = "npu:npu2"
+    ieee = False

@@ -1,5 +1,7 @@
 """The designs generated for traced functions, where they go beyond the conformance suite."""
 
+import sys
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -53,8 +55,39 @@ def test_the_most_inputs_and_results_fit_one_column():
 
     inputs = [*whole_numbers(5001, 8, np.float32), 0.5]
     with at.device("npu:npu1_1col") as dev:
-        for got, want in zip(dev.kernel(differences)(*inputs), differences(*inputs), strict=True):
+        kernel = dev.kernel(differences)
+        for got, want in zip(kernel(*inputs), differences(*inputs), strict=True):
             assert np.array_equal(got, want)
+        assert sequence_of(kernel, *inputs).count(": memref") <= 16
+
+
+def sequence_of(kernel, *inputs):
+    return next(
+        line for line in kernel.sources(*inputs)["aie.mlir"].splitlines() if "runtime_sequence" in line
+    )
+
+
+def test_long_arrays_take_one_transfer_a_column(npu, monkeypatch):
+    kernel, (bias,) = npu.kernel(skipping(2)), whole_numbers(331, 1, bfloat16)
+    design = kernel.sources(np.broadcast_to(bias, (1 << 19, 331)), bias, 2.0)["aie.mlir"]
+    sequence = design.partition("runtime_sequence")[2]
+    assert "scf.for" not in sequence
+    assert sequence.count("dma_start_task") == 8
+
+    monkeypatch.setattr(sys.modules["anytile.npu._codegen.elementwise"], "_MOST_TURNS", 0)
+    (x,) = whole_numbers((41, 331), 1, bfloat16)
+    assert sequence_of(kernel, x, bias, 2.0).count(": memref") == 2
+    for got, want in zip(kernel(x, bias, 2.0), reference(skipping(2), x, bias, 2.0), strict=True):
+        assert np.array_equal(got, want)
+
+
+@pytest.mark.parametrize("dtype", [bfloat16, np.float32])
+def test_a_result_may_be_a_scalar_argument(npu, dtype):
+    def function(x, s, t):
+        return at.stage(x * s) + t, np.full_like(x, s), t
+
+    results = npu.kernel(function)(np.full(100, 3, dtype), 2.0, 5)
+    assert [np.unique(each.numpy().astype(float)).tolist() for each in results] == [[11], [2], [5]]
 
 
 def test_a_new_length_changes_only_the_mlir(npu):

@@ -61,6 +61,36 @@ def test_products_of_any_size(dev, batch, rows, inner, columns):
     check(dev, fused, *whole_numbers((batch, rows, inner), (batch, inner, columns), columns, full, full), 2.0)
 
 
+def test_the_most_scalars(dev):
+    def weighted(scalars):
+        return sum(value * (number + 1) for number, value in enumerate(scalars))
+
+    def of_rows(x, bias, *scalars):
+        return ((x * bias).sum(-1) + weighted(scalars),)
+
+    def of_product(a, b, bias, *scalars):
+        return (a @ b + bias + weighted(scalars),)
+
+    x, b, bias = whole_numbers((4, 32), (32, 32), 32)
+    scalars = [(-1.0) ** number for number in range(29)]
+    check(dev, of_rows, x.astype(np.float32), bias.astype(np.float32), *scalars)
+    check(dev, of_product, x, b, bias, *scalars)
+
+
+def test_a_sum_is_as_good_at_any_length(dev):
+    kernel = dev.kernel(lambda x: x.sum(-1))
+    for length in (7000, 1 << 20):
+        x = np.full((4, length), 0.1, np.float32)
+        x[1, 0], x[2, 5], x[3, 9] = 1e8, np.inf, np.nan
+        np.testing.assert_allclose(kernel(x), x.sum(-1, dtype=float), rtol=5e-7)
+
+
+def test_more_transfers_than_the_driver_holds(dev):
+    many = np.broadcast_to(bfloat16(1), (200_000, 2, 2))
+    with pytest.raises(at.ResourceError, match="would take 600,000 transfers.*fewer rows or matrices"):
+        dev.kernel(np.matmul).sources(many, many)
+
+
 def test_a_new_size_changes_no_cpp(dev):
     for function, small, large in [
         (spread, [(2, 3)], [(500, 50_000)]),

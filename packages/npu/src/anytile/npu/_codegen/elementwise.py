@@ -2,6 +2,7 @@
 
 A column takes a block at a time, which is one tile for each of its lanes. One or two arrays stream through
 FIFOs of their own. Any more take turns on one FIFO, a block each, since a core has two DMA inputs.
+Where that would take too many tasks or arguments, the host puts the blocks in turn into one array.
 """
 
 import math
@@ -15,7 +16,7 @@ from anytile._dtypes import Array
 from anytile._errors import ResourceError
 from anytile._graph.ir import Extent, Graph, Span
 from anytile.backend import HostBuffer
-from anytile.npu._codegen import kernel, stages
+from anytile.npu._codegen import kernel, stages, staging
 from anytile.npu._codegen.writer import (
     QUEUE_DEPTH,
     DesignWriter,
@@ -29,6 +30,9 @@ from anytile.npu._codegen.writer import (
 from anytile.npu._target import AIETileType, Target
 
 _LARGEST_SIZE = (1 << 31) - 1
+_MOST_ARGUMENTS = 16
+_MOST_TURNS = 1 << 16
+"""Each is a task, and aiecc writes out the instructions of every one."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,10 @@ def elementwise(graph: Graph, extent: Extent, target: Target) -> Generated:
             f"{graph.name}: the NPU takes up to {_LARGEST_SIZE:,} elements, not {extent.size:,}"
         )
     design = _Elementwise(graph, extent, target)
-    return Generated(design.text(), design.chain.kernels, design.arguments)
+    if design.is_direct():
+        return Generated(design.text(), design.chain.kernels, design.arguments)
+    design = _Interleaved(graph, extent, target)
+    return Generated(design.text(), design.chain.kernels, design.arguments, design.finish)
 
 
 class _Elementwise:
@@ -93,6 +100,12 @@ class _Elementwise:
         self._columns = range(0, target.columns - self._width + 1, self._width)[: self._blocks]
         self._period = math.lcm(extent.columns, word)
 
+    def is_direct(self) -> bool:
+        """Whether a sequence can move the arrays from where they are."""
+        operands = len(self.chain.ports[0]) + len(self.chain.ports[-1])
+        turns = 0 if self._streams else operands * self._blocks
+        return operands + bool(self._filler) <= _MOST_ARGUMENTS and turns <= _MOST_TURNS
+
     def text(self) -> str:
         for stage, symbol in enumerate(self.chain.symbols):
             self._out.declare(symbol, self._types(stage) + self._types(stage + 1), self.chain.object_file)
@@ -109,7 +122,7 @@ class _Elementwise:
             for value, span in zip(inputs, self.graph.inputs, strict=True)
             if span is not Span.SCALAR
         ]
-        if scalars := [value for value in inputs if isinstance(value, float)]:
+        if scalars := [value for value in inputs if not isinstance(value, HostBuffer)]:
             arrays.append(upload(self._scalar_block(scalars)))
         spare = [upload(np.zeros(2 * self._filler, self.graph.dtype))] if self._filler else []
         return [*arrays, *outputs, *spare]
@@ -262,3 +275,40 @@ class _Elementwise:
             start(fills, wait=any(len(queue) > QUEUE_DEPTH for queue in fills))
         while any(drains):
             start(drains, wait=True)
+
+
+class _Interleaved(_Elementwise):
+    """One transfer each way for a column, of arrays whose axes are the block, the operand and the element."""
+
+    def __init__(self, graph: Graph, extent: Extent, target: Target) -> None:
+        super().__init__(graph, extent, target)
+        blocks = math.ceil(self._blocks / len(self._columns)) * len(self._columns)
+        self._shapes = [(blocks, len(self.chain.ports[side]), self._block) for side in (0, -1)]
+        staging.check_sizes(graph, *map(math.prod, self._shapes))
+
+    def arguments(
+        self, inputs: Sequence[Any], outputs: Sequence[HostBuffer], upload: Upload
+    ) -> list[HostBuffer]:
+        operands = [value.view() for value in inputs if isinstance(value, HostBuffer)]
+        if scalars := [value for value in inputs if not isinstance(value, HostBuffer)]:
+            operands.append(self._scalar_block(scalars))
+        sent, received = (np.zeros(shape, self.graph.dtype) for shape in self._shapes)
+        for number, values in enumerate(operands):
+            sent[:, number] = np.resize(values, (len(sent), self._block))
+        return [upload(sent), upload(received)]
+
+    def finish(self, arguments: Sequence[HostBuffer], outputs: Sequence[HostBuffer]) -> None:
+        for number, output in enumerate(outputs):
+            values = arguments[-1].view()[:, number].reshape(-1)
+            output.store(values[: math.prod(output.shape)].reshape(output.shape))
+
+    def _sequence(self) -> None:
+        out, sizes = self._out, [math.prod(shape) for shape in self._shapes]
+        sent, received = (size // len(self._columns) for size in sizes)
+        types = [memref(size, self.graph.dtype) for size in sizes]
+        with out.sequence(dict(zip(("inputs", "results"), types, strict=True))) as (source, sink):
+            fills, drains = [], []
+            for n, column in enumerate(self._columns):
+                fills.append(out.start(f"in{column}", source, n * sent, sent))
+                drains.append(out.start(f"out{column}", sink, n * received, received, token=True))
+            out.finish(drains, fills)

@@ -56,9 +56,12 @@ def port_bytes(graph: Graph, port: Port, tile: int) -> int:
 
 
 def compute_function(
-    graph: Graph, symbol: str, reads: Sequence[Port], writes: Sequence[Port], tile: int
+    graph: Graph, symbol: str, reads: Sequence[Port], writes: Sequence[Port], tile: int, *, last: bool
 ) -> str:
-    """A function of one pointer for each port, which computes a tile of `writes` from one of `reads`."""
+    """A function of one pointer for each port, which computes a tile of `writes` from one of `reads`.
+
+    The `last` stage writes results, which fill a tile even if they are scalars.
+    """
     parameters = []
     loads = {}
     stores = []
@@ -70,6 +73,10 @@ def compute_function(
             else:
                 loads[node] = f"constant(*reinterpret_cast<const float*>({address}))"
     for number, port in enumerate(writes):
+        if last:
+            parameters.append(f"{element_type(graph)}* __restrict out{number}")
+            stores.append(f"store(out{number} + i, v{port[0]});")
+            continue
         parameters.append(f"{_pointee(graph, port)}* __restrict out{number}")
         for node, address in _addresses(graph, port, tile, f"out{number}"):
             if _is_scalar(graph, node):

@@ -15,12 +15,11 @@ from anytile._dtypes import BFLOAT16, Array
 from anytile.backend import Extent, Graph, HostBuffer, Op, Span
 from anytile.npu._codegen import kernel, staging
 from anytile.npu._codegen.writer import DesignWriter, Generated, Upload, Value, memref
-from anytile.npu._target import AIEArch, Target
+from anytile.npu._target import Target
 
 # As in kernels/npu/matmul.h.
 _SIDE = 64
-_BLOCK_ROWS, _BLOCK_INNER = 4, 8
-_BLOCK_COLUMNS = {AIEArch.AIE2: 4, AIEArch.AIE2p: 8}
+_BLOCK_ROWS, _BLOCK_INNER, _BLOCK_COLUMNS = 4, 8, 8
 
 
 def matmul(graph: Graph, extent: Extent, target: Target) -> Generated:
@@ -128,7 +127,7 @@ class _Matmul:
         else:
             right = right.reshape(batch, extent.columns, extent.inner).swapaxes(1, 2)
         right = _blocks(staging.padded(right, (batch, inner, columns)), _SIDE, _SIDE).swapaxes(1, 2)
-        right = _blocks(right, _BLOCK_INNER, _BLOCK_COLUMNS[self._target.arch])
+        right = _blocks(right, _BLOCK_INNER, _BLOCK_COLUMNS)
         streams = staged["right"].reshape(batch, columns // _SIDE, -1, *right.shape[3:])
         streams[:, :, : self._steps] = right
         if _has_shared(graph):

@@ -13,11 +13,10 @@ from anytile.npu._codegen import kernel, staging
 MAX_ROWS = 64
 """The most rows in one object, and so the elements that a per-row result takes there."""
 
-_REDUCERS = {
-    Op.ROW_SUM: ("add", "0"),
-    Op.ROW_MAX: ("maximum", "-infinity"),
-    Op.ROW_MIN: ("minimum", "infinity"),
-}
+STATE_FLOATS = 2
+"""What a reduction keeps for a row between chunks; see kernels/npu/rows.h."""
+
+_REDUCERS = {Op.ROW_SUM: "RowSum", Op.ROW_MAX: "RowMax", Op.ROW_MIN: "RowMin"}
 
 
 class RowPasses:
@@ -43,16 +42,15 @@ class RowPasses:
         return kernel.kernel_file(self._graph, [*functions, self._results()], "rows.h")
 
     def _total(self, node: int) -> str:
-        return f"totals[row * {len(self.reductions)} + {self.reductions.index(node)}]"
+        return f"totals[(row * {len(self.reductions)} + {self.reductions.index(node)}) * {STATE_FLOATS}]"
 
     def _pass(self, symbol: str, reductions: Sequence[int]) -> str:
         nodes = {position: self._graph.nodes[position] for position in reductions}
         before, during, after = [], [], []
         for position, node in nodes.items():
-            combine, identity = _REDUCERS[node.op]
-            before.append(f"Reduction<{combine}> r{position}({identity});")
+            before.append(f"{_REDUCERS[node.op]} r{position};")
             during.append(f"r{position}.include(v{node.args[0]}, count - i);")
-            after.append(f"r{position}.finish({self._total(position)}, start == 0);")
+            after.append(f"r{position}.finish(&{self._total(position)}, start == 0);")
         return self._function(symbol, [node.args[0] for node in nodes.values()], before, during, after)
 
     def _results(self) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from anytile.backend import Extent, Graph, HostBuffer, Span
 from anytile.npu._codegen import kernel, staging
-from anytile.npu._codegen.row_passes import MAX_ROWS, RowPasses
+from anytile.npu._codegen.row_passes import MAX_ROWS, STATE_FLOATS, RowPasses
 from anytile.npu._codegen.writer import DesignWriter, Generated, Number, Place, Upload, Value, memref
 from anytile.npu._target import Target
 
@@ -33,7 +33,9 @@ class _Rows:
         itemsize = graph.dtype.itemsize
         full, per_column = (graph.inputs.count(span) for span in (Span.FULL, Span.PER_COLUMN))
         per_row = MAX_ROWS * len(passes.row_results)
-        fixed = 2 * (staging.SCALAR_BYTES + per_row * itemsize) + 4 * MAX_ROWS * len(passes.reductions)
+        # Always for the most rows: aiecc aligns a buffer to 32 bytes, and npu2 needs 64 of the next one.
+        self._totals = MAX_ROWS * len(passes.reductions) * STATE_FLOATS
+        fixed = 2 * (staging.scalar_bytes(graph) + per_row * itemsize) + 4 * self._totals
         per_element = 2 * itemsize * (full + per_column + len(passes.full_results))
         room = max(1, (staging.CORE_BYTES - fixed) // per_element // kernel.LANES) * kernel.LANES
 
@@ -55,7 +57,7 @@ class _Rows:
         self._tile = self._height * self._width
         self._objects = {
             "in": full * self._tile,
-            "shared": staging.SCALAR_BYTES // itemsize + per_column * self._width,
+            "shared": staging.scalar_bytes(graph) // itemsize + per_column * self._width,
             "out": len(passes.full_results) * self._tile + per_row,
         }
         # Arrays are staged in the order that they are sent.
@@ -102,7 +104,7 @@ class _Rows:
     def text(self) -> str:
         out, passes = self._out, self.passes
         types = {name: memref(size, self._graph.dtype) for name, size in self._objects.items()}
-        totals = memref(self._height * len(passes.reductions), np.float32)
+        totals = memref(self._totals, np.float32)
         for symbol in [*passes.passes, passes.last]:
             pointers = [types["in"], types["shared"], totals, *[types["out"]] * (symbol == passes.last)]
             out.declare(symbol, [*pointers, *4 * ["i32"]], f"{self._graph.name}_rows.o")

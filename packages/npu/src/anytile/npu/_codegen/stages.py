@@ -62,7 +62,9 @@ def chain(graph: Graph, target: Target) -> Chain:
     tile = next((tile for tile in _TILES if core_bytes(tile) <= room), _TILES[-1])
     symbols = tuple(f"{graph.name}_stage{stage}" for stage in range(len(ports) - 1))
     functions = [
-        kernel.compute_function(graph, symbol, ports[stage], ports[stage + 1], tile)
+        kernel.compute_function(
+            graph, symbol, ports[stage], ports[stage + 1], tile, last=symbol == symbols[-1]
+        )
         for stage, symbol in enumerate(symbols)
     ]
     sources = kernel.with_headers({"compute.cc": kernel.kernel_file(graph, functions)})

@@ -1,5 +1,6 @@
 """What the designs of reductions and matmul share: they take arrays that the host has cut into tiles."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,15 +8,13 @@ import numpy as np
 
 from anytile._dtypes import Array
 from anytile._errors import ResourceError
-from anytile.backend import Graph, Op, Span
+from anytile.backend import Graph, HostBuffer, Op, Span
 
 STACK_BYTES = 2048
 CORE_BYTES = 60 << 10
 """What a core has for objects and buffers, beside its stack and constants."""
 
-SCALAR_BYTES = 64
-"""Scalars travel as float32 at the start of the object that has the per-column inputs."""
-
+_VECTOR_BYTES = 64
 _MAX_ELEMENTS = (1 << 31) - 1
 
 
@@ -27,14 +26,19 @@ def inputs_of(graph: Graph, *spans: Span) -> list[int]:
 
 
 def values_of(graph: Graph, inputs: Sequence[Any], *spans: Span) -> list[Any]:
-    """A launch's arrays or floats for `inputs_of`."""
+    """A launch's arrays or scalars for `inputs_of`."""
     values = (inputs[graph.nodes[position].index] for position in inputs_of(graph, *spans))
-    return [value if isinstance(value, float) else value.view() for value in values]
+    return [value.view() if isinstance(value, HostBuffer) else value for value in values]
+
+
+def scalar_bytes(graph: Graph) -> int:
+    """Scalars travel as float32, in whole vectors, at the start of the object with the per-column inputs."""
+    return _VECTOR_BYTES * max(1, math.ceil(4 * graph.inputs.count(Span.SCALAR) / _VECTOR_BYTES))
 
 
 def shared_loads(graph: Graph, stride: str) -> dict[int, str]:
     """How C++ reads what `write_shared` wrote, from the pointer `shared`, at column `i`."""
-    start = SCALAR_BYTES // graph.dtype.itemsize
+    start = scalar_bytes(graph) // graph.dtype.itemsize
     return {
         node: f"constant(reinterpret_cast<const float*>(shared)[{number}])"
         for number, node in enumerate(inputs_of(graph, Span.SCALAR))
@@ -50,7 +54,7 @@ def write_shared(graph: Graph, inputs: Sequence[Any], objects: Array, width: int
     objects[..., : scalars.size] = scalars
     count = objects.shape[-2]
     for number, values in enumerate(values_of(graph, inputs, Span.PER_COLUMN)):
-        start = SCALAR_BYTES // graph.dtype.itemsize + number * width
+        start = scalar_bytes(graph) // graph.dtype.itemsize + number * width
         objects[..., start : start + width] = padded(values.reshape(-1), (count * width,)).reshape(
             count, width
         )

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from anytile._dtypes import Array
+from anytile._errors import ResourceError
 from anytile.backend import HostBuffer
 from anytile.npu._mlir.syntax import Pairs, format_pairs, memref_type
 from anytile.npu._target import Target
@@ -23,6 +24,8 @@ Upload: TypeAlias = Callable[[Array], HostBuffer]
 FOREVER = (1 << 63) - 1
 QUEUE_DEPTH = 4
 """The tasks that a shim's channel can have waiting."""
+_MOST_TASKS = 1 << 19
+"""aiecc unrolls a sequence's loops, a task takes about 120 bytes, and the driver has 64 MiB for them."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,15 @@ class DesignWriter:
         self._indent = 2
         self._serial = itertools.count()
         self._constants: dict[tuple[int, str], str] = {}
+        self._repeats = 1
+        self._tasks = 0
 
     def text(self) -> str:
+        if self._tasks > _MOST_TASKS:
+            raise ResourceError(
+                f"these arrays would take {self._tasks:,} transfers, and the NPU's driver has room for about "
+                f"{_MOST_TASKS:,} in a launch; call the kernel on fewer rows or matrices at a time"
+            )
         tiles = [f"    {name} = aie.tile{place}" for place, name in sorted(self._tiles.items())]
         return "\n".join(
             ["module {", f"  aie.device({self._target.name}) {{", *tiles, *self._lines, "  }", "}\n"]
@@ -175,8 +185,11 @@ class DesignWriter:
     def loop(self, stop: int, step: int = 1) -> Iterator[str]:
         bounds = f"{self.constant(0)} to {self.constant(stop)} step {self.constant(step)}"
         index = f"%i{next(self._serial)}"
+        outer = self._repeats
+        self._repeats *= -(-stop // step)
         with self.block(f"scf.for {index} = {bounds}"):
             yield index
+        self._repeats = outer
 
     # The sequence.
 
@@ -194,6 +207,7 @@ class DesignWriter:
         sizes, strides = zip(*((1, 0),) * (4 - len(pairs)), *pairs, strict=True)
         options = ["issue_token = true"] * token + [f"repeat_count = {sizes[0] - 1} : i32"] * (sizes[0] > 1)
         task = f"%task{next(self._serial)}"
+        self._tasks += self._repeats
         with self.block(
             f"{task} = aiex.dma_configure_task_for @{fifo}", f"{{{', '.join(options)}}}" * any(options)
         ):
