@@ -213,6 +213,7 @@ Crew* Crew::instance_ = [] {
 unsigned ThreadPool::threads() const { return threads_ ? threads_ : Affinity::of_caller().count; }
 
 void ThreadPool::run(Size count, Task task, const void* context) const {
+  const StandardFloatMode mode;
   if (count == 1) return task(context, 0);
   // Jobs alternate in direction. One often reads what the last wrote, whose end is what the cache still
   // holds.

@@ -16,6 +16,7 @@ class Pool {
   // Calls `task(context, index)` once for each index below `count`, and returns when all have finished.
   // Any order is possible, but neighbours tend to share a thread. Tasks must not throw or wait for each
   // other: the caller runs them all itself when the workers are slow to wake or have another job.
+  // Tasks round to nearest and keep subnormals, whatever mode the caller has set.
   virtual void run(Size count, Task task, const void* context) const = 0;
 
   // Whether the job has been given up, in which case `run` starts no more tasks. A long task should ask.
