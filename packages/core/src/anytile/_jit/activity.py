@@ -1,4 +1,4 @@
-"""Says what is going on, once compiling has kept the user waiting for two seconds."""
+"""Says what is going on, each time that compiling has kept the user waiting for two more seconds."""
 
 import contextlib
 import logging
@@ -21,7 +21,7 @@ def activity(doing: str) -> Iterator[None]:
     if now - _last_step_ended > _PAUSE:
         _wait_began = now
     delay = max(0.0, _wait_began + _PATIENCE - now)
-    notice = threading.Timer(delay, logging.getLogger("anytile").warning, ("anytile: %s ...", doing))
+    notice = threading.Timer(delay, _announce, [doing])
     notice.daemon = True
     notice.start()
     try:
@@ -29,3 +29,9 @@ def activity(doing: str) -> Iterator[None]:
     finally:
         notice.cancel()
         _last_step_ended = time.monotonic()
+
+
+def _announce(doing: str) -> None:
+    global _wait_began
+    _wait_began = time.monotonic()
+    logging.getLogger("anytile").warning("anytile: %s ...", doing)
