@@ -22,7 +22,7 @@ class Vendor:
     models: Mapping[str, tuple[str, ...]]
     """Each model's runtimes, defaults first. A vendor without models has the one model `""`."""
     obstacle: Callable[[str, str], str | None] = lambda model, runtime: None
-    """Why a model's runtime cannot be opened here, with the command that mends it; None if it can."""
+    """Why a model's runtime cannot be opened here, with the command that fixes it; None if it can."""
     timeout: float = 30.0
     """The default for `timeout=`."""
 
@@ -51,7 +51,7 @@ class DeviceInfo:
     runtimes: tuple[str, ...]
     """The default first."""
     unavailable: Mapping[str, str]
-    """For each runtime that cannot be opened, why, and the command that mends it."""
+    """For each runtime that cannot be opened, why, and the command that fixes it."""
 
 
 def device(

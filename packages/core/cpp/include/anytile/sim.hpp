@@ -1,8 +1,11 @@
 // The deterministic dataflow engine that every simulator is a thin layer over.
 //
 // Actors are fibers on one thread, each with its own clock. An actor runs until it blocks, and what it
-// waits for carries the time at which it happened, so modelled cycles do not depend on the schedule.
-// Channels count slots; the data is the vendor's to keep.
+// waits for carries the time at which it happened. Channels count slots; the data is the vendor's to keep.
+//
+// With channels alone, modelled cycles do not depend on the schedule. With links, semaphores or polling they
+// do: a link is booked in the order in which the host runs the actors, and a waiter stalls until the latest
+// change that the host has run, which may be later than the one that satisfied it.
 //
 // A fiber is abandoned, not unwound, when a run ends or faults, so keep nothing on its stack that owns
 // memory, and let no exception leave it. Compiled kernels include this header, so it stays light.

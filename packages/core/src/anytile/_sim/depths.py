@@ -23,7 +23,7 @@ class Resizing:
     """For each depth that the user can set, its legal values in rising order, the declared one first."""
     build: Callable[[Depths], Callable[[], object]]
     """The job for the same program with these depths, given for every name, whether or not they fit."""
-    spell: Callable[[Depths], Mapping[str, int | list[int]]] = dict
+    as_written: Callable[[Depths], Mapping[str, int | list[int]]] = dict
     """The depths that had to grow, as the user would write them."""
     misfit: Callable[[Depths], str | None] = lambda depths: None
     """Given every depth: why they do not fit the chip, with the tile, the amount and the limit."""

@@ -62,7 +62,7 @@ def _explain(outcome: Outcome, worker: Worker, seed: int | None, resizing: Resiz
         verdict = f"No depths up to {cap:,} let it finish" + ("; compare the counts:" if counts else ".")
         return DeadlockError(f"{waits}\n{verdict}\n{counts}".rstrip())
 
-    depths = resizing.spell(
+    depths = resizing.as_written(
         {name: depth for name, depth in found.items() if depth > resizing.choices[name][0]}
     )
     listed = ", ".join(f"{name} = {depth}" for name, depth in depths.items())
