@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from benchmarks._harness import TURN_SECONDS
+
 _FOLDER = Path(__file__).parent
 
 # These would hold NumPy's BLAS to another CPU's kernels, and it reads them as it loads.
@@ -25,6 +27,13 @@ def main() -> int:
         "topics", nargs="*", metavar="TOPIC", help=f"any of {', '.join(known)}; by default, all"
     )
     parser.add_argument("-k", default="", metavar="TEXT", help="run only the cases whose names contain TEXT")
+    parser.add_argument(
+        "--turn",
+        type=float,
+        default=TURN_SECONDS,
+        metavar="SECONDS",
+        help="how long each side runs before the next takes over",
+    )
     arguments = parser.parse_args()
     for topic in arguments.topics:
         if topic not in known:
@@ -34,7 +43,7 @@ def main() -> int:
     failed = []
     for topic in arguments.topics or known:
         environment = {name: value for name, value in os.environ.items() if name not in _UNSET.get(topic, ())}
-        command = [sys.executable, "-m", "benchmarks._harness", topic, arguments.k]
+        command = [sys.executable, "-m", "benchmarks._harness", topic, arguments.k, str(arguments.turn)]
         if subprocess.run(command, cwd=_FOLDER.parent, env=environment, check=False).returncode:
             failed.append(topic)
     if failed:

@@ -16,7 +16,7 @@ Call: TypeAlias = Callable[[], object]
 
 _ROUNDS = 5
 # A turn outlasts the spinning of the threads of whoever went before, which is longest for OpenBLAS's.
-_TURN_SECONDS = 0.25
+TURN_SECONDS = 0.25
 _BATCH_SECONDS = 0.001
 _OUT_OF_THE_RACE = 5  # a peer this many times slower than another gets one turn only
 
@@ -61,27 +61,27 @@ def check_answers(case: Case) -> None:
             )
 
 
-def race(case: Case) -> tuple[float, dict[str, float]]:
+def race(case: Case, turn_seconds: float) -> tuple[float, dict[str, float]]:
     """The best seconds for a call: ours, and each peer's."""
     check_answers(case)
     ours, peers = math.inf, dict.fromkeys(case.peers, math.inf)
     for _ in range(_ROUNDS):
-        ours = min(ours, _turn(case.ours))
+        ours = min(ours, _turn(case.ours, turn_seconds))
         limit = _OUT_OF_THE_RACE * min(peers.values())
         for name, call in case.peers.items():
             if peers[name] <= limit:
-                peers[name] = min(peers[name], _turn(call))
+                peers[name] = min(peers[name], _turn(call, turn_seconds))
     return ours, peers
 
 
-def run_topic(topic: str, wanted: str) -> bool:
+def run_topic(topic: str, wanted: str, turn_seconds: float) -> bool:
     """Print a line for each case, and say whether all met their targets."""
     print(f"\n{topic:<36} {'anytile':>9} {'speed':>8} {'target':>7}         peers", flush=True)
     all_met = True
     for case in importlib.import_module(f"benchmarks.{topic}").cases():
         if wanted not in case.name:
             continue
-        ours, peers = race(case)
+        ours, peers = race(case, turn_seconds)
         speed = min(peers.values()) / ours
         met = case.target is None or speed >= case.target
         all_met &= met
@@ -97,10 +97,10 @@ def run_topic(topic: str, wanted: str) -> bool:
     return all_met
 
 
-def _turn(call: Call) -> float:
+def _turn(call: Call, seconds: float) -> float:
     """The best mean over batches of calls, which grow until the clock's own cost is lost in them."""
     best, calls = math.inf, 1
-    deadline = time.perf_counter() + _TURN_SECONDS
+    deadline = time.perf_counter() + seconds
     while (start := time.perf_counter()) < deadline or best == math.inf:
         for _ in range(calls):
             call()
@@ -119,4 +119,4 @@ def _duration(seconds: float) -> str:
 
 
 if __name__ == "__main__":
-    sys.exit(0 if run_topic(*sys.argv[1:]) else 1)
+    sys.exit(0 if run_topic(sys.argv[1], sys.argv[2], float(sys.argv[3])) else 1)

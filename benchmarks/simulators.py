@@ -10,7 +10,12 @@ import anytile as at
 from benchmarks._harness import Case
 
 # The device, the power of two of its elements, and the targets for exp and vecadd.
-_SIMULATORS = [("npu", 22, 1.0, 0.5), ("tenstorrent", 22, 1.0, 0.5), ("fpga", 18, 0.01, None)]
+_SIMULATORS = [
+    ("npu", 22, 1.0, 0.5),
+    ("tenstorrent", 22, 1.0, 0.5),
+    ("tenstorrent:blackhole", 22, 1.0, 0.5),
+    ("fpga", 18, 0.01, None),
+]
 
 
 def cases() -> Iterator[Case]:

@@ -49,7 +49,7 @@ _WAITS = [
     ("a first sparse CSR + CSC", 1.5, _statement(_SPARSE, "a + b", cold=True)),
     *(
         (f"anytile iron {name}, {'cold' if cold else 'cached'}", 3.0 if cold else 1.0, _iron(name, cold=cold))
-        for name in ("vecadd.py", "vector_exp.py", "matmul.py")
+        for name in ("vecadd.py", "vector_exp.py", "sliding_window.py", "matmul.py")
         for cold in (True, False)
     ),
 ]
