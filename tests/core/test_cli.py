@@ -27,6 +27,9 @@ def both(x):
 
 def broken(x):
     return x * undefined
+
+def update(step, x):
+    x -= step
 """
 
 
@@ -232,3 +235,17 @@ def test_an_export_that_fails_changes_nothing(folder):
     last.mkdir()
     assert "Is a directory" in refusal(*export, "--force")
     assert first.read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.safetensors"])
+def test_an_argument_changed_in_place_is_the_result_and_its_file_stays(folder, name):
+    safetensors.numpy.save_file({"x": X}, "x.safetensors")
+    before = (folder / name).read_bytes()
+    anytile("run", "f.py:update", "1", name, "-o", "y.npy")
+    assert_ulp(load("y.npy"), X - bfloat16(1))
+    assert (folder / name).read_bytes() == before
+
+
+def test_a_negative_zero_keeps_its_sign():
+    anytile("run", "f.py:scale", "x.npy", "-0", "-o", "y.npy")
+    assert np.array_equal(np.signbit(load("y.npy")), X > 0)

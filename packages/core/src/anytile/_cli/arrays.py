@@ -34,7 +34,7 @@ def read_array(argument: str) -> Array:
     if tensor is not None:
         raise click.ClickException(f"{path} holds one array, which has no name; leave out :{tensor}")
     try:
-        array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
+        array = np.asarray(np.lib.format.open_memmap(path, mode="c"))  # a kernel may change its copy
     except ValueError as error:
         raise click.ClickException(
             f"{path} is not a whole .npy file of numbers ({error}); save it again with np.save"

@@ -44,7 +44,7 @@ def run(
 
     KERNEL is exp, vecadd, FILE.py:FUNCTION, or a design for the device, such as FILE.mlir. An INPUT is
     FILE.npy, FILE.safetensors, FILE.safetensors:TENSOR or a number. Give -o once for each result, or one
-    .safetensors file for all.
+    .safetensors file for all. If a function returns nothing, its results are the arguments that it changes.
     """
     for argument in (building["what"], *inputs):
         if argument.startswith("-") and _number(argument) is None:
@@ -58,6 +58,9 @@ def run(
         if isinstance(kernel, TracedKernel):
             _check_types(inputs, operands)
         results, report = kernel.run_profiled(operands) if profile or trace else (kernel(*operands), None)
+        if results is None:
+            plan = kernel.specialise(kernel.operands(operands)).plan
+            results = tuple(operands[position] for position in plan.updated)
     if outputs:
         write_arrays(outputs, [np.asarray(x) for x in (results if isinstance(results, tuple) else [results])])
     if report and trace:
@@ -67,6 +70,8 @@ def run(
 
 
 def _number(argument: str) -> float | None:
+    with contextlib.suppress(ValueError):
+        return int(argument) or float(argument)  # an integer stays exact, and -0 keeps its sign
     with contextlib.suppress(ValueError):
         return float(argument)
     return None
@@ -88,7 +93,7 @@ def _operand(argument: str, dtype: DType | None) -> Array | float:
 def _check_types(arguments: Sequence[str], operands: Sequence[Array | float]) -> None:
     """The kernel would refuse these too, but with a remedy in Python."""
     held = {
-        name: x.dtype.name for name, x in zip(arguments, operands, strict=True) if not isinstance(x, float)
+        name: x.dtype.name for name, x in zip(arguments, operands, strict=True) if isinstance(x, np.ndarray)
     }
     types = set(held.values())
     if len(types) > 1 or not types <= {dtype.name for dtype in ELEMENT_TYPES}:
