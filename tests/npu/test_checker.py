@@ -34,6 +34,18 @@ def test_a_memory_tile_spills_only_to_neighbours_that_it_has(npu, mlir):
     npu.kernel(mlir.file(*parts, device="npu1_2col"))
 
 
+def test_the_largest_objects_spill_first_and_push_out_smaller_ones(npu, mlir):
+    def design(small):
+        tiles = (f"%m{col} = aie.tile({col}, 1)\n%s{col} = aie.tile({col}, 0)" for col in (1, 2))
+        fifos = (
+            mlir.fifo(f"f{n}", f"%s{n}", f"%m{n}", kind=f"{size}xi8") for n, size in ((1, small), (2, 400000))
+        )
+        return mlir.file(*tiles, *fifos, EMPTY_SEQUENCE, device="npu1_3col")
+
+    npu.kernel(design(260000))
+    assert "memory tile (1, 1) needs" in refusal(npu, design(270000))
+
+
 def test_a_core_has_two_dma_inputs_but_a_neighbour_needs_none(npu, mlir):
     m = mlir
     two = m.fifo("a", "%shim", "%core2"), m.fifo("b", "%mem", "%core2"), EMPTY_SEQUENCE
@@ -85,17 +97,19 @@ def test_unfreed_transfers_use_up_the_shims_descriptors(npu, mlir):
 @pytest.mark.parametrize(
     ("element", "offset", "sizes", "strides", "rule"),
     [
-        ("i32", 0, [2, 1024], [2048, 1], "size 0 is 1,024 words, and the limit is 1,023"),
+        ("i32", 0, [2, 1031], [2048, 1], "size 0 is 1,031 words, and the limit is 1,023"),
+        ("i32", 0, [2, 2, 1024], [8192, 2048, 1], "size 0 is 1,024 words, and the limit is 1,023"),
         ("i32", 0, [2, 1023], [2048, 1], None),
         ("i16", 0, [2, 2046], [4096, 1], None),
         ("i32", 0, [2, 4096], [4096, 1], None),
-        ("i32", 0, [1024, 4], [8, 1], "size 1 is 1,024, and the limit is 1,023"),
+        ("i32", 0, [2, 1024, 4], [16384, 8, 1], "size 1 is 1,024, and the limit is 1,023"),
         ("i32", 0, [2000, 2, 4], [64, 8, 1], None),
         ("i32", 0, [65, 1, 1, 4], [8, 0, 0, 1], "size 3 is 65, and the limit is 64"),
         ("i32", 0, [2, 4], [0, 1], "stride 1 must be positive"),
         ("i32", 0, [2, 4], [2**20 + 1, 1], "stride 1 is 1,048,577 words, and the limit is 1,048,576"),
         ("i32", 0, [0, 4], [4, 1], "every size must be positive"),
         ("bf16", 0, [4, 4], [1, 4], "cannot step over or transpose 2-byte elements"),
+        ("i64", 0, [4], [2], "the innermost stride of 8-byte elements must be 1"),
         ("bf16", 1, [4], [1], "the offset must be a whole number of 4-byte words, and it is 2 bytes"),
         ("i8", 0, [6], [1], "the length must be a whole number of 4-byte words, and it is 6 bytes"),
         ("i8", 0, [2, 4], [6, 1], "stride 1 must be a whole number of 4-byte words, and it is 6 bytes"),
@@ -112,11 +126,6 @@ def test_the_limits_of_a_shims_descriptor(npu, mlir, element, offset, sizes, str
         f"{mlir.line(design, 'dma_bd')}: the transfer on in at shim (0, 0) has sizes {sizes}"
     )
     assert rule in message
-
-
-def test_a_transfer_past_its_array(npu, mlir):
-    message = refusal(npu, fills(mlir, "16xi32", "offset = 8 len = 12"), at.CompileError)
-    assert "reach element 19 of an array of 16" in message
 
 
 @pytest.mark.parametrize(

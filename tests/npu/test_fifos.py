@@ -113,12 +113,11 @@ def test_random_layouts_match_numpy(npu, mlir):
 @pytest.mark.parametrize(
     ("dims", "want"),
     [
-        (TRANSPOSE, X.reshape(4, 4).T),
         ("[<size = 1, stride = 2>, <size = 1, stride = 1>]", X),
         ("[<size = 4, stride = 1>, <size = 2, stride = 4>]", X.reshape(2, 2, 4).transpose(0, 2, 1)),
     ],
 )
-def test_the_layout_of_a_join_is_of_the_whole_or_of_each_part(npu, mlir, dims, want):
+def test_the_layout_of_a_join_is_of_each_part(npu, mlir, dims, want):
     m = mlir
     design = m.file(
         *(m.fifo(name, "%shim", "%mem", kind="8xi32") for name in "ab"),
@@ -147,16 +146,15 @@ def test_each_object_is_repeated(npu, mlir):
     assert np.array_equal(npu.kernel(design)(X), np.tile(X, 3))
 
 
-@pytest.mark.parametrize("value", [0, 7])
-def test_a_memory_tile_pads(npu, mlir, value):
+def test_a_memory_tile_pads(npu, mlir):
     pairs = "<const_pad_before = 1, const_pad_after = 0>, <const_pad_before = 2, const_pad_after = 1>"
     design = forward(
         mlir,
         outward="%mem dimensionsToStream [<size = 4, stride = 4>, <size = 4, stride = 1>]",
         kinds=("16xi32", "35xi32"),
-        options=f"{{padDimensions = #aie<bd_pad_layout_array[{pairs}]>, pad_value = {value} : i32}}",
+        options=f"{{padDimensions = #aie<bd_pad_layout_array[{pairs}]>}}",
     )
-    want = np.pad(X.reshape(4, 4), ((1, 0), (2, 1)), constant_values=value)
+    want = np.pad(X.reshape(4, 4), ((1, 0), (2, 1)))
     assert np.array_equal(npu.kernel(design)(X), want.ravel())
 
 

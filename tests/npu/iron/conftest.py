@@ -25,7 +25,7 @@ def array():
 def stream():
     """Makes the Program that fills some FIFOs and drains others, each with `count` objects."""
 
-    def program(inputs, outputs, workers=(), count=1):
+    def program(inputs, outputs, workers=(), count=1, device=NPU1):
         def sequence(*arrays):
             for fifo, host in zip(inputs, arrays, strict=False):
                 fifo.prod().fill(host)
@@ -35,7 +35,7 @@ def stream():
         counts = count if isinstance(count, list) else [count] * (len(inputs) + len(outputs))
         ends = zip((*inputs, *outputs), counts, strict=True)
         types = [_array(n * int(np.prod(fifo.shape)), dtype=fifo.dtype) for fifo, n in ends]
-        return Program(NPU1(), Runtime(sequence, types), workers)
+        return Program(device(), Runtime(sequence, types), workers)
 
     return program
 

@@ -71,7 +71,7 @@ def test_computed_bounds_and_indices(run):
             y[i] = 0
         for i in range_(1, x[6] - 1, x[4]):
             y[i] = x[x[4] + i // 2]
-        y[-2] = 1
+        y[6] = 1
 
     np.testing.assert_array_equal(run(body), [0, -1, 0, 0, 0, 2, 1, 5])
 
@@ -94,6 +94,65 @@ def test_views(run, array):
             y[1][2 + i] = x[i, 0]
 
     np.testing.assert_array_equal(run(body, source=array(2, 4)), [2, 5, 9, 100, -3, -1, -7, 2])
+
+
+def test_an_ellipsis_stands_for_the_axes_that_are_left_out(run, array):
+    def body(x, y):
+        for i in range_(2):
+            y[i], y[2 + i], y[4 + i], y[6 + i] = (
+                x[..., 1][i, 0],
+                x[1, ..., 0][i],
+                x[...][0, 0, i],
+                x[i, 1, ..., 1],
+            )
+
+    x = X.reshape(2, 2, 2)
+    want = [x[..., 1][:, 0], x[1, ..., 0], x[0, 0], x[:, 1, 1]]
+    np.testing.assert_array_equal(run(body, source=array(2, 2, 2), result=array(8)), np.ravel(want))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32])
+def test_a_loop_index_mixes_with_an_element_in_either_order(run, array, dtype):
+    x, index = np.full(8, np.iinfo(dtype).max, dtype), np.arange(8, dtype=dtype)
+
+    def stored(function):
+        def body(x, y):
+            for i in range_(8):
+                y[i] = function(i, x[i])
+
+        return run(body, x=x, source=array(8, dtype=dtype))
+
+    np.testing.assert_array_equal(stored(lambda i, v: (i + v) * 3 - (v * i)), (index + x) * 3 - x * index)
+    for halved in (lambda i, v: (i + v) // 2, lambda i, v: (v + i + 0) >> 1):
+        if dtype is np.int32:
+            np.testing.assert_array_equal(stored(halved), (index + x) // 2)
+            continue
+        with pytest.raises(at.CompileError, match="would depend on the order in which a loop index"):
+            stored(halved)
+
+
+def test_floats_compare_as_upstreams_do(run, array):
+    def body(x, y):
+        for i in range_(8):
+            y[i] = 0
+            with if_(x[i] != 2):
+                y[i] = 1
+
+    x = np.float32([1, 2, np.nan, 3] * 2)
+    np.testing.assert_array_equal(run(body, x=x, source=array(8, dtype=np.float32)), [1, 0, 0, 1] * 2)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (lambda x, y: x[-2], "index -2 counts from the end here, .* write 6"),
+        (lambda x, y: [i - 1 >= 0 for i in range_(8)], "compare it as unsigned"),
+    ],
+)
+def test_what_upstream_reads_otherwise_is_a_warning(one_core, body, message):
+    with pytest.warns(UserWarning, match=message) as caught:
+        one_core(body).resolve_program()
+    assert caught[0].filename == __file__
 
 
 def test_buffers_keep_their_values_between_rounds(npu, one_core):
@@ -157,6 +216,17 @@ def breaking(x, y):
         (breaking, at.CompileError, "this range_ was left by break or return"),
         (lambda x, y: max(x[0], 0), TypeError, r"use `with if_\(...\)`"),
         (lambda x, y: [[1, 2][i] for i in range_(2)], TypeError, "cannot index a Python list"),
+        (lambda x, y: [i in {0, 1} for i in range_(2)], TypeError, "a lookup in a set or dict"),
+        (lambda x, y: {0: 5}.get(x[0], 1), TypeError, "a lookup in a set or dict"),
+        (lambda x, y: x[0] in (0, 1), TypeError, "cannot see a value"),
+        (lambda x, y: 3 in x, TypeError, "cannot see a value"),
+        (lambda x, y: x == 0, TypeError, "cannot be compared as a whole"),
+        (lambda x, y: np.zeros(8) != x, TypeError, "cannot be compared as a whole"),
+        (lambda x, y: abs(x[0]), TypeError, "abs cannot take"),
+        (lambda x, y: 2 ** x[0], TypeError, "multiply, or call"),
+        (lambda x, y: float(x[0]), TypeError, "int or float cannot take"),
+        (lambda x, y: x[0] << 32, ValueError, "i32 shifts by 0 to 31 bits, not 32"),
+        (lambda x, y: x[..., 0, ...], IndexError, "at most one ellipsis"),
         (lambda x, y: x[8], IndexError, r"index 8 is outside axis 0 of an object of \(8,\)"),
         (lambda x, y: x[0, 0], IndexError, "cannot take 2 indices"),
         (lambda x, y: x[0] * 0.5, ValueError, "0.5 is not a value of the type i32"),

@@ -1,11 +1,14 @@
+import warnings
+
 import numpy as np
 import pytest
 
 import anytile as at
+from anytile.npu import iron
 from anytile.npu.iron import Buffer, ObjectFifo, Program, Runtime, Worker
 from anytile.npu.iron.controlflow import range_
 from anytile.npu.iron.dataflow import ObjectFifoLink
-from anytile.npu.iron.device import NPU1, XCVC1902, AnyComputeTile, Tile
+from anytile.npu.iron.device import NPU1, NPU2, XCVC1902, AnyComputeTile, Tile
 
 X = np.arange(24, dtype=np.int32)
 
@@ -50,12 +53,6 @@ def test_uneven_split(npu, array, stream):
             1,
             np.pad(X.reshape(4, 6), [(1, 0), (0, 2)]),
         ),
-        (
-            {"dims_to_stream": [(24, 1)], "pad_dimensions": [(2, 2)], "pad_value": 7},
-            28,
-            1,
-            np.pad(X, 2, constant_values=7),
-        ),
     ],
 )
 def test_forward(npu, array, stream, options, size, count, want):
@@ -63,6 +60,39 @@ def test_forward(npu, array, stream, options, size, count, want):
     y = x.cons().forward(obj_type=array(size), **options)
     assert y.name == "x_fwd"
     np.testing.assert_array_equal(npu.kernel(stream([x], [y], count=[1, count]))(X).numpy(), want.ravel())
+
+
+@pytest.mark.parametrize(("dtype", "word"), [(np.int32, -3), (np.int16, -0x20003), (np.int8, -0x2020203)])
+def test_a_pad_value_is_printed_as_the_word_that_aiecc_reads(npu, array, stream, dtype, word):
+    x = ObjectFifo(array(24, dtype=dtype))
+    y = x.cons().forward(
+        obj_type=array(32, dtype=dtype), dims_to_stream=[(24, 1)], pad_dimensions=[(4, 4)], pad_value=-3
+    )
+    with pytest.raises(at.ResourceError, match="npu1 pads only with zeros"):
+        npu.kernel(stream([x], [y]))
+    program = stream([x], [y], device=NPU2).resolve_program()
+    assert f"padValue = {word} : i32" in str(program)
+    with at.device("npu:npu2") as npu2:
+        np.testing.assert_array_equal(npu2.kernel(program)(X.astype(dtype)), np.pad(X, 4, constant_values=-3))
+
+
+def test_a_design_that_only_the_placers_search_fits_is_printed_with_a_warning(npu, array, stream):
+    def program(tiles):
+        parts, y = [ObjectFifo(array(1)) for _ in range(4)], ObjectFifo(array(1))
+        producers = [
+            iron.Worker(None, [part.prod()], tile) for part, tile in zip(parts, tiles[1:], strict=True)
+        ]
+        gatherer = iron.Worker(None, [y.prod(), *(part.cons() for part in parts)], tiles[0])
+        return stream([], [y], [*producers, gatherer]).resolve_program()
+
+    with pytest.warns(
+        RuntimeWarning, match=r"fits only because anytile's placer .* core \(\d, \d\) at .*\.py:"
+    ):
+        str(program([AnyComputeTile] * 5))
+    with pytest.warns(RuntimeWarning, match="fits only because"):
+        iron.jit(lambda: program([AnyComputeTile] * 5)).compile()
+    with warnings.catch_warnings(action="error"):
+        str(program([Tile(0, 3), Tile(0, 2), Tile(0, 4), Tile(1, 2), Tile(1, 3)]))
 
 
 def test_a_consumer_writes_in_its_own_order(npu, array, stream):

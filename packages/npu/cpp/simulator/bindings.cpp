@@ -1,5 +1,6 @@
 // Fills core's engine from an image of a design. _simulator/image.py defines the fields.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -14,6 +15,7 @@ namespace nb = nanobind;
 namespace anytile::npu {
 namespace {
 
+using Path = std::filesystem::path;  // which may hold bytes that are not UTF-8
 using Pairs = std::vector<std::pair<std::int64_t, std::int64_t>>;
 
 template <typename T>
@@ -47,7 +49,7 @@ class Launch {
   Launch(nb::handle image, const Pairs& arguments) {
     dram_ = &engine_.add_link("DRAM", field<double>(image, "dram_bytes_per_cycle"));
     for (nb::handle site : image.attr("sites")) {
-      files_.push_back(nb::cast<std::string>(site[0]));
+      files_.push_back(nb::cast<Path>(site[0]).string());
       fabric_.sites.push_back(
           {files_.back().empty() ? nullptr : files_.back().c_str(), nb::cast<int>(site[1])});
     }
@@ -57,7 +59,8 @@ class Launch {
            reinterpret_cast<std::byte*>(value), bytes});
     }
     for (nb::handle buffer : image.attr("buffers")) {
-      add_object(name_of(buffer), field<std::int64_t>(buffer, "nbytes"), buffer.attr("initial"));
+      add_object(name_of(buffer), field<std::int64_t>(buffer, "nbytes"), buffer.attr("initial")).misaligned =
+          field<bool>(buffer, "misaligned");
     }
     for (nb::handle pool : image.attr("pools")) add_pool(pool);
     for (nb::handle lock : image.attr("locks")) add_lock(lock);
@@ -82,6 +85,7 @@ class Launch {
   void host() {
     scripts_[0].run();
     scripts_[0].finish_launch();
+    for (const Stream& stream : streams_) stream.finish_launch();
     // What a core still holds, such as weights or the last rows of a window, was meant to stay.
     for (const Script& script : scripts_) {
       for (const Port& port : script.ports) {
@@ -110,6 +114,9 @@ class Launch {
     for (std::size_t index = 0; index < pool.depth; ++index) {
       add_object("an object of " + name, bytes, index < initial.size() ? initial[index] : nb::none());
     }
+    for (const auto index : field<std::vector<std::size_t>>(record, "misaligned")) {
+      fabric_.objects.at(pool.first + index).misaligned = true;
+    }
     for (nb::handle segment : record.attr("segments")) {
       sim::Channel& channel = engine_.add_channel(name_of(segment).c_str(), place_of(record), pool.depth,
                                                   field<std::size_t>(segment, "nbytes"), "object");
@@ -120,13 +127,13 @@ class Launch {
   }
 
   void add_lock(nb::handle record) {
-    Lock& lock = fabric_.locks.emplace_back(Lock{field<std::uint32_t>(record, "initial")});
+    Lock& lock = fabric_.locks.emplace_back(Lock{name_of(record), field<std::uint32_t>(record, "initial")});
     lock.semaphore = &engine_.add_semaphore(name_of(record).c_str(), place_of(record), &lock.value);
   }
 
   void add_function(nb::handle record, nb::handle image) {
-    sim::Library& library = sim::Library::open(field<std::string>(record, "library").c_str());
-    const sim::Library& trampolines = sim::Library::open(field<std::string>(image, "trampolines").c_str());
+    sim::Library& library = sim::Library::open(field<Path>(record, "library").c_str());
+    const sim::Library& trampolines = sim::Library::open(field<Path>(image, "trampolines").c_str());
     fabric_.functions.push_back({
         symbol_in(library, field<std::string>(record, "symbol")),
         reinterpret_cast<decltype(Function::trampoline)>(
@@ -182,19 +189,21 @@ class Launch {
     const auto element = field<std::int64_t>(record, "itemsize");
     const auto padding = field<Pairs>(record, "padding");
     end.ring = std::span(fabric_.objects).subspan(pool.first, pool.depth);
+    if ((end.rounds = field<std::int64_t>(record, "rounds")) >= 0) {
+      static const std::uint32_t none = 0;
+      const std::string name = std::string("the rounds left of the iter_count of ") + actor.name();
+      end.stopped = &engine_.add_semaphore(name.c_str(), actor.place(), &none);
+    }
     for (nb::handle part : record.attr("parts")) {
       const auto dims = field<Pairs>(part, "dims");
       Pattern pattern(field<std::int64_t>(part, "offset") * element, element);
       for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim)
         pattern.repeat(dim->first, dim->second * element);
-      const auto segments =
-          std::span(pool.segments)
-              .subspan(field<std::size_t>(part, "first_segment"), field<std::size_t>(part, "segments"));
-      for (sim::Channel* segment : segments)
-        segment->connect(sends ? nullptr : &actor, sends ? &actor : nullptr);
-      end.parts.push_back({segments, pattern});
+      sim::Channel* segment = pool.segments.at(field<std::size_t>(part, "segment"));
+      segment->connect(sends ? nullptr : &actor, sends ? &actor : nullptr);
+      end.parts.push_back({segment, pattern});
       if (padding.empty()) continue;
-      end.padding = Padding{{}, element, field<std::int64_t>(record, "pad_value")};
+      end.padding = Padding{{}, element, field<std::int32_t>(record, "pad_word")};
       for (std::size_t level = 0; level < dims.size(); ++level) {
         const auto [before, after] = padding.at(level);
         end.padding->levels.push_back({dims[level].first, dims[level].second * element, before, after});
@@ -219,7 +228,7 @@ NB_MODULE(_native, module) {
   using namespace anytile::npu;
   nb::class_<Launch>(module, "Launch").def(nb::init<nb::handle, const Pairs&>());
 
-  module.def("exports", [](const std::string& library, const std::string& symbol) {
+  module.def("exports", [](const Path& library, const std::string& symbol) {
     return anytile::sim::Library::open(library.c_str()).find(symbol.c_str()) != nullptr;
   });
 

@@ -13,6 +13,7 @@ struct Object {
   std::int64_t size = 0;
   const sim::Block* guard = nullptr;  // none for a host array
   bool held = true;                   // false while a FIFO's object is no core's to touch
+  bool misaligned = false;            // on a card, for the widest vectors
 };
 
 // The objects `first` to `first + depth`. Each has the same segments, and a channel counts each segment.
@@ -25,6 +26,7 @@ struct Pool {
 };
 
 struct Lock {
+  std::string name;
   std::uint32_t value = 0;
   sim::Semaphore* semaphore = nullptr;
 };

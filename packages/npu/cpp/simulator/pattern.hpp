@@ -31,7 +31,8 @@ class Pattern {
 
   std::int64_t offset() const { return offset_; }
   std::int64_t length() const { return length_; }
-  std::int64_t stop() const { return offset_ + reach_; }
+  std::int64_t reach() const { return reach_; }  // from the offset to the end of the last run
+  bool is_contiguous() const { return count_ == 0; }
   bool moves_whole_words() const {
     const auto aligned = [](const Loop& loop) { return loop.stride % 4 == 0; };
     return offset_ % 4 == 0 && run_ % 4 == 0 && std::ranges::all_of(loops_, aligned);
@@ -56,7 +57,8 @@ class Cursor {
       : pattern_(pattern), run_start_(base + pattern.offset_), remaining_(pattern.length_) {}
 
   std::int64_t remaining() const { return remaining_; }
-  bool is_contiguous() const { return pattern_.count_ == 0; }
+  std::int64_t length() const { return pattern_.length_; }
+  bool is_contiguous() const { return pattern_.is_contiguous(); }
 
   // Steps over `bytes` of a contiguous pattern, and returns where they start.
   std::byte* take(std::int64_t bytes) {

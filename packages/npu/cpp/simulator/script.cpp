@@ -12,13 +12,10 @@ namespace {
 
 using std::int64_t, std::uint64_t;
 
-constexpr std::uint32_t largest_lock_value = 63;
-constexpr std::size_t shim_descriptors = 16;
+constexpr int64_t largest_lock_value = 63;
+constexpr int64_t widest_vector_bytes = 64;
 // A core that has not had to wait for this long lets the others run.
 constexpr sim::Cycles longest_turn = 1 << 22;
-// A task's handle has a serial number above these bits, and its shim and whether it has a token in them.
-constexpr int handle_shift = 16;
-constexpr int64_t token_bit = 1 << (handle_shift - 1);
 
 int64_t wrap(uint64_t value, int spare_bits) {
   return static_cast<int64_t>(value << spare_bits) >> spare_bits;
@@ -215,7 +212,15 @@ void Script::call(const Instruction& i) {
   sim::current->now += timing::call + (counted ? counted : lists[i.b]);
 
   for (std::size_t at = 0; at < pairs.size(); at += 2) {
-    if (pairs[at + 1] >= 0) fabric_.objects[registers[pairs[at]].integer].guard->check(site(i));
+    if (pairs[at + 1] < 0) continue;
+    const Object& object = fabric_.objects[registers[pairs[at]].integer];
+    object.guard->check(site(i));
+    if (object.misaligned && counted && object.size >= widest_vector_bytes) [[unlikely]] {
+      sim::warn(
+          "%s gives %s to a kernel that uses vectors, and aiecc may not align it for them, so a card may "
+          "read or write the wrong bytes; make the stack and each buffer of this core a multiple of 64 bytes",
+          sim::current->name(), object.name.c_str());
+    }
   }
 }
 
@@ -252,8 +257,12 @@ void Script::release(const Instruction& i) {
 
 void Script::use_lock(const Instruction& i) {
   Lock& lock = fabric_.locks[i.a];
-  const auto operand = static_cast<std::uint32_t>(registers[i.b].integer);
-  std::uint32_t value = operand;
+  const int64_t operand = registers[i.b].integer;
+  if (operand > largest_lock_value || operand < (i.opcode == Opcode::give_lock ? -largest_lock_value : 0)) {
+    sim::fault(site(i), "uses %s with the value %" PRId64 ", and a lock holds 0 to 63", lock.name.c_str(),
+               operand);
+  }
+  int64_t value = operand;
   sim::current->now += i.opcode == Opcode::set_lock ? timing::command : timing::lock;
   if (i.opcode == Opcode::wait_for_lock) {
     return lock.semaphore->wait(sim::Semaphore::Until::equal, operand, site(i));
@@ -261,122 +270,14 @@ void Script::use_lock(const Instruction& i) {
     lock.semaphore->wait(sim::Semaphore::Until::at_least, operand, site(i));
     value = lock.value - operand;
   } else if (i.opcode == Opcode::give_lock) {
-    value = std::min(lock.value + operand, largest_lock_value);
+    value = std::clamp<int64_t>(lock.value + operand, 0, largest_lock_value);
+    if (value != lock.value + operand) {
+      const sim::Site where = site(i);
+      sim::warn("%s releases %s past the 0 to 63 that a lock holds, so the release is lost (%s:%d)",
+                sim::current->name(), lock.name.c_str(), where.file, where.line);
+    }
   }
   if (std::exchange(lock.value, value) != value) lock.semaphore->changed(sim::current->now);
-}
-
-// The list is: whether there is a token, a register with the number of runs, and the number of descriptors.
-// Each descriptor is then its element's bytes and registers for: object, offset in bytes, four sizes and four
-// strides, outermost first.
-void Script::read_task(const Instruction& i, Task& task) {
-  const std::int32_t* list = lists.data() + i.b;
-  const auto number = [&] { return registers[*list++].integer; };
-  const char* fifo = fabric_.shims[i.a].fifo.c_str();
-  task.issues_token = *list++;
-  task.runs = number();
-  task.chain.clear();
-  for (int left = *list++; left > 0; --left) {
-    const int64_t element = *list++;
-    const Object& array = fabric_.objects[number()];
-    Pattern pattern(number(), element);
-    int64_t sizes[4], strides[4];
-    std::ranges::generate(sizes, number);
-    std::ranges::generate(strides, number);
-    for (int level = 3; level >= 0; --level) {
-      if (sizes[level] < 1 || strides[level] < 0 || sizes[level] > array.size * 256 || strides[level] >> 32) {
-        sim::fault(site(i),
-                   "gave a transfer on %s the size %" PRId64 " and stride %" PRId64
-                   ", which no descriptor holds",
-                   fifo, sizes[level], strides[level]);
-      }
-      if (level > 0) pattern.repeat(sizes[level], strides[level] * element);
-    }
-    const int64_t step = sizes[0] > 1 ? strides[0] * element : 0;
-    const int64_t stop = pattern.stop() + (std::min(sizes[0], task.runs) - 1) * step;
-    if (pattern.offset() < 0 || stop < 0 || stop > array.size) {
-      sim::fault(site(i),
-                 "gave a transfer on %s the bytes %" PRId64 " to %" PRId64 " of %s, which has %" PRId64, fifo,
-                 pattern.offset(), stop, array.name.c_str(), array.size);
-    }
-    if (!pattern.moves_whole_words() || step % 4 != 0) {
-      sim::fault(site(i), "gave a transfer on %s an offset, run or stride that is not whole 4-byte words",
-                 fifo);
-    }
-    task.chain.push_back({array.data, pattern, sizes[0], step});
-  }
-}
-
-void Script::use_task(const Instruction& i) {
-  sim::current->now += i.opcode == Opcode::free ? 0 : timing::command;
-  last_wait_ = sim::current->now;
-  if (i.opcode == Opcode::await_token) return fabric_.shims[i.a].await_token(site(i));
-  if (i.opcode == Opcode::transfer) {
-    read_task(i, unnamed_task_);
-    return fabric_.shims[i.a].start(unnamed_task_);
-  }
-  if (i.opcode == Opcode::configure) {
-    read_task(i, unnamed_task_);
-    const int64_t handle =
-        ++tasks_configured_ << handle_shift | (unnamed_task_.issues_token ? token_bit : 0) | i.a;
-    const Shim& shim = fabric_.shims[i.a];
-    if ((live_descriptors_[shim.place.col] += unnamed_task_.chain.size()) > shim_descriptors) {
-      sim::fault(site(i),
-                 "needs more than the %zu buffer descriptors of shim (%d, 0) for a transfer on %s; "
-                 "await or free earlier ones first",
-                 shim_descriptors, shim.place.col, shim.fifo.c_str());
-    }
-    tasks_[registers[i.to].integer = handle] = unnamed_task_;
-    return;
-  }
-
-  const int64_t handle = registers[i.a].integer, serial = handle >> handle_shift;
-  const auto number = static_cast<std::size_t>(handle & (token_bit - 1));
-  if (serial < 1 || serial > tasks_configured_ || number >= fabric_.shims.size()) {
-    sim::fault(site(i), "used %" PRId64 " as a task, and it is not one", handle);
-  }
-  Shim& shim = fabric_.shims[number];
-  const auto task = tasks_.find(handle);
-  if (i.opcode == Opcode::start) {
-    if (task == tasks_.end())
-      sim::fault(site(i), "started a transfer on %s after freeing it", shim.fifo.c_str());
-    return shim.start(task->second);
-  }
-  if (i.opcode == Opcode::await) {
-    if (!(handle & token_bit))
-      sim::fault(site(i), "awaits a transfer on %s that issues no token", shim.fifo.c_str());
-    shim.await_token(site(i));
-  }
-  if (task != tasks_.end()) {
-    live_descriptors_[shim.place.col] -= task->second.chain.size();
-    tasks_.erase(task);
-  }
-}
-
-void Script::finish_launch() {
-  const sim::Cycles end = sim::current->now;
-  const auto bytes_moved = [&] {
-    uint64_t total = 0;
-    for (const Shim& shim : fabric_.shims) total += shim.bytes_moved;
-    return total;
-  };
-  uint64_t before;
-  do {
-    before = bytes_moved();
-    sim::poll({});
-  } while (bytes_moved() != before);
-
-  for (const Shim& shim : fabric_.shims) {
-    if (shim.unfinished() > 0) {
-      sim::warn("the sequence ended with the %s of %s unfinished: %" PRIu64 " of %" PRIu64 " bytes moved",
-                shim.fills ? "fill" : "drain", shim.fifo.c_str(), shim.bytes_moved, shim.bytes_started());
-    } else if (!shim.fills && shim.last_finish > end) {
-      sim::warn(
-          "the sequence ended before the drain of %s did, so on a card the result may be incomplete; "
-          "drain with wait=True",
-          shim.fifo.c_str());
-    }
-  }
 }
 
 }  // namespace anytile::npu

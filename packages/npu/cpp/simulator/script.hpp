@@ -42,6 +42,13 @@ struct Port {
   }
 };
 
+// One of a shim's descriptors. It keeps what it holds after it is freed, until it is written again.
+struct Slot {
+  bool taken = false;
+  std::int64_t task = 0;
+  std::shared_ptr<sim::Cycles> overwritten;
+};
+
 class Script {
  public:
   explicit Script(Fabric& fabric) : fabric_(fabric) {}
@@ -66,6 +73,8 @@ class Script {
   void release(const Instruction& instruction);
   void use_lock(const Instruction& instruction);
   void read_task(const Instruction& instruction, Task& task);
+  Descriptor read_descriptor(const Instruction& instruction, const std::int32_t*& list, std::int64_t runs);
+  void write_descriptors(const Instruction& instruction, Task& task, std::int64_t handle);
   void use_task(const Instruction& instruction);
 
   Fabric& fabric_;
@@ -75,7 +84,7 @@ class Script {
   Task unnamed_task_;
   std::unordered_map<std::int64_t, Task> tasks_;
   std::int64_t tasks_configured_ = 0;
-  std::map<int, std::size_t> live_descriptors_;  // by column
+  std::map<int, std::array<Slot, 16>> slots_;  // by column
 };
 
 }  // namespace anytile::npu

@@ -1,4 +1,4 @@
-// The cycle model. docs/npu.md states these assumptions; no hardware has checked them.
+// The cycle model. docs/cycles.md states these assumptions; no hardware has checked them.
 #pragma once
 
 #include <anytile/sim.hpp>

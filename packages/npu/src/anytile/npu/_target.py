@@ -47,6 +47,9 @@ _SHIM = TileLimits(0, 16, 16, 2, 3, 1023, 1 << 20, (1 << 32) - 1)
 
 DEFAULT_STACK_BYTES = 1024
 LARGEST_LOCK_VALUE = 63
+MOST_HOST_ARGUMENTS = 16
+WORD = 4
+"""The bytes that a DMA moves at a time."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,11 @@ class Target:
     @property
     def is_npu(self) -> bool:
         return self.name.startswith("npu")
+
+    @property
+    def clock_ghz(self) -> float:
+        """The clock that the cycle model assumes."""
+        return 1.8 if self.arch is AIEArch.AIE2p else 1.0
 
     @property
     def class_name(self) -> str:

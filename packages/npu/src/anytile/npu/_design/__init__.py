@@ -4,8 +4,10 @@ from xdsl.dialects.builtin import ModuleOp
 
 from anytile.npu._design.check import check
 from anytile.npu._design.netlist import Design
-from anytile.npu._design.place import place
+from anytile.npu._design.place import pin_tiles, place
 from anytile.npu._design.read import read
+
+__all__ = ["elaborate", "pin_tiles"]
 
 
 def elaborate(module: ModuleOp) -> Design:

@@ -1,15 +1,15 @@
 """Access patterns, and the limits that a buffer descriptor puts on them."""
 
+import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from anytile.npu._design.layout import Pool, Segment
 from anytile.npu._design.netlist import End
 from anytile.npu._mlir.syntax import Pairs
-from anytile.npu._target import TileLimits
+from anytile.npu._target import WORD, TileLimits
 
-WORD = 4
-LARGEST_ITERATION = 64
+_LARGEST_ITERATION = 64
 LARGEST_REPEAT = 256
 
 
@@ -43,14 +43,13 @@ class Pattern:
         return f"sizes {[size for size, _ in self.dims]} and strides {[stride for _, stride in self.dims]}"
 
 
-def walks(end: End, pool: Pool) -> list[tuple[range, Pattern]]:
-    """The descriptors with which an end's DMA covers an object, each with the segments that it needs."""
-    own = [n for n, segment in enumerate(pool.segments) if end in (segment.writer, segment.reader)]
-    whole = Pattern(0, end.dims, end.type.dtype.itemsize)
-    # The layout of a FIFO that is split or joined is that of each part, unless it is of the whole.
-    if len(own) > 1 and end.dims and whole.length == end.type.size:
-        return [(range(len(own)), whole)]
-    return [(range(n, n + 1), _segment_pattern(end, pool.segments[n])) for n in own]
+def walks(end: End, pool: Pool) -> list[tuple[int, Pattern]]:
+    """The descriptors with which an end's DMA covers an object: one for each segment that is the end's."""
+    return [
+        (number, _segment_pattern(end, segment))
+        for number, segment in enumerate(pool.segments)
+        if end in (segment.writer, segment.reader)
+    ]
 
 
 def _segment_pattern(end: End, segment: Segment) -> Pattern:
@@ -92,7 +91,9 @@ def broken_rule(pattern: Pattern, limits: TileLimits) -> str | None:
             )
         if number == 0 and size > 1 and stride != 1 and itemsize < WORD:
             return f"a DMA moves 4-byte words, so it cannot step over or transpose {itemsize}-byte elements"
-        if (number, stride) != (0, 1) and (rule := broken_stride(number, size, stride * itemsize, limits)):
+        if number == 0 and size > 1 and stride != 1 and itemsize > WORD:
+            return f"a DMA moves 4-byte words, so the innermost stride of {itemsize}-byte elements must be 1"
+        if (number, stride) != (0, 1) and (rule := _broken_stride(number, size, stride * itemsize, limits)):
             return rule
         count, unit = (size * itemsize // WORD, " words") if number == 0 else (size, "")
         if number < limits.dimensions - 1 and count > limits.size:
@@ -100,7 +101,7 @@ def broken_rule(pattern: Pattern, limits: TileLimits) -> str | None:
     return None
 
 
-def broken_stride(number: int, size: int, nbytes: int, limits: TileLimits) -> str | None:
+def _broken_stride(number: int, size: int, nbytes: int, limits: TileLimits) -> str | None:
     if size == 1:
         return None
     if nbytes < 1:
@@ -110,3 +111,43 @@ def broken_stride(number: int, size: int, nbytes: int, limits: TileLimits) -> st
     if nbytes // WORD > limits.stride:
         return f"stride {number} is {nbytes // WORD:,} words, and the limit is {limits.stride:,}"
     return None
+
+
+def broken_shim_rule(pattern: Pattern, limits: TileLimits) -> str | None:
+    """A shim has three dimensions, and a fourth along which it repeats them."""
+    if rule := broken_rule(replace(pattern, dims=pattern.dims[-3:]), limits):
+        return rule
+    size, stride = pattern.dims[0] if len(pattern.dims) == 4 else (1, 0)
+    if not 1 <= size <= _LARGEST_ITERATION:
+        return f"size 3 is {size:,}, and the limit is {_LARGEST_ITERATION}"
+    return _broken_stride(3, size, stride * pattern.itemsize, limits) if stride else None
+
+
+def can_be_split(pattern: Pattern, limits: TileLimits, *, may_repeat: bool) -> bool:
+    """Whether aiecc makes an oversized shim transfer fit, by factoring sizes or cutting the outermost."""
+
+    def fits(dims: Pairs, spare: int) -> bool:
+        if broken_shim_rule(replace(pattern, dims=dims), limits) is None:
+            return True
+        for position, (size, stride) in enumerate(dims if spare > 0 else ()):
+            for inner in _factors(size):
+                factored = (size // inner, inner * stride), (inner, stride)
+                if fits((*dims[:position], *factored, *dims[position + 1 :]), spare - 1):
+                    return True
+        (size, stride), *rest = dims
+        largest = _LARGEST_ITERATION if len(dims) == 4 else limits.size
+        if len(dims) == 1:
+            largest = largest * WORD // pattern.itemsize
+        return largest < size <= largest * limits.descriptors and fits(((largest, stride), *rest), 0)
+
+    dims = tuple(itertools.dropwhile(lambda dim: dim[0] == 1, pattern.dims))
+    spare = (4 if may_repeat else 3) - len(dims)
+    # Splitting fixes sizes alone, so the pattern must be legal where they have no limit.
+    unlimited = replace(limits, size=limits.length)
+    inner = replace(pattern, dims=dims[-3:])
+    return bool(dims) and spare >= 0 and broken_rule(inner, unlimited) is None and fits(dims, spare)
+
+
+def _factors(size: int) -> list[int]:
+    small = [factor for factor in range(2, math.isqrt(size) + 1) if size % factor == 0]
+    return sorted({*small, *(size // factor for factor in small)}, reverse=True)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Literal, TypeAlias
 
 from anytile.npu._design.netlist import Design, End, Fifo, Link, Tile
@@ -11,7 +11,7 @@ from anytile.npu._target import AIETileType, Target
 
 Resource: TypeAlias = Literal["memory", "inputs", "outputs", "descriptors", "locks"]
 
-_ALIGNMENT = 32
+ALIGNMENT = 32
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,11 @@ class Pool:
     def nbytes(self) -> int:
         return self.depth * aligned(self.owner.type.nbytes)
 
+    def descriptors(self, end: End) -> int:
+        """One descriptor alone is repeated by the hardware; a chain has to be written out."""
+        chain = self.depth * sum(end in (part.writer, part.reader) for part in self.segments)
+        return chain * (end.fifo.repeats if end.produces and chain > 1 else 1)
+
 
 @dataclass(frozen=True)
 class Use:
@@ -57,7 +62,7 @@ class Use:
 
 
 def aligned(nbytes: int) -> int:
-    return -(-nbytes // _ALIGNMENT) * _ALIGNMENT
+    return -(-nbytes // ALIGNMENT) * ALIGNMENT
 
 
 def real_depth(end: End, depth: int | tuple[int, ...]) -> int:
@@ -71,7 +76,7 @@ def real_depth(end: End, depth: int | tuple[int, ...]) -> int:
 
 def shared_memory(target: Target, fifo: Fifo) -> Tile | None:
     """The tile whose memory both ends use, if the FIFO needs no DMA."""
-    if len(fifo.ends) > 2 or fifo.via_dma or fifo.repeats > 1 or fifo.ends[0].type != fifo.ends[1].type:
+    if len(fifo.ends) > 2 or fifo.via_dma:
         return None
     if any(end.dims or end.link or end.tile.kind is not AIETileType.CoreTile for end in fifo.ends):
         return None
@@ -80,6 +85,22 @@ def shared_memory(target: Target, fifo: Fifo) -> Tile | None:
         if all(target.is_legal_mem_affinity(*tile.place, *memory.place) for tile in tiles):
             return memory
     return None
+
+
+def dma_ends(design: Design) -> list[End]:
+    fifos = (fifo for fifo in design.fifos.values() if shared_memory(design.target, fifo) is None)
+    return [end for fifo in fifos for end in fifo.ends]
+
+
+def channels(design: Design) -> dict[End, int]:
+    """Each end gets the DMA channel that it asks for, or else the first free one, in the FIFOs' order."""
+    taken: dict[tuple[tuple[int, int], bool], set[int]] = defaultdict(set)
+    found = {}
+    for end in sorted(dma_ends(design), key=lambda end: end.channel is None):
+        used = taken[end.tile.place, end.produces]
+        found[end] = next(n for n in count() if n not in used) if end.channel is None else end.channel
+        used.add(found[end])
+    return found
 
 
 def _link_pool(link: Link) -> Pool:
@@ -126,11 +147,8 @@ def uses(design: Design, rings: Iterable[Pool]) -> Iterator[Use]:
         if pool.owner.fifo.synchronized:
             yield Use(pool.tile, "locks", 2 * len(pool.segments), name)
         for end in [] if pool.shared else pool.ends:
-            segments = sum(end in (part.writer, part.reader) for part in pool.segments)
-            # One descriptor alone is repeated by the hardware; a chain has to be written out.
-            copies = end.fifo.repeats if end.produces and depth * segments > 1 else 1
             yield Use(pool.tile, "outputs" if end.produces else "inputs", 1, end.fifo.name)
-            yield Use(pool.tile, "descriptors", depth * segments * copies, end.fifo.name)
+            yield Use(pool.tile, "descriptors", pool.descriptors(end), end.fifo.name)
 
 
 def capacity(target: Target, kind: AIETileType) -> dict[Resource, int]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import pairwise
+from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.dialects import func
@@ -14,6 +15,8 @@ from xdsl.ir import Operation, SSAValue
 from anytile.npu._mlir import aie
 from anytile.npu._mlir.syntax import Pairs, Site, site_of
 from anytile.npu._target import AIETileType, Target
+
+Place: TypeAlias = tuple[int, int]
 
 
 def located(where: Site | Operation | None, message: str) -> str:
@@ -43,9 +46,11 @@ class Tile:
     col: int | None
     row: int | None
     site: Site | None
+    allocation: str | None = None
+    """Its `allocation_scheme`."""
 
     @property
-    def place(self) -> tuple[int, int]:
+    def place(self) -> Place:
         assert self.col is not None and self.row is not None
         return self.col, self.row
 
@@ -65,6 +70,8 @@ class End:
     memref: MemRefType
     dims: Pairs
     """The order in which its DMA walks an object."""
+    channel: int | None = None
+    """The DMA channel that it asks for."""
     largest_acquire: int = 0
     link: Link | None = None
 
@@ -85,9 +92,10 @@ class Fifo:
     site: Site | None
     ends: list[End] = field(default_factory=list)
     repeats: int = 1
-    iterations: int = 1
+    iterations: int | None = None
+    """How often a memory tile's DMA goes round the objects before it stops."""
     padding: Pairs = ()
-    pad_value: int = 0
+    pad_word: int = 0
     initial: tuple[bytes, ...] = ()
     via_dma: bool = False
     synchronized: bool = True
@@ -112,6 +120,11 @@ class Link:
     site: Site | None
 
     @property
+    def lengths(self) -> list[int]:
+        """The elements of each part."""
+        return [stop - start for start, stop in pairwise((*self.offsets, self.owner.type.size))]
+
+    @property
     def owner(self) -> End:
         """The end whose objects are the ones in memory."""
         first_in, first_out = self.inputs[0], self.outputs[0]
@@ -128,6 +141,8 @@ class Buffer:
     type: ArrayType
     initial: bytes | None
     site: Site | None
+    address: int | None = None
+    is_aligned: bool = True
 
 
 @dataclass(eq=False)
@@ -136,6 +151,7 @@ class Lock:
     tile: Tile
     initial: int
     site: Site | None
+    number: int | None = None
 
 
 @dataclass(eq=False)
@@ -155,12 +171,15 @@ class Argument:
     shape: tuple[int, ...] | None
     filled: bool
     drained: bool
+    may_be_longer: bool = False
+    """On a card it is only an address, and its transfers may reach past the elements that it declares."""
 
 
 @dataclass(eq=False)
 class Design:
     target: Target
     tiles: list[Tile] = field(default_factory=list)
+    tile_of: dict[SSAValue, Tile] = field(default_factory=dict)
     fifos: dict[str, Fifo] = field(default_factory=dict)
     links: list[Link] = field(default_factory=list)
     buffers: dict[SSAValue, Buffer] = field(default_factory=dict)
@@ -170,6 +189,8 @@ class Design:
     globals: dict[str, Operation] = field(default_factory=dict)
     sequence: aie.SequenceOp | None = None
     arguments: list[Argument] = field(default_factory=list)
+    moved: list[Tile] = field(default_factory=list)
+    """The cores that the placer's search moved, as the design did not fit with them in order."""
 
     @property
     def ends(self) -> list[End]:

@@ -7,14 +7,17 @@ the mean column of the tiles that it serves. What still does not fit is left for
 from collections import Counter, defaultdict
 from statistics import fmean
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
+from xdsl.rewriter import Rewriter
 
 from anytile._errors import ResourceError
 from anytile.npu._design import layout
-from anytile.npu._design.netlist import Buffer, Design, Lock, Tile, located
+from anytile.npu._design.errors import doubt
+from anytile.npu._design.netlist import Buffer, Design, Lock, Place, Tile, located
+from anytile.npu._design.read import read
+from anytile.npu._mlir import aie
 from anytile.npu._target import AIETileType
-
-Place = tuple[int, int]
 
 
 def place(design: Design) -> None:
@@ -22,6 +25,35 @@ def place(design: Design) -> None:
     demand = layout.demand(design)
     for kind in (AIETileType.MemTile, AIETileType.ShimNOCTile, AIETileType.ShimPLTile):
         _place_shared(design, kind, demand)
+
+
+def pin_tiles(module: ModuleOp) -> Design:
+    """Place a module, and turn its logical tiles into placed ones. The design is of the module as it was."""
+    design = read(module)
+    place(design)
+    placed: dict[Place, aie.TileOp] = {}
+    # In the order of the text, so that the one tile left for each place comes before all its uses.
+    for op in [op for op in module.walk() if isinstance(op, aie.TileOp | aie.LogicalTileOp)]:
+        if (tile := design.tile_of.get(op.result)) is None:
+            continue  # it is of another device
+        if tile.place in placed:
+            Rewriter.replace_op(op, [], [placed[tile.place].result])
+        else:
+            placed[tile.place] = fixed = aie.TileOp(*tile.place).set(allocation_scheme=tile.allocation)
+            fixed.location, fixed.result.name_hint = op.location, op.result.name_hint
+            Rewriter.replace_op(op, fixed)
+    return design
+
+
+def doubt_search(design: Design) -> None:
+    """For a design that goes to AMD's tools unplaced."""
+    if design.moved:
+        places = ", ".join(f"{tile} at {tile.site}" for tile in design.moved)
+        doubt(
+            design.moved[0].site,
+            "the design fits only because anytile's placer made neighbours of cores that share memory, and "
+            f"AMD's may not; pin them with tile=: {places}",
+        )
 
 
 def _candidates(design: Design, tile: Tile) -> list[Place]:
@@ -46,7 +78,9 @@ def _place_cores(design: Design) -> None:
             raise ResourceError(located(tile.site, f"the design needs {len(cores)} cores, and {reason}"))
         tile.col, tile.row = free
         taken[free] = tile
+    in_order = {tile: tile.place for tile in cores}
     _bring_neighbours_together(design, options, taken)
+    design.moved = [tile for tile in cores if tile.place != in_order[tile]]
 
 
 def _strain(design: Design) -> Counter[Tile]:

@@ -1,13 +1,13 @@
 """Reads the netlist out of an MLIR module, refusing what makes no sense on any chip."""
 
 from itertools import pairwise
-from typing import Any, NoReturn
+from typing import Any
 
 from xdsl.dialects import arith, func
-from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, ModuleOp
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
-from anytile._errors import CompileError, ResourceError
+from anytile.npu._design.errors import exceeds, refuse
 from anytile.npu._design.netlist import (
     Argument,
     ArrayType,
@@ -19,17 +19,12 @@ from anytile.npu._design.netlist import (
     Link,
     Lock,
     Tile,
-    located,
 )
 from anytile.npu._mlir import aie, aiex, text
 from anytile.npu._mlir.syntax import AieOp, SubviewType, numpy_type, site_of
 from anytile.npu._target import DEFAULT_STACK_BYTES, FORMER_NAMES, TARGETS, AIETileType
 
 DEEPEST_CALLS = 16
-
-
-def refuse(op: Operation, message: str) -> NoReturn:
-    raise CompileError(located(op, message))
 
 
 def array_type(memref: Attribute, op: Operation) -> ArrayType:
@@ -41,7 +36,9 @@ def array_type(memref: Attribute, op: Operation) -> ArrayType:
 
 
 def initial_bytes(value: Any, holder: ArrayType, op: Operation) -> bytes:
-    data: bytes = value.data.data
+    if not isinstance(value, DenseIntOrFPElementsAttr):
+        refuse(op, "an initial value must be written as dense<...>")
+    data = value.data.data
     if len(data) == holder.dtype.itemsize:
         return data * holder.size
     if len(data) != holder.nbytes:
@@ -62,12 +59,12 @@ def core_end(design: Design, tile: Tile, op: AieOp) -> End:
     fifo = find_fifo(design, op.get("_fifo"), op)
     produces = op.get("_port") == "Produce"
     role = "producer" if produces else "consumer"
-    for end in fifo.ends:
-        if end.tile is tile and end.produces == produces:
-            if end.link is not None:
-                refuse(op, f"FIFO {fifo.name} is linked on {tile}, so the core cannot also be its {role}")
-            return end
-    refuse(op, f"{tile} uses FIFO {fifo.name} as a {role}, but it is not one")
+    end = next((end for end in fifo.ends if end.tile is tile and end.produces == produces), None)
+    if end is None:
+        refuse(op, f"{tile} uses FIFO {fifo.name} as a {role}, but it is not one")
+    if end.link is not None:
+        refuse(op, f"FIFO {fifo.name} is linked on {tile}, so the core cannot also be its {role}")
+    return end
 
 
 def shim_end(design: Design, name: str | None, op: Operation) -> End:
@@ -75,10 +72,18 @@ def shim_end(design: Design, name: str | None, op: Operation) -> End:
     if name is None:
         refuse(op, f"{op.name} must name a FIFO")
     fifo = find_fifo(design, name if name in design.fifos else name.removesuffix("_shim_alloc"), op)
-    for end in fifo.ends:
-        if end.tile.kind.is_shim:
-            return end
-    refuse(op, f"the host cannot reach FIFO {fifo.name}, as neither end is on a shim")
+    if (end := next((end for end in fifo.ends if end.tile.kind.is_shim), None)) is None:
+        refuse(op, f"the host cannot reach FIFO {fifo.name}, as neither end is on a shim")
+    return end
+
+
+def argument_behind(value: SSAValue, user: Operation) -> BlockArgument:
+    """The argument of the sequence that a transfer's array is, or is a view of."""
+    while isinstance(view := value.owner, Operation) and view.name.startswith("memref.") and view.operands:
+        value = view.operands[0]
+    if not isinstance(value, BlockArgument) or not isinstance(value.block.parent_op(), aie.SequenceOp):
+        refuse(user, "a shim transfers only the sequence's own arguments")
+    return value
 
 
 def read(module: ModuleOp) -> Design:
@@ -95,7 +100,6 @@ class _Reader:
         if name not in TARGETS:
             refuse(device, f"there is no AIE device {name!r}; the devices are {', '.join(TARGETS)}")
         self.design = Design(TARGETS[name])
-        self._tiles: dict[SSAValue, Tile] = {}
         self._pinned: dict[tuple[int, int], Tile] = {}
 
         # An operation may name one that comes later, so each kind is read in turn.
@@ -124,12 +128,10 @@ class _Reader:
         target = self.design.target
         col, row = op.get("_col"), op.get("_row")
         if not target.contains(col or 0, row or 0):
-            raise ResourceError(
-                located(
-                    op,
-                    f"tile ({op.get('_col', '?')}, {op.get('_row', '?')}) is outside {target.name}, "
-                    f"which has {target.columns} columns and {target.rows} rows",
-                )
+            exceeds(
+                op,
+                f"tile ({op.get('_col', '?')}, {op.get('_row', '?')}) is outside {target.name}, "
+                f"which has {target.columns} columns and {target.rows} rows",
             )
         declared = AIETileType[op.get("_kind")] if isinstance(op, aie.LogicalTileOp) else None
         if col is None or row is None:
@@ -140,14 +142,17 @@ class _Reader:
             if declared not in (None, kind):
                 refuse(op, f"tile ({col}, {row}) of {target.name} is a {kind.name}, not a {op.get('_kind')}")
             tile = self._pinned.setdefault((col, row), Tile(kind, col, row, site_of(op)))
+        tile.allocation = op.get("allocation_scheme", tile.allocation)
+        if tile.allocation is not None and tile.kind.is_shim:
+            refuse(op, f"{tile} has no memory, so it takes no allocation_scheme")
         if tile not in self.design.tiles:
             self.design.tiles.append(tile)
-        self._tiles[op.result] = tile
+        self.design.tile_of[op.result] = tile
 
     def _tile_of(self, value: SSAValue, op: Operation) -> Tile:
-        if value not in self._tiles:
+        if value not in self.design.tile_of:
             refuse(op, f"{op.name} needs a tile where it has another value")
-        return self._tiles[value]
+        return self.design.tile_of[value]
 
     def _function(self, op: func.FuncOp) -> None:
         self.design.functions[op.sym_name.data] = op
@@ -159,18 +164,27 @@ class _Reader:
         name = op.get("sym_name", f"buffer{len(self.design.buffers)}")
         holder = array_type(op.result.type, op)
         initial = None if op.get("_init") is None else initial_bytes(op.get("_init"), holder, op)
+        tile, is_aligned = self._tile_of(op.tile, op), bool(op.get("aligned", True))
         self.design.buffers[op.result] = Buffer(
-            name, self._tile_of(op.tile, op), holder, initial, site_of(op)
+            name, tile, holder, initial, site_of(op), op.get("address"), is_aligned
         )
 
     def _lock(self, op: aie.LockOp) -> None:
         name = op.get("sym_name", f"lock{len(self.design.locks)}")
-        self.design.locks[op.result] = Lock(name, self._tile_of(op.tile, op), op.get("init", 0), site_of(op))
+        tile = self._tile_of(op.tile, op)
+        self.design.locks[op.result] = Lock(name, tile, op.get("init", 0), site_of(op), op.get("_id"))
 
     def _fifo(self, op: aie.FifoOp) -> None:
         name, depth = op.get("_name"), op.get("_depth")
         if name in self.design.fifos:
             refuse(op, f"two FIFOs are named {name!r}")
+        parts: list[Buffer | Lock] = [*self.design.buffers.values(), *self.design.locks.values()]
+        if name in self.design.functions or any(part.name == name for part in parts):
+            refuse(op, f"FIFO {name} has the name of a function, buffer or lock; rename one of them")
+        if op.get("repeat_count", 1) < 1:
+            refuse(op, f"FIFO {name} needs a repeat_count of at least 1, not {op.get('repeat_count')}")
+        if op.get("pad_value") is not None:
+            refuse(op, f"FIFO {name}: aiecc would ignore pad_value; write padValue, which is a 32-bit word")
         for feature in ("aie_stream", "plio", "packet", "iterate_bds"):
             if op.get(feature) is not None and (op.get(feature) or feature == "aie_stream"):
                 refuse(op, f"FIFO {name}: {feature} is not supported")
@@ -186,23 +200,28 @@ class _Reader:
             name,
             depth,
             site_of(op),
-            repeats=max(op.get("repeat_count", 1), 1),
-            iterations=op.get("iter_count", 1),
+            repeats=op.get("repeat_count", 1),
+            iterations=op.get("iter_count"),
             padding=op.get("padDimensions", ()),
-            pad_value=op.get("pad_value", op.get("padValue", 0)),
-            via_dma=bool(op.get("via_DMA")),
+            pad_word=op.get("padValue", 0),
+            via_dma=any(op.get(key) for key in ("via_DMA", "repeat_count", "_consumer_type")),
             synchronized=not op.get("disable_synchronization"),
         )
+        pins = dict(enumerate(op.consumer_channels, 1)) | {0: op.get("prod_dma_channel")}
         for index, dims in enumerate((op.get("_to_stream"), *op.get("_from_stream"))):
             memref = op.get("_consumer_type", op.get("_type")) if index else op.get("_type")
             tile = self._tile_of(op.operands[index], op)
-            end = End(fifo, index, tile, array_type(memref, op), memref, dims)
+            end = End(fifo, index, tile, array_type(memref, op), memref, dims, pins.get(index))
             if not tile.kind.is_shim and 0 in (end.declared_depth, end.type.size):
                 refuse(op, f"FIFO {name} needs a depth and a size of at least 1 on {tile}")
             fifo.ends.append(end)
         fifo.initial = tuple(initial_bytes(value, fifo.producer.type, op) for value in op.get("_init", ()))
-        if len(fifo.initial) > depths[0] or (fifo.initial and fifo.producer.tile.kind.is_shim):
-            refuse(op, f"FIFO {name} has {len(fifo.initial)} initial objects, which its producer cannot hold")
+        if fifo.initial and fifo.producer.tile.kind.is_shim:
+            refuse(op, f"FIFO {name} starts on a shim, which cannot hold initial objects")
+        if len(fifo.initial) not in (0, depths[0]):
+            refuse(
+                op, f"FIFO {name} has {len(fifo.initial)} initial objects, and needs {depths[0]}, its depth"
+            )
 
     def _link(self, op: aie.LinkOp) -> None:
         inputs, outputs = (
@@ -225,13 +244,18 @@ class _Reader:
         if len(offsets) != parts or offsets[0] < 0 or any(a >= b for a, b in pairwise((*offsets, size))):
             refuse(op, f"{names} needs {parts} rising offsets within {size:,} elements, not {list(offsets)}")
         for end in (*arriving, *leaving):
-            if end.link is not None:
-                refuse(op, f"FIFO {end.fifo.name} is in two links on {tile}")
+            if any(other.link is not None for other in end.fifo.ends):
+                refuse(
+                    op, f"FIFO {end.fifo.name} is in two links, and aiecc takes one; put a core between them"
+                )
             end.link = link
         self.design.links.append(link)
 
     def _allocate(self, op: aie.AllocateOp) -> None:
-        find_fifo(self.design, op.get("_fifo"), op).delegate = self._tile_of(op.tile, op)
+        fifo = find_fifo(self.design, op.get("_fifo"), op)
+        if fifo.delegate is not None:
+            refuse(op, f"FIFO {fifo.name} is allocated twice")
+        fifo.delegate = self._tile_of(op.tile, op)
 
     def _reachable(self, root: Operation, callers: tuple[str, ...], seen: set[str]) -> list[Operation]:
         ops = list(root.walk())
@@ -251,7 +275,7 @@ class _Reader:
         if tile.kind is not AIETileType.CoreTile:
             refuse(op, f"only a core runs code, and {tile} is not one")
         if any(core.tile is tile for core in self.design.cores):
-            raise ResourceError(located(op, f"{tile} has two programs, and a core runs one"))
+            exceeds(op, f"{tile} has two programs, and a core runs one")
         core = Core(tile, op, op.get("stack_size", DEFAULT_STACK_BYTES), self._reachable(op, (), set()))
         self.design.cores.append(core)
         for inner in core.ops:
@@ -276,7 +300,7 @@ class _Reader:
                 end = shim_end(self.design, task.get("_fifo"), task)
             else:
                 continue
-            used.add((self._argument_behind(inner.array, op, inner), end.produces))
+            used.add((argument_behind(inner.array, inner), end.produces))
         for value in op.body.block.args:
             if isinstance(value.type, MemRefType):
                 array = array_type(value.type, op)
@@ -286,13 +310,3 @@ class _Reader:
             else:
                 refuse(op, f"a sequence takes arrays and integers, not {value.type}")
             self.design.arguments.append(argument)
-
-    @staticmethod
-    def _argument_behind(value: SSAValue, sequence: aie.SequenceOp, user: Operation) -> SSAValue:
-        while (
-            isinstance(view := value.owner, Operation) and view.name.startswith("memref.") and view.operands
-        ):
-            value = view.operands[0]
-        if not isinstance(value, BlockArgument) or value.block is not sequence.body.block:
-            refuse(user, "a shim transfers only the sequence's own arguments")
-        return value

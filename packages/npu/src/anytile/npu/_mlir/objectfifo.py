@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
 from numpy.typing import NDArray
-from xdsl.dialects.builtin import ArrayAttr, MemRefType
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, MemRefType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -48,7 +48,7 @@ class FifoOp(AieOp):
         consumer_type: MemRefType | None = None,
         init_values: Sequence[NDArray[Any]] | None = None,
         padding: PairsLike = None,
-        pad_value: int | None = None,
+        pad_word: int | None = None,
         repeat_count: int | None = None,
         iter_count: int | None = None,
         via_dma: bool = False,
@@ -64,7 +64,7 @@ class FifoOp(AieOp):
             _to_stream=_pairs(dims_to_stream),
             _from_stream=[_pairs(dims) for dims in dims_from_stream or [None] * len(consumers)],
             padDimensions=syntax.PaddingAttr(_pairs(padding)) if padding else None,
-            pad_value=i32(pad_value or None),
+            padValue=i32(pad_word or None),
             repeat_count=i32(repeat_count),
             iter_count=i32(iter_count),
             via_DMA=via_dma or None,
@@ -73,6 +73,13 @@ class FifoOp(AieOp):
         )
         if init_values is not None:
             self.set(_init=[syntax.dense(value, object_type) for value in init_values])
+
+    @property
+    def consumer_channels(self) -> list[int | None]:
+        """The DMA channels that the first consumers ask for."""
+        listed: Any = self.attributes.get("cons_dma_channels")
+        channels = listed.get_values() if isinstance(listed, DenseArrayBase) else ()
+        return [None if channel < 0 else int(channel) for channel in channels]
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

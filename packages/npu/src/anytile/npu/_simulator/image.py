@@ -20,6 +20,8 @@ class Buffer(NamedTuple):
     name: str
     nbytes: int
     initial: bytes | None
+    misaligned: bool
+    """Whether its address on a card would not suit the widest vectors."""
 
 
 class Segment(NamedTuple):
@@ -34,6 +36,8 @@ class Pool(NamedTuple):
     nbytes: int
     segments: tuple[Segment, ...]
     initial: tuple[bytes, ...]
+    misaligned: tuple[int, ...]
+    """The positions of the objects that are, as a buffer may be."""
     synchronized: bool
     runs_ahead: bool
     """Whether it fills without the host's doing, so that data left in it means nothing."""
@@ -52,10 +56,9 @@ class Shim(NamedTuple):
 
 
 class Part(NamedTuple):
-    """The walk over some segments of an object, in elements, outermost first."""
+    """The walk over one segment of an object, in elements, outermost first."""
 
-    first_segment: int
-    segments: int
+    segment: int
     offset: int
     dims: Pairs
 
@@ -65,7 +68,9 @@ class Dma(NamedTuple):
     itemsize: int
     parts: tuple[Part, ...]
     padding: Pairs
-    pad_value: int
+    pad_word: int
+    rounds: int
+    """How often it goes round the pool before it stops, or -1 if it never does."""
 
 
 class Stream(NamedTuple):

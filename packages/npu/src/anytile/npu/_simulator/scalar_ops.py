@@ -8,8 +8,9 @@ from xdsl.dialects import arith, builtin, func, memref, scf
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from anytile.npu._design.errors import refuse
 from anytile.npu._design.netlist import Design
-from anytile.npu._design.read import array_type, refuse
+from anytile.npu._design.read import array_type
 from anytile.npu._mlir import aie
 from anytile.npu._mlir.syntax import INDEX, Mixed, numpy_type
 from anytile.npu._simulator.assembler import Assembler, Label

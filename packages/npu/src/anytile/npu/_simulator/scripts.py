@@ -1,6 +1,6 @@
 """Lowers a core, or the runtime sequence, to bytecode."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,16 +8,19 @@ from xdsl.dialects import arith, func, memref
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
 
-from anytile._errors import ResourceError
-from anytile.npu._design.netlist import ArrayType, Core, Design, End, located
-from anytile.npu._design.read import array_type, core_end, initial_bytes, refuse, shim_end
+from anytile.npu._design import layout
+from anytile.npu._design.addresses import Allocation
+from anytile.npu._design.errors import exceeds, refuse
+from anytile.npu._design.netlist import ArrayType, Core, Design, End
+from anytile.npu._design.read import array_type, core_end, initial_bytes, shim_end
+from anytile.npu._design.transfers import constant
 from anytile.npu._mlir import aie, aiex
 from anytile.npu._mlir.syntax import Mixed, Site, SubviewType, site_of
 from anytile.npu._simulator import image
 from anytile.npu._simulator.scalar_ops import Registers, ScalarLowering
+from anytile.npu._target import WORD
 
 _LOCK_OPCODES = {"Acquire": "wait_for_lock", "AcquireGreaterEqual": "take_lock", "Release": "give_lock"}
-_WORD = 4
 _INT32 = 3  # as a Storage
 
 
@@ -29,6 +32,7 @@ class Numbering:
     pools: Mapping[End, int]
     shims: Mapping[End, int]
     functions: Mapping[str, int]
+    misaligned: Collection[Allocation]
     locks: dict[SSAValue, int] = field(init=False)
     objects: dict[SSAValue, int] = field(init=False)
     buffers: list[image.Buffer] = field(default_factory=list)
@@ -37,12 +41,16 @@ class Numbering:
     def __post_init__(self) -> None:
         self.locks = {value: number for number, value in enumerate(self.design.locks)}
         self.objects = {
-            value: self.add_buffer(f"buffer {buffer.name}", buffer.type, buffer.initial)
+            value: self.add_buffer(
+                f"buffer {buffer.name}", buffer.type, buffer.initial, buffer in self.misaligned
+            )
             for value, buffer in self.design.buffers.items()
         }
 
-    def add_buffer(self, name: str, holder: ArrayType, initial: bytes | None) -> int:
-        self.buffers.append(image.Buffer(name, holder.nbytes, initial))
+    def add_buffer(
+        self, name: str, holder: ArrayType, initial: bytes | None, misaligned: bool = False
+    ) -> int:
+        self.buffers.append(image.Buffer(name, holder.nbytes, initial, misaligned))
         return len(self.design.arguments) + len(self.buffers) - 1
 
     def site(self, site: Site | None) -> int:
@@ -137,7 +145,7 @@ class CoreScript(_Script):
                 f"{self._core.tile} keeps {total:,} bytes of arrays on a stack of {self._core.stack:,}, "
                 "and would overwrite its buffers; raise the Worker's stack_size, or use a Buffer"
             )
-            raise ResourceError(located(op, message))
+            exceeds(op, message)
         number = self.numbering.add_buffer("a local array", holder, None)
         self.define(op.results[0], self.asm.constant(number), self.zero)
 
@@ -186,11 +194,12 @@ class SequenceScript(_Script):
 
     def _descriptor(
         self,
-        op: Operation,
+        op: aie.DescriptorOp | aiex.CopyOp,
         array: SSAValue,
         steps: list[tuple[Mixed, int]],
         sizes: list[Mixed],
         strides: list[Mixed],
+        length: Mixed = -1,
     ) -> list[int]:
         """`steps` are products that add up to the offset: a number, and a register."""
         itemsize = array_type(array.type, op).dtype.itemsize
@@ -202,9 +211,12 @@ class SequenceScript(_Script):
                 )
         missing = 4 - len(sizes)
         return [
+            op.get("id", 0) if isinstance(op, aiex.CopyOp) else op.get("bd_id", -1),
+            any(constant(each) is None for each in (*sizes, *strides)),
             itemsize,
             number,
             offset,
+            self.scalar(length),
             *map(self.scalar, [*[1] * missing, *sizes, *[0] * missing, *strides]),
         ]
 
@@ -219,7 +231,9 @@ class SequenceScript(_Script):
                 if not sizes:
                     rest = array_type(inner.array.type, op).size - (offset if isinstance(offset, int) else 0)
                     sizes, strides = [rest if length == -1 else length], [1]
-                chain.append(self._descriptor(op, inner.array, [(offset, self.scalar(1))], sizes, strides))
+                chain.append(
+                    self._descriptor(inner, inner.array, [(offset, self.scalar(1))], sizes, strides, length)
+                )
             elif isinstance(inner, aiex.NextDescriptorOp):
                 if inner.parent is None or inner.following is not inner.parent.next_block:
                     refuse(inner, "a task's descriptors must each lead to the next one written")
@@ -242,12 +256,12 @@ class SequenceScript(_Script):
         self.asm.emit("transfer", self.numbering.shims[end], listed)
 
     def _sync(self, op: aiex.SyncOp) -> None:
-        """A shim's channels go to its FIFOs in the order that they are declared."""
         col, fills, channel = op.get("column"), op.get("direction") == 1, op.get("channel", 0)
-        shims = [n for end, n in self.numbering.shims.items() if (end.tile.col, end.produces) == (col, fills)]
-        if not 0 <= channel < len(shims) or op.get("row", 0) != 0 or op.get("column_num", 1) != 1:
+        channels = layout.channels(self.design)
+        shims = {(end.tile.col, end.produces, channels[end]): n for end, n in self.numbering.shims.items()}
+        if (col, fills, channel) not in shims or op.get("row", 0) != 0 or op.get("column_num", 1) != 1:
             refuse(op, f"no FIFO uses {'output' if fills else 'input'} channel {channel} of shim ({col}, 0)")
-        self.asm.emit("await_token", shims[channel])
+        self.asm.emit("await_token", shims[col, fills, channel])
 
     def _parameter(self, op: aiex.ParameterOp) -> None:
         name, (index, word) = op.get("_buffer"), op.numbers
@@ -255,5 +269,5 @@ class SequenceScript(_Script):
         if value is None:
             refuse(op, f"a run-time parameter is written to {name}, but there is no such buffer")
         number, _ = self.outer_value(value)
-        offset = self.asm.scale_add(self.scalar(index), _WORD, self.zero)
+        offset = self.asm.scale_add(self.scalar(index), WORD, self.zero)
         self.asm.emit("store", number, offset, _INT32, to=self.scalar(word))

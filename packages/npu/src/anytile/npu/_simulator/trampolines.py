@@ -6,7 +6,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute
 
-from anytile.npu._design.read import refuse
+from anytile.npu._design.errors import refuse
 from anytile.npu._mlir.syntax import numpy_type
 
 _HEADING = """\

@@ -13,7 +13,7 @@ from anytile.npu._mlir import aie, aiex
 from anytile.npu._mlir.syntax import INDEX, Mixed
 from anytile.npu.iron._arguments import refuse, whole_number
 from anytile.npu.iron._recording import current, emit, here
-from anytile.npu.iron._values import Array, Scalar, operand
+from anytile.npu.iron._values import Array, Handle, Scalar, operand
 from anytile.npu.iron.taplib import TensorAccessPattern
 
 RuntimeData = Array
@@ -26,7 +26,7 @@ class IronRuntimeError(ValueError):
     """A sequence misuses its task groups."""
 
 
-class Task(Scalar):
+class Task(Handle):
     """A transfer that has been started."""
 
     def start(self) -> None:

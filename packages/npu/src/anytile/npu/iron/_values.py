@@ -1,6 +1,7 @@
 """Numbers and arrays of a running design. Python's operators on them record MLIR."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Self
 
@@ -10,7 +11,8 @@ from xdsl.dialects import arith, builtin, memref
 from xdsl.dialects.builtin import IntegerType, MemRefType
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from anytile._caller import user_line
+from anytile._caller import user_frame, user_line
+from anytile._errors import CompileError
 from anytile.npu._mlir import text
 from anytile.npu._mlir.syntax import INDEX, element_type, numpy_type
 from anytile.npu.iron._arguments import refuse, whole_number
@@ -19,6 +21,8 @@ from anytile.npu.iron._recording import emit
 _Binary = Callable[[SSAValue, SSAValue], Operation]
 _INTEGERS = (int, np.integer, np.bool_)
 _NUMBERS = (*_INTEGERS, float, np.floating, bfloat16)
+_WRAPPING = ("+", "-", "*", "&", "|", "^", "<<")
+"""The operators whose low bits do not depend on the width that they are computed in."""
 
 
 def is_float(kind: Attribute) -> bool:
@@ -85,11 +89,40 @@ def operand(value: Any, kind: Attribute | None = None, what: str = "the value") 
 
 
 def alike(left: Any, right: Any) -> tuple[SSAValue, SSAValue]:
-    """Two operands of one type: that of the first one that is not a plain number."""
+    """Two operands of one type: that of the first one that is not a plain number, as in mlir-aie."""
     kind = next((each.type for each in (left, right) if isinstance(each, Scalar)), None)
+    if kind == INDEX and isinstance(right, Scalar) and right.type in (builtin.i32, builtin.i64):
+        kind = right.type
     first = operand(left, kind, "the left operand")
     _check_signless(first.type)
     return first, operand(right, first.type, "the right operand")
+
+
+def _mixes_widths(left: Any, right: Any) -> bool:
+    kinds = [each.type for each in (left, right) if isinstance(each, Scalar)]
+    has_narrow = any(isinstance(kind, IntegerType) and kind.bitwidth < 32 for kind in kinds)
+    return (INDEX in kinds and has_narrow) or any(isinstance(each, _MixedWidth) for each in (left, right))
+
+
+def _check_operands(symbol: str, left: Any, right: Any, first: SSAValue) -> None:
+    """Objects to what would not mean the same here, in AMD's IRON and in the other order."""
+    if symbol not in _WRAPPING and any(isinstance(each, _MixedWidth) for each in (left, right)):
+        raise CompileError(
+            f"the result of {symbol} would depend on the order in which a loop index and a narrow integer "
+            f"were combined; convert one of them with arith.index_cast first{user_line()}"
+        )
+    if not isinstance(right, _INTEGERS):
+        return
+    bits = first.type.bitwidth if isinstance(first.type, IntegerType) else 64
+    if symbol in ("<<", ">>") and not 0 <= int(right) < bits:
+        raise ValueError(f"{first.type} shifts by 0 to {bits - 1} bits, not {right}{user_line()}")
+    is_difference = first.type == INDEX and isinstance(first.owner, arith.SubiOp)
+    if symbol in ("<", "<=", ">", ">=") and is_difference and int(right) <= 0:
+        warnings.warn(
+            "a difference of loop indices may be negative here, but recent versions of AMD's IRON compare it "
+            "as unsigned; write i < 1 for i - 1 < 0",
+            stacklevel=user_frame()[1],
+        )
 
 
 def wrap(value: SSAValue) -> "Scalar | Array":
@@ -103,20 +136,29 @@ def _operator(
 
     def apply(left: Any, right: Any) -> "Scalar":
         operands = alike(left, right)
+        _check_operands(symbol, left, right, operands[0])
         make = floating if is_float(operands[0].type) else integer
         if make is None:
             refuse(f"{symbol} on {operands[0].type}", "it takes integers")
-        return Scalar(emit(make(*operands)).results[0])
+        is_mixed = symbol in _WRAPPING and _mixes_widths(left, right)
+        return (_MixedWidth if is_mixed else Scalar)(emit(make(*operands)).results[0])
 
     return apply, lambda right, left: apply(left, right)
 
 
-def _comparison(name: str) -> Any:
+def _comparison(symbol: str, name: str) -> Any:
+    """Floats compare as in mlir-aie, where even != is false of a NaN."""
     signed = name if name in ("eq", "ne") else f"s{name}"
-    ordered = "une" if name == "ne" else f"o{name}"
-    return _operator(name, lambda a, b: arith.CmpiOp(a, b, signed), lambda a, b: arith.CmpfOp(a, b, ordered))[
-        0
-    ]
+    return _operator(
+        symbol, lambda a, b: arith.CmpiOp(a, b, signed), lambda a, b: arith.CmpfOp(a, b, f"o{name}")
+    )[0]
+
+
+def _missing(what: str, remedy: str) -> Any:
+    def method(*operands: object) -> NoReturn:
+        raise TypeError(f"{what} cannot take a value that the design computes; {remedy}{user_line()}")
+
+    return method
 
 
 class Scalar:
@@ -149,9 +191,9 @@ class Scalar:
     __xor__, __rxor__ = _operator("^", arith.XOrIOp)
     __lshift__, __rlshift__ = _operator("<<", arith.ShLIOp)
     __rshift__, __rrshift__ = _operator(">>", arith.ShRSIOp)
-    __eq__, __ne__ = _comparison("eq"), _comparison("ne")
-    __lt__, __le__ = _comparison("lt"), _comparison("le")
-    __gt__, __ge__ = _comparison("gt"), _comparison("ge")
+    __eq__, __ne__ = _comparison("==", "eq"), _comparison("!=", "ne")
+    __lt__, __le__ = _comparison("<", "lt"), _comparison("<=", "le")
+    __gt__, __ge__ = _comparison(">", "gt"), _comparison(">=", "ge")
 
     def __neg__(self) -> "Scalar":
         return Scalar(emit(arith.NegfOp(self.value)).result) if is_float(self.type) else self.__rsub__(0)
@@ -159,8 +201,12 @@ class Scalar:
     def __invert__(self) -> "Scalar":
         return self.__xor__(-1)
 
-    def __hash__(self) -> int:
-        return id(self)
+    __abs__ = _missing("abs", "use arith.select or arith.maxsi")
+    __pow__ = __rpow__ = _missing("**", "multiply, or call a C++ kernel")
+    __divmod__ = __rdivmod__ = _missing("divmod", "use // and %")
+    __round__ = __trunc__ = __floor__ = __ceil__ = _missing("rounding", "use arith.fptosi")
+    __int__ = __float__ = _missing("int or float", "convert it with aie.dialects.arith")
+    __hash__ = _missing("a lookup in a set or dict", "compare with ==, and combine with |")
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
@@ -178,8 +224,26 @@ class Scalar:
         return f"<a value of the type {self.type}>"
 
 
+class _MixedWidth(Scalar):
+    """Made of a loop index and an 8- or 16-bit integer. Only its low bits are the same in either order."""
+
+
+class Handle(Scalar):
+    """A lock or a transfer, which Python may compare and look up as it does any object."""
+
+    __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
+
+
 class ArrayLike:
     """Elements in a tile's memory."""
+
+    __array_ufunc__ = None
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, (*_NUMBERS, Scalar, np.ndarray, list, tuple)):
+            raise TypeError(f"{self!r} cannot be compared as a whole; compare its elements{user_line()}")
+        return self is other
 
     @property
     def value(self) -> SSAValue:
@@ -211,14 +275,24 @@ class ArrayLike:
             raise IndexError(
                 f"index {number} is outside axis {axis} of an object of {self.shape}{user_line()}"
             )
+        if number < 0:
+            warnings.warn(
+                f"index {number} counts from the end here, but AMD's IRON would reach before the object; "
+                f"write {number + size}",
+                stacklevel=user_frame()[1],
+            )
         return number % size
 
     def _select(self, key: Any) -> "list[SSAValue] | Array":
         """The indices of one element, or a view of several."""
-        parts = [part for part in (key if isinstance(key, tuple | list) else (key,)) if part is not ...]
-        if len(parts) > len(self.shape):
-            raise IndexError(f"an object of {self.shape} cannot take {len(parts)} indices{user_line()}")
-        parts += [slice(None)] * (len(self.shape) - len(parts))
+        parts = list(key) if isinstance(key, tuple | list) else [key]
+        gaps = [axis for axis, part in enumerate(parts) if part is ...]
+        if len(gaps) > 1:
+            raise IndexError(f"an index has at most one ellipsis{user_line()}")
+        if (given := len(parts) - len(gaps)) > len(self.shape):
+            raise IndexError(f"an object of {self.shape} cannot take {given} indices{user_line()}")
+        gap = gaps[0] if gaps else given
+        parts[gap : gap + 1] = [slice(None)] * (len(self.shape) - given)
         if any(isinstance(part, slice) for part in parts):
             return self._view(parts)
         positions = [self._position(part, axis) for axis, part in enumerate(parts)]

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import NDArray
 from xdsl.dialects import builtin
@@ -13,6 +13,7 @@ from anytile.npu._mlir import aie
 from anytile.npu._mlir.syntax import i32
 from anytile.npu._target import AIETileType
 from anytile.npu.iron._arguments import formerly, refuse, whole_number
+from anytile.npu.iron._layouts import PadDims, StreamDims, pad_word, padding_of, pairs
 from anytile.npu.iron._recording import Recording, current, emit, here
 from anytile.npu.iron._transfers import Ledger, Task, TaskGroup, configure
 from anytile.npu.iron._values import Array
@@ -22,33 +23,7 @@ from anytile.npu.iron.taplib import TensorAccessPattern
 
 __all__ = ["ObjectFifo", "ObjectFifoEndpoint", "ObjectFifoHandle", "ObjectFifoLink", "PadDims", "StreamDims"]
 
-StreamDims: TypeAlias = Sequence[Sequence[int]] | TensorAccessPattern
-"""(size, stride) for each dimension, outermost first, or a pattern over one object."""
-PadDims: TypeAlias = Sequence[Sequence[int]]
-"""(before, after) for each dimension, outermost first."""
-
-
 _LINK_KEYWORDS = {"placement": "tile", "to_stream": "dims_to_stream", "from_stream": "dims_from_stream"}
-
-
-def padding_of(dims: Any, given: PadDims | None) -> list[tuple[int, int]]:
-    """A FIFO's padding, which a pattern may bring along."""
-    own = dims.padding if isinstance(dims, TensorAccessPattern) else None
-    if own and given:
-        raise ValueError(f"a FIFO takes a padded pattern or else pad_dimensions, not both{user_line()}")
-    return pairs(own or given, "pad_dimensions")
-
-
-def pairs(dims: Any, what: str, *, may_pad: bool = False) -> list[tuple[int, int]]:
-    if isinstance(dims, TensorAccessPattern):
-        if dims.offset or (dims.padding and not may_pad):
-            raise ValueError(f"{what} starts at offset 0, and only a producer pads: not {dims}{user_line()}")
-        return (dims if dims.padding else dims._squeezed()).transformation_dims
-    try:
-        listed = [(first, second) for first, second in ([] if dims is None else dims)]
-    except (TypeError, ValueError):
-        raise TypeError(f"{what} is a list of pairs of integers, not {dims!r}{user_line()}") from None
-    return [(whole_number(a, what, least=0), whole_number(b, what, least=0)) for a, b in listed]
 
 
 def acquire(fifo: str, port: aie.Port, count: int, object_type: MemRefType) -> Any:
@@ -118,7 +93,7 @@ class ObjectFifo:
         self._features: dict[str, Any] = {
             "init_values": init_values,
             "padding": padding_of(dims_to_stream, pad_dimensions),
-            "pad_value": whole_number(pad_value or 0, "pad_value", least=None),
+            "pad_word": pad_word(pad_value or 0, self.dtype),
             "via_dma": via_DMA,
             "plio": plio,
             "disable_synchronization": disable_synchronization,

@@ -1,15 +1,14 @@
 """A whole design, and its MLIR."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.rewriter import Rewriter
-
 from anytile._caller import user_line
-from anytile.npu._design.place import place
+from anytile._errors import AnytileError
+from anytile.npu._design.place import doubt_search, pin_tiles, place
 from anytile.npu._design.read import read
-from anytile.npu._mlir import aie, text
+from anytile.npu._mlir import text
 from anytile.npu._program import ResolvedProgram
 from anytile.npu.iron._arguments import leaves
 from anytile.npu.iron._recording import Recording, here
@@ -41,6 +40,13 @@ class Module(ResolvedProgram):
         return True
 
     def get_asm(self, **options: object) -> str:
+        return str(self)
+
+    def __str__(self) -> str:
+        """A script prints this for AMD's tools, which place its tiles in their own way."""
+        with suppress(AnytileError):  # what does not fit, or does not run here, can still be printed
+            place(design := read(self.module))
+            doubt_search(design)
         return self.text
 
 
@@ -55,21 +61,6 @@ def _connected(starts: Sequence[ObjectFifoHandle]) -> tuple[list[ObjectFifo], li
                 fifos += [other for other in linked if other not in fifos]
             endpoints[endpoint] = None
     return fifos, list(endpoints)
-
-
-def _fix_places(module: ModuleOp) -> None:
-    """Turn logical tiles into placed ones."""
-    logical = [op for op in module.walk() if isinstance(op, aie.LogicalTileOp)]
-    design = read(module)
-    place(design)
-    placed: dict[tuple[int, int], aie.TileOp] = {}
-    for op, tile in zip(logical, design.tiles, strict=True):
-        if tile.place in placed:
-            Rewriter.replace_op(op, [], [placed[tile.place].result])
-        else:
-            fixed = aie.TileOp(*tile.place).set(allocation_scheme=op.get("allocation_scheme"))
-            fixed.location = op.location
-            Rewriter.replace_op(op, placed.setdefault(tile.place, fixed))
 
 
 class Program:
@@ -124,7 +115,7 @@ class Program:
                 )
         module = recording.finish()
         if placer is not None:
-            _fix_places(module)
+            doubt_search(pin_tiles(module))
         return Module(module, Linkage.of(recording).sources(), Path(self._site.file).stem.strip("<>"))
 
     def __anytile_npu__(self) -> ResolvedProgram:

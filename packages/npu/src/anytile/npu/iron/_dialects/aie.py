@@ -18,8 +18,9 @@ from anytile.npu.iron._dialects import arith, memref
 from anytile.npu.iron._dialects import types as T
 from anytile.npu.iron._dialects.context import open_context
 from anytile.npu.iron._dialects.func import call
+from anytile.npu.iron._layouts import padding_of, pairs
 from anytile.npu.iron._recording import Recording, active, current, here
-from anytile.npu.iron._values import Scalar
+from anytile.npu.iron._values import Handle
 from anytile.npu.iron.buffer import Buffer
 from anytile.npu.iron.device import AIEDevice, Device, Tile
 from anytile.npu.iron.dtype import memref_of, mlir_type
@@ -116,13 +117,13 @@ def buffer(
 
 def lock(
     tile: Tile, lock_id: int | None = None, init: int | None = None, sym_name: str | None = None
-) -> Scalar:
-    return Scalar(
+) -> Handle:
+    return Handle(
         in_device("lock").declare(aie.LockOp(_value(tile), lock_id, init=init, name=sym_name)).result
     )
 
 
-def use_lock(lock: Scalar, action: LockAction, value: int = 1) -> None:
+def use_lock(lock: Handle, action: LockAction, value: int = 1) -> None:
     name: Any = LockAction(action).name
     current("use_lock", "core").emit(
         aie.UseLockOp(lock.value, name, whole_number(value, "use_lock: value", least=0))
@@ -145,12 +146,12 @@ class object_fifo:
         padDimensions: Any = None,
         disable_synchronization: bool = False,
         iter_count: int | None = None,
+        *,
+        padValue: int | None = None,
     ) -> None:
         self.name, self._type = name, memref_of(datatype)
         consumers = [_value(each) for each in leaves([consumerTiles])]
-        layouts = [
-            dataflow.pairs(dims, "a consumer's layout") for dims in dimensionsFromStreamPerConsumer or ()
-        ]
+        layouts = [pairs(dims, "a consumer's layout") for dims in dimensionsFromStreamPerConsumer or ()]
         if len(layouts) not in (0, len(consumers)):
             raise ValueError(
                 f"FIFO {name} has {len(consumers)} consumers, but {len(layouts)} layouts{user_line()}"
@@ -161,10 +162,11 @@ class object_fifo:
             consumers,
             depth,
             self._type,
-            dims_to_stream=dataflow.pairs(dimensionsToStream, "dimensionsToStream", may_pad=True),
+            dims_to_stream=pairs(dimensionsToStream, "dimensionsToStream", may_pad=True),
             dims_from_stream=layouts,
             init_values=initValues,
-            padding=dataflow.padding_of(dimensionsToStream, padDimensions),
+            padding=padding_of(dimensionsToStream, padDimensions),
+            pad_word=padValue,
             iter_count=iter_count,
             via_dma=via_DMA,
             plio=plio,

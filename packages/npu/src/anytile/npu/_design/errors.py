@@ -1,0 +1,28 @@
+"""The three ways to object to a design, each with the user's line."""
+
+import warnings
+from typing import NoReturn, TypeAlias
+
+from xdsl.ir import Operation
+
+from anytile._caller import user_frame
+from anytile._errors import CompileError, ResourceError
+from anytile.npu._design.netlist import located
+from anytile.npu._mlir.syntax import Site
+
+Where: TypeAlias = Site | Operation | None
+
+
+def refuse(where: Where, message: str) -> NoReturn:
+    """For what makes no sense, or what AMD's compiler does not take."""
+    raise CompileError(located(where, message))
+
+
+def exceeds(where: Where, message: str) -> NoReturn:
+    """For what the chip has too little of."""
+    raise ResourceError(located(where, message))
+
+
+def doubt(where: Where, message: str) -> None:
+    """For what may work on a card."""
+    warnings.warn(located(where, message), RuntimeWarning, stacklevel=user_frame()[1])
