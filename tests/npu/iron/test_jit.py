@@ -48,6 +48,17 @@ def test_compile_time_values_are_bound_in_three_ways(npu, adding):
     assert "memref<32xi32>" in adding.as_mlir(size=32)
 
 
+def test_a_launch_takes_its_cycles_at_the_models_clock(adding):
+    iron.install("npu:npu2")
+    _, result = adding(X, np.zeros_like(X))
+    assert result.npu_time == round(result.report.cycles / 1.8)
+
+
+def test_compile_gives_the_files_that_make_the_binaries(adding):
+    design, makefile = adding.compile()
+    assert "aie.device(npu1" in design.read_text() and design.name in makefile.read_text()
+
+
 def test_a_design_runs_on_a_device_of_its_generation(adding):
     iron.install()
     assert type(iron.get_current_device()).__name__ == "NPU1"

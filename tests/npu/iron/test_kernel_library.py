@@ -7,6 +7,8 @@ from ml_dtypes import bfloat16
 from anytile.npu.iron import Buffer, algorithms, kernels
 from anytile.testing import assert_ulp
 
+pytestmark = pytest.mark.filterwarnings("ignore:iron.kernels")
+
 RNG = np.random.default_rng(0)
 REALS = RNG.uniform(-4, 4, 1024).astype(bfloat16)
 WIDE = REALS.astype(np.float64)
@@ -114,3 +116,11 @@ def test_another_function_of_a_kernels_file(npu, array, one_core):
     copy = kernels.eltwise.passthrough(8).object_file.bind("passThroughTile", types, stack_size_override=256)
     x = np.arange(8, dtype=np.int32)
     np.testing.assert_array_equal(npu.kernel(one_core(lambda x, y, f: f(x, y, 2, 4), copy))(x).numpy(), x)
+
+
+def test_the_library_says_that_it_is_not_amds():
+    with pytest.warns(
+        UserWarning, match=r"anytile's own exp\.cc stands in for AMD's exp_bf16_1024"
+    ) as caught:
+        kernels.bf16_exp()
+    assert caught[0].filename == __file__

@@ -211,3 +211,41 @@ def test_a_trace_is_the_modelled_timeline(array, tmp_path, capsys):
 def test_the_command_line_outlasts_install(command):
     script = "from anytile.npu import iron\niron.install()\nprint(iron.get_current_device())"
     assert command(script, options=["--device", "npu:npu2_3col"]).stdout == "NPU2Col3()\n"
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("dataflow.cascadeflow", "CascadeFlow"),
+        ("dataflow", "TileDma"),
+        ("lock", "Lock"),
+        ("kernels", "conv2dk1"),
+        ("kernels.conv", "conv2dk3"),
+        ("runtime.runtime", "sync_parameters"),
+    ],
+)
+def test_an_unsupported_name_imports_and_is_refused_when_used(module, name):
+    found = getattr(importlib.import_module(f"aie.iron.{module}"), name)
+    with pytest.raises(at.CompileError, match=f"{name} is not supported"):
+        found()
+
+
+def test_trace_settings_are_those_that_upstream_has():
+    from aie.utils.trace import TraceConfig
+    from aie.utils.trace.events import CoreEvent, MemTileEvent, MemTilePortEvent, PortEvent
+
+    assert MemTilePortEvent(MemTileEvent.PORT_RUNNING_7, "DMA", 0).code.name == "PORT_RUNNING_7"
+    with pytest.raises(AttributeError, match="no event INSTR_VECTORS; did you mean INSTR_VECTOR"):
+        _ = CoreEvent.INSTR_VECTORS
+    with pytest.raises(AttributeError, match="MemTileEvent has no event LOCK_STALL"):
+        _ = MemTileEvent.LOCK_STALL
+    with pytest.raises(ValueError, match="PortEvent takes an event such as"):
+        PortEvent(CoreEvent.LOCK_STALL, "DMA", 0)
+    with pytest.raises(TypeError, match="trace_path"):
+        TraceConfig(8192, trace_path="trace.txt")
+
+
+def test_a_script_saved_as_utf16(tmp_path):
+    (script := tmp_path / "design.py").write_text("print(1)\n", "utf-16")
+    result = CliRunner().invoke(main, ["iron", str(script)])
+    assert result.exit_code == 1 and "UTF-16" in result.output

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -24,3 +26,14 @@ def test_compare(dtype, actual, expected, tolerance, wrong):
 def test_a_share_may_differ():
     assert compare([0, 1], [0, 0], Tolerance(max_mismatch_frac=0.5))
     assert compare([0, 1], [0, 0]).detail == "1 of 2 differ, the first at flat index 1, by up to 1"
+
+
+def test_a_comparison_that_stops_before_wrong_elements_warns():
+    from aie.utils.verify import assert_pass
+
+    with pytest.warns(
+        RuntimeWarning, match="only the first 1 of 4 elements were compared.* 2 of the rest differ"
+    ):
+        assert_pass([1, np.inf, 3, 0], [1, 2, 3, 4], rtol=0.01)
+    with warnings.catch_warnings(action="error"):
+        assert_pass([1, np.inf, np.nan, 4], [1, np.inf, np.nan, 4], rtol=0.01)

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from anytile._errors import DeviceUnavailable
+from anytile._jit import read_source
 from anytile._registry import missing_extra
 
 _EXAMPLES = """\b
@@ -32,6 +33,7 @@ def iron(
     """
     if reason := missing_extra("npu", "xdsl"):
         raise DeviceUnavailable(f"anytile iron: {reason}")
+    read_source(script)  # Python's own message for UTF-16 does not name the cause
     # What is imported next lives for ever, and sweeping it costs a good part of a short script's time.
     gc.disable()
     from anytile._sim import prestarted

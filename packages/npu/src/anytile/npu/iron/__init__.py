@@ -3,9 +3,9 @@
 from typing import Any
 
 from anytile.npu.iron import algorithms, controlflow, device, kernels, placers, taplib
-from anytile.npu.iron._arguments import ceildiv
+from anytile.npu.iron._arguments import Unsupported, ceildiv
 from anytile.npu.iron._host import get_current_device, set_current_device
-from anytile.npu.iron._install import Unsupported, install
+from anytile.npu.iron._install import install
 from anytile.npu.iron._jit import CallableDesign, CompileTime, DispatchTime, In, InOut, Out, jit
 from anytile.npu.iron._tensor import Tensor, arange, full, ones, rand, randint, tensor, zeros, zeros_like
 from anytile.npu.iron.buffer import Buffer, GlobalBuffer, LocalBuffer

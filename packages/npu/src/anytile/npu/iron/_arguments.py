@@ -54,3 +54,23 @@ def formerly(**names: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
 
 def refuse(feature: str, remedy: str = "docs/iron.md lists what is") -> NoReturn:
     raise CompileError(f"{feature} is not supported; {remedy}{user_line()}")
+
+
+class Unsupported:
+    """Scripts import more than they use, so a missing name imports, and is refused when it is used."""
+
+    def __init__(self, name: str, *remedy: str) -> None:
+        self._name, self._remedy = name, remedy
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        refuse(self._name, *self._remedy)
+
+    __getitem__ = __mro_entries__ = __call__
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_") or name == "dtype":
+            raise AttributeError(name)
+        refuse(self._name, *self._remedy)
+
+    def __repr__(self) -> str:
+        return f"<{self._name}, which is not supported>"

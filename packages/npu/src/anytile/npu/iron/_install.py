@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 from anytile.npu._device import NpuDevice
-from anytile.npu.iron._arguments import refuse
+from anytile.npu.iron._arguments import Unsupported
 from anytile.npu.iron._host import HOST
 from anytile.npu.iron.device import Device
 
@@ -46,6 +46,23 @@ _SOURCES = {
         "aie.helpers aie.helpers.dialects aie.helpers.dialects.ext aie.extras.util": "",
         "aie.dialects.func aie.dialects.math aie.dialects.vector aie.utils.ml aie.utils.npukernel": "",
         "aie.utils.hostruntime.hostruntime aie.utils.test aie.utils.xrt": "",
+        "aie.iron.dataflow.cascadeflow aie.iron.dataflow.flow aie.iron.dataflow.tile_dma": "",
+        "aie.iron.kernels.conv aie.iron.lock aie.iron.resolvable aie.iron.scratchpad_parameter": "",
+        "aie.iron.runtime._context aie.iron.runtime.dmatask aie.iron.runtime.task": "",
+        "aie.dialects.aievec aie.helpers.taplib.visualization2d aie.utils.regdb": "",
+        "aie.utils.compile.cache aie.utils.compile.cache.utils aie.utils.compile.jit.compilabledesign": "",
+        "aie.utils.compile.jit.compileconfig aie.utils.compile.jit.context": "",
+        "aie.utils.hostruntime.buffer aie.utils.hostruntime.coherence": "",
+        "aie.utils.hostruntime.torch_interop": "",
+        "aie.utils.hostruntime.hrxruntime aie.utils.hostruntime.hrxruntime.hostruntime": "",
+        "aie.utils.hostruntime.hrxruntime.tensor aie.utils.hostruntime.xrtruntime": "",
+        "aie.utils.hostruntime.xrtruntime.hostruntime aie.utils.hostruntime.xrtruntime.tensor": "",
+        "aie.utils.hostruntime.xrtruntime.parameter_scratchpad": "",
+        "aie.utils.trace.event_ir aie.utils.trace.get_trace_summary aie.utils.trace.parse": "",
+        "aie.utils.trace.setup": "_utils.trace",
+        "aie.utils.tensor_factory": "_tensor",
+        "aie.iron.compile": "_jit _utils.config",
+        "aie.iron.hostruntime": "_host _tensor",
         "aie.utils.compile aie.utils.compile.utils": "_utils.config",
         "aie.dialects.aie aie.dialects._aie_enum_gen": "_dialects.aie",
         "aie.dialects.aiex": "_dialects.aiex",
@@ -60,14 +77,14 @@ _SOURCES = {
         "aie.helpers.taplib aie.helpers.taplib.tap aie.helpers.taplib.tas": "taplib",
         "aie.helpers.taplib.tensortiler2d": "taplib",
         "aie.helpers.npdtypes aie.helpers.util aie.helpers.taplib.utils": "_utils.types",
-        "aie.utils": "_tensor _host _arguments _utils.trace",
+        "aie.utils": "_tensor _host _arguments _utils.trace _utils.events",
         "aie.utils.benchmark": "_utils.benchmark",
         "aie.utils.callabledesign aie.utils.jit aie.utils.compile.jit aie.utils.compile.jit.markers": "_jit",
         "aie.utils.config": "_utils.config",
         "aie.utils.hostruntime aie.utils.hostruntime.tensor_class": "_host _tensor",
         "aie.utils.hostruntime.argparse aie.utils.hostruntime.cli": "_utils.command_line",
-        "aie.utils.trace aie.utils.trace.config aie.utils.trace.events aie.utils.trace.utils": "_utils.trace",
-        "aie.utils.trace_events_enum": "_utils.trace",
+        "aie.utils.trace aie.utils.trace.config aie.utils.trace.utils": "_utils.trace _utils.events",
+        "aie.utils.trace.events aie.utils.trace_events_enum": "_utils.events",
         "aie.utils.verify": "_utils.verify _utils.tolerance",
     }.items()
     for name in names.split()
@@ -82,24 +99,14 @@ _STARRED = {
 }
 
 
-class Unsupported:
-    """Scripts import more than they use, so a missing name imports, and is refused when it is used."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
-        refuse(self._name)
-
-    __getitem__ = __mro_entries__ = __call__
-
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("_") or name == "dtype":
-            raise AttributeError(name)
-        refuse(self._name)
-
-    def __repr__(self) -> str:
-        return f"<{self._name}, which is not supported>"
+# What upstream has in the modules of aie.iron that are ours, and we do not.
+_LACKING = {
+    "algorithms": "make_param_descriptor",
+    "dataflow": "Acquire Bd BdIteration CascadeFlow DmaChannel Flow PacketDest PacketFlow Release TileDma",
+    "device": "create_class",
+    "kernel": "BaseKernel",
+    "runtime": "ActiveSequence sync_parameters",
+}
 
 
 def _own(name: str) -> ModuleType:
@@ -163,5 +170,10 @@ def install(device: NpuDevice | Device | str | None = None) -> None:
     for name, parts in _IRON.items():
         for suffix in ("", *(f".{part}" for part in parts.split())):
             sys.modules[f"aie.iron.{name}{suffix}"] = _own(name)
+    # Ours are plain modules, so Python would not look for the parts of them that are not supported.
+    for name in (name for name in _SOURCES if name.startswith("aie.iron.")):
+        sys.modules.setdefault(name, _Facade(name))
+    for name, lacking in _LACKING.items():
+        vars(_own(name)).update({each: Unsupported(f"aie.iron.{each}") for each in lacking.split()})
     # Scripts reach these as attributes too, as in `kernels.eltwise.add`.
     vars(_own("kernels")).update(dict.fromkeys(_IRON["kernels"].split(), _own("kernels")))

@@ -4,16 +4,21 @@ import copy
 import functools
 import inspect
 import math
+import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias, TypeVar, get_args, overload
 
 import numpy as np
 
 from anytile._caller import user_line
+from anytile._jit import cached_folder, fingerprint
+from anytile._jit.files import write_sources
 from anytile._report import Report
 from anytile.npu._design.netlist import Argument
+from anytile.npu._design.place import doubt_search
+from anytile.npu._linking import DESIGN_FILE
 from anytile.npu._mlir import aie
 from anytile.npu._program import DesignKernel, ResolvedProgram
 from anytile.npu._source import PathLike, Source
@@ -21,6 +26,7 @@ from anytile.npu._target import FORMER_NAMES, TARGETS
 from anytile.npu.iron._arguments import refuse, whole_number
 from anytile.npu.iron._dialects.context import mlir_mod_ctx
 from anytile.npu.iron._host import HOST, get_current_device
+from anytile.npu.iron._snapshot import Snapshot, files_opened
 from anytile.npu.iron._tensor import Tensor
 from anytile.npu.iron._utils.trace import TraceConfig
 
@@ -60,15 +66,15 @@ def _stand_in(parameter: inspect.Parameter, position: int) -> type:
     return type(parameter.name, (kind,), {"dispatch_position": position})
 
 
-def _fingerprint(value: Any, is_launched: bool = False) -> Any:
-    """What a design may depend on: of a tensor its shape and type, and of anything else its value."""
+def _without_elements(value: Any) -> Any:
+    """What a design may know of an argument that it is launched on: of a tensor, its shape and type."""
     if isinstance(value, Tensor | np.ndarray):
-        return value.shape, np.dtype(value.dtype), None if is_launched else np.asarray(value).tobytes()
+        return value.shape, np.dtype(value.dtype)
     if isinstance(value, list | tuple):
-        return tuple(_fingerprint(item, is_launched) for item in value)
+        return [_without_elements(item) for item in value]
     if isinstance(value, Mapping):
-        return _fingerprint(list(value.items()), is_launched)
-    return (type(value), value) if isinstance(value, Hashable) else object()
+        return {key: _without_elements(item) for key, item in value.items()}
+    return value
 
 
 def _with_settings(source: Source, flags: Sequence[str], folders: Sequence[PathLike]) -> Source:
@@ -81,11 +87,31 @@ def _with_settings(source: Source, flags: Sequence[str], folders: Sequence[PathL
     )
 
 
+@dataclass
+class _Built:
+    kernel: DesignKernel
+    files: list[Path]
+    """Those that the design's function read."""
+    contents: str
+
+    def is_current(self) -> bool:
+        return fingerprint(self.files) == self.contents
+
+
+@dataclass
+class _Cache:
+    """A design shares this with its specialisations."""
+
+    built: dict[Hashable, _Built] = field(default_factory=dict)
+    surroundings: Snapshot | None = None
+    """What the function could see when it last returned, since it may change some of that itself."""
+
+
 @dataclass(frozen=True)
 class KernelResult:
     report: Report
     npu_time: int
-    """Nanoseconds. On the simulator they are modelled cycles, at the nominal 1 GHz."""
+    """Nanoseconds. On the simulator they are modelled cycles, at the model's clock."""
 
     def is_success(self) -> bool:
         """A launch that fails raises."""
@@ -128,7 +154,7 @@ class CallableDesign:
         self._files = [
             Source(file, flags=self._flags, include_dirs=self._include_paths) for file in source_files or ()
         ]
-        self._kernel_cache: dict[Any, DesignKernel] = {}
+        self._cache = _Cache()
         self.compile_kwargs: dict[str, Any] = {}
         if trace_config is not None and "trace_size" in self._roles:
             self.compile_kwargs["trace_size"] = trace_config.trace_size
@@ -189,29 +215,59 @@ class CallableDesign:
     def as_mlir(self, *args: Any, **kwargs: Any) -> str:
         return str(self._resolve(self._arguments(args, kwargs)))
 
+    def _surroundings(self) -> Snapshot:
+        return Snapshot.of((self._generator, dict(os.environ), Path.cwd()))
+
     def _kernel(self, arguments: inspect.BoundArguments) -> DesignKernel:
         values = [
-            (name, _fingerprint(value, self._roles[name] != "compile time"))
+            (name, value if self._roles[name] == "compile time" else _without_elements(value))
             for name, value in sorted(arguments.arguments.items())
             if name not in self._stand_ins
         ]
-        key = (get_current_device().resolve(), HOST.card, HOST.runtime, *values)
-        kernel = self._kernel_cache.pop(key, None) if self._use_cache else None
-        if kernel is None:
-            program = self._resolve(arguments)
-            model = next(op.get("_device") for op in program.module.walk() if isinstance(op, aie.DeviceOp))
-            card = HOST.card_for(TARGETS.get(FORMER_NAMES.get(model, model), TARGETS["npu1"]))
-            kernel = DesignKernel(card, program)
-        self._kernel_cache[key] = kernel
-        if len(self._kernel_cache) > _KEPT_KERNELS:
-            del self._kernel_cache[next(iter(self._kernel_cache))]
-        return kernel
+        key = get_current_device().resolve(), HOST.card, HOST.runtime, Snapshot.of(values)
+        cache = self._cache
+        if not self._use_cache or cache.surroundings != self._surroundings():
+            cache.built.clear()
+        built = cache.built.pop(key, None)
+        if built is None or not built.is_current():
+            built = self._build(arguments)
+            cache.surroundings = self._surroundings()
+        cache.built[key] = built
+        if len(cache.built) > _KEPT_KERNELS:
+            del cache.built[next(iter(cache.built))]
+        return built.kernel
 
-    def compile(self, xclbin_path: object = None, inst_path: object = None, **paths: object) -> None:
-        """Build, place and check the design. AMD's binaries are not made here."""
+    def _build(self, arguments: inspect.BoundArguments) -> _Built:
+        with files_opened() as files:
+            program = self._resolve(arguments)
+        contents = fingerprint(files)
+        model = next(op.get("_device") for op in program.module.walk() if isinstance(op, aie.DeviceOp))
+        card = HOST.card_for(TARGETS.get(FORMER_NAMES.get(model, model), TARGETS["npu1"]))
+        kernel = DesignKernel(card, program)
+        doubt_search(kernel._design)
+        return _Built(kernel, files, contents)
+
+    def compile(
+        self, xclbin_path: object = None, inst_path: object = None, **paths: object
+    ) -> tuple[Path, Path]:
+        """Build, place and check the design. AMD's binaries are not made here.
+
+        In their place it gives the two files that make them, in the cache: the MLIR and its Makefile.
+        """
         if any(path is not None for path in (xclbin_path, inst_path, *paths.values())):
             refuse("writing an xclbin from a script", "print the MLIR, and `anytile export` it for aiecc")
-        self._kernel(self._arguments((), {}))
+        kernel = self._kernel(self._arguments((), {}))
+        filled = (argument for argument in kernel._design.arguments if argument.filled)
+        sources = kernel.sources(
+            *(0 if each.shape is None else np.empty(each.shape, each.dtype) for each in filled)
+        )
+
+        def write(folder: Path) -> list[Path]:
+            write_sources(sources, folder)
+            return []
+
+        folder = cached_folder(["iron.jit", sources], write, doing=f"writing {self.__name__}")
+        return folder / DESIGN_FILE, folder / "Makefile"
 
     def __call__(self, *args: Any, **kwargs: Any) -> tuple[DesignKernel, KernelResult]:
         arguments = self._arguments(args, kwargs)
@@ -230,7 +286,10 @@ class CallableDesign:
         for value in (self.trace_config, *arguments.arguments.values()):
             if isinstance(value, TraceConfig):
                 value._launch = kernel._program, report
-        return kernel, KernelResult(report, report.cycles or round(report.seconds * 1e9))
+        nanoseconds = (
+            report.cycles / kernel.device.target.clock_ghz if report.cycles else report.seconds * 1e9
+        )
+        return kernel, KernelResult(report, round(nanoseconds))
 
     def _match(self, declared: Sequence[Argument], given: Sequence[Any]) -> list[Any]:
         """The sequence's arrays take the tensors in order, and its scalars the integers."""

@@ -3,17 +3,19 @@
 `use_chess` is accepted and unused.
 """
 
+import warnings
 import zlib
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from ml_dtypes import bfloat16
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from anytile._caller import user_line
+from anytile._caller import user_frame, user_line
 from anytile.npu._stock import stock_source
 from anytile.npu._target import AIEArch
+from anytile.npu.iron._arguments import Unsupported
 from anytile.npu.iron._host import get_current_device
 from anytile.npu.iron.dtype import array_of, dtype_to_str
 from anytile.npu.iron.kernel import ExternalFunction, Kernel
@@ -72,6 +74,12 @@ class _Stock(ExternalFunction):
     def __init__(self, symbol: str, arg_types: Sequence[Any], *macros: str) -> None:
         path = stock_source(symbol)
         assert path is not None
+        warnings.warn(
+            f"iron.kernels: anytile's own {path.name} stands in for AMD's {symbol}. It may round "
+            "differently, so a tolerance that holds here may not on a card; give AMD's file to an "
+            "ExternalFunction to run that",
+            stacklevel=user_frame()[1],
+        )
         variant = f"_{zlib.crc32(' '.join(macros).encode()):08x}" if macros else ""
         flags = [f"-D{macro}" for macro in macros]
         super().__init__(symbol, f"{path.stem}{variant}.o", path, arg_types=arg_types, compile_flags=flags)
@@ -383,5 +391,8 @@ def softmax_ref(x: ArrayLike, tile_size: int = 1024) -> NDArray[Any]:
     return _widened(by_tile, x)
 
 
-def __getattr__(name: str) -> NoReturn:
-    raise AttributeError(f"kernels.{name} is not supported; give its C++ to an ExternalFunction instead")
+def __getattr__(name: str) -> Unsupported:
+    remedy = "give its C++ to an ExternalFunction instead"
+    if not name.startswith(("bn_", "cascade_mm", "conv2d")):
+        raise AttributeError(f"kernels.{name} is not supported; {remedy}")
+    return Unsupported(f"kernels.{name}", remedy)

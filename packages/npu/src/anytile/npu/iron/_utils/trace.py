@@ -15,28 +15,30 @@ from anytile.npu._program import ResolvedProgram
 from anytile.npu._source import PathLike
 from anytile.npu.iron._arguments import refuse, whole_number
 
-__all__ = [
-    "CoreEvent",
-    "MemEvent",
-    "MemTileEvent",
-    "MemTilePortEvent",
-    "PortEvent",
-    "ShimTileEvent",
-    "ShimTilePortEvent",
-    "TraceConfig",
-    "print_cycles_summary",
-]
+__all__ = ["TraceConfig", "print_cycles_summary"]
 
 
 class TraceConfig:
     """Given to an `iron.jit` design, it keeps the timeline of the last launch."""
 
     def __init__(
-        self, trace_size: int, trace_file: str = "trace.txt", *more: object, **settings: object
+        self,
+        trace_size: int,
+        trace_file: str = "trace.txt",
+        reuse_output_buffer: bool = False,
+        enable_ctrl_pkts: bool = False,
+        last_tensor_shape: object = None,
+        last_tensor_dtype: object = None,
+        *,
+        ddr_id: int = 4,
     ) -> None:
         self.trace_size, self.trace_file = whole_number(trace_size, "TraceConfig: trace_size"), trace_file
-        self.reuse_output_buffer, self.enable_ctrl_pkts, self.ddr_id = False, False, 4
-        vars(self).update(settings)
+        self.reuse_output_buffer, self.enable_ctrl_pkts, self.ddr_id = (
+            reuse_output_buffer,
+            enable_ctrl_pkts,
+            ddr_id,
+        )
+        self.last_tensor_shape, self.last_tensor_dtype = last_tensor_shape, last_tensor_dtype
         self._launch: tuple[ResolvedProgram, Report] | None = None
 
     @functools.cached_property
@@ -72,26 +74,6 @@ def print_cycles_summary(json_path: PathLike) -> None:
             busy[names[event["tid"]]] += event["dur"]
     for name, cycles in busy.items():
         print(f"{name}: busy for {cycles:,} modelled cycles")
-
-
-class _Events:
-    """Has every event's name."""
-
-    def __getattr__(self, name: str) -> str:
-        if not name.isupper():
-            raise AttributeError(name)
-        return name
-
-
-CoreEvent = MemEvent = MemTileEvent = ShimTileEvent = _Events()
-
-
-class PortEvent:
-    def __init__(self, code: object, *port: object, **named: object) -> None:
-        self.code = code
-
-
-MemTilePortEvent = ShimTilePortEvent = PortEvent
 
 
 def configure_trace(*settings: object, **named_settings: object) -> None:

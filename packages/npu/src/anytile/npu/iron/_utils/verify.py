@@ -1,10 +1,12 @@
 """`aie.utils.verify`, with the tolerances of upstream's tests."""
 
 import sys
+import warnings
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from anytile._caller import user_frame
 from anytile.npu.iron._utils.benchmark import BenchmarkResult, print_benchmark
 from anytile.npu.iron._utils.tolerance import USUAL_RTOL
 
@@ -39,7 +41,15 @@ def count_mismatches(
         raise ValueError(f"count_mismatches: the result has {x.size} elements, but the reference {y.size}")
     finite = np.isfinite(x) & np.isfinite(y)
     compared = int(finite.argmin()) if stop_at_nonfinite and not finite.all() else x.size
-    return int((~nearly_equal(x, y, rtol=rtol, atol=atol)[:compared]).sum()), compared
+    wrong = ~nearly_equal(x, y, rtol=rtol, atol=atol)
+    if missed := np.count_nonzero((wrong & ~(np.isnan(x) & np.isnan(y)))[compared:]):
+        warnings.warn(
+            f"only the first {compared:,} of {x.size:,} elements were compared, as the next is not finite, "
+            f"and {missed:,} of the rest differ; count_mismatches(stop_at_nonfinite=False) compares them all",
+            RuntimeWarning,
+            stacklevel=user_frame()[1],
+        )
+    return int(wrong[:compared].sum()), compared
 
 
 def assert_pass(
