@@ -16,11 +16,17 @@ VENDORS = ("npu", "tenstorrent", "fpga")
 TEST_TOOLS = ("pytest", "pytest-timeout", "pytest-xdist", "hypothesis", "scipy")
 CPP_SUFFIXES = (".cpp", ".cc", ".hpp", ".h", ".cl")
 SOURCE_FOLDERS = ("packages", "kernels", "examples", "tests", "benchmarks")
+BUILDS = tempfile.TemporaryDirectory(prefix="anytile-nox-")
 
 
 def install(session: nox.Session, vendors: Sequence[str], *more: str, cxx_flags: str = "") -> None:
     """Build core with only these vendors' modules, and install it with their extras."""
-    settings = {"ANYTILE_VENDORS": ";".join(vendors), "CMAKE_COMPILE_WARNING_AS_ERROR": "ON"}
+    build = shared_build_folder(session, cxx_flags)
+    settings = {
+        "ANYTILE_VENDORS": ";".join(vendors),
+        "CMAKE_COMPILE_WARNING_AS_ERROR": "ON",
+        "nanobind_DIR": build / "nanobind/cmake",
+    }
     session.install(
         f".[{','.join(vendors)}]" if vendors else ".",
         *TEST_TOOLS,
@@ -28,9 +34,22 @@ def install(session: nox.Session, vendors: Sequence[str], *more: str, cxx_flags:
         env={
             "CMAKE_ARGS": " ".join(f"-D{name}={value}" for name, value in settings.items()),
             "CXXFLAGS": cxx_flags,
+            "SKBUILD_BUILD_DIR": str(build / "objects"),
         },
     )
     use_own_cache(session)
+
+
+def shared_build_folder(session: nox.Session, cxx_flags: str) -> Path:
+    """Lets the sessions of one run compile each file once.
+
+    It has a nanobind of its own, as the installer's lies at a new path each time, and so looks changed.
+    """
+    folder = Path(BUILDS.name, "sanitized" if cxx_flags else "plain")
+    if not folder.exists():
+        requirements = nox.project.load_toml("pyproject.toml")["build-system"]["requires"]
+        session.install("--target", str(folder), *(each for each in requirements if "nanobind" in each))
+    return folder
 
 
 def use_own_cache(session: nox.Session) -> None:
@@ -116,6 +135,21 @@ def sweeps(session: nox.Session) -> None:
     pytest(session, "-m", "slow and not vendor", *(f"tests/{package}" for package in ("core", *VENDORS)))
 
 
+@nox.session(default=False, venv_backend="uv")
+def floors(session: nox.Session) -> None:
+    """The oldest release of each dependency that pyproject.toml allows. Needs uv."""
+    project = nox.project.load_toml("pyproject.toml")["project"]
+    extras = [each for vendor in VENDORS for each in project["optional-dependencies"][vendor]]
+    session.install("--resolution", "lowest-direct", *project["dependencies"], *extras)
+    oldest = Path(session.create_tmp(), "oldest.txt")
+    oldest.write_text(str(session.run_install("uv", "pip", "freeze", "--quiet", silent=True)))
+    install(session, VENDORS, "--constraint", str(oldest))
+    session.run("anytile", "demo")
+    pytest(
+        session, "tests/core", "tests/manual/test_manual.py", "--ignore=tests/core/sim", "-k", "not fpga.md"
+    )
+
+
 @nox.session(default=False, venv_backend="venv")
 def manual(session: nox.Session) -> None:
     """Install from a git URL and from the sdist, outside the checkout, and run the manual's examples."""
@@ -135,7 +169,7 @@ def manual(session: nox.Session) -> None:
 def interop(session: nox.Session) -> None:
     """PyTorch, JAX, Dask, a vendor from outside, and MiniLM from the Hugging Face hub."""
     install_torch(session)
-    peers = "jax", "dask[array,distributed]", "transformers"
+    peers = "jax", "dask[array,distributed]", "transformers", "sparse", "pyamg"
     install(session, ["npu", "tenstorrent"], *peers, "scikit-build-core", "cmake", "ninja", "mypy==2.5.0")
     session.install("--no-build-isolation", "./examples/acme")
     pytest(
@@ -184,5 +218,5 @@ def bench(session: nox.Session) -> None:
     """Speed beside the fastest peers. Pass topics after `--`."""
     install_torch(session)
     session.env["UV_COMPILE_BYTECODE"] = "1"  # as pip does; start-up is timed
-    install(session, VENDORS, "jax", "setuptools")
+    install(session, VENDORS, "jax", "setuptools", "transformers")
     session.run("python", "-m", "benchmarks", *session.posargs)
