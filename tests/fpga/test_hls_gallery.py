@@ -114,14 +114,3 @@ def test_a_loop_never_ends():
         with pytest.raises(at.KernelFault, match="stage0 timed out: it made no progress for 1 s"):
             impatient.kernel("exp", postprocess=spin)(ODD)
         assert_ulp(impatient.kernel("exp")(ODD), reference(np.exp, ODD))
-
-
-def test_processes_share_an_array(dev):
-    shared = edit("exp_kernel.cpp", "#pragma HLS DATAFLOW", r"\g<0>\nfloat scratch[8];")
-    kernel = dev.kernel("exp", postprocess=shared)
-    with pytest.raises(at.CompileError) as caught:
-        kernel(ODD)
-    assert str(caught.value).startswith(
-        f"{site(kernel, ODD, 'exp_kernel.cpp', 'scratch')}: the simulator takes only streams, constants "
-        "and calls in a DATAFLOW region, not `float scratch[8];`"
-    )

@@ -33,7 +33,7 @@ def c_simulation(kernel, *inputs):
     graph, extent = binding.graph, binding.extent
     headers = metadata.distribution("hls4ml").locate_file("hls4ml/templates/vivado/ap_types")
     bench = f'#include "{graph.name}_kernel.cpp"\n'
-    bench += f'extern "C" void run(void** at) {{ {simulator.call(graph, extent)}; }}\n'
+    bench += 'extern "C" void run(void** at) { ' + simulator.call(graph, extent, "at[{}]") + "; }\n"
     strict = [
         "-Wall",
         "-Wextra",

@@ -7,5 +7,6 @@ namespace anytile::fpga {
 
 void bind_stream_driver(nanobind::module_& module);
 void bind_opencl_host(nanobind::module_& module);
+void bind_hls(nanobind::module_& module);
 
 }  // namespace anytile::fpga

@@ -3,4 +3,5 @@
 NB_MODULE(_native, module) {
   anytile::fpga::bind_stream_driver(module);
   anytile::fpga::bind_opencl_host(module);
+  anytile::fpga::bind_hls(module);
 }

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast, overload
 
+from anytile._backend.kernel import BaseKernel
 from anytile._backend.options import check_options
 from anytile._backend.traced import TracedKernel
+from anytile._protocols import Kernel
 from anytile.backend import ArraySpec, BaseDevice, DeviceSpec, Executable, Extent, Graph
 from anytile.fpga._flow import Flow
 from anytile.fpga._models import MODELS
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class FpgaDevice(BaseDevice):
-    """What `anytile.device("fpga")` returns. Its kernels are `FpgaKernel`s."""
+    """What `anytile.device("fpga")` returns. Its native and traced kernels are `FpgaKernel`s."""
 
     def __init__(self, spec: DeviceSpec, **options: Any) -> None:
         flow_class = pkgutil.resolve_name(MODELS[spec.model].flow)
@@ -27,12 +29,23 @@ class FpgaDevice(BaseDevice):
         self._flow: Flow = flow_class(spec, **options)
         super().__init__(spec, self._flow.tiles, capacity=self._flow.capacity)
 
-    def kernel(self, what: object, **options: Any) -> FpgaKernel:
-        kernel = super().kernel(what, **options)
-        assert isinstance(kernel, FpgaKernel)
-        return kernel
+    @overload  # type: ignore[override]
+    def kernel(self, what: Path | list[Path] | tuple[Path, ...], **options: Any) -> Kernel[Any]: ...
+    @overload
+    def kernel(self, what: str | Callable[..., Any], **options: Any) -> FpgaKernel: ...
+    def kernel(self, what: object, **options: Any) -> Any:
+        if files := _files(what):  # so that a pickle means the same files in any folder
+            what = [file.absolute() for file in files]
+        return super().kernel(what, **options)
 
-    def make_kernel(self, what: object, **options: Any) -> FpgaKernel:
+    def make_kernel(self, what: object, **options: Any) -> BaseKernel:
+        if files := _files(what):
+            if not (design := getattr(self._flow, "design", None)):
+                raise ValueError(
+                    f"kernel: {self.name} takes no source files; a Vitis HLS design runs on 'fpga:u250'"
+                )
+            check_options(f"a design on {self.name}", design, options)
+            return cast(BaseKernel, design(self, files, **options))
         check_options(f"a kernel on {self.name}", self._flow.kernel_options, options)
         return FpgaKernel(self, what, self._flow.kernel_options(**options))
 
@@ -44,6 +57,14 @@ class FpgaDevice(BaseDevice):
 
     def release(self) -> None:
         self._flow.release()
+
+
+def _files(what: object) -> list[Path]:
+    """The sources of a user's design, if `what` is one."""
+    if isinstance(what, os.PathLike):
+        return [Path(what)]
+    is_list = isinstance(what, list | tuple) and all(isinstance(each, str | os.PathLike) for each in what)
+    return [Path(each) for each in cast(list[Path], what)] if is_list else []
 
 
 class FpgaKernel(TracedKernel):

@@ -35,7 +35,7 @@ MODELS = {
     "arria10": Model(
         "anytile.fpga._opencl.flow:OpenClFlow",
         ("vendor",),
-        lambda runtime: intel_obstacle() or missing_compiler(),
+        lambda runtime: intel_obstacle(),
     ),
 }
 

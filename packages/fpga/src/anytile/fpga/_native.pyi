@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 _Port: TypeAlias = tuple[str, int, int, Sequence[tuple[int, int, int]]]
@@ -15,6 +15,17 @@ def drive_streams(
     tracing: bool,
     waveform: int,
 ) -> tuple[int, bool, str, dict[str, _Activity]]: ...
+def prepare_hls(
+    name: str,
+    library: bytes,
+    is_private: bool,
+    is_generated: bool,
+    arguments: Sequence[tuple[str, int, int, int]],
+    depths: Mapping[str, int],
+    may_shrink: bool,
+    /,
+) -> None: ...
+def hls_results() -> tuple[int, int, list[tuple[str, int, int]]]: ...
 
 class OpenClHost:
     def __init__(self, library: bytes, platform: str, index: int) -> None: ...

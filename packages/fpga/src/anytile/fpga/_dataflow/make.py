@@ -1,14 +1,12 @@
 """Makefiles for the vendors' compilers, and the running of them."""
 
-import os
-import re
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from anytile._errors import CompileError, DeviceUnavailable
-from anytile._jit import cached_folder
+from anytile._jit import cached_folder, possible_includes
 from anytile._jit.files import write_sources
 
 _MAX_LOG_LINES = 40
@@ -50,14 +48,6 @@ def rules(*settings: str) -> str:
     return _RULES.format(settings=" ".join(f'"$${name}"' for name in settings))
 
 
-def outside_prerequisites(rule: Path) -> list[Path]:
-    """The files that a tool's rule for make names by absolute paths."""
-    first_rule = os.fsdecode(rule.read_bytes()).replace("\\\n", " ").partition("\n")[0]
-    words = re.findall(r"(?:\\.|[^\s\\])+", first_rule.partition(":")[2])
-    paths = (Path(re.sub(r"\\([ #])", r"\1", word).replace("$$", "$")) for word in words)
-    return [path for path in paths if path.is_absolute() and path.is_file()]
-
-
 def build(sources: Mapping[str, str], compiler: str, products: Sequence[str]) -> Path:
     """A cached folder with the `products` that the Makefile among `sources` makes."""
     tools = {tool: shutil.which(tool) for tool in (compiler, "make")}
@@ -83,9 +73,10 @@ def build(sources: Mapping[str, str], compiler: str, products: Sequence[str]) ->
             raise CompileError("\n".join([f"{compiler} did not build {products[0]}:", *log]))
         for product in products:
             (work / product).rename(folder / product)
-        headers = [path for rule in work.glob("build/*.d") for path in outside_prerequisites(rule)]
         shutil.rmtree(work)
-        return headers
+        return possible_includes(sources.values(), [Path(folder.anchor)])
 
     key = [dict(sources), tools[compiler], list(products)]
-    return cached_folder(key, run, doing=f"building {products[0]} with {compiler}, which can take hours")
+    return cached_folder(
+        key, run, doing=f"building {products[0]} with {compiler}, which can take hours", keep=True
+    )

@@ -1,16 +1,19 @@
 """The flow of the U250."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from anytile._backend.kernel import BaseKernel
 from anytile._errors import DeviceUnavailable
 from anytile._protocols import TileKind
 from anytile._sim import Worker, check_schedule_seed
-from anytile.backend import DeviceSpec, Executable, Extent, Graph, Op, TileInfo, expand
+from anytile.backend import BaseDevice, DeviceSpec, Executable, Extent, Graph, Op, TileInfo, expand
 from anytile.fpga._dataflow import make
 from anytile.fpga._dataflow.network import Fabric, Network, Options, sizes
 from anytile.fpga._hls import codegen, simulator
+from anytile.fpga._hls.build import Project
+from anytile.fpga._hls.launch import Simulator
 from anytile.fpga._opencl.host import Card, Program
 from anytile.fpga._opencl.runtimes import XRT
 
@@ -97,6 +100,27 @@ class HlsFlow:
             )
         return Options.checked(lanes, depths, binary)
 
+    def design(
+        self,
+        device: BaseDevice,
+        files: Sequence[Path],
+        *,
+        top: str | None = None,
+        include_dirs: Sequence[str | os.PathLike[str]] = (),
+        defines: Mapping[str, object] | None = None,
+    ) -> BaseKernel:
+        """A kernel of the user's own sources."""
+        from anytile.fpga._hls.design import DesignKernel
+
+        if self._card:
+            raise ValueError(
+                "kernel: your own HLS design runs on the simulator only; open the device with runtime='sim'"
+            )
+        if top is None:
+            raise TypeError(f"kernel: name the top function of {files[0].name}, as in top={files[0].stem!r}")
+        project = Project.checked(files, top, include_dirs, defines or {})
+        return DesignKernel(device, project, Simulator(self._worker, self._seed, U250))
+
     def generate(self, graph: Graph, extent: Extent, options: Options) -> dict[str, str]:
         network = Network(expand(graph, _EXPANDED), extent, options, U250)
         sources = codegen.generate(network)
@@ -110,7 +134,7 @@ class HlsFlow:
         self._worker.start()
         if not self._card:
             library = simulator.compile_kernel(sources, graph, extent)
-            return simulator.Simulation(self._worker, library, graph, extent, U250, self._seed)
+            return simulator.Simulation(Simulator(self._worker, self._seed, U250), library, graph, extent)
         top = f"{graph.name}_kernel"
         binary = options.binary or make.build(sources, "v++", [f"{top}.xclbin"]) / f"{top}.xclbin"
         arguments = [

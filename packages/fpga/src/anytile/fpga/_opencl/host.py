@@ -1,7 +1,6 @@
 """Runs an FPGA binary through OpenCL, in a worker process, so that a hung kernel can be left behind."""
 
 import struct
-import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,13 +8,11 @@ from typing import Any
 
 from anytile._errors import KernelFault
 from anytile._graph.ir import Extent, Graph, Span
-from anytile._jit import cached_folder
-from anytile._jit.compiler import _compiler as compiler_command
+from anytile._jit import cached_folder, possible_includes
 from anytile._jit.compiler import host_cpu
 from anytile._jit.files import write_sources
 from anytile._sim import Worker
 from anytile.backend import DeviceSpec, HostBuffer
-from anytile.fpga._dataflow.make import outside_prerequisites
 from anytile.fpga._dataflow.network import sizes
 from anytile.fpga._opencl.runtimes import Runtime
 from anytile.fpga._opencl.session import Launch, Session
@@ -47,18 +44,11 @@ class Card:
         def build(folder: Path) -> list[Path]:
             write_sources(sources, folder)
             (folder / binary).write_bytes(self.worker.call(self.session.compile, folder, main, silent=True))
-            return _outside_headers(folder, main)
+            return possible_includes(sources.values(), [Path(folder.anchor)])
 
         library = Path(self.session.runtime.library).stat()
         key = [dict(sources), library.st_size, library.st_mtime_ns, host_cpu()]
         return cached_folder(key, build, doing=f"compiling {main}") / binary
-
-
-def _outside_headers(folder: Path, main: str) -> list[Path]:
-    """OpenCL cannot say what it included, so the host's preprocessor is asked."""
-    listing = ["-x", "c++", "-w", "-I.", "-MM", "-MG", "-MF", "headers.d", main]
-    subprocess.run([*compiler_command(), *listing], cwd=folder, capture_output=True, check=False)
-    return outside_prerequisites(folder / "headers.d")
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,16 @@
-// As much of Vitis HLS's ap_uint as a memory port needs: a wide word, and ranges of up to 64 of its bits.
-// It has no arithmetic. Copying one from or to a port's memory is what the simulator counts as an access.
+// As much of Vitis HLS's ap_uint as a generated kernel needs: a wide word, and ranges of up to 64 of its
+// bits. It has no arithmetic. Copying one from or to a port's memory is what the simulator counts as an
+// access.
 #pragma once
 
 #include <cstdint>
 
-#include "anytile_hls/memory.hpp"
+#include "anytile_hls/runtime.hpp"
 
 template <int Width>
 class ap_uint {
   static_assert(Width > 0 && Width % 64 == 0, "the simulator's ap_uint is a multiple of 64 bits wide");
-  using Site = anytile::sim::Site;
+  using Site = anytile::hls::Site;
 
  public:
   class Range {
@@ -55,19 +56,19 @@ class ap_uint {
     int low_, bits_;
   };
 
-  ap_uint() { __builtin_memset(limbs_, static_cast<int>(anytile::sim::poison), sizeof limbs_); }
+  ap_uint() { __builtin_memset(limbs_, 0xff, sizeof limbs_); }
   ap_uint(unsigned long long value) : limbs_{value} {}
   ap_uint(const ap_uint& other) { *this = other; }
 
   ap_uint& operator=(const ap_uint& other) {
-    anytile::hls::memory.copying(this, &other, sizeof limbs_);
+    anytile::hls::copying(this, &other, sizeof limbs_);
     __builtin_memmove(limbs_, other.limbs_, sizeof limbs_);
     return *this;
   }
 
   Range range(int high, int low, Site site = Site::here()) {
     if (low < 0 || high < low || high >= Width || high - low >= 64) {
-      anytile::sim::fault(site,
+      anytile::hls::fault(site,
                           "takes range(%d, %d) of an ap_uint<%d>; it must be 1 to 64 bits inside the word",
                           high, low, Width);
     }

@@ -1,0 +1,260 @@
+// What a simulated design calls: its streams, and the statements that take the place of its pragmas.
+//
+// This comes before every source file. Vitis compiles C++14, so this folder's headers do too, and this one
+// includes next to nothing, so that it takes no name from the user.
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+#include <new>
+#include <type_traits>
+
+#pragma GCC visibility push(default)
+namespace anytile {
+namespace hls {
+
+struct Process;
+struct Queue;
+
+// A line of the user's source. As a default argument, `Site site = Site::here()` is the caller's.
+struct Site {
+  const char* file;
+  int line;
+
+  static constexpr Site here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    return {file, line};
+  }
+};
+
+[[noreturn]] void fault(Site site, const char* format, ...) __attribute__((format(printf, 2, 3)));
+void warn(Site site, const char* message);
+
+// Clocks that the running process has worked since it last touched a stream.
+extern unsigned long worked;
+
+// A variable, or one element or member of it.
+struct Name {
+  const char* variable;
+  const char* member;
+  int rank;
+  int index[4];
+
+  Name operator[](std::size_t position) const {
+    Name element = *this;
+    if (rank < 4) element.index[element.rank++] = static_cast<int>(position);
+    return element;
+  }
+};
+
+// A stream, whatever it carries. One that the design declares is as deep as declared. One of the testbench's
+// is a port: it holds any number of words, as the testbench fills it before the design starts.
+class Fifo {
+ public:
+  enum Kind : char { words, blocks, wires };
+
+  // A depth of 0 is the default.
+  Fifo(const char* label, std::size_t word_bytes, long depth, Kind kind, Site site);
+  ~Fifo();
+  Fifo(const Fifo&) = delete;
+  Fifo& operator=(const Fifo&) = delete;
+
+  // A test that says "not now" lets the other processes run, so a loop around it gets somewhere.
+  bool empty(Site site = Site::here()) const;
+  bool full(Site site = Site::here()) const;
+  std::size_t size() const;
+  std::size_t capacity() const;
+  void set_name(const char* label);
+
+  // The rest is for the simulator.
+
+  const void* front(Site site);  // waits for a word
+  void pop();
+  void* back(Site site);  // waits for room
+  void push();
+
+  void set_variable(Name name) { name_ = name; }
+  void set_depth(long depth, Site site);
+  void set_port() { origin_ = Origin::testbench; }
+  // Notes a process that was handed the stream, so that a deadlock can name an end that never used it.
+  void add_holder(Process& process);
+  // Makes this a front for `count` other streams, which it uses in turn.
+  void forward(Fifo* targets, unsigned count) { targets_ = targets, target_count_ = count; }
+  // Lets several processes use one end.
+  void share() { is_shared_ = true; }
+
+ private:
+  enum class Origin : char { design, testbench, global };
+
+  Queue& queue() const;
+  Queue& open();
+  void forget_earlier_launch();
+
+  char label_[64];
+  Name name_ = {};
+  Site site_;
+  std::size_t word_bytes_;
+  long depth_ = 2;
+  Kind kind_;
+  Origin origin_;
+  bool is_shared_ = false;
+  Fifo* targets_ = nullptr;
+  unsigned target_count_ = 0, turn_ = 0;
+  // These belong to the launch with this number. A static stream outlives it.
+  unsigned long launch_;
+  Process* owner_;
+  Process* holders_[2] = {};
+  Queue* queue_ = nullptr;
+};
+
+// How a process uses a variable of its region.
+struct Use {
+  enum : int { reads = 1, writes = 2, is_parameter = 4 };
+
+  const char* name;
+  void* object;
+  std::size_t bytes;  // 0 if it holds streams, which order their own accesses
+  int how;
+  bool holds_streams;
+  void (*hand_to)(void* object, Process* process);  // with no process, it makes ports of the streams
+};
+
+// DATAFLOW: each statement of the block is a process, and they all run at once. An array or a scalar is a
+// ping-pong buffer, so a process that reads one starts when the process that writes it has ended.
+class Region {
+ public:
+  explicit Region(bool is_concurrent);
+  ~Region();
+
+  template <class Body>
+  void start(const char* name, std::initializer_list<Use> uses, Site site, Body body) {
+    const auto run = [](void* copy) {
+      (*static_cast<Body*>(copy))();
+      delete static_cast<Body*>(copy);
+    };
+    start(name, uses, site, run, new Body(body));
+  }
+
+  // For a declaration, which is no process: waits until its operands are ready.
+  void await(std::initializer_list<Use> uses, Site site = Site::here());
+  void join(Site site = Site::here());
+
+ private:
+  struct State;
+
+  void start(const char* name, std::initializer_list<Use> uses, Site site, void (*run)(void*), void* body);
+
+  State* state_;
+};
+
+// Lives while the top function runs, which tells the design from its testbench.
+class Top {
+ public:
+  explicit Top(std::initializer_list<Use> parameters);
+  ~Top();
+};
+
+// hls::task: a process that calls `run` again and again, for as long as the simulation lasts.
+void start_task(std::initializer_list<Use> uses, void (*run)(void*), void* body);
+// Names the task that starts next.
+void name_task(const char* name);
+
+// The running process's own pointer for `key`, which starts as null.
+void*& own_pointer(const void* key);
+
+// An argument of a launch. A library exports `int anytile_main(int count, const Array* arguments)`.
+struct Array {
+  const char* name;
+  void* data;
+  std::size_t bytes;
+  bool is_result;
+};
+
+// Ends the launch, as the testbench's exit() must not end the process.
+[[noreturn]] void finish(int status);
+
+// Counts a copy that may be from or to a card's DDR.
+void copying(const void* to, const void* from, std::size_t bytes);
+
+#pragma GCC visibility pop
+
+// PIPELINE: an iteration starts this many clocks after the one before.
+constexpr void initiate(long interval) {
+  if (!__builtin_is_constant_evaluated()) worked += interval > 0 ? interval : 1;
+}
+
+// Calls `visit(fifo, name)` for each stream in an object. A class of streams has `anytile_each` for it.
+template <class Object, class Visit>
+auto each_fifo(Object& object, Name name, Visit visit, int) -> decltype(object.anytile_each(name, visit)) {
+  object.anytile_each(name, visit);
+}
+
+template <class Object, class Visit>
+void each_fifo(Object&, Name, Visit, long) {}
+
+template <class Object>
+using HoldsStreams = std::integral_constant<
+    bool, std::is_class<std::remove_all_extents_t<Object>>::value &&
+              !std::is_copy_constructible<std::remove_cv_t<std::remove_all_extents_t<Object>>>::value>;
+
+template <class Object, std::size_t Count, class Visit>
+std::enable_if_t<HoldsStreams<Object>::value> each_fifo(Object (&array)[Count], Name name, Visit visit, int) {
+  for (std::size_t index = 0; index < Count; ++index) each_fifo(array[index], name[index], visit, 0);
+}
+
+template <class Object>
+void name_streams(Object& object, const char* variable) {
+  each_fifo(object, Name{variable, "", 0, {}}, [](Fifo& fifo, Name name) { fifo.set_variable(name); }, 0);
+}
+
+// STREAM. With no depth, it leaves the type's.
+template <class Object>
+void declare_stream(Object& object, long depth, bool has_depth, Site site = Site::here()) {
+  const auto deepen = [=](Fifo& fifo, Name) {
+    if (has_depth) fifo.set_depth(depth, site);
+  };
+  each_fifo(object, Name{}, deepen, 0);
+  if (std::is_array<Object>::value && !HoldsStreams<Object>::value) {
+    warn(site,
+         "an array with a STREAM pragma is simulated as a ping-pong buffer, so its depth is not checked");
+  }
+}
+
+template <class Object>
+constexpr auto size_of(int) -> decltype(sizeof(Object)) {
+  return HoldsStreams<Object>::value ? 0 : sizeof(Object);
+}
+
+template <class Object>
+constexpr std::size_t size_of(long) {
+  return 1;  // an array of unknown length
+}
+
+template <class Reference>
+Use use(const char* name, Reference&& variable, int how) {
+  using Object = std::remove_reference_t<Reference>;
+  const auto hand_to = [](void* object, Process* process) {
+    const auto hand = [=](Fifo& fifo, Name) { process ? fifo.add_holder(*process) : fifo.set_port(); };
+    each_fifo(*static_cast<Object*>(object), Name{}, hand, 0);
+  };
+  const bool is_variable = std::is_lvalue_reference<Reference>::value && !std::is_const<Object>::value;
+  return {name, (void*)__builtin_addressof(variable), is_variable ? size_of<Object>(0) : 0,
+          how,  HoldsStreams<Object>::value,          hand_to};
+}
+
+// hls_thread_local: each process that reaches the declaration has an object of its own, made once.
+template <class Make>
+auto& own(Make make) {
+  static char key;
+  if (!own_pointer(&key)) {
+    void* made = make();
+    own_pointer(&key) = made;
+  }
+  return *static_cast<decltype(make())>(own_pointer(&key));
+}
+
+}  // namespace hls
+}  // namespace anytile
+
+#define hls_thread_local thread_local
+// Xilinx's own hls_stream.h, where a project has a copy beside its sources, must give way to the simulator's.
+#define X_HLS_STREAM_SIM_H

@@ -1,0 +1,3 @@
+#pragma once
+
+#include "../ap_utils.h"

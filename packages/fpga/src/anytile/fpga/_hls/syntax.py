@@ -1,0 +1,157 @@
+"""Questions about C++ syntax trees, and edits to the text that they came from."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import tree_sitter_cpp
+from tree_sitter import Language, Node, Parser
+
+_CPP = Language(tree_sitter_cpp.language())
+_NAMES = ("identifier", "type_identifier", "field_identifier", "operator_name", "destructor_name")
+_LOOPS = ("for_statement", "for_range_loop", "while_statement", "do_statement")
+
+
+class Edit(NamedTuple):
+    """Replaces a span with text that has no line break, so that every line keeps its number."""
+
+    start: int
+    end: int
+    text: str
+
+
+def insert(position: int, text: str) -> Edit:
+    return Edit(position, position, text)
+
+
+def apply(text: bytes | bytearray, edits: list[Edit]) -> str:
+    """Insertions at one place keep their order."""
+    pieces, done = [], 0
+    for start, end, new in sorted(edits, key=lambda edit: (edit.start, edit.end)):
+        pieces += [text[done:start].decode(errors="surrogateescape"), new]
+        done = end
+    return "".join([*pieces, text[done:].decode(errors="surrogateescape")])
+
+
+def parse(code: bytes | bytearray) -> Node:
+    return Parser(_CPP).parse(bytes(code)).root_node
+
+
+def text_of(node: Node | None) -> str:
+    return " ".join((node.text or b"").decode(errors="surrogateescape").split()) if node else ""
+
+
+def literal(text: str) -> str:
+    """A C++ string literal."""
+    return (
+        '"'
+        + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\?' else f"\\{b:03o}" for b in os.fsencode(text))
+        + '"'
+    )
+
+
+def walk(node: Node, *kinds: str, stop: tuple[str, ...] = ()) -> Iterator[Node]:
+    """The nodes of these kinds, in the order of the text, but for those inside a node of a `stop` kind."""
+    pending = [node]
+    while pending:
+        node = pending.pop()
+        if node.type in kinds:
+            yield node
+        if node.type not in stop:
+            pending += reversed(node.named_children)
+
+
+def ancestors(node: Node) -> Iterator[Node]:
+    while node.parent:
+        node = node.parent
+        yield node
+
+
+def is_loop(node: Node) -> bool:
+    return node.type in _LOOPS
+
+
+def last_name(node: Node | None) -> str:
+    """The plain name in `ns::name<T>`, `object.name` and the like."""
+    while node and node.type not in _NAMES:
+        if node.type in ("dependent_name", "dependent_type"):
+            node = node.named_children[0]
+        else:
+            node = node.child_by_field_name("name") or node.child_by_field_name("field")
+    return text_of(node)
+
+
+def callee(call: Node) -> str:
+    return last_name(call.child_by_field_name("function"))
+
+
+def layers(declarator: Node | None) -> list[Node]:
+    """From a declarator inwards, through its pointers, arrays and so on, to the name."""
+    found = []
+    while declarator:
+        found.append(declarator)
+        if declarator.type in ("reference_declarator", "parenthesized_declarator", "variadic_declarator"):
+            declarator = declarator.named_children[-1] if declarator.named_children else None
+        else:
+            declarator = declarator.child_by_field_name("declarator")
+    return found
+
+
+def has_word(declaration: Node, *words: str) -> bool:
+    """Whether a declaration has a specifier such as `static` or `const`."""
+    kinds = ("storage_class_specifier", "type_qualifier")
+    return any(child.type in kinds and text_of(child) in words for child in declaration.children)
+
+
+class Variable(NamedTuple):
+    name: str
+    declaration: Node
+    declarator: Node
+
+    def count(self, kind: str) -> int:
+        return sum(layer.type == f"{kind}_declarator" for layer in layers(self.declarator))
+
+    @property
+    def is_constant(self) -> bool:
+        return has_word(self.declaration, "const", "constexpr")
+
+    @property
+    def is_indirect(self) -> bool:
+        return bool(self.count("pointer") or self.count("reference") or self.count("array"))
+
+    @property
+    def type_name(self) -> str:
+        return last_name(self.declaration.child_by_field_name("type"))
+
+    @property
+    def value(self) -> Node | None:
+        return self.declarator.child_by_field_name("value")
+
+
+def variables(declaration: Node) -> list[Variable]:
+    declarators = declaration.children_by_field_name("declarator")
+    return [Variable(last_name(layers(each)[-1]), declaration, each) for each in declarators]
+
+
+def signature(function: Node) -> Node | None:
+    found = layers(function.child_by_field_name("declarator"))
+    return next((layer for layer in found if layer.type.endswith("function_declarator")), None)
+
+
+def function_name(function: Node) -> str:
+    declarator = signature(function)
+    return last_name(declarator and declarator.child_by_field_name("declarator"))
+
+
+def parameters(function: Node) -> list[Variable]:
+    """One that has no name is there too, with an empty one."""
+    declarator = signature(function)
+    listed = declarator and declarator.child_by_field_name("parameters")
+    found = [each for each in (listed.named_children if listed else ()) if text_of(each) != "void"]
+    return [next(iter(variables(each)), Variable("", each, each)) for each in found]
+
+
+def unlabelled(statement: Node) -> Node:
+    while statement.type in ("labeled_statement", "attributed_statement") and statement.named_child_count > 1:
+        statement = statement.named_children[-1]
+    return statement

@@ -1,0 +1,3 @@
+#pragma once
+
+#define OFFSET (PEDESTAL + 0)

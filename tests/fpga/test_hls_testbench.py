@@ -1,0 +1,114 @@
+"""`anytile hls`, on a design that has every kind of channel."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from anytile._cli import main
+
+DESIGN = Path(__file__).with_name("designs") / "regions.cpp"
+
+
+def hls(*words):
+    return CliRunner().invoke(main, ["hls", *map(str, words)])
+
+
+def run(*words):
+    return hls(DESIGN, "--top", "top", "-D", "SKIP_DEPTH=(2 * 2)", "-DINTERVAL=5", *words)
+
+
+def site(code):
+    (number,) = (n for n, line in enumerate(DESIGN.read_text().splitlines(), 1) if code in line)
+    return f"{DESIGN}:{number}"
+
+
+@pytest.mark.parametrize(
+    ("case", "results"),
+    [
+        ("feedback", [111, 111]),
+        ("ping_pong", [sum(n * n for n in range(12))] * 2),
+        ("nested", [66, 66]),
+        ("tasks", [-(0 + 1 + 4), -(7 + 11 + 17)]),
+        ("blocks", [2 * 10 * 10] * 2),
+        ("spread", [66, 66]),
+    ],
+)
+def test_channels(case, results):
+    ran = run("--", case, 2)
+    assert (ran.exit_code, list(map(int, ran.stdout.split()))) == (0, results), ran.output
+    assert "Warning" not in ran.stderr
+
+
+def test_a_design_is_built_once_however_often_it_is_called():
+    ran = run("--profile", "--", "nested", 10_000)
+    assert ran.exit_code == 0, ran.output
+    assert re.search(r"^links\[3\] +3 +\d +120,000 ", ran.stdout, re.MULTILINE)
+    assert len(re.findall(r"^relay( #\d)? +600,000 ", ran.stdout, re.MULTILINE)) == 9
+
+
+def test_a_hang_is_explained_with_the_users_names_and_lines():
+    ran = run("--", "bypass")
+    assert ran.exit_code == 1
+    assert "These wait for each other, in a cycle:" in ran.stderr
+    assert "fork waits for room for 1 word in skip, which has 0 of 4 free" in ran.stderr
+    assert f"at {site('// the fork')}" in ran.stderr
+    assert "finished with these depths: skip = 12." in ran.stderr
+
+
+def test_depths_are_the_least_that_finish():
+    ran = run("--depths", "--", "bypass")
+    assert (ran.exit_code, json.loads(ran.stdout)) == (0, {"skip": 12, "source": 1, "summed": 1})
+    assert ran.stderr.endswith("132\n")
+
+
+@pytest.mark.parametrize("options", [[], ["--depths"]])
+def test_a_testbench_that_gives_too_little(options):
+    ran = run(*options, "--", "starved")
+    assert ran.exit_code == 1
+    assert "main waits for 1 word in in" in ran.stderr and "main produced 100 words" in ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("case", "message"),
+    [
+        ("crash", f"segmentation fault, through a null or invalid pointer\n  at {site('// the crash')}"),
+        ("two_readers", "reads contested, and so does add_up"),
+        ("exit", ""),
+    ],
+)
+def test_failures(case, message):
+    ran = run("--", case)
+    assert ran.exit_code == 1 and message in ran.stderr
+
+
+def test_files_as_people_save_them_and_as_they_are_now(tmp_path, monkeypatch):
+    folder = tmp_path / "mon dépôt"
+    (folder / "include").mkdir(parents=True)
+    monkeypatch.chdir(folder)
+    Path("top.cpp").write_bytes(
+        b'\xef\xbb\xbf#include "status.h"\r\n// \xe9\r\nint top() { return STATUS; }\r\n'
+    )
+    Path("test.cpp").write_text("int top();\nint main() { return top(); }")
+    for header, status in [("include/status.h", 5), ("status.h", 6)]:
+        Path(header).write_text(f"#define STATUS {status}")
+        assert hls("top.cpp", "test.cpp", header, "--top", "top", "-I", "include").exit_code == status
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("void other() {} int main() {}", "no function top is defined in a.cpp; .* one of other$"),
+        ("void top() {}", "none of the files has a main function"),
+        ("#include <missing.h>", "a.cpp:1:.*missing.h"),
+        ("void top() {\n#pragma HLS dataflow\n  unknown();\n}\nint main() {}", "a.cpp:3:.*unknown"),
+        ("#pragma HLS dataflow\nvoid top() {}\nint main() {}", "a.cpp:1: cannot tell which block"),
+    ],
+)
+def test_wrong_sources(tmp_path, monkeypatch, source, message):
+    monkeypatch.chdir(tmp_path)
+    Path("a.cpp").write_text(source)
+    ran = hls("a.cpp", "--top", "top")
+    assert ran.exit_code == 1 and re.search(message, ran.stderr)
