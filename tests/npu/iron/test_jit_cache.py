@@ -111,6 +111,8 @@ def test_what_the_function_reads(case, monkeypatch, tmp_path):
     change()
     assert [first(design), first(design)] == [3, 3]
     assert len(builds) == 2
+    design._kernel_cache.clear()
+    assert (first(design), len(builds)) == (3, 3)
 
 
 def test_a_compile_time_value_that_changes_in_place():

@@ -1,5 +1,7 @@
 """Each factory of `iron.kernels` declares the function that its C++ defines."""
 
+import warnings
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -28,10 +30,8 @@ def test_reduce(npu, array):
     assert npu.kernel(design)(WORDS).numpy() == WORDS.min()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("kernel", "x", "before", "after", "want"),
-    [
+with warnings.catch_warnings(action="ignore"):
+    CALLS = [
         (kernels.passthrough(128, np.uint8), BYTES, [X], [128], BYTES),
         (kernels.add(), REALS, [X, X], [], 2 * WIDE),
         (kernels.mul(vectorized=False), REALS, [X, X], [], WIDE**2),
@@ -51,7 +51,13 @@ def test_reduce(npu, array):
         (kernels.bitwise_and(128), BYTES, [X, BYTES[::-1]], [128], BYTES & BYTES[::-1]),
         (kernels.add_weighted(128), BYTES, [X, X], [128, 1 << 13, 1 << 13, 0], BYTES),
         (kernels.filter2d(128), BYTES, [X, X, X], [128, np.pad([[np.int16(1 << 12)]], 1)], BYTES),
-    ],
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kernel", "x", "before", "after", "want"),
+    CALLS,
     ids=lambda value: getattr(value, "name", ""),
 )
 def test_one_call(npu, one_core, kernel, x, before, after, want):

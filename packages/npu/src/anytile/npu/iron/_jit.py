@@ -215,6 +215,11 @@ class CallableDesign:
     def as_mlir(self, *args: Any, **kwargs: Any) -> str:
         return str(self._resolve(self._arguments(args, kwargs)))
 
+    @property
+    def _kernel_cache(self) -> dict[Hashable, _Built]:
+        """Upstream's scripts clear it."""
+        return self._cache.built
+
     def _surroundings(self) -> Snapshot:
         return Snapshot.of((self._generator, dict(os.environ), Path.cwd()))
 
