@@ -265,3 +265,20 @@ def test_a_design_written_operation_by_operation(npu, array, with_tasks):
 
     assert ctx.module.operation.verify()
     np.testing.assert_array_equal(npu.kernel(ctx.module)(X).numpy(), 3 * X.reshape(8, 16).T.ravel())
+
+
+def test_a_transfer_takes_a_view_only_if_it_is_contiguous(npu, array):
+    def kernel(key):
+        x = ObjectFifo(array(4))
+        y = x.cons().forward()
+
+        def sequence(source, result):
+            x.prod().fill(source[key])
+            y.cons().drain(result, wait=True)
+
+        return npu.kernel(Program(NPU1(), Runtime(sequence, [array(4, 4), array(4)])))
+
+    square = np.arange(16, dtype=np.int32).reshape(4, 4)
+    np.testing.assert_array_equal(kernel(2)(square), square[2])
+    with pytest.raises(at.CompileError, match=r"test_runtime\.py:\d+: a transfer needs a contiguous array"):
+        kernel((..., 2))

@@ -4,7 +4,7 @@ import dataclasses
 import math
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerAttr
+from xdsl.dialects.builtin import IntegerAttr, MemRefType
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from anytile.npu._design import descriptors
@@ -152,6 +152,13 @@ class _SequenceChecker:
         bursts = _AIE2P_BURST_BYTES if self._design.target.arch is AIEArch.AIE2p else _BURST_BYTES
         if (burst := op.get("burst_length", 0)) not in (0, *bursts):
             exceeds(op, f"a transfer's burst_length is {burst}, and {self._design.target.name} has {bursts}")
+        kind = array.type
+        assert isinstance(kind, MemRefType)
+        steps = zip(kind.get_shape(), kind.get_strides() or (), strict=False)
+        if not Pattern(0, tuple((size, stride or 0) for size, stride in steps), 1).is_contiguous:
+            refuse(
+                op, f"a transfer needs a contiguous array, not {kind}; select with sizes and strides instead"
+            )
         if None in numbers or not isinstance(array, BlockArgument):
             arguments, position = self._design.arguments, argument_behind(array, op).index
             arguments[position] = dataclasses.replace(arguments[position], may_be_longer=True)
