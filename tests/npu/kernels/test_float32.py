@@ -10,7 +10,7 @@ EMULATED = {
     "differs": "where(aie::neq(a, b), constant(1), constant(0))",
     "inverse": "aie::inv(a)",
     "inverse_root": "aie::invsqrt(a)",
-    "through_integers": "[&] { aie::accum<acc32, 16> held; held = a; return held.to_vector<float>(); }()",
+    "through_integers": "[&] { aie::accum<acc32, 16> held; HOLD; return held.to_vector<float>(); }()",
 }
 COARSE = {
     "getRsqrtBf16": lambda x: x**-0.5,
@@ -51,7 +51,7 @@ def arch(request):
 
 @pytest.fixture(scope="module")
 def run(build, arch):
-    library = build(SOURCE, arch)
+    library = build(SOURCE, arch, ["-DHOLD=held = a" if arch == "aie2p" else "-DHOLD=held.from_vector(a)"])
 
     def call(name, a, b=0):
         a, b = np.broadcast_arrays(np.float32(a), np.float32(b))

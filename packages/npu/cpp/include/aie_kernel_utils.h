@@ -1,4 +1,4 @@
-// mlir-aie's loop hints. They guide AMD's schedulers, and mean nothing to the host.
+// mlir-aie's loop hints. They guide AMD's schedulers. For the promised counts, see aie_host/checks.hpp.
 #ifndef _AIE_KERNEL_UTILS_
 #define _AIE_KERNEL_UTILS_
 

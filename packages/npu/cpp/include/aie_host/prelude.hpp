@@ -2,10 +2,31 @@
 #pragma once
 
 #include "addressing.hpp"
+#include "checks.hpp"
 #include "intrinsics.hpp"
 #include "lookup.hpp"
 #include "memory.hpp"
 #include "mmul.hpp"
+
+// The host's clang would refuse the pragmas that mlir-aie's own copy of this header has for Peano.
+#ifdef __clang__
+#include "../aie_kernel_utils.h"
+#endif
+
+#define __aie__ 1
+#define __AIECC__ 1
+#define __PEANO__ 1
+#if __AIE_ARCH__ == 20
+#define __AIE2__
+#define __AIE_ARCH_NAME__ AIE2
+#define __AIE_ARCH_NAME_STR__ "AIE2"
+#define AIE_VECTOR_LDST_ALIGN 32
+#else
+#define __AIE2P__
+#define __AIE_ARCH_NAME__ AIE2P
+#define __AIE_ARCH_NAME_STR__ "AIE2P"
+#define AIE_VECTOR_LDST_ALIGN 64
+#endif
 
 #define restrict __restrict
 #define __aie_inline __attribute__((always_inline))

@@ -199,7 +199,9 @@ class accum : public detail::Pieces<accum, Tag, typename Tag::lane, N> {
 
   AIE_HOST_INLINE accum to_native() const { return *this; }
 
+  // AMD's headers lack this for AIE2.
   template <class T>
+    requires detail::is_aie2p
   AIE_HOST_INLINE accum& operator=(const vector<T, N>& v) {
     from_vector(v);
     return *this;

@@ -25,10 +25,11 @@ from anytile.backend import (
 from anytile.npu import _codegen
 from anytile.npu._design import elaborate
 from anytile.npu._design.netlist import Design
-from anytile.npu._linking import DESIGN_FILE, Linker, Unit
+from anytile.npu._linking import Linker
 from anytile.npu._makefile import makefile
 from anytile.npu._mlir.text import parse_module
 from anytile.npu._program import DesignKernel, ResolvedProgram
+from anytile.npu._project import DESIGN_FILE, Unit
 from anytile.npu._runtimes import Candidates, Hardware, Launcher, Runtime, Simulator, check_runnable
 from anytile.npu._target import TARGETS, AIETileType, Target
 
@@ -73,7 +74,7 @@ class NpuDevice(BaseDevice):
 
     def generate(self, graph: Graph, extent: Extent, options: None) -> Mapping[str, str]:
         generated = _codegen.generate(graph, extent, self.target)
-        objects = {f"{name.removesuffix('.cc')}.o": (name, ()) for name in _units(generated.kernels)}
+        objects = {f"{name.removesuffix('.cc')}.o": [Unit(name)] for name in _units(generated.kernels)}
         return {DESIGN_FILE: generated.design, **generated.kernels, "Makefile": makefile(self.arch, objects)}
 
     def load(self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: None) -> Executable:

@@ -9,6 +9,10 @@ _ARCH_VERSIONS = {"aie2": 20, "aie2p": 21}
 _MACROS_FILE = ".macros.h"
 _USER_MACRO = re.compile(r"-D(?!AIE_API_|_)([^=\n]+)(?:=([^\n]*))?")
 
+CHECK_FLAGS = ("-fsanitize=shift-exponent",)
+CHECK_LINK_FLAGS = ("-nodefaultlibs", "-lstdc++", "-lm", "-lgcc_s", "-lgcc", "-lc")
+"""aie_host/checks.hpp has the sanitizer's one handler, so its library, which not all have, is left out."""
+
 
 def host_flags(arch: str) -> list[str]:
     """The flags for a core of `arch`, "aie2" or "aie2p". The user's own go after them."""
@@ -16,7 +20,7 @@ def host_flags(arch: str) -> list[str]:
     version = _ARCH_VERSIONS[arch]
     return [
         *SIMULATOR_FLAGS,
-        # What Peano and mlir-aie's Makefiles define.
+        # What Peano and mlir-aie's Makefiles define. The prelude has the rest.
         "-D__AIENGINE__=1",
         f"-D__AIE_ARCH__={version}",
         f"-D__AIEARCH__={version}",

@@ -20,11 +20,11 @@ from anytile._jit import read_source
 from anytile._report import Report
 from anytile.backend import ArraySpec, BaseKernel, Executable, HostBuffer, Plan
 from anytile.npu._design import elaborate
-from anytile.npu._design.netlist import Argument, Design
-from anytile.npu._linking import DESIGN_FILE, Project, Unit, plain_name
-from anytile.npu._makefile import makefile
+from anytile.npu._design.netlist import Argument
+from anytile.npu._export import project_files
+from anytile.npu._linking import Library, plain_name
 from anytile.npu._mlir import text
-from anytile.npu._mlir.syntax import value_of
+from anytile.npu._project import DESIGN_FILE, Project, Unit
 from anytile.npu._runtimes import Launcher, Value, check_runnable
 from anytile.npu._source import PathLike, Source
 from anytile.npu._stock import stock_source
@@ -122,8 +122,18 @@ class DesignKernel(BaseKernel):
             )
         for position, (spec, argument) in enumerate(zip(inputs, wanted, strict=True), 1):
             self._match(f"input {position}", spec, argument)
-        results = tuple(ArraySpec(each.shape or (), each.dtype) for each in arguments if each.drained)
-        return Plan(results, self._generate, self._load, partial=True)
+        given, results = iter(inputs), []
+        for argument in arguments:
+            spec = next(given) if argument.filled else None
+            if argument.drained:
+                results.append(
+                    ArraySpec(_shape(argument, math.prod(spec.shape) if spec else 0), argument.dtype)
+                )
+        return Plan(tuple(results), lambda: self._files, self._load, partial=True)
+
+    def is_current(self) -> bool:
+        """Whether its C++ files and their headers are still as it read them."""
+        return self._project.is_current()
 
     def __call__(self, *inputs: object, out: Any = None) -> Any:
         return self._run_shaped(inputs, out, profile=False)[0]
@@ -143,12 +153,19 @@ class DesignKernel(BaseKernel):
         """`out=` is matched by type and element count, as inputs are, where core would compare shapes."""
         results = [argument for argument in self._design.arguments if argument.drained]
         given = list(out) if isinstance(out, tuple | list) else [out]
-        shaped = out
+        shaped, copies = out, []
         if out is not None and len(given) == len(results):
             shaped = [_viewed(value, each) for value, each in zip(given, results, strict=True)]
+            for position, (value, argument) in enumerate(zip(shaped, results, strict=True)):
+                if not argument.filled and _is_longer(value, argument):
+                    whole = value if isinstance(value, HostBuffer) else self.device.buffer(value)
+                    shaped[position] = _Head(whole, argument.shape or ())
+                    copies += [] if whole is value else [(value, whole)]
         result, report = (
             self.run_profiled(inputs, shaped) if profile else self._run(inputs, shaped, False)[:2]
         )
+        for array, whole in copies:
+            array[...] = whole.view()
         return result if out is None else out, report
 
     def _match(self, role: str, spec: ArraySpec | None, argument: Argument) -> None:
@@ -162,7 +179,7 @@ class DesignKernel(BaseKernel):
                 f"{self.name}: {role} must be {argument.dtype}, as the sequence declares, not {spec.dtype}; "
                 f"cast with x.astype({str(argument.dtype)!r}){user_line()}"
             )
-        if (size := math.prod(spec.shape)) != math.prod(argument.shape):
+        if (size := math.prod(spec.shape)) != math.prod(_shape(argument, size)):
             raise ValueError(
                 f"{self.name}: {role} must have {math.prod(argument.shape):,} elements, "
                 f"as the sequence declares, not {size:,}; a design is built for one size{user_line()}"
@@ -171,62 +188,57 @@ class DesignKernel(BaseKernel):
     def _add(self, source: Source) -> Unit:
         return self._project.add(source, self._shared)
 
-    @functools.cached_property
-    def _candidates(self) -> dict[str, list[Unit]]:
-        """Symbols decide which file has a function, so this compiles those that the user links."""
-        symbols = list(self._design.external_functions)
-        unnamed = [symbol for symbol in symbols if symbol not in self._named]
-        candidates = {symbol: [unit, *self._linked] for symbol, unit in self._named.items()}
+    def _libraries(self, units: Iterable[Unit]) -> dict[Unit, Library] | None:
         try:
-            found = self.device.linker.symbols(self._project.files, self._linked if unnamed else [], unnamed)
+            wanted = self._design.external_functions
+            return self.device.linker.libraries(self._project.files, list(dict.fromkeys(units)), wanted)
         except CompileError:
-            # `load` reports it, unless `postprocess` mends it or only AMD's compiler is to see the file.
-            return candidates | dict.fromkeys(unnamed, self._linked)
-        for symbol in unnamed:
-            candidates[symbol] = sorted(self._linked, key=lambda unit: symbol not in found[unit])
-            if not any(symbol in defined for defined in found.values()) and (
-                path := stock_source(plain_name(symbol), [plain_name(each) for each in symbols])
-            ):
-                candidates[symbol] = [self._add(Source(path))]
-                warnings.warn(
-                    f"{self.name}: {symbol} is not in link=, so anytile's own {path.name} stands in; "
-                    "it may round differently from AMD's kernel of that name",
-                    stacklevel=user_frame()[1],
-                )
-        return candidates
+            # `load` reports it, unless `postprocess` fixes it or only AMD's compiler is to see the file.
+            return None
 
-    def _generate(self) -> dict[str, str]:
-        wrappers: dict[str, str] = {}
-        objects: dict[str, tuple[str, Sequence[str]]] = {}
-        for name, units in self._objects().items():
-            file = units[0].file if len(units) == 1 else f"{Path(name).stem}_parts.cc"
-            if len(units) > 1:
-                wrappers[file] = "".join(f'#include "{unit.file}"\n' for unit in units)
-            objects[name] = (
-                file,
-                [flag for flags in dict.fromkeys(unit.flags for unit in units) for flag in flags],
-            )
-        build = makefile(self.device.arch, objects, DESIGN_FILE)
-        return {DESIGN_FILE: self._program.text, **self._project.files, **wrappers, "Makefile": build}
+    @functools.cached_property
+    def _linkage(self) -> tuple[dict[str, list[Unit]], dict[str, Library]]:
+        """For each function, the units that may define it, and those that an export builds for it.
 
-    def _objects(self) -> dict[str, list[Unit]]:
-        """The units in each object file that the MLIR links with."""
-        objects: dict[str, dict[Unit, None]] = {}
-        for symbol, function in self._design.external_functions.items():
-            own = function.attributes.get("link_with")
-            names = [value_of(own)] if own is not None else _linked_by_callers(self._design, symbol)
-            for name in names:
-                objects.setdefault(name, {}).update(dict.fromkeys(self._candidates[symbol][:1]))
-        return {name: list(units) for name, units in objects.items() if units}
+        Symbols decide which file has a function and which others that needs, so this compiles `link=`.
+        """
+        symbols = list(self._design.external_functions)
+        found = self._libraries([*self._named.values(), *self._linked] if self._linked else [])
+        candidates, libraries = {}, {}
+        for symbol in symbols:
+            units = [self._named[symbol], *self._linked] if symbol in self._named else self._linked
+            library = Library(Path(), tuple(dict.fromkeys(units)), {})
+            if defining := [unit for unit in units if found and symbol in found[unit].names]:
+                assert found is not None
+                units, library = [*defining, *units], found[defining[0]]
+            elif found is not None and symbol not in self._named and (stock := self._stock(symbol, symbols)):
+                units, library = [stock], Library(Path(), (stock,), {symbol: plain_name(symbol)})
+            candidates[symbol], libraries[symbol] = units, library
+        return candidates, libraries
+
+    def _stock(self, symbol: str, beside: Iterable[str]) -> Unit | None:
+        if not (path := stock_source(plain_name(symbol), [plain_name(each) for each in beside])):
+            return None
+        warnings.warn(
+            f"{self.name}: {symbol} is not in link=, so anytile's own {path.name} stands in; "
+            "it may round differently from AMD's kernel of that name",
+            stacklevel=user_frame()[1],
+        )
+        return self._add(Source(path))
+
+    @functools.cached_property
+    def _files(self) -> dict[str, str]:
+        program, (_, libraries) = self._program, self._linkage
+        return project_files(self.device.arch, program.module, program.text, self._project.files, libraries)
 
     def _load(self, sources: Mapping[str, str]) -> Executable:
         if (key := tuple(sources.values())) not in self._launchers:
             design = self._design
-            if sources[DESIGN_FILE] != self._program.text:
+            if sources[DESIGN_FILE] != self._files[DESIGN_FILE]:
                 design = elaborate(text.parse_module(sources[DESIGN_FILE]))
                 if design.arguments != self._design.arguments:
                     raise CompileError(f"{self.name}: postprocess changed what the sequence fills or drains")
-            self._launchers[key] = self.device.launcher(design, sources, self._candidates)
+            self._launchers[key] = self.device.launcher(design, sources, self._linkage[0])
         return functools.partial(self._execute, self._launchers[key])
 
     def _execute(
@@ -240,27 +252,39 @@ class DesignKernel(BaseKernel):
                 result = next(results)
                 if value is not None:
                     result.memory.bytes[: result.nbytes] = value.memory.bytes[: result.nbytes]
-                value = result
-            values.append(self._integer(value, argument) if isinstance(value, float) else value)
+                value = result.whole if isinstance(result, _Head) else result
+            values.append(self._integer(value, argument) if isinstance(value, int | float) else value)
         return launcher(values, profile)
 
-    def _integer(self, value: float, argument: Argument) -> int:
+    def _integer(self, value: int | float, argument: Argument) -> int:
         half = 1 << (8 * argument.dtype.itemsize - 1)
-        if not value.is_integer() or not -half <= value < 2 * half:
+        if not -half <= value < 2 * half or value != int(value):
             raise ValueError(
-                f"{self.name}: a scalar must fit the sequence's {argument.dtype}, and {value:g} does not"
+                f"{self.name}: a scalar must fit the sequence's {argument.dtype}, and {value} does not"
             )
         return (int(value) + half) % (2 * half) - half
 
 
-def _linked_by_callers(design: Design, symbol: str) -> list[str]:
-    """Until 2026 a core, not a function, named the object file."""
-    callers = (
-        core
-        for core in design.cores
-        if any(op.name == "func.call" and value_of(op.properties["callee"]) == symbol for op in core.ops)
-    )
-    return [core.op.get("link_with") for core in callers if core.op.get("link_with")]
+class _Head(HostBuffer):
+    """The part of a longer `out=` that the sequence declares, which is the shape that core expects."""
+
+    __slots__ = ("whole",)
+
+    def __init__(self, whole: HostBuffer, shape: tuple[int, ...]) -> None:
+        super().__init__(whole.device, shape, whole.dtype, whole.memory)
+        self.whole = whole
+
+
+def _shape(argument: Argument, size: int) -> tuple[int, ...]:
+    """The shape in which the sequence sees an array of `size` elements."""
+    declared = argument.shape or ()
+    return (size,) if argument.may_be_longer and size > math.prod(declared) else declared
+
+
+def _is_longer(value: object, argument: Argument) -> bool:
+    if isinstance(value, HostBuffer) or (isinstance(value, np.ndarray) and value.flags.writeable):
+        return _shape(argument, value.size) != argument.shape
+    return False
 
 
 def _same_type(given: np.dtype[Any], declared: np.dtype[Any]) -> bool:
@@ -271,8 +295,9 @@ def _same_type(given: np.dtype[Any], declared: np.dtype[Any]) -> bool:
 
 def _viewed(value: object, argument: Argument) -> object:
     """The same memory as the sequence declares it, if it can be seen so. Core refuses what cannot."""
-    shape = argument.shape or ()
-    if not isinstance(value, HostBuffer | np.ndarray) or value.size != math.prod(shape):
+    if not isinstance(value, HostBuffer | np.ndarray):
+        return value
+    if value.size != math.prod(shape := _shape(argument, value.size)):
         return value
     dtype = (
         argument.dtype if value.dtype.isnative and _same_type(value.dtype, argument.dtype) else value.dtype

@@ -1,18 +1,22 @@
 """The two ways to run a checked design: on the simulator, and on a card."""
 
 import functools
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, TypeAlias
 
 import numpy as np
+from xdsl.dialects import func
 
+from anytile._caller import user_frame
 from anytile._errors import CompileError, ResourceError
 from anytile._jit import compile_library
 from anytile._report import Report
 from anytile._sim import Worker, simulate
 from anytile.backend import DeviceSpec, HostBuffer
-from anytile.npu._design.netlist import Argument, ArrayType, Design, located
-from anytile.npu._linking import Linker, Unit
+from anytile.npu._design.netlist import Argument, ArrayType, Core, Design, located
+from anytile.npu._linking import Library, Linker
+from anytile.npu._project import Unit
 from anytile.npu._simulator import depths, image
 from anytile.npu._simulator.lower import lower
 from anytile.npu._simulator.trampolines import trampoline_name, trampolines
@@ -47,8 +51,14 @@ def check_runnable(design: Design, device: Target) -> None:
         raise CompileError("the design has no runtime sequence, so a launch would do nothing")
 
 
+def called_by(core: Core) -> list[str]:
+    return list(
+        dict.fromkeys(op.callee.root_reference.data for op in core.ops if isinstance(op, func.CallOp))
+    )
+
+
 def _sizes(arguments: Sequence[Argument], values: Sequence[Value]) -> list[int]:
-    """The bytes that the sequence declares for each argument, which must be there."""
+    """The bytes that the sequence may reach in each argument. Those that it declares must be there."""
     if len(values) != len(arguments):
         raise CompileError(f"the sequence takes {len(arguments)} arguments, but the kernel has {len(values)}")
     sizes = [0 if each.shape is None else ArrayType(each.shape, each.dtype).nbytes for each in arguments]
@@ -57,7 +67,10 @@ def _sizes(arguments: Sequence[Argument], values: Sequence[Value]) -> list[int]:
             raise CompileError(
                 f"argument {position} of the sequence has {size:,} bytes, and its array has fewer"
             )
-    return sizes
+    return [
+        max(size, value.nbytes) if argument.may_be_longer and isinstance(value, HostBuffer) else size
+        for argument, value, size in zip(arguments, values, sizes, strict=True)
+    ]
 
 
 class Simulator:
@@ -70,22 +83,37 @@ class Simulator:
         declared = design.external_functions
         names = {symbol: trampoline_name(function) for symbol, function in declared.items()}
         units = list(dict.fromkeys(unit for listed in candidates.values() for unit in listed))
-        found = self._linker.symbols(sources, units, declared)
-        functions = {}
+        found = self._linker.libraries(sources, units, declared)
+        functions, libraries = {}, {}
         for symbol, function in declared.items():
-            definitions = [
-                found[unit][symbol] for unit in candidates.get(symbol, units) if symbol in found[unit]
-            ]
-            if not definitions:
+            defining = [found[unit] for unit in candidates.get(symbol, units) if symbol in found[unit].names]
+            if not defining:
                 files = " or ".join(dict.fromkeys(unit.file for unit in units))
                 where = f"is not in {files}" if files else "has no source"
                 remedy = 'pass the file that defines it, as extern "C", in link='
                 raise CompileError(located(function, f"the kernel {symbol} {where}; {remedy}"))
-            functions[symbol] = image.Function(
-                str(definitions[0].library), definitions[0].symbol, names[symbol]
-            )
+            libraries[symbol] = first = defining[0]
+            functions[symbol] = image.Function(str(first.path), first.names[symbol], names[symbol])
+        self._check_stacks(design, sources, libraries)
         library = compile_library({"calls.cpp": trampolines(names.values())}, name="calls") if names else ""
         return functools.partial(self._launch, design, lower(design, functions, str(library)))
+
+    def _check_stacks(
+        self, design: Design, sources: Mapping[str, str], libraries: Mapping[str, Library]
+    ) -> None:
+        calls = {(symbol, core.stack): core for core in design.cores for symbol in called_by(core)}
+        for (symbol, stack), core in calls.items():
+            if (library := libraries.get(symbol)) and (
+                arrays := self._linker.local_arrays(sources, library, library.names[symbol], stack)
+            ):
+                total = sum(array.nbytes for array in arrays)
+                listed = ", ".join(f"{array.name} at {array.site}" for array in arrays)
+                message = (
+                    f"{symbol} has {total:,} bytes of local arrays ({listed}), and {core.tile} has a "
+                    f"stack of {stack:,}; a card would write the rest over the core's buffers. Raise "
+                    "stack_size above that, or make them static"
+                )
+                warnings.warn(located(core.op, message), RuntimeWarning, stacklevel=user_frame()[1])
 
     def _launch(
         self, design: Design, loaded: image.Image, values: Sequence[Value], profile: bool
@@ -121,14 +149,21 @@ class Hardware:
             raise CompileError(
                 "the vendor runtime passes a sequence only arrays, and this one takes a scalar"
             )
-        loaded = self._card.load(sources)
+        loaded = self._card.load(sources, (unit for units in candidates.values() for unit in units))
 
         def launch(values: Sequence[Value], profile: bool) -> None:
             arrays = [
                 value.memory.bytes[:size] if isinstance(value, HostBuffer) else np.zeros(size, np.uint8)
                 for value, size in zip(values, _sizes(design.arguments, values), strict=True)
             ]
-            loaded.run(arrays, [argument.drained for argument in design.arguments], self._timeout)
+            drained = [argument.drained for argument in design.arguments]
+            if loaded.run(arrays, drained, self._timeout) and any(b.initial for b in design.buffers.values()):
+                warnings.warn(
+                    "the design was taken off the card to make room for others, so this launch found its "
+                    "buffers at their initial values; use fewer designs in turn on one device",
+                    RuntimeWarning,
+                    stacklevel=user_frame()[1],
+                )
 
         return launch
 

@@ -23,6 +23,8 @@ class Source:
     defines: tuple[tuple[str, str], ...]
     include_dirs: tuple[Path, ...]
     flags: tuple[str, ...]
+    renamed: tuple[tuple[str, str], ...] = ()
+    """Pairs of a function's name in the C++ and its symbol in the design."""
 
     def __init__(
         self,
@@ -36,15 +38,18 @@ class Source:
     ) -> None:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"link: an entry is the path of a C++ file or an npu.Source, not {path!r}")
-        renamed = {own: wanted for wanted, own in (rename or {}).items() if own != wanted}
-        if invalid := [name for name in renamed.values() if not name.isidentifier()]:
+        renamed = {own: wanted for wanted, own in (rename or {}).items()}
+        if invalid := [name for name in renamed if not name.isidentifier()]:
             raise ValueError(f"rename: {invalid[0]!r} is not a name that a C++ function can have")
+        if len(renamed) < len(rename or {}):
+            raise ValueError("rename: one function cannot have two symbols; link the file once for each")
         fields = {
             "path": Path(path).absolute(),
             "text": text,
-            "defines": macros(defines) + macros(renamed),
+            "defines": macros(defines),
             "include_dirs": folders(include_dirs),
             "flags": tuple(map(str, flags)),
+            "renamed": tuple((own, wanted) for own, wanted in renamed.items() if own != wanted),
         }
         for name, value in fields.items():
             object.__setattr__(self, name, value)

@@ -1,12 +1,14 @@
 """The `vendor` runtime: AMD's tools build a design through its Makefile, and XRT runs it on the card."""
 
+import hashlib
 import math
 import os
 import shutil
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +17,16 @@ from anytile._errors import CompileError, DeviceUnavailable, KernelFault
 from anytile._jit import cached_folder, compile_library, load_library, missing_compiler
 from anytile._jit.files import write_sources
 from anytile.npu._makefile import INSTRUCTIONS, XCLBIN
+from anytile.npu._project import Unit, outside_headers
 
 _DECLARATIONS = """
-int anytile_xrt_probe(unsigned index, char* error, size_t room);
-uintptr_t anytile_xrt_open(unsigned index, const char* xclbin, const char* words, size_t bytes,
-                           char* error, size_t room);
-int anytile_xrt_run(uintptr_t design, int count, const uintptr_t* arrays, const size_t* bytes,
+uintptr_t anytile_xrt_open(unsigned index, char* error, size_t room);
+int anytile_xrt_select(uintptr_t card, const char* name, const char* xclbin, size_t xclbin_bytes,
+                       const char* words, size_t word_bytes, char* error, size_t room);
+int anytile_xrt_run(uintptr_t card, int count, const uintptr_t* arrays, const size_t* bytes,
                     const bool* drained, unsigned timeout_ms, char* error, size_t room);
-void anytile_xrt_close(uintptr_t design);
+void anytile_xrt_close(uintptr_t card);
 """
-
-_MAX_OPEN_DESIGNS = 4
-"""Each holds a hardware context, and an npu1 has six for all processes."""
 
 _COMPLETED = 4
 _STATES = {5: "ERROR", 6: "ABORT", 8: "TIMEOUT"}
@@ -34,7 +34,7 @@ _DIAGNOSTIC_LINES = 60
 
 
 def unavailable_reason() -> str | None:
-    """What is not installed, and how to mend that. Whether there is a card shows when one is opened."""
+    """What is not installed, and how to fix that. Whether there is a card shows when one is opened."""
     if not shutil.which("aiecc"):
         return "aiecc is not on the PATH; install AMD's mlir-aie, and source its env_setup.sh"
     if not _peano().is_file():
@@ -57,35 +57,54 @@ class Card:
         self._index = index
         self._host = _compile_host()
         self._lock = threading.Lock()
-        self._open: dict[Path, int] = {}  # least recently used first
-        if self._host.anytile_xrt_probe(index, *(error := _ErrorText()).arguments) < 0:
+        self._card = self._host.anytile_xrt_open(index, *(error := _ErrorText()).arguments)
+        if not self._card:
             raise DeviceUnavailable(
                 f"XRT cannot open NPU {index}: {error}; `xrt-smi examine` lists the cards that it sees"
             )
+        self._close = weakref.finalize(self, self._host.anytile_xrt_close, self._card)
+        self._close.atexit = False  # a thread may still be in a launch, and the driver frees the contexts
 
-    def load(self, sources: Mapping[str, str]) -> "LoadedDesign":
-        """Build a design from its files, a Makefile among them, unless the cache has it."""
-        tools = [Path(shutil.which("aiecc") or ""), _peano()]
-        versions = [(str(tool), tool.stat().st_size, tool.stat().st_mtime_ns) for tool in tools]
-        key = [dict(sources), versions, os.environ.get("MLIR_AIE_INSTALL_DIR")]
-        folder = cached_folder(key, lambda folder: _make(sources, folder), doing="running aiecc")
-        return LoadedDesign(self, folder)
+    def load(self, sources: Mapping[str, str], units: Iterable[Unit] = ()) -> "LoadedDesign":
+        """Build a design from its files, unless the cache has it. `units` are what its Makefile compiles."""
+        aiecc = Path(shutil.which("aiecc") or "")
+        versions = [(str(tool), tool.stat().st_size, tool.stat().st_mtime_ns) for tool in (aiecc, _peano())]
+        headers = Path(os.environ.get("MLIR_AIE_INSTALL_DIR") or aiecc.parents[1], "include").absolute()
+        flags = [flag for unit in units for flag in unit.flags]
 
-    def run(self, folder: Path, arrays: Sequence[Array], drained: Sequence[bool], timeout: float) -> None:
+        def build(folder: Path) -> list[Path]:
+            _make(sources, folder)
+            return outside_headers(sources.values(), flags, headers)
+
+        key = [dict(sources), versions, str(headers)]
+        folder = cached_folder(key, build, doing="running aiecc")
+        xclbin, words = ((folder / name).read_bytes() for name in (XCLBIN, INSTRUCTIONS))
+        return LoadedDesign(self, hashlib.sha256(xclbin + words).hexdigest(), xclbin, words)
+
+    def run(
+        self, design: "LoadedDesign", arrays: Sequence[Array], drained: Sequence[bool], timeout: float
+    ) -> bool:
         addresses = [array.ctypes.data for array in arrays]
         sizes = [array.nbytes for array in arrays]
         milliseconds = math.ceil(min(timeout * 1000, 2**31 - 1))
+        binaries = design.xclbin, len(design.xclbin), design.words, len(design.words)
         error = _ErrorText()
         with self._lock:
-            design = self._open.pop(folder, None) or self._open_design(folder)
-            state = self._host.anytile_xrt_run(
-                design, len(arrays), addresses, sizes, list(drained), milliseconds, *error.arguments
+            if not self._close.alive:
+                raise DeviceUnavailable(f"NPU {self._index} was closed before the launch; open it again")
+            reloaded = self._host.anytile_xrt_select(
+                self._card, design.name.encode(), *binaries, *error.arguments
             )
-            if state == _COMPLETED:
-                self._open[folder] = design
-                return
-            # Its cores may be stuck, so the next launch gets a new context.
-            self._host.anytile_xrt_close(design)
+            if reloaded < 0:
+                raise DeviceUnavailable(
+                    f"XRT cannot load the design on NPU {self._index}: {error}; "
+                    "check that the device spec names the card's generation, npu1 or npu2"
+                )
+            state = self._host.anytile_xrt_run(
+                self._card, len(arrays), addresses, sizes, list(drained), milliseconds, *error.arguments
+            )
+        if state == _COMPLETED:
+            return bool(reloaded)
         if state < 0:
             raise KernelFault(f"XRT could not launch the design: {error}")
         raise KernelFault(
@@ -95,33 +114,24 @@ class Card:
 
     def close(self) -> None:
         with self._lock:
-            while self._open:
-                self._host.anytile_xrt_close(self._open.popitem()[1])
-
-    def _open_design(self, folder: Path) -> int:
-        if len(self._open) >= _MAX_OPEN_DESIGNS:
-            self._host.anytile_xrt_close(self._open.pop(next(iter(self._open))))
-        words = (folder / INSTRUCTIONS).read_bytes()
-        error = _ErrorText()
-        design: int = self._host.anytile_xrt_open(
-            self._index, os.fsencode(folder / XCLBIN), words, len(words), *error.arguments
-        )
-        if not design:
-            raise DeviceUnavailable(
-                f"XRT cannot load the design on NPU {self._index}: {error}; "
-                "check that the device spec names the card's generation, npu1 or npu2"
-            )
-        return design
+            self._close()
 
 
 @dataclass(frozen=True)
 class LoadedDesign:
-    card: Card
-    folder: Path
+    """It holds the binaries themselves, as the cache may drop their folder, or build it again."""
 
-    def run(self, arrays: Sequence[Array], drained: Sequence[bool], timeout: float) -> None:
-        """Launch on the sequence's arguments, which are contiguous. The `drained` ones are written to."""
-        self.card.run(self.folder, arrays, drained, timeout)
+    card: Card
+    name: str
+    xclbin: bytes = field(repr=False)
+    words: bytes = field(repr=False)
+
+    def run(self, arrays: Sequence[Array], drained: Sequence[bool], timeout: float) -> bool:
+        """Launch on the sequence's arguments, which are contiguous. The `drained` ones are written to.
+
+        True if the design had been taken off the card since its last launch, to make room for others.
+        """
+        return self.card.run(self, arrays, drained, timeout)
 
 
 class _ErrorText:

@@ -16,6 +16,8 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
+#include <list>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -24,10 +26,22 @@ namespace {
 
 constexpr std::uint64_t run_instructions = 3;  // the firmware's opcode
 
+// Each holds a hardware context, and an npu1 has six for all processes.
+constexpr std::size_t most_open_designs = 4;
+
 enum Argument { opcode, instructions, instruction_count, first_tensor };
 
-xrt::kernel open_kernel(xrt::device& device, const std::string& path) {
-  const xrt::xclbin xclbin(path);
+// What AMD's tools built. `name` tells it from other builds.
+struct Binaries {
+  const char* name;
+  const char* xclbin;
+  std::size_t xclbin_bytes;
+  const char* words;
+  std::size_t word_bytes;
+};
+
+xrt::kernel open_kernel(xrt::device& device, const Binaries& built) {
+  const xrt::xclbin xclbin(std::vector<char>(built.xclbin, built.xclbin + built.xclbin_bytes));
   for (const auto& kernel : xclbin.get_kernels()) {
     if (!kernel.get_name().starts_with("MLIR_AIE")) continue;
 #ifdef HAS_HW_CONTEXT
@@ -42,11 +56,14 @@ xrt::kernel open_kernel(xrt::device& device, const std::string& path) {
 
 class Design {
  public:
-  Design(unsigned index, const char* xclbin, const void* words, std::size_t bytes)
-      : device_(index),
-        kernel_(open_kernel(device_, xclbin)),
-        instructions_(upload(words, bytes, XCL_BO_FLAGS_CACHEABLE, instructions)),
-        words_(static_cast<std::uint32_t>(bytes / 4)) {}
+  Design(const xrt::device& device, const Binaries& built)
+      : name(built.name),
+        device_(device),
+        kernel_(open_kernel(device_, built)),
+        instructions_(upload(built.words, built.word_bytes, XCL_BO_FLAGS_CACHEABLE, instructions)),
+        words_(static_cast<std::uint32_t>(built.word_bytes / 4)) {}
+
+  const std::string name;
 
   int run(int count, void* const* arrays, const std::size_t* bytes, const bool* drained,
           unsigned timeout_ms) {
@@ -86,6 +103,41 @@ class Design {
   std::uint32_t words_;
 };
 
+// Owns the hardware contexts, so that none is lost wherever Python is interrupted.
+class Card {
+ public:
+  explicit Card(unsigned index) : device_(index) {}
+
+  // Makes the design the one that `run` launches. True if it had been closed to make room.
+  bool select(const Binaries& built) {
+    const auto known = std::ranges::find(open_, built.name, &Design::name);
+    if (known != open_.end()) {
+      open_.splice(open_.end(), open_, known);
+      return false;
+    }
+    if (open_.size() == most_open_designs) {
+      evicted_.insert(open_.front().name);
+      open_.pop_front();
+    }
+    open_.emplace_back(device_, built);
+    return evicted_.erase(built.name);
+  }
+
+  // After a failure the cores may be stuck, so the next launch gets a new context.
+  int run(auto... arguments) {
+    std::list<Design> running;
+    running.splice(running.end(), open_, std::prev(open_.end()));
+    const int state = running.back().run(arguments...);
+    if (state == ERT_CMD_STATE_COMPLETED) open_.splice(open_.end(), running);
+    return state;
+  }
+
+ private:
+  xrt::device device_;
+  std::list<Design> open_;  // the least recently used first
+  std::set<std::string> evicted_;
+};
+
 template <class Result, class Action>
 Result attempt(Result failure, char* error, std::size_t room, Action action) {
   try {
@@ -100,26 +152,24 @@ Result attempt(Result failure, char* error, std::size_t room, Action action) {
 
 extern "C" {
 
-int anytile_xrt_probe(unsigned index, char* error, std::size_t room) {
-  return attempt(-1, error, room, [&] {
-    const xrt::device device(index);
-    return 0;
-  });
+void* anytile_xrt_open(unsigned index, char* error, std::size_t room) {
+  return attempt<void*>(nullptr, error, room, [&] { return new Card(index); });
 }
 
-void* anytile_xrt_open(unsigned index, const char* xclbin, const void* words, std::size_t bytes, char* error,
-                       std::size_t room) {
-  return attempt<void*>(nullptr, error, room, [&] { return new Design(index, xclbin, words, bytes); });
+int anytile_xrt_select(void* card, const char* name, const char* xclbin, std::size_t xclbin_bytes,
+                       const char* words, std::size_t word_bytes, char* error, std::size_t room) {
+  return attempt(-1, error, room, [&] {
+    return int{static_cast<Card*>(card)->select({name, xclbin, xclbin_bytes, words, word_bytes})};
+  });
 }
 
 // Gives the state that the command ended in.
-int anytile_xrt_run(void* design, int count, void* const* arrays, const std::size_t* bytes,
-                    const bool* drained, unsigned timeout_ms, char* error, std::size_t room) {
-  return attempt(-1, error, room, [&] {
-    return static_cast<Design*>(design)->run(count, arrays, bytes, drained, timeout_ms);
-  });
+int anytile_xrt_run(void* card, int count, void* const* arrays, const std::size_t* bytes, const bool* drained,
+                    unsigned timeout_ms, char* error, std::size_t room) {
+  return attempt(-1, error, room,
+                 [&] { return static_cast<Card*>(card)->run(count, arrays, bytes, drained, timeout_ms); });
 }
 
-void anytile_xrt_close(void* design) { delete static_cast<Design*>(design); }
+void anytile_xrt_close(void* card) { delete static_cast<Card*>(card); }
 
 }  // extern "C"

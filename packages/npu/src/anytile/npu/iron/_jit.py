@@ -18,9 +18,9 @@ from anytile._jit.files import write_sources
 from anytile._report import Report
 from anytile.npu._design.netlist import Argument
 from anytile.npu._design.place import doubt_search
-from anytile.npu._linking import DESIGN_FILE
 from anytile.npu._mlir import aie
 from anytile.npu._program import DesignKernel, ResolvedProgram
+from anytile.npu._project import DESIGN_FILE
 from anytile.npu._source import PathLike, Source
 from anytile.npu._target import FORMER_NAMES, TARGETS
 from anytile.npu.iron._arguments import refuse, whole_number

@@ -1,0 +1,79 @@
+"""The files of a user's design: what AMD's tools need to build the program that the simulator runs."""
+
+import dataclasses
+import posixpath
+from collections.abc import Collection, Mapping
+from pathlib import PurePosixPath
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+
+from anytile.npu._design import pin_tiles
+from anytile.npu._design.netlist import Design
+from anytile.npu._linking import Library
+from anytile.npu._makefile import makefile
+from anytile.npu._mlir import aie, text
+from anytile.npu._mlir.syntax import value_of
+from anytile.npu._project import DESIGN_FILE, Unit
+from anytile.npu._runtimes import called_by
+
+_DEFAULT_OBJECT = "kernels.a"
+
+
+def project_files(
+    arch: str, module: ModuleOp, written: str, files: Mapping[str, str], libraries: Mapping[str, Library]
+) -> dict[str, str]:
+    """`written` is the module's text, which is kept if it will do. `libraries` has each function's."""
+    edited = any(isinstance(op, aie.LogicalTileOp) for op in module.walk())
+    design = pin_tiles(module := module.clone())
+
+    names: dict[str, str] = {}
+    objects: dict[str, dict[Unit, None]] = {}
+    for symbol, units in _units(libraries).items():
+        function = design.functions[symbol]
+        if not (linked := _linked_with(design, function)):
+            function.attributes["link_with"] = StringAttr(_DEFAULT_OBJECT)
+            linked, edited = [_DEFAULT_OBJECT], True
+        for name in linked:
+            inside = names.setdefault(name, _inside_project(name, len(names), files))
+            objects.setdefault(inside, {}).update(dict.fromkeys(units))
+    for op in module.walk():
+        name = value_of(op.attributes["link_with"]) if "link_with" in op.attributes else ""
+        if names.get(name, name) != name:
+            op.attributes["link_with"], edited = StringAttr(names[name]), True
+
+    build = makefile(arch, {name: list(units) for name, units in objects.items()})
+    return {DESIGN_FILE: text.print_module(module) if edited else written, **files, "Makefile": build}
+
+
+def _units(libraries: Mapping[str, Library]) -> dict[str, list[Unit]]:
+    """The units behind each symbol, which rename every function that the design knows by another name."""
+    renamed: dict[Unit, dict[str, str]] = {}
+    for symbol, library in libraries.items():
+        if (own := library.names.get(symbol, symbol)) != symbol:
+            for unit in library.units:
+                renamed.setdefault(unit, dict(unit.renamed))[own] = symbol
+    return {
+        symbol: [
+            dataclasses.replace(unit, renamed=tuple(renamed[unit].items())) if unit in renamed else unit
+            for unit in library.units
+        ]
+        for symbol, library in libraries.items()
+        if library.units
+    }
+
+
+def _linked_with(design: Design, function: func.FuncOp) -> list[str]:
+    """Until 2026 a core, not a function, named the object file."""
+    if "link_with" in function.attributes:
+        return [value_of(function.attributes["link_with"])]
+    callers = (core for core in design.cores if function.sym_name.data in called_by(core))
+    return [core.op.get("link_with") for core in callers if core.op.get("link_with")]
+
+
+def _inside_project(name: str, number: int, files: Collection[str]) -> str:
+    """The Makefile writes and deletes an object file, so that must be no file of the user's."""
+    path = posixpath.normpath(name)
+    if path.partition("/")[0] in ("", ".", "..") or path in (*files, DESIGN_FILE, "Makefile"):
+        return f"{PurePosixPath(path).stem}.linked{number}.o"
+    return name

@@ -1,0 +1,88 @@
+"""Finds a kernel's local arrays, which take a core's stack whatever frames Peano lays out.
+
+The host's frames say little, as they also hold what the chip keeps in its vector registers. But the address
+sanitizer describes every variable that stays on the stack, in a string that the function refers to.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from anytile._jit import read_source, resource
+
+FRAME_FLAGS = ("-fstack-usage",)
+LISTING_FLAGS = ("-S", "-fsanitize=address", "-fno-sanitize-address-use-after-scope")
+"""The assembly is only read."""
+
+_SMALL_FRAME = 128
+_LARGEST_VECTOR = 256
+_REGISTER_BYTES = 2048  # about all of a core's vector and accumulator registers
+
+_FUNCTION = re.compile(r"^\s*\.type\s+([\w.$]+),\s*[@%]function$(.*?)^\s*\.size\s+\1,", re.M | re.S)
+_DESCRIPTION = re.compile(r'^([\w.$]+):\s*\.(?:string|asciz)\s+"(\d+(?: \d+ \d+ \d+ \S+)+)"', re.M)
+_VARIABLE = re.compile(r" \d+ (\d+) \d+ (\w+):(\d+)")
+_HEADER = re.compile(r'^\s*\.file\s+\d+\s+(?:"[^"\n]*"\s+)?"(/[^"\n]+)"', re.M)
+_VECTOR_TYPE = re.compile(r"\b(?:vector|accum|mmul|v\d+[a-z]+\d*)\b", re.IGNORECASE)
+
+
+class LocalArray(NamedTuple):
+    name: str
+    nbytes: int
+    site: str
+
+
+def large_frames(folder: Path) -> int:
+    """The total of the host's frames that could hold an array, in a folder built with `FRAME_FLAGS`."""
+    lines = (line for report in folder.glob("*.su") for line in report.read_bytes().splitlines())
+    sizes = (int(line.split(b"\t")[-2]) for line in lines)
+    return sum(size for size in sizes if size > _SMALL_FRAME)
+
+
+def deepest_arrays(listings: Sequence[str], files: Mapping[str, str], function: str) -> list[LocalArray]:
+    """The arrays of the chain of calls from `function` that has the most bytes of them."""
+    outside = {path for listing in listings for path in _HEADER.findall(listing) if _is_users(path)}
+    texts = {**files, **{path: read_source(path) for path in sorted(outside)}}
+    lines = {name: text.split("\n") for name, text in texts.items()}
+
+    words: dict[str, set[str]] = {}
+    arrays: dict[str, list[LocalArray]] = {}
+    for listing in listings:
+        descriptions = dict(_DESCRIPTION.findall(listing))
+        for name, body in _FUNCTION.findall(listing):
+            words[name] = set(re.findall(r"[\w.$]+", body))
+            described = " ".join(descriptions[label] for label in sorted(words[name] & descriptions.keys()))
+            # Each call that was inlined lists the variable again, but they share one place.
+            arrays[name] = list(dict.fromkeys(_arrays(described, lines)))
+
+    chains: dict[str, list[LocalArray]] = {}
+
+    def chain(name: str) -> list[LocalArray]:
+        if name not in chains:
+            chains[name] = []  # which ends a recursion
+            callees = [chain(callee) for callee in sorted(words[name] & words.keys())]
+            chains[name] = arrays[name] + max(
+                callees, key=lambda each: sum(a.nbytes for a in each), default=[]
+            )
+        return chains[name]
+
+    return chain(function) if function in words else []
+
+
+def _is_users(path: str) -> bool:
+    ours = (resource("npu/include"), resource("include"), "/usr/include", "/usr/lib", "/usr/bin")
+    return not any(map(Path(path).is_relative_to, ours)) and Path(path).is_file()
+
+
+def _arrays(description: str, lines: Mapping[str, Sequence[str]]) -> Iterator[LocalArray]:
+    """A variable comes with its line but not its file, so it is sought in each of the user's files."""
+    for size, name, number in _VARIABLE.findall(description):
+        for file, text in lines.items():
+            line = "".join(text[int(number) - 1 : int(number)])
+            if declared := re.search(rf"\b{name}\b\s*(\[)?", line):
+                least = (
+                    _REGISTER_BYTES if _VECTOR_TYPE.search(line) else 0 if declared[1] else _LARGEST_VECTOR
+                )
+                if int(size) > least:
+                    yield LocalArray(name, int(size), f"{file}:{number}")
+                break

@@ -1,0 +1,102 @@
+"""What plain C++ means on a core, and the promises and stacks that the simulator checks."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import anytile as at
+from anytile.npu import Source
+
+# x[0] picks what to do, with the number in x[1]. Case n is on line n + 4.
+PLAIN = r"""#include "aie_kernel_utils.h"
+#define WIDE (1 << BITS)
+extern "C" void f(int* x, int* y) { const int n = x[1]; int i = 0; y[0] = 0; switch (x[0]) {
+case 0: AIE_LOOP_MIN_ITERATION_COUNT(2) AIE_NO_HW_LOOP for (; i < n; ++i) do ++*y; while (*y % 3); break;
+case 1: AIE_LOOP_RANGE(2, 1 + 2) /* ( */ while (i++ < n) y[0] += 3; break;
+case 2: if (n < 9) AIE_LOOP_RANGE(2, ) AIE_LOOP_MAX_ITERATION_COUNT(3) for (; i++ < n;) *y += 3; else --*y;
+break; case 3: /* AIE_LOOP_MIN_ITERATION_COUNT(9) */ for (; i < n; ++i) y[0] += sizeof "1 << n" - 4; break;
+case 4: y[0] = (5 + (1 << (n - 1))) >> n; break;
+case 5: y[0] = x[2] >> n; break;
+#define BITS 2
+#if WIDE == 4 && defined(__AIE2__) && !defined(__AIE2P__) && defined(__PEANO__) && defined(__AIECC__)
+case 6: y[0] = WIDE + (aie::broadcast<int32, 16>(3) << 1 << n)[0];
+#endif
+} }
+"""
+
+
+@pytest.fixture
+def plain(npu, mlir):
+    kernel = npu.kernel(mlir.calling("f"), link=Source("plain.cc", text=PLAIN))
+    assert kernel.sources(np.zeros(4, np.int32))["plain.cc"] == PLAIN
+
+    def call(case, number):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            value = kernel(np.int32([case, number, 64, 0])).numpy()[0]
+        return value, " ".join(str(each.message) for each in caught)
+
+    return call
+
+
+def test_a_loop_is_held_to_the_count_that_it_promises(plain):
+    for case, rounds, broken in [
+        (0, 1, "least 2"),
+        (0, 0, "least 2"),
+        (1, 4, "most 3"),
+        (2, 1, "least 2"),
+        (2, 4, "most 3"),
+    ]:
+        value, said = plain(case, rounds)
+        assert value == 3 * rounds
+        assert (
+            f"plain.cc:{case + 4}: the loop's iteration count is {rounds}, but it promises at {broken}"
+            in said
+        )
+    assert [plain(case, 2) for case in range(4)] == 4 * [(6, "")]
+    assert plain(2, 9) == (-1, "")
+
+
+def test_a_shift_out_of_range_is_never_silent(plain):
+    assert plain(4, 1) == (3, "")
+    value, said = plain(4, 0)
+    assert value == 5
+    assert "shifts 1 left by -1" in said
+    assert "plain.cc:9: a shift of 32 bits by 33" in plain(5, 33)[1]
+    with pytest.raises(at.KernelFault, match=r"(?s)shifts by -2.*plain\.cc:9"):
+        plain(5, -2)
+
+
+def test_peanos_macros_are_defined(plain):
+    assert plain(6, 2) == (4 + 24, "")
+
+
+ARRAYS = """#include <array>
+#define FILL(a) for (int i = 0; i < x[3] * 20; ++i) a[i] = i * x[1]; y[0] += a[x[2]]
+__attribute__((noinline)) static void inner(int* x, int* y) { std::array<int, 150> held; FILL(held); }
+__attribute__((noinline)) static void other(int* x, int* y) { int apart[150]; FILL(apart); }
+extern "C" void nested(int* x, int* y) {
+  short outer[300];
+  y[0] = 0; FILL(outer); inner(x, y); y[1] = outer[x[1]];
+}
+extern "C" void in_turn(int* x, int* y) {
+  static int kept[5000];
+  y[0] = 0; FILL(kept); inner(x, y); other(x, y);
+}
+"""
+
+
+def test_local_arrays_must_fit_the_stack(npu, mlir):
+    def run(symbol, stack=1024):
+        design = mlir.calling(symbol)
+        core, rest = design.read_text().split("aie.end\n}", 1)
+        design.write_text(f"{core}aie.end\n}} {{stack_size = {stack} : i32}}{rest}")
+        return npu.kernel(design, link=Source("arrays.cc", text=ARRAYS))(np.int32([0, 1, 2, 3])).numpy()[0]
+
+    listed = r"1,200 bytes of local arrays \(outer at arrays.cc:6, held at arrays.cc:3\).*stack of 1,024"
+    with pytest.warns(RuntimeWarning, match=listed):
+        assert run("nested") == 4
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert (run("nested", 2048), run("in_turn")) == (4, 6)
