@@ -50,11 +50,11 @@ Index relabel(const Pool& pool, Index parts, const Source& source, const Target&
   return reached;
 }
 
-// A counting sort by segment, within which entries keep the source's order. `table` is zeros: a row of
-// cursors for each part.
+// A counting sort by segment, within which entries keep the source's order. `cursors` are zeros: a
+// row for each part. Returns how many entries there are.
 template <template <int, int> class Map, class Source, class Target>
-Index scatter(const Pool& pool, Index parts, const Source& source, const Target& target, void* table) {
-  auto* cursors = static_cast<typename Target::Position*>(table);
+Index scatter(const Pool& pool, Index parts, const Source& source, const Target& target,
+              typename Target::Position* cursors) {
   const Index segments = target.segments();
   pool.for_each(parts, [&](Index part) {
     const Target into = target;
@@ -110,7 +110,7 @@ Index densify(const Pool& pool, Index parts, const Source& source, const Target&
     const auto* values = source.values;
     walk_mapped<Map>(source, into, part, parts, [&](const auto& point, Index position) {
       auto& element = into.values[into.segment_of(point)];
-      element = adds ? plus(element, values[position]) : values[position];
+      element = adds ? apply<Add>(element, values[position]) : values[position];
     });
   });
   return 0;

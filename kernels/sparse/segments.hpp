@@ -1,9 +1,11 @@
-// Work on the segments of flat arrays: adding two arrays, and sorting one.
+// Writes a flat array from several threads, when the length of a segment is known only once it is computed.
 #pragma once
 
 #include "tensor.hpp"
 
 namespace anytile::sparse {
+
+inline constexpr Index out_of_memory = -1;
 
 template <class Flat>
 struct Entry {
@@ -37,132 +39,117 @@ struct Entry {
   }
 };
 
-// Each part writes its segments from where `start(first segment)` says, and may use less room than it has.
-// `write(segments, position)` returns where it ended. The gaps between parts are closed afterwards.
+// Memory for entries whose place in the result is not known yet.
+template <class Flat>
+struct Draft {
+  char* memory;
+  Index room;
+
+  bool reserve(Index entries) {
+    if (memory && entries <= room) return true;
+    __builtin_free(memory);
+    room = (entries + entries / 8) / 16 * 16 + 16;  // a multiple of 16 keeps every buffer aligned
+    memory = static_cast<char*>(__builtin_malloc(room * sizeof(Entry<Flat>)));
+    return memory;
+  }
+
+  // `array`, with its values and coordinates here.
+  Flat behind(Flat array) const {
+    array.values = reinterpret_cast<typename Flat::Value*>(memory);
+    auto* keys = reinterpret_cast<typename Flat::Coordinate*>(array.values + room);
+    for (int depth = Flat::key_start; depth < Flat::rank; ++depth, keys += room) {
+      array.level[depth].coordinates = keys;
+    }
+    return array;
+  }
+};
+
+// The result is cut into pieces that fit in cache, which workers take in order. A piece's place is known once
+// those before it are finished. Until then it waits in a draft while its worker goes on, so no thread waits
+// for another, nothing is computed twice, and the result's memory is written once.
+//
+// `start(segment)` is the most entries that the segments before it can have. `write(worker, segments, into,
+// position)` writes their entries from `position` on, and their ends, and returns the last end.
+//
+// Returns how many entries there are, or `out_of_memory`. Those past `capacity` are only counted.
 template <class Flat, class Start, class Write>
-Index write_in_parts(const Pool& pool, Index parts, const Flat& out, Start start, Write write) {
-  const Range all{0, out.segments()};
-  Range written[max_parts];
-  for (Index part = 0; part < parts; ++part) written[part].first = start(all.part(part, parts).first);
-  pool.for_each(parts,
-                [&](Index part) { written[part].last = write(all.part(part, parts), written[part].first); });
+Index write_segments(const Pool& pool, Index workers, const Flat& out, Index capacity, Start start,
+                     Write write) {
+  constexpr Index entries_per_piece = 1 << 14;
+  struct Piece {
+    Range segments;
+    Index entries, worker, place;
+    Draft<Flat> draft;
+    bool finished;
+  };
+  const Index segments = out.segments(), count = (start(segments) + segments) / entries_per_piece + 1;
+  auto* pieces = static_cast<Piece*>(__builtin_calloc(count, sizeof(Piece)));
+  if (!pieces) return out_of_memory;
+
+  // Moves a draft into place, and leaves its memory as the `spare`.
+  const auto settle = [&](Piece& piece, Index place, Draft<Flat>& spare) {
+    if (place + piece.entries <= capacity) {
+      const Flat from = piece.draft.behind(out);
+      __builtin_memcpy(out.values + place, from.values, piece.entries * sizeof *out.values);
+      for (int depth = Flat::key_start; depth < Flat::rank; ++depth) {
+        __builtin_memcpy(out.level[depth].coordinates + place, from.level[depth].coordinates,
+                         piece.entries * sizeof(typename Flat::Coordinate));
+      }
+      for (Index segment = piece.segments.first; segment < piece.segments.last; ++segment) {
+        out.positions()[segment + 1] += static_cast<typename Flat::Position>(place);
+      }
+    }
+    __builtin_free(spare.memory);
+    spare = piece.draft;
+    piece.draft = {};
+  };
+
+  Index next = 0;
+  bool failed = false;
+  pool.for_each(workers, [&](Index worker) {
+    Draft<Flat> spare{};
+    Index placed = 0, place = 0;  // the first piece not seen to be finished, and where it goes
+    for (;;) {
+      const Index number = __atomic_fetch_add(&next, 1, __ATOMIC_RELAXED);
+      for (; placed < count && __atomic_load_n(&pieces[placed].finished, __ATOMIC_ACQUIRE); ++placed) {
+        if (pieces[placed].worker == worker && pieces[placed].draft.memory)
+          settle(pieces[placed], place, spare);
+        place += pieces[placed].entries;
+      }
+      if (number >= count) break;
+
+      Piece& piece = pieces[number];
+      piece.worker = worker;
+      piece.segments = balanced_part(segments, start, number, count);
+      const Index most = start(piece.segments.last) - start(piece.segments.first);
+      const bool in_place = placed == number && place + most <= capacity;
+      Index end = out_of_memory;
+      if (in_place || spare.reserve(most)) {
+        end = write(worker, piece.segments, in_place ? out : spare.behind(out), in_place ? place : 0);
+      }
+      if (end == out_of_memory) {
+        __atomic_store_n(&failed, true, __ATOMIC_RELAXED);
+        __atomic_store_n(&next, count, __ATOMIC_RELAXED);
+        break;
+      }
+      piece.entries = in_place ? end - place : end;
+      if (!in_place) piece.draft = spare, spare = {};
+      __atomic_store_n(&piece.finished, true, __ATOMIC_RELEASE);
+    }
+    __builtin_free(spare.memory);
+  });
 
   Index total = 0;
-  for (Index part = 0; part < parts; ++part) {
-    const auto [first, last] = written[part];
-    const auto close_gap = [&](auto* data) {
-      __builtin_memmove(data + total, data + first, (last - first) * sizeof *data);
-    };
-    if (first > total) {
-      close_gap(out.values);
-      for (int depth = Flat::key_start; depth < Flat::rank; ++depth) close_gap(out.level[depth].coordinates);
-      const Range segments = all.part(part, parts);
-      for (Index segment = segments.first; segment < segments.last; ++segment) {
-        out.positions()[segment + 1] -= static_cast<typename Flat::Position>(first - total);
-      }
+  for (Index number = 0; number < count; total += pieces[number++].entries) pieces[number].place = total;
+  pool.for_each(workers, [&](Index worker) {
+    Draft<Flat> spare{};
+    for (Index number = worker; number < count; number += workers) {
+      if (pieces[number].draft.memory) settle(pieces[number], pieces[number].place, spare);
     }
-    total += last - first;
-  }
-  return total;
-}
-
-// `sum` has room for the entries of both. Those that come to zero are dropped. Returns how many are left.
-template <class Flat>
-Index merge(const Pool& pool, Index parts, const Flat& left, const Flat& right, const Flat& sum) {
-  const auto start = [&](Index segment) {
-    return Index{left.positions()[segment]} + right.positions()[segment];
-  };
-  return write_in_parts(pool, parts, sum, start, [&](Range segments, Index position) {
-    const Flat a = left, b = right, out = sum;
-    const auto append = [&](const Entry<Flat>& entry) {
-      entry.store(out, position);
-      position += !is_zero(entry.value);
-    };
-    Index i = a.positions()[segments.first], j = b.positions()[segments.first];
-    for (Index segment = segments.first; segment < segments.last; ++segment) {
-      const Index a_end = a.positions()[segment + 1], b_end = b.positions()[segment + 1];
-      // Which side comes next is a coin toss, so nothing here branches on it.
-      while ((i < a_end) & (j < b_end)) {
-        Entry<Flat> x = Entry<Flat>::load(a, i);
-        const Entry<Flat> y = Entry<Flat>::load(b, j);
-        const bool takes_a = x <= y, takes_b = y <= x;
-        for (int n = 0; n < x.key_length; ++n)
-          x.key[n] = y.key[n] ^ zero_unless(takes_a, x.key[n] ^ y.key[n]);
-        x.value = plus(zero_unless(takes_a, x.value), zero_unless(takes_b, y.value));
-        append(x);
-        i += takes_a;
-        j += takes_b;
-      }
-      for (; i < a_end; ++i) append(Entry<Flat>::load(a, i));
-      for (; j < b_end; ++j) append(Entry<Flat>::load(b, j));
-      out.positions()[segment + 1] = static_cast<typename Flat::Position>(position);
-    }
-    return position;
+    __builtin_free(spare.memory);
   });
-}
-
-// A stable merge sort, so that repeated entries are summed in the order given. Returns whichever of the two
-// runs of memory holds the result.
-template <class Item>
-Item* sort(Item* items, Item* spare, Index count) {
-  constexpr Index run = 16;
-  for (Index next = 1; next < count; ++next) {
-    const Item item = items[next];
-    Index place = next;
-    for (; place % run > 0 && !(items[place - 1] <= item); --place) items[place] = items[place - 1];
-    items[place] = item;
-  }
-  for (Index width = run; width < count; width *= 2) {
-    for (Index first = 0; first < count; first += 2 * width) {
-      const Index middle = first + width < count ? first + width : count;
-      const Index last = middle + width < count ? middle + width : count;
-      for (Index i = first, j = middle, place = first; place < last; ++place) {
-        const bool takes_left = j == last || (i < middle && items[i] <= items[j]);
-        spare[place] = items[takes_left ? i : j];
-        i += takes_left;
-        j += !takes_left;
-      }
-    }
-    Item* sorted = spare;
-    spare = items;
-    items = sorted;
-  }
-  return items;
-}
-
-// Sorts each segment of `array` in place and sums its repeats, writing new positions to `tidied`, which
-// shares its other buffers. Returns how many entries are left, or -1 if memory ran out.
-template <class Flat>
-Index tidy(const Pool& pool, Index parts, const Flat& array, const Flat& tidied) {
-  using Item = Entry<Flat>;
-  bool failed = false;
-  const auto* bounds = array.positions();
-  const auto start = [&](Index segment) { return Index{bounds[segment]}; };
-  const Index total = write_in_parts(pool, parts, tidied, start, [&](Range segments, Index position) {
-    const Flat out = tidied;
-    Index longest = 1;
-    for (Index segment = segments.first; segment < segments.last; ++segment) {
-      if (bounds[segment + 1] - bounds[segment] > longest) longest = bounds[segment + 1] - bounds[segment];
-    }
-    Item* scratch = static_cast<Item*>(__builtin_malloc(2 * longest * sizeof(Item)));
-    if (!scratch) __atomic_store_n(&failed, true, __ATOMIC_RELAXED);
-    for (Index segment = segments.first; scratch && segment < segments.last; ++segment) {
-      const Index count = bounds[segment + 1] - bounds[segment];
-      for (Index n = 0; n < count; ++n) scratch[n] = Item::load(out, bounds[segment] + n);
-      const Item* items = sort(scratch, scratch + longest, count);
-      for (Index n = 0; n < count;) {
-        Item entry = items[n++];
-        auto sum = widen(entry.value);
-        for (; n < count && items[n] <= entry; ++n) sum = sum + widen(items[n].value);
-        entry.value = narrow<typename Flat::Value>(sum);
-        entry.store(out, position++);
-      }
-      out.positions()[segment + 1] = static_cast<typename Flat::Position>(position);
-    }
-    __builtin_free(scratch);
-    return position;
-  });
-  return failed ? -1 : total;
+  __builtin_free(pieces);
+  return failed ? out_of_memory : total;
 }
 
 }  // namespace anytile::sparse

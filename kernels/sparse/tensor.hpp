@@ -31,6 +31,24 @@ struct Range {
 
 inline constexpr Index max_parts = 1024;
 
+// For memory that is used in order. The hardware's own prefetcher stops at every page, and lags.
+inline void prefetch_stream(const void* here) { __builtin_prefetch(static_cast<const char*>(here) + 1024); }
+
+// One of `parts` runs of segments that are about equal work. `start(segment)` counts the entries before it.
+template <class Start>
+Range balanced_part(Index segments, Start start, Index number, Index parts) {
+  const auto segment_at = [&](Index work) {
+    Index low = 0, high = segments;
+    while (low < high) {
+      const Index middle = low + (high - low) / 2;
+      start(middle) + middle < work ? low = middle + 1 : high = middle;
+    }
+    return low;
+  };
+  const Range work = Range{0, start(segments) + segments}.part(number, parts);
+  return {segment_at(work.first), segment_at(work.last)};
+}
+
 // Python lays these out as words: the values' address, and then three for each level.
 template <class PositionType, class CoordinateType, class ValueType, Level... format>
 struct Tensor {
@@ -82,6 +100,10 @@ struct Tensor {
   }
 
   Position* positions() const { return level[key_start].positions; }
+
+  Coordinate* coordinates() const { return level[key_start].coordinates; }
+
+  Range entries_of(Index segment) const { return {positions()[segment], positions()[segment + 1]}; }
 
   void store_key(Index position, const Point<rank>& point) const {
 #pragma GCC unroll 32

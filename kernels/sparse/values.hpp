@@ -10,10 +10,23 @@ struct Complex {
   Real real, imaginary;
 
   Complex operator+(Complex other) const { return {real + other.real, imaginary + other.imaginary}; }
+  Complex operator-(Complex other) const { return {real - other.real, imaginary - other.imaginary}; }
+  Complex operator*(Complex other) const {
+    return {real * other.real - imaginary * other.imaginary, real * other.imaginary + imaginary * other.real};
+  }
   bool operator==(const Complex&) const = default;
 };
 
-// Sums are taken in a wide type and narrowed once. Integers are all unsigned here, so that they wrap.
+// NumPy's bool, in which any byte but 0 is true. A sum is "or", and a product is "and".
+struct Bool {
+  unsigned char byte;
+
+  Bool operator+(Bool other) const { return {(byte | other.byte) != 0}; }
+  Bool operator*(Bool other) const { return {static_cast<unsigned char>((byte != 0) & (other.byte != 0))}; }
+  bool operator==(Bool other) const { return !byte == !other.byte; }
+};
+
+// Sums are taken in a wide type and narrowed once. Integers wrap, since kernels are built with -fwrapv.
 template <class Value>
 Value widen(Value value) {
   return value;
@@ -30,15 +43,45 @@ Value narrow(Wide sum) {
   }
 }
 
-template <class Value>
-Value plus(Value a, Value b) {
-  return narrow<Value>(widen(a) + widen(b));
+// To the type of a sum, which holds every `Value` as well as NumPy's promotion does.
+template <class Sum, class Value>
+Sum promote(Value value) {
+  if constexpr (__is_same(Sum, Value)) {
+    return value;
+  } else if constexpr (requires { value.imaginary; }) {
+    return {value.real, value.imaginary};
+  } else if constexpr (requires(Sum sum) { sum.imaginary; }) {
+    return {promote<decltype(Sum::real)>(value), 0};
+  } else if constexpr (__is_same(Value, Bool)) {
+    return static_cast<Sum>(value.byte != 0);
+  } else {
+    return static_cast<Sum>(widen(value));
+  }
+}
+
+// These take wide values, or vectors of them.
+struct Add {
+  static auto of(auto a, auto b) { return a + b; }
+};
+struct Subtract {
+  static auto of(auto a, auto b) { return a - b; }
+};
+struct Multiply {
+  static auto of(auto a, auto b) { return a * b; }
+};
+
+template <class Operation, class Value>
+Value apply(Value a, Value b) {
+  return narrow<Value>(Operation::of(widen(a), widen(b)));
 }
 
 template <class Value>
 bool is_zero(Value value) {
   return widen(value) == widen(Value{});
 }
+
+template <class Value, int bytes>
+using Vector [[gnu::vector_size(bytes)]] = Value;
 
 // Masks the bits, since a compiler turns `keep ? value : 0` into a branch that it cannot predict.
 template <class Value>

@@ -1,6 +1,7 @@
-"""Sharing with NumPy and SciPy, bad input, and the faults that other sparse libraries have had."""
+"""NumPy and SciPy as operands, bad input, and the faults that other sparse libraries have had."""
 
 import gc
+import operator
 import pickle
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import anytile as at
 from anytile import sparse
 
 X = np.array([[0, 1, 0, 2], [0, 0, 0, 0], [3, 4, 0, 5]], np.float32)
+A = sparse.asarray(sp.csr_array(X))
 
 
 def entries(array):
@@ -30,24 +32,99 @@ def coo(shape, points):
     )
 
 
-@pytest.mark.parametrize("make", [sp.csr_array, sp.csc_array, sp.coo_array, sp.csr_matrix, sp.coo_matrix])
-def test_scipy_in_and_out_without_a_copy(make):
-    given = make(X)
-    back = sparse.asarray(given).to_scipy()
-    assert back.format == given.format and np.array_equal(back.toarray(), X)
-    for name in ("data", "row", "col") if given.format == "coo" else ("data", "indices", "indptr"):
-        assert np.shares_memory(getattr(back, name), getattr(given, name))
-
-
 @pytest.mark.parametrize("make", [sp.lil_array, sp.dok_array, sp.dia_array, sp.bsr_array])
 def test_scipys_other_formats(make):
     assert np.array_equal(sparse.asarray(make(X)).to_numpy(), X)
 
 
-def test_either_side_of_a_sum_may_be_numpy_or_scipy():
-    a = sparse.asarray(X, "csr")
-    for total in (X + a, a + X, a + sp.csr_array(X), sp.csr_array(X) + a):
-        assert np.array_equal(total.to_numpy(), 2 * X)
+@pytest.mark.parametrize("operation", [operator.add, operator.sub, operator.mul, operator.matmul])
+@pytest.mark.parametrize("make", [np.array, sp.csr_array, sp.coo_array])
+def test_either_side_may_be_numpy_or_scipy(operation, make):
+    x, y = X[:, :3], X[:, 1:]
+    for result in operation(sparse.asarray(x, "csr"), make(y)), operation(make(x), sparse.asarray(y, "csr")):
+        is_plain = operation is operator.matmul and make is np.array
+        assert np.array_equal(result if is_plain else result.to_numpy(), operation(x, y))
+
+
+def test_pythons_sum_stays_sparse():
+    huge = coo((10**12, 10**6), {(5, 5): 1})
+    assert entries(sum([huge, huge, huge])) == {(5, 5): 3}
+    for total in sum([A]), A + 0, A - 0.0, np.float32(0) + A:
+        assert (total.format, total.dtype) == ("csr", np.float32) and np.array_equal(total.to_numpy(), X)
+    assert np.array_equal(sum([A.astype(bool)] * 2).to_numpy(), 2 * (X != 0))
+    assert np.array_equal((1 - A).to_numpy(), 1 - X)
+
+
+@pytest.mark.parametrize("levels", [["dense", "compressed"], ["compressed", "dense"]])
+def test_what_is_not_stored_stays_zero(levels):
+    a, want = sparse.asarray(X, sparse.Format(levels)), np.where(X, np.inf, 0)
+    with np.errstate(divide="ignore"):
+        for result in a * np.inf, a / 0, a * np.full(X.shape, np.inf, np.float32):
+            assert np.array_equal(result.to_numpy(), want)
+
+
+def test_repeated_bools_are_true_once():
+    a = sparse.Array((3,), "coo", [[0, 256], [1] * 256, np.full(256, 2, np.uint8).view(bool)])
+    assert a.to_numpy().tolist() == [False, True, False] and a.sum() == 1
+
+
+def test_long_sums_lose_nothing():
+    ones = np.ones(4096, bfloat16)
+    row = sparse.Array((1, 4096), "csr", [[0, 4096], range(4096), ones])
+    assert (row @ ones).tolist() == (row @ row.T).buffers[-1].tolist() == [4096] and row.sum() == 4096
+    values = np.float32([2**24, *[1] * 4096])
+    row = sparse.Array((1, 4097), "csr", [[0, 4097], range(4097), values])
+    assert row.sum(1).to_numpy().tolist() == [row.sum()] == [2**24 + 4096]
+
+
+@pytest.mark.parametrize("rank", range(4))
+def test_a_format_hashes_as_its_name(rank):
+    for name in "dense", "csr", "csc", "coo", "csf":
+        format = sparse.asarray(np.zeros((0,) * rank, np.float32), name).format
+        assert format == name and format in {str(format)}
+        assert str(format) == name or rank < 2 or (rank, name) == (2, "csf")
+
+
+def test_algebra_follows_the_entries_and_not_the_shape():
+    n = 10**15
+    a = coo((n, n), {(1, n - 1): 2, (n - 1, 1): 3, (n - 1, 7): 5})
+    assert entries(a @ a) == {(1, 1): 6, (1, 7): 10, (n - 1, n - 1): 6}
+    assert entries(a.T @ a) == {(1, 1): 9, (1, 7): 15, (7, 1): 15, (7, 7): 25, (n - 1, n - 1): 4}
+    assert entries(a * a.T) == {(1, n - 1): 6, (n - 1, 1): 6}
+    assert entries(a * a.sum(1, keepdims=True)) == {(1, n - 1): 4, (n - 1, 1): 24, (n - 1, 7): 40}
+    assert entries(a @ a[1]) == {(1,): 4}
+    assert entries(a.sum(0)) == {(1,): 3, (7,): 5, (n - 1,): 2}
+    assert entries(a[::-2]) == {(0, 1): 3, (0, 7): 5, (n // 2 - 1, n - 1): 2}
+    assert (a - a).nnz == 0 and (-a / 2).sum() == -5
+
+
+def test_dense_rows_do_not_make_a_product_dense():
+    column = sparse.asarray(np.ones((10**5, 1), np.float32), sparse.Format(["compressed", "dense"]))
+    product = column @ coo((1, 10**6), {(0, 7): 2})
+    assert (product.format, product.nnz, product.sum()) == ("coo", 10**5, 2 * 10**5)
+
+
+def test_a_product_that_cannot_fit_is_refused():
+    column = sparse.asarray(np.ones((10**6, 1), np.float32), "csr")
+    for operation in operator.matmul, operator.mul:
+        with pytest.raises(at.ResourceError, match="the machine has"):
+            operation(column, column.T)
+
+
+def test_a_product_whose_bound_is_too_loose_is_counted_first(monkeypatch):
+    monkeypatch.setattr("anytile.sparse._matmul._MOST_SPECULATIVE_BYTES", 0)
+    band = sp.diags_array(
+        np.ones((9, 1), np.float32) * np.ones(9000, np.float32), offsets=range(9), shape=(9000, 9008)
+    )
+    product, want = sparse.asarray(band, "csr") @ band.T, band @ band.T
+    assert product.nnz == want.tocsr().nnz and (product.to_scipy() != want).nnz == 0
+
+
+def test_a_product_with_millions_of_columns():
+    columns = np.arange(0, 2**23, 8, dtype=np.int32)
+    b = sp.csr_array((np.ones(2**20, np.float32), columns, np.int32([0, 9, 2**20 - 9, 2**20])), (3, 2**23))
+    a = sp.csr_array(np.float32([[1, 0, 2], [3, 0, 0]]))
+    assert ((sparse.asarray(a) @ b).to_scipy() != a @ b).nnz == 0
 
 
 def test_a_dense_array_in_any_axis_order_is_shared():
@@ -77,12 +154,6 @@ def test_unsorted_and_repeated_columns_leave_the_callers_arrays_alone():
         [1, 2, 3, 4, 5],
     ]
     assert all(map(np.array_equal, before, (given.data, given.indices, given.indptr)))
-
-
-def test_sorted_indices_are_shared_whatever_scipys_flag_says():
-    given = sp.csr_array(X)
-    given.has_canonical_format = False
-    assert np.shares_memory(sparse.asarray(given).buffers[-1], given.data)
 
 
 @pytest.mark.parametrize("format", ["csr", "csc", "dense"])
@@ -195,7 +266,25 @@ def test_columns_out_of_range_that_scipy_accepts():
     ("attempt", "error", "message"),
     [
         (lambda: sparse.asarray(X, "bsr"), ValueError, "there is no format 'bsr'"),
-        (lambda: sparse.asarray(X > 0), TypeError, "not bool; cast it"),
+        (lambda: sparse.asarray(X.astype(np.longdouble)), TypeError, "not float128; cast it"),
+        (lambda: A @ X, ValueError, r"shapes \(3, 4\) and \(3, 4\) do not fit"),
+        (lambda: A @ A, ValueError, "do not fit"),
+        (lambda: X[0] @ A, ValueError, r"shapes \(4,\) and \(3, 4\) do not fit"),
+        (lambda: A @ 2, ValueError, r"a vector or a matrix, .* scale with \*"),
+        (lambda: A @ np.ones((4, 4, 4)), ValueError, "one matrix at a time"),
+        (lambda: A * A.T, ValueError, "multiply: shapes .* do not broadcast"),
+        (lambda: A / A, TypeError, "divided only by a scalar"),
+        (lambda: sp.csr_matrix(X) * A, TypeError, "the matrix product for a SciPy matrix"),
+        (lambda: A.astype(bool) - A.astype(bool), TypeError, "boolean subtract"),
+        (lambda: A.transpose(0), ValueError, "give each axis of shape"),
+        (lambda: A.sum(2), ValueError, "sum: axis 2 is out of bounds"),
+        (lambda: A.sum((0, -2)), ValueError, "repeated axis"),
+        (lambda: A[3], IndexError, "index 3 is out of range"),
+        (lambda: A[:, :, :], IndexError, "too many indices"),
+        (lambda: A[:, 1:], TypeError, r"for columns, write a.T"),
+        (lambda: A[..., 1], TypeError, "a slice of its first axis"),
+        (lambda: A[[0, 1]], TypeError, "a slice of its first axis"),
+        (lambda: np.asarray(A), TypeError, "does not turn dense by accident"),
         (lambda: sparse.asarray(X, sparse.Format(["dense"])), ValueError, "a level for each of the 2 axes"),
         (lambda: sparse.Format(["dense", "singleton"]), ValueError, "a singleton must follow"),
         (lambda: sparse.Format(["dense"] * 2, (0, 0)), ValueError, "each axis below 2 once"),

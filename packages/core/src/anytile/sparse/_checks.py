@@ -5,6 +5,8 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from anytile._backend.arrays import element_type, host_array
 from anytile._dtypes import Array, DType
 from anytile.sparse._format import COMPRESSED, DENSE, MAX_RANK, SINGLETON, Format, Shape, holding
@@ -27,8 +29,12 @@ def value_type(dtype: DType) -> DType:
     return element_type(dtype, VALUE_TYPES, "a sparse array's values")
 
 
+def as_axes(operation: str, axes: Any, rank: int) -> tuple[int, ...]:
+    return tuple(np.lib.array_utils.normalize_axis_tuple(axes, rank, operation))
+
+
 def checked(shape: Shape, format: Format, buffers: Sequence[Any]) -> Storage:
-    """Entries may still be unsorted or repeated."""
+    """Entries may still be unsorted or repeated, and buffers may still be the caller's."""
     wanted = 1 + 2 * format.levels.count(COMPRESSED) + format.levels.count(SINGLETON)
     if len(buffers) != wanted:
         raise ValueError(

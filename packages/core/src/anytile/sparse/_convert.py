@@ -4,11 +4,12 @@ Kernels read any format and write flat ones. A format with more structure is nes
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from anytile._dtypes import DType
+from anytile._dtypes import Array, DType
 from anytile.sparse import _kernels
 from anytile.sparse._format import (
     COMPRESSED,
@@ -19,9 +20,19 @@ from anytile.sparse._format import (
     holding,
     is_dense,
     leading_dense,
+    named,
     same_levels,
 )
-from anytile.sparse._storage import Level, Storage, check_room, dense_zeros, from_dense, index_types
+from anytile.sparse._storage import (
+    Level,
+    Storage,
+    check_room,
+    contiguous,
+    dense_zeros,
+    from_dense,
+    index_types,
+    is_nonzero,
+)
 
 # The maps of kernels/sparse/maps.hpp.
 SAME, RESHAPE, HUGE_RESHAPE, BROADCAST = "Same", "Reshape", "HugeReshape", "Broadcast"
@@ -53,6 +64,30 @@ def most_entries(source: Storage, shape: Shape, map: str) -> int:
     return source.values.size * copies
 
 
+def entries_of(source: Storage) -> tuple[list[Array], Array]:
+    """The coordinates along each axis, and the values, in the order that they are stored."""
+    _, *keys, values = convert(source, flat(source.format, dense=0)).buffers
+    return [keys[source.format.order.index(axis)] for axis in range(len(keys))], values
+
+
+def from_entries(
+    shape: Shape, format: Format, coordinates: Sequence[Array], values: Array, *, tidy: bool
+) -> Storage:
+    """Without `tidy`, the entries must be unique, and sorted in `format`'s order of the axes."""
+    listed = holding(replace(format, levels=named("coo", len(shape)).levels), shape, values.size)
+    position_type, coordinate_type = index_types(listed)
+    first, *rest = (contiguous(coordinates[axis], coordinate_type) for axis in format.order)
+    levels = (Level(np.array([0, values.size], position_type), first), *(Level(None, keys) for keys in rest))
+    return convert(Storage(shape, listed, levels, values), format, tidy=tidy)
+
+
+def without_zeros(source: Storage) -> Storage:
+    if source.format.levels[-1] == DENSE or (kept := is_nonzero(source.values)).all():
+        return source
+    coordinates, values = entries_of(source)
+    return from_entries(source.shape, source.format, [c[kept] for c in coordinates], values[kept], tidy=False)
+
+
 def allocate_flat(shape: Shape, format: Format, dtype: DType, entries: int) -> Storage:
     """With positions of zero, and entries still to be written."""
     position_type, coordinate_type = index_types(format)
@@ -68,11 +103,16 @@ def allocate_flat(shape: Shape, format: Format, dtype: DType, entries: int) -> S
 
 
 def truncate(storage: Storage, entries: int) -> Storage:
-    """Give back the room that a kernel did not need, in a flat array that nothing else refers to yet."""
-    for buffer in (storage.values, *(level.coordinates for level in storage.levels)):
-        if buffer is not None:
+    """Cut a flat array that nothing else refers to yet down to the entries that a kernel wrote."""
+
+    def cut(buffer: Array) -> Array:
+        # A buffer that is freed at its full size is reused by the next result, with no page faults.
+        if 2 * entries < buffer.size:
             buffer.resize(entries, refcheck=False)
-    return storage
+        return buffer[:entries]
+
+    levels = (Level(p, None if keys is None else cut(keys)) for p, keys in storage.levels)
+    return Storage(storage.shape, storage.format, tuple(levels), cut(storage.values))
 
 
 def nest(source: Storage, format: Format) -> Storage:
@@ -133,7 +173,7 @@ def _relabel(source: Storage, format: Format, shape: Shape, map: str) -> Storage
         levels = (*levels[:dense], *(Level(ours.positions, theirs.coordinates) for ours, theirs in shared))
     target = replace(target, levels=levels, values=source.values)
     parts = _kernels.parts_for(source.values.size)
-    _kernels.call(f"relabel<{map}, {str(shares_keys).lower()}>", source, target, parts=parts)
+    _kernels.call("convert.hpp", f"relabel<{map}, {str(shares_keys).lower()}>", source, target, parts=parts)
     return target
 
 
@@ -141,24 +181,29 @@ def _scatter(source: Storage, format: Format, shape: Shape, map: str, tidy: bool
     dense, dtype = leading_dense(format), source.values.dtype
     most = most_entries(source, shape, map)
     has_zeros = source.format.levels[-1] == DENSE
-    entries = most // max(1, source.values.size) * int(np.count_nonzero(source.values)) if has_zeros else most
+    entries = most // max(1, source.values.size) * _most_nonzeros(source.values) if has_zeros else most
     target = allocate_flat(shape, format, dtype, entries)
     positions = target.levels[dense].positions
     assert positions is not None
     # Each part has a cursor for every segment, so there are only as many as the entries can pay for.
     parts = min(_kernels.parts_for(most, per_thread=1), 1 + 2 * most // positions.size)
     cursors = np.zeros((parts, positions.size - 1), positions.dtype)
-    _kernels.call(f"scatter<{map}>", source, target, cursors, parts=parts)
+    entries = _kernels.call("convert.hpp", f"scatter<{map}>", source, target, cursors, parts=parts)
 
     keys = format.order[dense:]
     if not tidy and map == SAME and tuple(axis for axis in source.format.order if axis in keys) == keys:
-        return target
+        return truncate(target, entries)
     levels = list(target.levels)
     levels[dense] = levels[dense]._replace(positions=np.zeros_like(positions))
     tidied = replace(target, levels=tuple(levels))
-    if (left := _kernels.call("tidy", target, tidied, parts=_kernels.parts_for(entries))) < 0:
-        raise MemoryError(f"there is no memory to sort {entries:,} entries")
+    left = _kernels.call("sort.hpp", "tidy", target, tidied, parts=_kernels.parts_for(entries, per_thread=1))
     return truncate(tidied, left)
+
+
+def _most_nonzeros(values: Array) -> int:
+    """By their bits. NumPy would miss subnormals, which kernels keep, if this thread flushes them to zero."""
+    words = values.view(f"u{min(values.itemsize, 8)}")
+    return min(values.size, int(np.count_nonzero(words)))
 
 
 def _to_dense(source: Storage, format: Format) -> Storage:
@@ -166,5 +211,5 @@ def _to_dense(source: Storage, format: Format) -> Storage:
         return from_dense(source.dense_view(), format)
     target = dense_zeros(source.shape, source.values.dtype, format)
     parts = _kernels.parts_for(source.values.size)
-    _kernels.call(f"densify<{SAME}, false>", source, target, None, parts=parts)
+    _kernels.call("convert.hpp", f"densify<{SAME}, false>", source, target, None, parts=parts)
     return target

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any, TypeAlias
@@ -61,19 +61,26 @@ class Format:
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, str):
-            return other.lower() in NAMES and same_levels(self, named(other, len(self.levels)))
+            return other.lower() in _names(self.levels, self.order)
         return isinstance(other, Format) and vars(self) == vars(other)
 
     def __hash__(self) -> int:
-        return hash((self.levels, self.order))
+        return hash(next(iter(_names(self.levels, self.order)), (self.levels, self.order)))
 
     def __str__(self) -> str:
-        return next((name for name in NAMES if self == name), repr(self))
+        return next(iter(_names(self.levels, self.order)), None) or repr(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Format, astuple(self)
 
 
+@functools.cache
+def _names(levels: tuple[str, ...], order: tuple[int, ...]) -> tuple[str, ...]:
+    """Below three axes, a format may have several."""
+    return tuple(name for name in NAMES if same_levels(named(name, len(levels)), Format(levels, order)))
+
+
+@functools.cache
 def named(name: str, rank: int) -> Format:
     """Above two axes, CSR and CSC are stacks of matrices. With one, every sparse format is the same."""
     order = list(range(rank))
@@ -111,13 +118,14 @@ def same_levels(a: Format, b: Format) -> bool:
 
 
 def is_dense(format: Format) -> bool:
-    return leading_dense(format) == len(format.levels)
+    return COMPRESSED not in format.levels
 
 
 def leading_dense(format: Format) -> int:
     return len(list(itertools.takewhile(DENSE.__eq__, format.levels)))
 
 
+@functools.cache
 def flat(format: Format, dense: int | None = None) -> Format:
     """The same order as dense levels, one compressed level and singletons, which is what kernels write."""
     dense = leading_dense(format) if dense is None else dense
@@ -125,18 +133,26 @@ def flat(format: Format, dense: int | None = None) -> Format:
 
 
 def widest(format: Format, *others: Format) -> Format:
-    return replace(
-        format,
-        position_bits=max(other.position_bits for other in (format, *others)),
-        coordinate_bits=max(other.coordinate_bits for other in (format, *others)),
-    )
+    for other in others:
+        format = _at_least(format, other.position_bits, other.coordinate_bits)
+    return format
+
+
+def _at_least(format: Format, position_bits: int, coordinate_bits: int) -> Format:
+    bits = max(format.position_bits, position_bits), max(format.coordinate_bits, coordinate_bits)
+    is_enough = bits == (format.position_bits, format.coordinate_bits)
+    return format if is_enough else Format(format.levels, format.order, *bits)
+
+
+def widths_of(positions: Any, coordinates: Any) -> Format:
+    """No levels, and indices as wide as these arrays'."""
+    return Format((), (), *(64 if array.itemsize == 8 else 32 for array in (positions, coordinates)))
 
 
 def holding(format: Format, shape: Shape, entries: int) -> Format:
     """`format`, widened where 32 bits would wrap."""
     sizes = [shape[axis] for level, axis in zip(format.levels, format.order, strict=True) if level != DENSE]
-    needed = Format((), (), *(64 if most > _MAX_32_BIT else 32 for most in (entries, max(sizes, default=0))))
-    return widest(format, needed)
+    return _at_least(format, *(64 if most > _MAX_32_BIT else 32 for most in (entries, max(sizes, default=0))))
 
 
 def for_result(source: Format, source_shape: Shape, shape: Shape, entries: int) -> Format:
@@ -144,11 +160,23 @@ def for_result(source: Format, source_shape: Shape, shape: Shape, entries: int) 
     format = source
     if len(shape) != len(source_shape):
         format = resolve("coo" if source == "coo" else "csf", len(shape), source)
-    allowance = max(_dense_slots(source, source_shape), _FREE_SLOTS) + _SLOTS_PER_ENTRY * entries
-    return format if _dense_slots(format, shape) <= allowance else resolve("coo", len(shape), source)
+    slots, own = _dense_slots(format, shape, entries), _dense_slots(source, source_shape, entries)
+    fits = slots <= own + _SLOTS_PER_ENTRY * entries or not dwarfs(slots, entries)
+    return format if fits else resolve("coo", len(shape), source)
 
 
-def _dense_slots(format: Format, shape: Shape) -> int:
-    return math.prod(
-        shape[axis] for level, axis in zip(format.levels, format.order, strict=True) if level == DENSE
-    )
+def dwarfs(slots: int, entries: int) -> bool:
+    """Whether something for each slot would cost far more than the entries do."""
+    return slots > _FREE_SLOTS + _SLOTS_PER_ENTRY * entries
+
+
+def _dense_slots(format: Format, shape: Shape, entries: int) -> int:
+    """The most that any dense level can have."""
+    most = count = 1
+    for level, axis in zip(format.levels, format.order, strict=True):
+        count *= shape[axis]
+        if level == DENSE:
+            most = max(most, count)
+        else:
+            count = min(count, entries)
+    return most

@@ -1,6 +1,7 @@
-"""SciPy's arrays and matrices, which share their buffers with ours. SciPy is imported only to make one."""
+"""SciPy's arrays and matrices. SciPy is imported only to make one."""
 
 import sys
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,28 @@ import numpy as np
 from anytile._dtypes import BFLOAT16
 from anytile.sparse._checks import checked
 from anytile.sparse._convert import convert
-from anytile.sparse._format import Format, named, resolve
+from anytile.sparse._format import named, resolve, widths_of
 from anytile.sparse._storage import Storage
 
 
-def is_scipy(value: object) -> bool:
+def recognises(value: object) -> bool:
     module = sys.modules.get("scipy.sparse")
     return bool(module and module.issparse(value))
 
 
-def from_scipy(array: Any) -> Storage:
+def is_matrix(value: object) -> bool:
+    """One of the older classes, whose `*` is the matrix product."""
+    return recognises(value) and isinstance(value, sys.modules["scipy.sparse"].spmatrix)
+
+
+def is_probing(frame: FrameType | None) -> bool:
+    """Whether `frame` is SciPy's `@` or `*`, which leave an operand alone only if NumPy finds it opaque."""
+    if frame is None or not str(frame.f_globals.get("__name__")).startswith("scipy.sparse."):
+        return False
+    return "multiply" in frame.f_code.co_name or frame.f_code.co_name.endswith("mul_dispatch")
+
+
+def to_storage(array: Any) -> Storage:
     """Entries may be unsorted or repeated: SciPy's own flag for that can be stale."""
     if array.format in ("csr", "csc"):
         end = max(0, int(array.indptr[-1])) if array.indptr.size else 0  # SciPy allows room to spare
@@ -25,16 +38,13 @@ def from_scipy(array: Any) -> Storage:
         name, buffers = array.format, [positions, coordinates, array.data[:end]]
     else:
         entries = array.tocoo()
-        coordinates = max(entries.coords, key=lambda column: column.itemsize)
-        positions = np.array([0, entries.data.size])
-        name, buffers = "coo", [positions, *entries.coords, entries.data]
-    bits = [64 if buffer.itemsize == 8 else 32 for buffer in (positions, coordinates)]
-    widths = Format((), (), bits[1] if name == "coo" else bits[0], bits[1])
+        positions = coordinates = max(entries.coords, key=lambda column: column.itemsize)
+        name, buffers = "coo", [[0, entries.data.size], *entries.coords, entries.data]
     shape = tuple(map(int, array.shape))
-    return checked(shape, resolve(name, len(shape), widths), buffers)
+    return checked(shape, resolve(name, len(shape), widths_of(positions, coordinates)), buffers)
 
 
-def to_scipy(storage: Storage) -> Any:
+def from_storage(storage: Storage) -> Any:
     dtype, shape = storage.values.dtype, storage.shape
     if dtype in (BFLOAT16, np.float16):
         raise TypeError(f"to_scipy: SciPy has no sparse {dtype}; write a.astype(np.float32).to_scipy()")
@@ -47,10 +57,10 @@ def to_scipy(storage: Storage) -> Any:
 
     if len(shape) == 2 and storage.format in ("csr", "csc"):
         make = sparse.csr_array if storage.format == "csr" else sparse.csc_array
-        result = make(storage.buffers[::-1], shape=shape)
+        result = make(storage.buffers[::-1], shape=shape, copy=True)
     else:
         format = storage.format if storage.format == "coo" else named("coo", len(shape))
         _, *coordinates, values = convert(storage, format).buffers
-        result = sparse.coo_array((values, tuple(coordinates)), shape=shape)
+        result = sparse.coo_array((values, tuple(coordinates)), shape=shape, copy=True)
     result.has_canonical_format = True
     return result
