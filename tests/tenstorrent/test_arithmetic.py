@@ -1,5 +1,6 @@
 """Tensix arithmetic, bit for bit, through kernels that call one operation on each tile."""
 
+import hashlib
 import os
 from pathlib import Path
 
@@ -35,6 +36,12 @@ for (uint32_t left = get_arg_val<uint32_t>(0); left > 0; --left) {
   cb_pop_front(0, 1); cb_pop_front(1, 1); cb_push_back(16, 1);
 }"""
 EVERY_BF16 = np.arange(65536, dtype=np.uint16).view(bfloat16)
+# The start of the SHA-256 of what ttsim 1.10.0 gives for those, on a Wormhole.
+TTSIM_DIGESTS = {
+    "copy_tile": "b44c41edac24c39b0eb2897559e41280",
+    "exp_tile": "075560b3dfd805a0bd5d6a73afb73a13",
+    "exp_tile_fp32_dst": "efb5e1b16992dc7229d2c9142dc1a0ac",
+}
 
 
 @pytest.fixture(scope="module")
@@ -74,11 +81,18 @@ def test_binary_operations_match_the_reference_simulator(apply, name):
     np.testing.assert_array_equal(bits(got), recorded[name])
 
 
-@needs_vectors
-@pytest.mark.parametrize("name", ["copy_tile", "exp_tile", "exp_tile_fp32_dst"])
+@pytest.mark.parametrize("name", TTSIM_DIGESTS)
 def test_unary_operations_match_the_reference_simulator(apply, name):
     got = apply(name.removesuffix("_fp32_dst"), EVERY_BF16, fp32_dst=name.endswith("_fp32_dst"))
-    np.testing.assert_array_equal(bits(got), np.load(Path(VECTORS, "tensix-unary.npz"))[name])
+    if VECTORS:  # which say where the two differ
+        np.testing.assert_array_equal(bits(got), np.load(Path(VECTORS, "tensix-unary.npz"))[name])
+    assert hashlib.sha256(got.tobytes()).hexdigest().startswith(TTSIM_DIGESTS[name])
+
+
+def test_nan_reaches_a_float32_dst_only_if_it_is_unpacked_there(apply):
+    x = np.array([np.nan, -np.nan], np.float32)
+    assert list(apply("exp_tile", x, fp32_dst=True)) == [np.inf, 0]
+    assert np.isnan(apply("exp_tile", x, fp32_dst=True, unpack_to_dst=[0])).all()
 
 
 @pytest.mark.parametrize("fp32_dst", [False, True])

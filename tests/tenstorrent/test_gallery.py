@@ -110,12 +110,33 @@ MOVEMENT = {
         noc_async_write_multicast(get_write_ptr(0), row, 64, 2, false, 1);  // here""",
         "on NoC 1, where the high corner comes first; swap them",
     ),
+    "unicast_during_a_linked_multicast": (
+        """const uint64_t row = get_noc_multicast_addr(19, 18, 20, 18, get_write_ptr(0));
+        noc_async_write_multicast(get_write_ptr(0), row, 64, 2, true);
+        noc_async_read_page(0, dram, get_write_ptr(1));  // here""",
+        r"uses NoC 0 for one destination while the linked multicast from reader.cpp:\d+ holds its path",
+    ),
+    "oversized_packet": (
+        "noc_async_read_one_packet(dram.get_noc_addr(0), get_write_ptr(0), 8224);  // here",
+        "moves 8224 bytes as one packet, which holds at most 8192",
+    ),
+    "transaction_id_out_of_range": (
+        "noc_async_read_barrier_with_trid(16);  // here",
+        "uses transaction id 16, which is out of range: they run from 0 to 15",
+    ),
+    "barrier_for_a_posted_write": (
+        """noc_async_write_one_packet<true, true>(get_write_ptr(0), dram.get_noc_addr(0), 64);
+        noc_async_write_barrier();
+        *word(get_write_ptr(0)) = 0;  // here""",
+        r"reused too soon; call noc_async_posted_writes_flushed\(\) first",
+    ),
     "push_without_a_reserve": (
-        "cb_push_back(0, 1);  // here",
+        """cb_reserve_back(0, 3); cb_push_back(0, 3);
+        cb_push_back(0, 1);  // here""",
         r"pushes 1 page of cb0 without a reserve: it has reserved 0; call cb_reserve_back\(0, 1\) first",
     ),
     "pop_without_a_wait": (
-        """cb_reserve_back(0, 2); cb_push_back(0, 2); cb_wait_front(0, 1);
+        """cb_reserve_back(0, 1); cb_push_back(0, 1); cb_wait_front(0, 1);
         cb_pop_front(0, 2);  // here""",
         r"pops 2 pages of cb0 without a wait: it has waited for 1; call cb_wait_front\(0, 2\) first",
     ),
@@ -235,8 +256,8 @@ COMPUTE = {
         r"reads page 1 of cb0, but has waited for 1; call cb_wait_front\(0, 2\) first",
     ),
     "pack_past_the_reserve": (
-        f"{COMMITTED} pack_tile(0, 16);\npack_tile(0, 16);  // here",
-        r"packs into page 1 of cb16, but has reserved 1; call cb_reserve_back\(16, 2\) first",
+        f"{COMMITTED} pack_tile(0, 16); pack_tile(0, 16);\npack_tile(0, 16);  // here",
+        r"packs into page 2 of cb16, but has reserved 2; call cb_reserve_back\(16, 3\) first",
     ),
 }
 
@@ -313,7 +334,7 @@ def test_an_unbalanced_buffer_gives_the_counts(move, movers):
     assert re.search(r"cb0.*reader.* 2\b", str(caught.value).partition("compare the counts")[2])
 
 
-def test_a_shallow_buffer_gives_the_depth_that_mends_it(wormhole, move):
+def test_a_shallow_buffer_gives_the_depth_that_fixes_it(wormhole, move):
     cores = [(x, y) for x in range(8) for y in range(8)]
     with pytest.raises(at.DeadlockError, match="cb0 = 8. They fit in memory") as caught:
         move("produce_in_turn", "consume_together", cores=cores, pages=(2, 2))

@@ -1,14 +1,14 @@
 """The simulator's arithmetic against real binaries, on the simulator or the card that ttnn drives."""
 
+import hashlib
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
 import anytile as at
 
-pytestmark = pytest.mark.vendor
-
-HEADERS = "common compute_kernel_api tile_move_copy eltwise_binary bcast matmul reduce"
+HEADERS = "common compute_kernel_api tile_move_copy eltwise_binary eltwise_binary_sfpu bcast matmul reduce"
 UNARY_HEADERS = "eltwise_unary recip sqrt gelu erf_erfc"
 
 
@@ -28,6 +28,13 @@ def function(name, ulps, template=""):
 
 # What fills Dst, what follows the pack, and how many ULPs apart the two may be.
 OPERATIONS = {
+    **{op: (f"{op}_init(0, 1); {op}_tiles(0, 1, 0, 0, 0);", "", 0) for op in ("add", "sub", "mul")},
+    "add_to_nearest_even": (
+        "copy_init(0); copy_tile(0, 0, 0); copy_tile(1, 0, 1); add_binary_tile_init();"
+        "add_binary_tile<ckernel::DstRoundingMode::NearestEven>(0, 1, 0);",
+        "",
+        0,
+    ),
     "matmul": ("matmul_init(0, 1); matmul_tiles(0, 1, 0, 0, 0); matmul_tiles(0, 1, 1, 0, 0);", "", 0),
     "mul_bcast": ("mul_bcast_cols_init(0, 1); mul_tiles_bcast_cols(0, 1, 0, 0, 0);", "", 0),
     "accumulate": ("add_init(0, 1, true); add_tiles(0, 1, 0, 0, 0); add_tiles(0, 1, 1, 0, 0);", "", 0),
@@ -50,6 +57,26 @@ SOURCE = "\n".join(
         "cb_pop_front(0, 2); cb_pop_front(1, 2); }",
     ]
 )
+# By fp32_dst: the start of the SHA-256 of wolfpine 2.2's results for the operations that must be exact.
+WOLFPINE_DIGESTS = {False: "9a4086924a7688f95b80278d92f00c14", True: "019995768719cc24d30cff3d04134d85"}
+
+
+def results(device, stream, fp32_dst):
+    a, b = np.random.RandomState(7).normal(size=(2, 64, 32)).astype(bfloat16)  # a stream that NumPy keeps
+    b[32:] = 0
+    b[32::16] = 1  # the reductions' scaler
+    like = np.empty((len(OPERATIONS), 32, 32), bfloat16)
+    return stream(device, SOURCE, a, b, like=like, fp32_dst=fp32_dst).view(np.int16)
+
+
+def digest(tiles):
+    exact = [ulps == 0 for _, _, ulps in OPERATIONS.values()]
+    return hashlib.sha256(tiles[exact].tobytes()).hexdigest()[:32]
+
+
+@pytest.mark.parametrize("fp32_dst", [False, True])
+def test_the_simulator_gives_the_recorded_bits(wormhole, stream, fp32_dst):
+    assert digest(results(wormhole, stream, fp32_dst)) == WOLFPINE_DIGESTS[fp32_dst]
 
 
 @pytest.fixture(scope="module")
@@ -64,17 +91,13 @@ def devices():
         yield theirs, ours
 
 
+@pytest.mark.vendor
 @pytest.mark.parametrize("fp32_dst", [False, True])
-def test_the_two_simulators_agree(devices, stream, rng, fp32_dst):
-    a, b = (rng.normal(size=(64, 32)).astype(bfloat16) for _ in range(2))
-    b[32:] = 0
-    b[32::16] = 1  # the reductions' scaler
-    like = np.empty((len(OPERATIONS), 32, 32), bfloat16)
-    theirs, ours = (
-        stream(each, SOURCE, a, b, like=like, fp32_dst=fp32_dst).view(np.int16) for each in devices
-    )
+def test_the_two_simulators_agree(devices, stream, fp32_dst):
+    theirs, ours = (results(each, stream, fp32_dst) for each in devices)
     distances = np.abs(theirs.astype(int) - ours).max(axis=(1, 2))
     too_far = {
         name: far for name, far in zip(OPERATIONS, distances, strict=True) if far > OPERATIONS[name][2]
     }
     assert too_far == {}
+    assert digest(theirs) == WOLFPINE_DIGESTS[fp32_dst]

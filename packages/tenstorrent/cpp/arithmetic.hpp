@@ -56,6 +56,9 @@ void pack(const Tile& from, DataFormat, std::byte* to);
 void broadcast(Tile&, BroadcastType, uint32_t row);
 void transpose(Tile&, bool swap_faces, bool within_faces);
 
+// What adding zero on the matrix unit does to a tile.
+void flush_and_saturate(Tile&);
+
 // The matrix unit. All but `add` accumulate into `dst`.
 void add(const Tile& a, const Tile& b, bool subtract, bool accumulate, Precision, Tile& dst);
 void multiply(const Tile& a, const Tile& b, Precision, Tile& dst);

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "circular_buffer.hpp"
 #include "compute.hpp"
 
 namespace anytile::tensix {
@@ -24,15 +25,50 @@ Arguments store_arguments(Core& core, const std::vector<uint32_t>& words) {
   return stored;
 }
 
-void warn_if_in_flight(const InFlight& transfers, const char* what, const char* barrier) {
-  if (const Transfer* transfer = transfers.any()) {
-    sim::warn(
-        "%s ends while its %s from %s:%d is in flight, which can corrupt the next launch; call %s first",
-        sim::current->name(), what, transfer->site.file, transfer->site.line, barrier);
+void warn_at_end(Site site, const char* what, const char* state, const char* remedy) {
+  if (!site.file) return;
+  sim::warn("%s ends while its %s from %s:%d is %s, which can corrupt the next launch; %s",
+            sim::current->name(), what, site.file, site.line, state, remedy);
+}
+
+// What Metalium's firmware asserts, if its watcher is on, when a kernel returns.
+void check_noc_is_idle(const Processor& self) {
+  if (const Transfer* read = self.reads.any())
+    warn_at_end(read->site, "read", "in flight", "call noc_async_read_barrier() first");
+  if (const Transfer* write = self.writes.any()) {
+    warn_at_end(write->site, "write", "in flight",
+                write->route.posted ? "call noc_async_posted_writes_flushed() first"
+                                    : "call noc_async_write_barrier() first");
+  }
+  if (const Transfer* increment = self.increments.any())
+    warn_at_end(increment->site, "increment", "in flight", "call noc_async_atomic_barrier() first");
+  for (int noc : {0, 1}) {
+    warn_at_end(self.open_link[noc], "multicast", "still linked", "pass linked=false to the last one");
+    warn_at_end(self.write_tag[noc], "transaction id", "still set", "call noc_async_write_set_trid(0) first");
   }
 }
 
+struct Code {
+  sim::Library& library;
+  void (*entry)();
+  Dl_info object{};
+
+  explicit Code(const std::filesystem::path& path)
+      : library(sim::Library::open(path.c_str())),
+        entry(reinterpret_cast<void (*)()>(library.find("anytile_tensix_main"))) {
+    if (!entry || !dladdr(reinterpret_cast<void*>(entry), &object)) {
+      throw std::runtime_error(path.string() + " is not a Metalium kernel");
+    }
+  }
+};
+
 }  // namespace
+
+void warn_near(const std::string& what) {
+  const Site site = sim::current->site;
+  if (!site.file) return sim::warn("%s %s", sim::current->name(), what.c_str());
+  sim::warn("%s, near %s:%d, %s", sim::current->name(), site.file, site.line, what.c_str());
+}
 
 Chip* chip = nullptr;
 
@@ -47,31 +83,35 @@ void Core::poison_once() {
 Processor::Processor(Core& core, void (*entry)()) : core(core), entry(entry) {}
 Processor::~Processor() = default;
 
-Chip::Chip(ChipModel given, bool timed)
+Chip::Chip(ChipModel given, bool timed, uint32_t overflow_bytes)
     : model(std::move(given)),
       timed(timed),
       paced(timed),
       dram(sim::engine().add_link("DRAM", model.dram_bytes_per_cycle)),
       endpoints_(1 << 2 * coordinate_bits) {
+  if (overflow_bytes) overflow_.emplace(model.worker_coordinates.size(), overflow_base, overflow_bytes);
   cores.reserve(model.worker_coordinates.size());
   for (const auto& [x, y] : model.worker_coordinates) {
     const int number = static_cast<int>(cores.size());
     Core& core = cores.emplace_back(
-        Core{{number % model.columns, number / model.columns}, {x, y}, l1::memory_of(number)});
+        Core{{number % model.columns, number / model.columns}, {x, y}, l1_memories().of(number)});
+    if (overflow_) core.overflow = overflow_->of(number);
     core.objects.push_back({zeros_address, zeros_address + zeros_size, Object::zeros});
     std::memset(core.host(zeros_address), 0, zeros_size);
     endpoints_[y << coordinate_bits | x].core = &core;
   }
   for (int bank = 0; const auto& [x, y] : model.dram_coordinates)
     endpoints_[y << coordinate_bits | x].bank = bank++;
-  l1::show(0, model.l1_size, false);
-  sim::engine().on_enter([](void*, int core) { l1::show(core, chip->model.l1_size, chip->overflowed_); },
-                         nullptr);
+  const auto show = [](void*, int core) {
+    l1_memories().show(core);
+    if (chip->overflow_) chip->overflow_->show(core);
+  };
+  sim::engine().on_enter(show, nullptr);
+  divide_as_riscv_does();
   chip = this;
 }
 
 Chip::~Chip() {
-  if (overflowed_) l1::discard_overflow(static_cast<int>(cores.size()));
   if (chip == this) chip = nullptr;
 }
 
@@ -98,7 +138,6 @@ void Chip::add_buffer(bool in_dram, uint32_t address, uint32_t page_size, std::b
 void Chip::add_circular_buffer(const std::vector<int>& places, const std::vector<uint32_t>& indices,
                                uint32_t address, uint32_t pages, uint32_t page_size, DataFormat format) {
   const uint32_t end = address + pages * page_size;
-  overflowed_ |= address >= overflow_base;
   for (int number : places) {
     Core& core = cores.at(number);
     core.objects.push_back({address, end, Object::circular_buffer, indices.at(0)});
@@ -108,6 +147,7 @@ void Chip::add_circular_buffer(const std::vector<int>& places, const std::vector
       sim::Channel& channel = sim::engine().add_channel(name.c_str(), core.place, pages, page_size, "page");
       core.circular_buffers.at(index) = &circular_buffers_.emplace_back(
           CircularBuffer{&channel, index, indices[0], address, pages, page_size, format});
+      circular_buffers_.back().aliased = indices.size() > 1;
     }
   }
 }
@@ -125,12 +165,9 @@ void Chip::add_semaphore(const std::vector<int>& places, uint32_t id, uint32_t i
 }
 
 void Chip::add_kernel(const KernelImage& image, const ComputeOptions* compute) {
-  sim::Library& library = sim::Library::open(image.library.c_str());
-  auto* entry = reinterpret_cast<void (*)()>(library.find("anytile_tensix_main"));
-  Dl_info code;
-  if (!entry || !dladdr(reinterpret_cast<void*>(entry), &code)) {
-    throw std::runtime_error(image.library + " is not a Metalium kernel");
-  }
+  static constexpr const char* thread_names[] = {" (unpack)", " (math)", " (pack)"};
+  const std::vector<Code> builds(image.libraries.begin(), image.libraries.end());
+  const bool split = builds.size() > 1;
 
   sim::Place origin = cores.at(image.cores.at(0)).place;
   for (int number : image.cores) {
@@ -139,24 +176,36 @@ void Chip::add_kernel(const KernelImage& image, const ComputeOptions* compute) {
   }
   for (std::size_t index = 0; int number : image.cores) {
     Core& core = cores[number];
-    Processor& self = processors_.emplace_back(core, entry);
-    self.library = code.dli_fname;
-    self.library_base = reinterpret_cast<uintptr_t>(code.dli_fbase);
-    self.origin = origin;
-    self.arguments[0] = store_arguments(core, image.arguments.at(index++));
-    self.arguments[1] = store_arguments(core, image.common_arguments);
-    if (compute) self.compute = std::make_unique<ComputeUnit>(self, *compute);
-    self.actor = &sim::engine().add_actor(image.name.c_str(), core.place, run, &self);
-    self.actor->set_group(number);
-    self.actor->attach(library);
-    core.processors.push_back(&self);
-    ++running_;
+    const Arguments own = store_arguments(core, image.arguments.at(index++));
+    const Arguments common = store_arguments(core, image.common_arguments);
+    const bool second_mover = std::ranges::any_of(core.processors, [](auto* each) { return !each->compute; });
+    for (int thread = 0; const Code& code : builds) {
+      Processor& self = processors_.emplace_back(core, code.entry);
+      self.library = code.object.dli_fname;
+      self.library_base = reinterpret_cast<uintptr_t>(code.object.dli_fbase);
+      self.origin = origin;
+      self.arguments[0] = own;
+      self.arguments[1] = common;
+      self.lane = compute ? compute_lane : second_mover;
+      if (split) self.threads = 1 << thread;
+      const std::string name = image.name + (split ? thread_names[thread++] : "");
+      self.actor = &sim::engine().add_actor(name.c_str(), core.place, run, &self);
+      self.actor->set_group(number);
+      self.actor->attach(code.library);
+      core.processors.push_back(&self);
+      ++running_;
+    }
+    if (!compute) continue;
+    const std::span threads = std::span(core.processors).last(builds.size());
+    const auto unit = std::make_shared<ComputeUnit>(threads, *compute);
+    for (Processor* thread : threads) thread->compute = unit;
   }
 }
 
 void Chip::run(void* processor) {
-  if (!std::exchange(chip->started_, true)) chip->move_l1_buffers(true);
+  if (!std::exchange(chip->started_, true)) chip->load_l1_buffers();
   auto& self = *static_cast<Processor*>(processor);
+  self.stack_top = __builtin_frame_address(0);
   self.core.poison_once();
   self.entry();
   chip->finish(enter({}));
@@ -164,31 +213,40 @@ void Chip::run(void* processor) {
 
 void Chip::finish(Processor& self) {
   self.flush_line();
-  if (self.compute) self.compute->finish();
-  warn_if_in_flight(self.reads, "read", "noc_async_read_barrier()");
-  // Senders of a multicast seldom wait for it, since their receivers do.
-  self.writes.retire([](const Transfer& write) { return write.to_l1; });
-  warn_if_in_flight(self.writes, "write", "noc_async_write_barrier()");
-  warn_if_in_flight(self.increments, "increment", "noc_async_atomic_barrier()");
+  if (self.compute) {
+    if (SharedCall call{{}, "the kernel's end", all_threads}) self.compute->finish();
+  }
+  check_noc_is_idle(self);
   self.actor->stall_until(self.writes_acknowledged, "write barrier");
 
   if (--running_ > 0) return;
-  move_l1_buffers(false);
-  // A constant, such as a reduction's scaler, is waited for once and never popped.
-  for (const CircularBuffer& cb : circular_buffers_) {
-    if (cb.channel->filled() <= cb.front.granted) cb.channel->allow_leftovers();
+  save_l1_buffers();
+  for (const CircularBuffer& cb : circular_buffers_) check_at_end(cb);
+}
+
+std::byte* Chip::l1_page(const Buffer& buffer, std::size_t page) {
+  return cores[page % cores.size()].host(buffer.address + page / cores.size() * buffer.stride);
+}
+
+void Chip::load_l1_buffers() {
+  for (Buffer& buffer : l1_buffers_) {
+    buffer.at_start.assign(buffer.data, buffer.data + buffer.bytes);
+    buffer.at_start.resize(buffer.pages() * buffer.page_size);
+    for (std::size_t page = 0; page < buffer.pages(); ++page) {
+      std::memcpy(l1_page(buffer, page), &buffer.at_start[page * buffer.page_size], buffer.page_size);
+    }
   }
 }
 
-void Chip::move_l1_buffers(bool inward) {
+// Only the pages that the kernels changed: a thread of the host may have written to the rest meanwhile.
+void Chip::save_l1_buffers() {
   for (const Buffer& buffer : l1_buffers_) {
-    for (std::size_t page = 0; page < buffer.pages() && (inward || buffer.writable); ++page) {
-      std::byte* held = cores[page % cores.size()].host(buffer.address + page / cores.size() * buffer.stride);
-      std::byte* outside = buffer.data + page * buffer.page_size;
-      const std::size_t bytes =
-          std::min<std::size_t>(buffer.page_size, buffer.bytes - page * buffer.page_size);
-      if (inward) std::memset(held + bytes, 0, buffer.page_size - bytes);
-      inward ? std::memcpy(held, outside, bytes) : std::memcpy(outside, held, bytes);
+    for (std::size_t page = 0; page < buffer.pages() && buffer.writable; ++page) {
+      const std::size_t start = page * buffer.page_size;
+      const std::size_t bytes = std::min<std::size_t>(buffer.page_size, buffer.bytes - start);
+      const std::byte* held = l1_page(buffer, page);
+      if (std::memcmp(held, &buffer.at_start[start], bytes) != 0)
+        std::memcpy(buffer.data + start, held, bytes);
     }
   }
 }

@@ -4,12 +4,15 @@
 #include <array>
 #include <cstddef>
 #include <deque>
+#include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "anytile/tensix/calls.hpp"
+#include "mapping.hpp"
 
 namespace anytile::tensix {
 
@@ -27,7 +30,7 @@ inline constexpr uint32_t arguments_base = semaphore_base + max_semaphores * l1_
 inline constexpr uint32_t overflow_base = 0xc0200000;
 inline constexpr uint32_t overflow_size = 62 << 20;
 
-// What each step costs, in cycles. docs/tenstorrent.md states these assumptions.
+// What each step costs, in cycles. docs/cycles.md states these assumptions.
 namespace cost {
 inline constexpr Cycles call = 8;
 inline constexpr Cycles l1_access = 4;
@@ -55,7 +58,8 @@ struct Buffer {
   std::byte* data;
   std::size_t bytes;
   bool writable;
-  uint64_t end = 0;  // in every bank
+  uint64_t end = 0;                   // in every bank
+  std::vector<std::byte> at_start{};  // of an L1 buffer
 
   std::size_t pages() const { return (bytes + page_size - 1) / page_size; }
 };
@@ -73,6 +77,17 @@ struct Object {
 
 struct Processor;
 
+// A vector clock over one core's pushes and pops. It has a lane for each data-movement kernel, one for the
+// compute kernel's pops, and one for its pushes, of which its unpack thread knows only by waiting.
+using Clock = std::array<uint32_t, 4>;
+inline constexpr uint8_t compute_lane = 2, packer_lane = 3;
+
+// The last push or pop of a page.
+struct Handover {
+  Clock clock{};
+  uint8_t lane = 0;
+};
+
 struct CircularBuffer {
   // The producer's or the consumer's side.
   struct End {
@@ -85,7 +100,17 @@ struct CircularBuffer {
   uint32_t index, object, address, pages, page_size;
   DataFormat format;
   End back{}, front{};
-  uint32_t packed = 0;  // tiles since the last push
+  uint32_t packed = 0;   // tiles since the last push
+  bool aliased = false;  // whether another index has the same memory
+  std::vector<Handover> handovers = std::vector<Handover>(pages);
+
+  // A use of a page that its user did not hold. It does harm only if the other end comes to that page.
+  struct Trespass {
+    const Processor* by;
+    uint32_t page;
+    Site site, last_call;
+  };
+  std::optional<Trespass> trespass{};
 
   uint32_t address_of(const End& end) const { return address + end.page * page_size; }
 };
@@ -98,17 +123,20 @@ struct Watch {
 struct Core {
   sim::Place place;
   Coordinates coordinates;
-  std::byte* l1 = nullptr;
+  std::byte *l1 = nullptr, *overflow = nullptr;
   std::vector<Object> objects{};
   std::vector<Watch> watches{};
   std::array<CircularBuffer*, max_circular_buffers> circular_buffers{};
   std::vector<Processor*> processors{};
+  std::array<Clock, compute_lane + 1> clocks{};  // what each kernel knows to have happened
   uint32_t arguments_end = arguments_base;
   bool poisoned = false;
 
   // Call before any use. Waiting until then leaves the circular buffers in the host's cache for that use.
   void poison_once();
-  std::byte* host(uint32_t address) const;
+  std::byte* host(uint32_t address) const {
+    return address < overflow_base ? l1 + (address - zeros_address) : overflow + (address - overflow_base);
+  }
   const Object* find(uint32_t address) const;
   // The object that holds all of a range. `action` starts the fault if none does.
   const Object& check(Site, const char* action, uint32_t address, uint32_t bytes) const;
@@ -159,7 +187,10 @@ struct Arguments {
   uint32_t address, count;
 };
 
-// One kernel on one core.
+using Threads = uint8_t;
+inline constexpr Threads unpack_thread = 1, math_thread = 2, pack_thread = 4, all_threads = 7;
+
+// One kernel on one core, or one thread of a compute kernel: see threads.hpp.
 struct Processor {
   Processor(Core&, void (*entry)());
   ~Processor();
@@ -171,7 +202,11 @@ struct Processor {
   sim::Actor* actor = nullptr;
   sim::Place origin;  // of the kernel's cores
   Arguments arguments[2] = {};
-  std::unique_ptr<ComputeUnit> compute;
+  const void* stack_top = nullptr;
+  uint8_t lane = 0;
+  Threads threads = all_threads;
+  std::shared_ptr<ComputeUnit> compute;
+  bool compute_started = false;
 
   InFlight reads, writes, increments;
   Cycles read_port_free = 0, write_port_free = 0, writes_acknowledged = 0;
@@ -179,10 +214,18 @@ struct Processor {
   uint32_t last_page_base = 0, last_page_id = 0;
   uint64_t last_read = 0, last_written = 0;
   uint32_t bytes_since_yield = 0;
+  Site open_link[2], write_tag[2];  // for each NoC: a linked multicast, and a transaction id, that still hold
+  bool has_synchronised = false;    // through a semaphore, which may stand in for a reserve or a wait
 
   uint64_t located = 0;  // a bit for each circular buffer whose address the kernel has asked for
-  uint32_t last_load = 0, idle_loads = 0;
-  uint32_t stored_word = 0;  // a watched word that a plain store is about to change
+  uint32_t last_load = 0, idle_loads = 0, accesses = 0;
+  struct {
+    uint32_t yields = 0, skipped = 0, to_skip = 0;
+    std::array<uint64_t, 8> states{};
+  } polling;
+  struct {
+    uint32_t address = 0, bytes = 0;
+  } stored;  // a plain store that is about to change a watched word
 
   std::string line;  // what it has printed since the last newline
   char integer_notation = 'd', real_notation = 'g';
@@ -194,24 +237,35 @@ struct Processor {
   void check_arrived(Site, const char* action, uint32_t address, uint32_t bytes) const;
   void check_departed(Site, const char* action, uint32_t address, uint32_t bytes) const;
 
+  Clock& clock() const { return core.clocks[lane]; }
+  // Lets other kernels run, for one that may be waiting for them.
+  void poll(Site);
+  void made_progress() { accesses = polling.yields = polling.skipped = polling.to_skip = 0; }
   void publish_store();
   void heard_from_peer();
   void flush_line();
 };
 
+inline Processor& running() { return *static_cast<Processor*>(sim::current->context); }
+
 // The running kernel, at the start of one of its calls.
 inline Processor& enter(Site site) {
-  auto& self = *static_cast<Processor*>(sim::current->context);
+  Processor& self = running();
   if (site.file) sim::current->site = site;
-  if (self.stored_word) [[unlikely]]
+  if (self.stored.bytes) [[unlikely]]
     self.publish_store();
   return self;
 }
 
 CircularBuffer& find_circular_buffer(const Processor&, Site, uint32_t index);
 
+// Warns of what the running kernel does, with the line of its last call.
+void warn_near(const std::string& what);
+void divide_as_riscv_does();
+
 struct KernelImage {
-  std::string name, library;
+  std::string name;
+  std::vector<std::filesystem::path> libraries;  // one, or one for each thread
   std::vector<int> cores;
   std::vector<std::vector<uint32_t>> arguments;
   std::vector<uint32_t> common_arguments;
@@ -221,7 +275,7 @@ struct KernelImage {
 class Chip {
  public:
   // Bandwidth is modelled only if `timed`. No result depends on the clocks.
-  Chip(ChipModel, bool timed);
+  Chip(ChipModel, bool timed, uint32_t overflow_bytes);
   ~Chip();
   Chip(const Chip&) = delete;
 
@@ -246,32 +300,27 @@ class Chip {
   sim::Link& dram;
   std::vector<Core> cores;
   std::vector<Buffer> dram_buffers;  // by address
-  // If it has an entry for each circular buffer index: whether each page of that stream was used in one piece
-  // with the page before it, so that a buffer may not wrap round between the two.
+  // For the depth search, which turns it on by giving it a row for each circular buffer index. [i][n] says
+  // that one call used the nth page to pass through cb i and the page before it, so no depth may divide n.
   std::vector<std::vector<bool>> joined_pages;
 
  private:
   static void run(void* processor);
   void finish(Processor&);
-  void move_l1_buffers(bool inward);
+  void load_l1_buffers();
+  void save_l1_buffers();
+  std::byte* l1_page(const Buffer&, std::size_t page);
 
   std::vector<Endpoint> endpoints_;
   std::vector<Buffer> l1_buffers_;
   std::deque<CircularBuffer> circular_buffers_;
   std::deque<Processor> processors_;
   std::size_t running_ = 0;
-  bool started_ = false, overflowed_ = false;
+  bool started_ = false;
+  std::optional<CoreMemories> overflow_;
 };
 
 // The chip of this launch.
 extern Chip* chip;
-
-// Every core's L1, kept for the life of the process. Kernels cast L1 addresses to pointers, so the running
-// core's is also mapped at those very addresses.
-namespace l1 {
-std::byte* memory_of(int core);
-void show(int core, uint32_t size, bool overflow);
-void discard_overflow(int cores);
-}  // namespace l1
 
 }  // namespace anytile::tensix

@@ -36,11 +36,59 @@ void note_joined(const CircularBuffer& cb, bool at_back, uint64_t pages) {
     joined[page] = true;
 }
 
+const Handover& last_handover(const CircularBuffer& cb, const CircularBuffer::End& end, uint32_t pages) {
+  const uint32_t page = end.page + pages - 1;
+  return cb.handovers[page < cb.pages ? page : page - cb.pages];
+}
+
+// After a reserve or a wait, the kernel also knows all that the other end knew when it gave the pages up.
+void grant(const Processor& self, CircularBuffer& cb, CircularBuffer::End& end, uint32_t pages) {
+  if (pages == 0) return;
+  end.granted = std::max(end.granted, pages);
+  std::ranges::transform(self.clock(), last_handover(cb, end, pages).clock, self.clock().begin(),
+                         std::ranges::max);
+}
+
+// Whether that many pages at an end are the kernel's. It need not have asked for them, if it cannot have got
+// here before the other end gave them up: a buffer starts empty, and one push may bring many pages.
+bool holds(const Processor& self, CircularBuffer& cb, CircularBuffer::End& end, uint64_t pages) {
+  if (pages <= end.granted) [[likely]]
+    return true;
+  const bool back = &end == &cb.back;
+  if (pages > (back ? cb.channel->room() : cb.channel->filled())) return false;
+  if (const Handover& last = last_handover(cb, end, pages); last.clock[last.lane] > self.clock()[last.lane]) {
+    if (!self.has_synchronised) return false;
+    warn_near("uses pages of cb" + std::to_string(cb.index) + " without " +
+              (back ? "cb_reserve_back" : "cb_wait_front") +
+              ", which is a race unless its semaphores order them");
+  }
+  grant(self, cb, end, pages);
+  return true;
+}
+
+const char* trespass_remedy(bool by_producer) {
+  return by_producer ? "call cb_reserve_back first, and cb_push_back only once the page is complete"
+                     : "call cb_wait_front first, and cb_pop_front only once the page has been used";
+}
+
+// For a kernel that takes or fills pages at its end.
+void check_trespass(const Processor& self, const CircularBuffer& cb, const CircularBuffer::End& end,
+                    uint32_t pages) {
+  if (!cb.trespass || cb.trespass->by == &self) [[likely]]
+    return;
+  const auto [by, page, site, _] = *cb.trespass;
+  if ((page + cb.pages - end.page) % cb.pages >= pages) return;
+  const bool back = &end == &cb.back;
+  fault(site, "%s page %u of cb%u, which %s %s; there, %s", back ? "fills" : "takes", page, cb.index,
+        by->actor->name(), back ? "uses after its pop, or before its wait" : "changes after its push",
+        trespass_remedy(!back));
+}
+
 // Gives up pages at one end.
-void advance(Site site, CircularBuffer& cb, CircularBuffer::End& end, uint32_t pages) {
+void advance(Processor& self, Site site, CircularBuffer& cb, CircularBuffer::End& end, uint32_t pages) {
   const bool back = &end == &cb.back;
   const char* verb = back ? "pushes" : "pops";
-  if (pages > end.granted) {
+  if (!holds(self, cb, end, pages)) {
     fault(site, "%s %u page%s of cb%u without a %s: it has %s %u; call %s(%u, %u) first", verb, pages,
           plural(pages), cb.index, back ? "reserve" : "wait", back ? "reserved" : "waited for", end.granted,
           back ? "cb_reserve_back" : "cb_wait_front", cb.index, pages);
@@ -53,6 +101,15 @@ void advance(Site site, CircularBuffer& cb, CircularBuffer::End& end, uint32_t p
           "pages",
           verb, pages, cb.index, end.page, cb.pages, pages);
   }
+  check_trespass(self, cb, end, pages);
+  self.made_progress();
+  Handover handover{self.clock(), back && self.compute ? packer_lane : self.lane};
+  if (handover.lane == packer_lane) {
+    handover.clock[packer_lane] = ++self.compute->packer.pushes;
+  } else {
+    handover.clock[self.lane] = ++self.clock()[self.lane];
+  }
+  std::fill_n(cb.handovers.begin() + end.page, pages, handover);
   end.granted -= pages;
   end.page = end.page + pages == cb.pages ? 0 : end.page + pages;
 }
@@ -76,32 +133,35 @@ CircularBuffer& find_circular_buffer(const Processor& self, Site site, uint32_t 
   return *cb;
 }
 
-void reserve_pages(Site site, CircularBuffer& cb, uint32_t pages) {
+void reserve_pages(Processor& self, Site site, CircularBuffer& cb, uint32_t pages) {
   cb.channel->reserve(pages, site);
-  cb.back.granted = std::max(cb.back.granted, pages);
+  grant(self, cb, cb.back, pages);
 }
 
 void push_pages(Processor& self, Site site, CircularBuffer& cb, uint32_t pages, Cycles time) {
   const uint32_t address = cb.address_of(cb.back);
-  advance(site, cb, cb.back, pages);
+  advance(self, site, cb, cb.back, pages);
   self.check_arrived(site, "pushes a page of", address, pages * cb.page_size);
   cb.packed = 0;
   cb.channel->push_at(pages, time);
 }
 
-uint32_t granted_address(Site site, const CircularBuffer& cb, bool at_back, uint32_t page, uint32_t bytes) {
-  const CircularBuffer::End& end = at_back ? cb.back : cb.front;
+uint32_t granted_address(Processor& self, Site site, CircularBuffer& cb, bool at_back, uint32_t page,
+                         uint32_t bytes) {
+  CircularBuffer::End& end = at_back ? cb.back : cb.front;
+  claim(self, site, cb, end);
   const uint64_t needed = uint64_t{page} + (bytes <= cb.page_size ? 1 : (bytes - 1) / cb.page_size + 1);
   const char* verb = at_back ? "packs into" : "reads";
-  const uint32_t granted = end.owner == sim::current->context ? end.granted : 0;
-  if (needed > granted && bytes > cb.page_size && page < granted) {
+  const uint32_t granted = end.granted;
+  const bool held = holds(self, cb, end, needed);
+  if (!held && bytes > cb.page_size && page < granted) {
     fault(site,
           "%s %u bytes at page %u of cb%u, but has %s %u page%s of %u bytes; check the buffer's page_size "
           "and dtype",
           verb, bytes, page, cb.index, at_back ? "reserved" : "waited for", granted, plural(granted),
           cb.page_size);
   }
-  if (needed > granted) {
+  if (!held) {
     fault(site, "%s page %u of cb%u, but has %s %u; call %s(%u, %llu) first", verb, page, cb.index,
           at_back ? "reserved" : "waited for", granted, at_back ? "cb_reserve_back" : "cb_wait_front",
           cb.index, static_cast<unsigned long long>(needed));
@@ -115,14 +175,56 @@ uint32_t granted_address(Site site, const CircularBuffer& cb, bool at_back, uint
   return cb.address_of(end) + page * cb.page_size;
 }
 
+void check_held(const Processor& self, Site site, const char* action, uint32_t index, uint32_t address,
+                uint32_t bytes, bool store) {
+  CircularBuffer& cb = *self.core.circular_buffers[index];
+  const bool producer = cb.back.owner == &self;
+  if (producer == (cb.front.owner == &self) || (producer && !store) || cb.aliased) return;
+  CircularBuffer::End& end = producer ? cb.back : cb.front;
+  if (uint64_t{address - cb.address_of(end)} + bytes <= end.granted * cb.page_size) [[likely]]
+    return;
+
+  const auto ahead = [&](uint32_t at) {
+    return ((at - cb.address) / cb.page_size + cb.pages - end.page) % cb.pages;
+  };
+  const uint32_t last = ahead(address + bytes - 1), needed = ahead(address) <= last ? last + 1 : cb.pages;
+  if (holds(self, cb, end, needed)) return;
+  const uint32_t page = (end.page + needed - 1) % cb.pages;
+  const char* state = producer ? "pushed and not reserved again" : "popped, or not waited for";
+  const Processor* other = (producer ? cb.front : cb.back).owner;
+  if (self.has_synchronised) {
+    if (!other) return;
+    warn_near(std::string(action) + " a page of cb" + std::to_string(index) + " that it has " + state +
+              ", which is a race unless its semaphores order them");
+  } else if (other && (producer || needed <= cb.channel->filled())) {
+    fault(site, "%s page %u of cb%u, which it has %s, so %s may be %s it; %s", action, page, index, state,
+          other->actor->name(), producer ? "reading" : "writing", trespass_remedy(producer));
+  } else if (!cb.trespass) {
+    cb.trespass = {&self, page, site, self.actor->site};
+  }
+}
+
+void check_at_end(const CircularBuffer& cb) {
+  // A constant, such as a reduction's scaler, is waited for once and never popped.
+  if (cb.channel->filled() <= cb.front.granted) cb.channel->allow_leftovers();
+  if (!cb.trespass || cb.trespass->by == cb.back.owner || !cb.back.owner) return;
+  sim::warn(
+      "%s, near %s:%d, uses a page of cb%u that it has popped, which is safe only while no more pages are "
+      "pushed; %s",
+      cb.trespass->by->actor->name(), cb.trespass->last_call.file, cb.trespass->last_call.line, cb.index,
+      trespass_remedy(false));
+}
+
 void reserve(Site site, uint32_t index, uint32_t pages) {
   Processor& self = enter(site);
+  if (!(self.threads & pack_thread)) return;
   CircularBuffer& cb = begin_step(self, site, index, true);
-  self.compute ? self.compute->packer.reserve(site, cb, pages) : reserve_pages(site, cb, pages);
+  self.compute ? self.compute->packer.reserve(site, cb, pages) : reserve_pages(self, site, cb, pages);
 }
 
 void push(Site site, uint32_t index, uint32_t pages) {
   Processor& self = enter(site);
+  if (!(self.threads & pack_thread)) return;
   CircularBuffer& cb = begin_step(self, site, index, true);
   self.compute ? self.compute->packer.push(site, cb, pages)
                : push_pages(self, site, cb, pages, self.actor->now);
@@ -130,17 +232,20 @@ void push(Site site, uint32_t index, uint32_t pages) {
 
 void wait(Site site, uint32_t index, uint32_t pages) {
   Processor& self = enter(site);
+  if (!(self.threads & unpack_thread)) return;
   CircularBuffer& cb = begin_step(self, site, index, false);
   if (self.compute && cb.back.owner == &self && cb.channel->filled() < pages) self.compute->packer.catch_up();
   cb.channel->wait(pages, site);
-  cb.front.granted = std::max(cb.front.granted, pages);
+  check_trespass(self, cb, cb.front, pages);
+  grant(self, cb, cb.front, pages);
 }
 
 void pop(Site site, uint32_t index, uint32_t pages) {
   Processor& self = enter(site);
+  if (!(self.threads & unpack_thread)) return;
   CircularBuffer& cb = begin_step(self, site, index, false);
   const uint32_t address = cb.address_of(cb.front);
-  advance(site, cb, cb.front, pages);
+  advance(self, site, cb, cb.front, pages);
   self.check_departed(site, "pops a page of", address, pages * cb.page_size);
   cb.channel->pop(pages);
   if (self.compute) self.compute->packer.resume();
@@ -148,7 +253,7 @@ void pop(Site site, uint32_t index, uint32_t pages) {
 
 bool try_reserve(Site site, uint32_t index, uint32_t pages) {
   const sim::Channel& channel = *begin_step(enter(site), site, index, true).channel;
-  if (channel.room() < pages) sim::poll(site);
+  if (channel.room() < pages) running().poll(site);
   if (channel.room() < pages) return false;
   reserve(site, index, pages);
   return true;
@@ -156,7 +261,7 @@ bool try_reserve(Site site, uint32_t index, uint32_t pages) {
 
 bool try_wait(Site site, uint32_t index, uint32_t pages) {
   const sim::Channel& channel = *begin_step(enter(site), site, index, false).channel;
-  if (channel.filled() < pages) sim::poll(site);
+  if (channel.filled() < pages) running().poll(site);
   if (channel.filled() < pages) return false;
   wait(site, index, pages);
   return true;

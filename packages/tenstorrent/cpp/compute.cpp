@@ -106,8 +106,12 @@ const char* format_name(DataFormat format) {
   }
 }
 
-ComputeUnit::ComputeUnit(Processor& owner, const ComputeOptions& options)
-    : owner(owner), options(options), precision{options.fp32_dst, options.phases}, packer(owner) {
+ComputeUnit::ComputeUnit(std::span<Processor* const> threads, const ComputeOptions& options)
+    : owner(*threads.front()),
+      options(options),
+      precision{options.fp32_dst, options.phases},
+      packer(*threads.back()) {
+  if (threads.size() > 1) split.emplace(*threads[0], *threads[1], *threads[2], sections());
   if (spare_dsts.empty()) spare_dsts.push_back(std::make_unique_for_overwrite<Tile[]>(dst_tiles));
   dst_ = std::move(spare_dsts.back());
   spare_dsts.pop_back();
@@ -116,11 +120,12 @@ ComputeUnit::ComputeUnit(Processor& owner, const ComputeOptions& options)
 ComputeUnit::~ComputeUnit() { spare_dsts.push_back(std::move(dst_)); }
 
 void ComputeUnit::check_started(Site site, const char* call) const {
-  if (!started) fault(site, "calls %s without its init: call compute_kernel_hw_startup once, first", call);
+  if (!running().compute_started)
+    fault(site, "calls %s without its init: call compute_kernel_hw_startup once, first", call);
 }
 
 void ComputeUnit::expect_mode(Site site, Mode wanted) const {
-  if (started && mode == wanted) [[likely]]
+  if (owner.compute_started && mode == wanted) [[likely]]
     return;
   const Spelling spelling(wanted);
   check_started(site, spelling.call);
@@ -143,7 +148,7 @@ void ComputeUnit::step(Site site, DstStep step) {
       if (commits_ >= releases_ + sections())
         refuse("tile_regs_acquire", "when no tile_regs_release has freed any of Dst");
       if (packer.sections_held() >= sections()) packer.catch_up();
-      owner.actor->stall_until(math_section().released, "Dst full");
+      sim::current->stall_until(math_section().released, "Dst full");
       // Unless the packer still has a half, the first will do, and it is warm in the host's cache.
       math_section() = {.first = commits_ > releases_ && section(releases_).first == 0 ? capacity() : 0};
       math_holds_ = true;
@@ -174,11 +179,11 @@ void ComputeUnit::finish() {
     fault({}, "ends out of Dst's protocol, without %s",
           math_holds_ ? "tile_regs_commit" : "tile_regs_release");
   }
-  owner.actor->now = std::max(owner.actor->now, packer.now);
+  sim::current->now = std::max(sim::current->now, packer.now);
 }
 
 const std::byte* ComputeUnit::source_bytes(Site site, TileAt source, Port port, uint32_t tiles) {
-  const CircularBuffer& cb = find_circular_buffer(owner, site, source.cb);
+  CircularBuffer& cb = find_circular_buffer(owner, site, source.cb);
   if (const DataFormat set = source_formats[static_cast<int>(port)]; set != cb.format) {
     const bool a = port == Port::source_a;
     fault(site,
@@ -190,7 +195,8 @@ const std::byte* ComputeUnit::source_bytes(Site site, TileAt source, Port port, 
     fault(site, "unpacks cb%u, which holds %s, into a 16-bit Dst; pass fp32_dst=True", cb.index,
           format_name(cb.format));
   }
-  return owner.core.host(granted_address(site, cb, false, source.index, tiles * tile_bytes(cb.format)));
+  return owner.core.host(
+      granted_address(owner, site, cb, false, source.index, tiles * tile_bytes(cb.format)));
 }
 
 // A source register holds 19 bits of a float32, and feeds a bf16 Dst only 16.
@@ -202,6 +208,11 @@ uint32_t ComputeUnit::kept_bits(uint32_t cb, bool to_dst) const {
 void ComputeUnit::load(Site site, TileAt source, Port port, bool to_dst, Tile& into) {
   const std::byte* bytes = source_bytes(site, source, port, 1);
   unpack(bytes, source_formats[static_cast<int>(port)], kept_bits(source.cb, to_dst), into);
+  // Metalium moves floats from a source register to a float32 Dst by adding zero, which turns NaN into
+  // infinity.
+  const DataFormat format = source_formats[static_cast<int>(port)];
+  const bool direct = format == DataFormat::Float32 && kept_bits(source.cb, to_dst) == ~0u;
+  if (to_dst && options.fp32_dst && is_float(format) && !direct) flush_and_saturate(into);
 }
 
 Tile& ComputeUnit::tile(Site site, uint64_t turn, uint32_t index) {
@@ -268,32 +279,36 @@ void ComputeUnit::pack_dst(Site site, uint32_t index, uint32_t cb, Packer::Targe
 
 // Kernels name buffers here that they never use, such as a default of 16, so a missing one is no fault yet.
 void reconfigure(Site site, Port port, uint32_t cb) {
-  ComputeUnit& self = unit(site);
-  const CircularBuffer* found = cb < max_circular_buffers ? self.owner.core.circular_buffers[cb] : nullptr;
-  format_at(self, port) = found ? found->format : DataFormat::Invalid;
-  self.spend(cost::call);
+  ComputeUnit* self = unit_on(port == Port::packer ? pack_thread : unpack_thread, site);
+  if (!self) return;
+  const CircularBuffer* found = cb < max_circular_buffers ? self->owner.core.circular_buffers[cb] : nullptr;
+  format_at(*self, port) = found ? found->format : DataFormat::Invalid;
+  self->spend(cost::call);
 }
 
 void reconfigure_if_different(Site site, Port port, uint32_t old_cb, uint32_t new_cb) {
-  const auto& buffers = unit(site).owner.core.circular_buffers;
+  const auto& buffers = enter(site).core.circular_buffers;
   const bool known = std::max(old_cb, new_cb) < max_circular_buffers && buffers[old_cb] && buffers[new_cb];
   if (!known || buffers[old_cb]->format != buffers[new_cb]->format) reconfigure(site, port, new_cb);
 }
 
 void start_compute(Site site, uint32_t source_a, uint32_t source_b, uint32_t output) {
-  ComputeUnit& self = unit(site);
   reconfigure(site, Port::source_a, source_a);
   reconfigure(site, Port::source_b, source_b);
   reconfigure(site, Port::packer, output);
-  self.started = true;
-  self.reduction = {};
-  if (self.mode.kind == Mode::tilize || self.mode.kind == Mode::untilize) self.mode = {};
+  running().compute_started = true;
+  for (Mode::Kind kind : {Mode::tilize, Mode::untilize}) uninit(site, kind);
+  if (ComputeUnit* self = unit_on(pack_thread, site)) self->reduction = {};
 }
 
-bool compute_started() { return unit({}).started; }
+bool compute_started() { return running().compute_started; }
 
 void init(Site site, Mode mode, ModeOptions options) {
-  ComputeUnit& self = unit(site);
+  if (ComputeUnit* self = unit_on(pack_thread, site); self && mode.kind == Mode::reduce)
+    self->reduction = mode;
+  const SharedCall call(site, "an init");
+  if (!call) return;
+  ComputeUnit& self = call.unit();
   const Mode::Kind last = self.mode.kind;
   if ((last == Mode::tilize || last == Mode::untilize) && mode.kind != last) {
     fault(site, "calls %s while the unpacker is still set up for %s; call %stilize_uninit first",
@@ -301,20 +316,30 @@ void init(Site site, Mode mode, ModeOptions options) {
   }
   self.mode = mode;
   self.mode_options = options;
-  if (mode.kind == Mode::reduce) self.reduction = mode;
   self.spend(cost::init);
 }
 
 void uninit(Site site, Mode::Kind kind) {
-  ComputeUnit& self = unit(site);
-  if (self.mode.kind == kind) self.mode = {};
-  if (kind == Mode::reduce) self.reduction = {};
+  if (ComputeUnit* self = unit_on(unpack_thread, site); self && self->mode.kind == kind) self->mode = {};
+  if (ComputeUnit* self = unit_on(pack_thread, site); self && kind == Mode::reduce) self->reduction = {};
 }
 
-void step_dst(Site site, DstStep step) { unit(site).step(site, step); }
+void step_dst(Site site, DstStep step) {
+  ComputeUnit* self = unit_on(step <= DstStep::commit ? math_thread : pack_thread, site);
+  if (!self) return;
+  if (!self->split) return self->step(site, step);
+  sim::Channel& dst = self->split->dst;
+  if (step == DstStep::acquire) dst.reserve(1, site);
+  if (step == DstStep::wait) dst.wait(1, site);
+  self->step(site, step);
+  if (step == DstStep::commit) dst.push(1);
+  if (step == DstStep::release) dst.pop(1);
+}
 
 void copy(Site site, Mode mode, TileAt source, uint32_t dst) {
-  ComputeUnit& self = unit(site);
+  const SharedCall call(site, "a copy to Dst");
+  if (!call) return;
+  ComputeUnit& self = call.unit();
   self.expect_mode(site, mode);
   Tile& into = self.overwrite_dst(site, dst);
   self.load(site, source, mode.broadcast == BroadcastType::NONE ? Port::source_a : Port::source_b, true,
@@ -326,7 +351,9 @@ void copy(Site site, Mode mode, TileAt source, uint32_t dst) {
 
 void eltwise(Site site, Mode mode, TileAt first, TileAt second, uint32_t dst, uint32_t broadcast_row) {
   using enum EltwiseBinaryReuseDestType;
-  ComputeUnit& self = unit(site);
+  const SharedCall call(site, "an elementwise operation");
+  if (!call) return;
+  ComputeUnit& self = call.unit();
   self.expect_mode(site, mode);
   const bool multiplies = mode.operation == EltwiseBinaryType::ELWMUL;
   if (mode.operation == EltwiseBinaryType::ELWDIV || mode.operation == EltwiseBinaryType::ELWLESS) {
@@ -355,7 +382,9 @@ void eltwise(Site site, Mode mode, TileAt first, TileAt second, uint32_t dst, ui
 }
 
 void matmul(Site site, TileAt left, TileAt right, uint32_t dst) {
-  ComputeUnit& self = unit(site);
+  const SharedCall call(site, "a matmul");
+  if (!call) return;
+  ComputeUnit& self = call.unit();
   self.expect_mode(site, {Mode::matmul});
   Tile a, b;
   load_floats(self, site, left, Port::source_b, b);
@@ -366,7 +395,9 @@ void matmul(Site site, TileAt left, TileAt right, uint32_t dst) {
 }
 
 void reduce(Site site, Mode mode, TileAt source, TileAt scaler, uint32_t dst) {
-  ComputeUnit& self = unit(site);
+  const SharedCall call(site, "a reduction");
+  if (!call) return;
+  ComputeUnit& self = call.unit();
   self.expect_mode(site, mode);
   // Releases differ on which register takes the scaler of a row sum, so a kernel may be set up for either.
   const bool swapped = mode.pool == PoolType::SUM && mode.dimension == ReduceDim::REDUCE_ROW &&
@@ -386,13 +417,16 @@ void reduce(Site site, Mode mode, TileAt source, TileAt scaler, uint32_t dst) {
 }
 
 void transpose_dst(Site site, uint32_t dst) {
-  ComputeUnit& self = unit(site);
-  transpose(self.update_dst(site, dst), true, true);
-  self.spend(4 * cost::matrix_phase);
+  ComputeUnit* self = unit_on(math_thread, site);
+  if (!self) return;
+  transpose(self->update_dst(site, dst), true, true);
+  self->spend(4 * cost::matrix_phase);
 }
 
 void tilize(Site site, TileAt source, uint32_t tiles, TileAt destination) {
-  ComputeUnit& self = unit(site);
+  const SharedCall call(site, "tilize_block", all_threads);
+  if (!call) return;
+  ComputeUnit& self = call.unit();
   self.expect_mode(site, {Mode::tilize});
   const std::byte* rows = self.source_bytes(site, source, Port::source_a, tiles);
   const DataFormat format = self.source_formats[0];
@@ -415,42 +449,53 @@ void tilize(Site site, TileAt source, uint32_t tiles, TileAt destination) {
 }
 
 void untilize(Site site, uint32_t source, uint32_t tiles, uint32_t destination) {
-  ComputeUnit& self = unit(site);
+  const SharedCall call(site, "untilize_block", all_threads);
+  if (!call) return;
+  ComputeUnit& self = call.unit();
   self.expect_mode(site, {Mode::untilize});
   for (uint32_t index = 0; index < tiles; ++index) {
     self.step(site, DstStep::acquire);
     self.load(site, {source, index}, Port::source_a, false, self.overwrite_dst(site, 0));
     spend_on_tile(self, source, 1);
     for (DstStep step : {DstStep::commit, DstStep::wait}) self.step(site, step);
-    pack_rows(site, {1, 1, tiles, index, 0}, destination);
+    self.pack_dst(
+        site, 0, destination,
+        {.kind = Packer::Target::rows, .offset = index * tile_side, .row_stride = tiles * tile_side});
     self.step(site, DstStep::release);
   }
 }
 
 void pack(Site site, uint32_t dst, uint32_t cb) {
-  unit(site).pack_dst(site, dst, cb, {Packer::Target::next});
+  if (ComputeUnit* self = unit_on(pack_thread, site)) self->pack_dst(site, dst, cb, {Packer::Target::next});
 }
 
 void pack_at(Site site, uint32_t dst, TileAt destination) {
-  unit(site).pack_dst(site, dst, destination.cb, {Packer::Target::page, destination.index});
+  if (ComputeUnit* self = unit_on(pack_thread, site))
+    self->pack_dst(site, dst, destination.cb, {Packer::Target::page, destination.index});
 }
 
 void pack_rows(Site site, RowBlock block, uint32_t cb) {
+  ComputeUnit* self = unit_on(pack_thread, site);
+  if (!self) return;
   const uint32_t stride = block.full_columns * tile_side;
   for (uint32_t row = 0; row < block.rows; ++row) {
     for (uint32_t column = 0; column < block.columns; ++column) {
       const uint32_t offset = (row * stride + block.block_index * block.columns + column) * tile_side;
-      unit(site).pack_dst(site, block.first_dst + row * block.columns + column, cb,
-                          {.kind = Packer::Target::rows, .offset = offset, .row_stride = stride});
+      self->pack_dst(site, block.first_dst + row * block.columns + column, cb,
+                     {.kind = Packer::Target::rows, .offset = offset, .row_stride = stride});
     }
   }
 }
 
-void set_pack_accumulation(Site site, bool enabled) { unit(site).packer.accumulates = enabled; }
+void set_pack_accumulation(Site site, bool enabled) {
+  if (ComputeUnit* self = unit_on(pack_thread, site)) self->packer.accumulates = enabled;
+}
 
 void set_pack_relu(Site site, ReluType type, uint32_t threshold) {
-  unit(site).packer.relu = type;
-  unit(site).packer.relu_threshold = threshold;
+  ComputeUnit* self = unit_on(pack_thread, site);
+  if (!self) return;
+  self->packer.relu = type;
+  self->packer.relu_threshold = threshold;
 }
 
 }  // namespace anytile::tensix

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include "arithmetic.hpp"
-#include "chip.hpp"
+#include "threads.hpp"
 
 namespace anytile::tensix {
 
@@ -39,6 +40,7 @@ class Packer {
   bool accumulates = false;
   ReluType relu = ReluType::NO_RELU;
   uint32_t relu_threshold = 0;
+  uint32_t pushes = 0;
   Cycles now = 0;
 
  private:
@@ -60,7 +62,7 @@ class Packer {
 
 class ComputeUnit {
  public:
-  ComputeUnit(Processor& owner, const ComputeOptions& options);
+  ComputeUnit(std::span<Processor* const> threads, const ComputeOptions& options);
   ~ComputeUnit();
 
   void check_started(Site, const char* call) const;
@@ -81,14 +83,14 @@ class ComputeUnit {
   void mark_reduced() { math_section().reduced = true; }
 
   void pack_dst(Site, uint32_t index, uint32_t cb, Packer::Target);
-  void spend(Cycles cycles) { owner.actor->now += cycles; }
+  void spend(Cycles cycles) { sim::current->now += cycles; }
 
-  Processor& owner;
+  Processor& owner;  // the unpack thread
   const ComputeOptions options;
   const Precision precision;
   Packer packer;
+  std::optional<SplitThreads> split;
 
-  bool started = false;
   DataFormat source_formats[2] = {DataFormat::Invalid, DataFormat::Invalid};
   Mode mode;
   ModeOptions mode_options;
@@ -121,7 +123,5 @@ class ComputeUnit {
   uint64_t commits_ = 0, releases_ = 0;
   bool math_holds_ = false, packer_holds_ = false;
 };
-
-inline ComputeUnit& unit(Site site) { return *enter(site).compute; }
 
 }  // namespace anytile::tensix

@@ -343,6 +343,12 @@ void transpose(Tile& tile, bool swap_faces, bool within_faces) {
   }
 }
 
+ANYTILE_VECTORISED void flush_and_saturate(Tile& tile) {
+  for (uint32_t& word : tile.words) {
+    word = exponent_of(word) ? (word & sign_bit) | std::min(word & ~sign_bit, exponent_bits) : 0;
+  }
+}
+
 ANYTILE_VECTORISED void add(const Tile& a, const Tile& b, bool subtract, bool accumulate, Precision precision,
                             Tile& dst) {
   const uint32_t flip = subtract ? sign_bit : 0;

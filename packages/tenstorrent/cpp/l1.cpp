@@ -1,57 +1,20 @@
-// L1: where it lives on the host, and the checks on a kernel's use of it.
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
+// The checks on a kernel's use of L1.
 #include <algorithm>
-#include <cerrno>
 #include <cstdio>
-#include <system_error>
 
-#include "chip.hpp"
+#include "circular_buffer.hpp"
 
 namespace anytile::tensix {
 namespace {
 
-// A sparse file has a slot for each core. An address is found in its slot by its low bits.
-constexpr std::size_t slot_size = 64 << 20;
-constexpr std::size_t max_cores = 140;
 constexpr uintptr_t null_page = 4096;
-constexpr uint32_t overflow_offset = overflow_base % slot_size;
-static_assert(overflow_offset + overflow_size == slot_size);
 
-// A kernel that loads the same word, or semaphores, this often with no store between is polling.
-constexpr uint32_t loads_before_yield = 32;
+// A kernel that loads the same word, or semaphores, this often with no store between may be polling. So may
+// one that does nothing but load and store for much longer.
+constexpr uint32_t loads_before_yield = 32, accesses_before_yield = 1 << 16;
 
-void* map(uint32_t address, std::size_t bytes, int protection, int flags, int file, std::size_t offset) {
-  void* start = mmap(reinterpret_cast<void*>(uintptr_t{address}), bytes, protection, flags, file, offset);
-  if (start == MAP_FAILED) {
-    throw std::system_error(
-        errno, std::generic_category(),
-        "cannot map a core's L1 at its own addresses (vm.mmap_min_addr must be at most 65536)");
-  }
-  return start;
-}
-
-struct Slots {
-  int file = memfd_create("anytile-l1", MFD_CLOEXEC);
-  std::byte* memory;
-
-  Slots() {
-    if (file < 0 || ftruncate(file, max_cores * slot_size) != 0) {
-      throw std::system_error(errno, std::generic_category(), "cannot make the file that holds L1");
-    }
-    memory =
-        static_cast<std::byte*>(map(0, max_cores * slot_size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
-    constexpr int claim = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
-    map(zeros_address, overflow_offset - zeros_address, PROT_NONE, claim, -1, 0);
-    map(overflow_base, overflow_size, PROT_NONE, claim, -1, 0);
-  }
-};
-
-const Slots& slots() {
-  static const Slots only;
-  return only;
+constexpr bool touches_word(uint32_t word, uint32_t address, uint32_t bytes) {
+  return word < uint64_t{address} + bytes && address < word + sizeof(uint32_t);
 }
 
 // For a message that ends the run, when its fiber is dropped with whatever it owns.
@@ -62,23 +25,29 @@ const char* lasting(std::string text) {
 
 [[gnu::noinline]] void on_l1_access(uint32_t address, uint32_t bytes, bool store, uintptr_t caller) {
   if (!sim::current || bytes == 0) return;
+  // The hooks of a struct's assignment both come before it, so a store may still be to come at the next load.
+  const auto pending = running().stored;
   Processor& self = enter({});
   // The host turns this into a line of source.
   const Site site{self.library, static_cast<int>(caller - 1 - self.library_base)};
   sim::current->now += cost::l1_access;
+  bool yields = ++self.accesses % accesses_before_yield == 0;
   if (store) {
     self.check_store(site, "stores through a pointer to", address, bytes, false);
     self.idle_loads = 0;
-    for (const Watch& watch : self.core.watches) {
-      if (watch.address - address < bytes) self.stored_word = watch.address;
-    }
-    return;
+  } else {
+    self.check_load(site, "loads through a pointer from", address, bytes);
+    const bool semaphore = address >= semaphore_base && address < arguments_base;
+    if (semaphore) self.heard_from_peer();
+    if (std::exchange(self.last_load, address) == address || semaphore)
+      yields |= ++self.idle_loads % loads_before_yield == 0;
+    if (pending.bytes > sizeof(uint32_t) && bytes == pending.bytes) self.stored = pending;
   }
-  self.check_load(site, "loads through a pointer from", address, bytes);
-  const bool semaphore = address >= semaphore_base && address < arguments_base;
-  if (semaphore) self.heard_from_peer();
-  if (std::exchange(self.last_load, address) != address && !semaphore) return;
-  if (++self.idle_loads % loads_before_yield == 0) sim::poll(sim::current->site);
+  if (yields) self.poll(sim::current->site);
+  if (!store) return;
+  for (const Watch& watch : self.core.watches) {
+    if (touches_word(watch.address, address, bytes)) self.stored = {address, bytes};
+  }
 }
 
 // A kernel's stack and statics lie far above L1, and a null pointer is left to crash as it would anywhere.
@@ -89,20 +58,6 @@ inline void on_access(void* pointer, std::size_t bytes, bool store, void* caller
 }
 
 }  // namespace
-
-std::byte* l1::memory_of(int core) { return slots().memory + core * slot_size; }
-
-void l1::show(int core, uint32_t size, bool overflow) {
-  constexpr int access = PROT_READ | PROT_WRITE, flags = MAP_SHARED | MAP_FIXED;
-  const std::size_t slot = core * slot_size;
-  map(zeros_address, size - zeros_address, access, flags, slots().file, slot + zeros_address);
-  if (overflow) map(overflow_base, overflow_size, access, flags, slots().file, slot + overflow_offset);
-}
-
-void l1::discard_overflow(int cores) {
-  for (int core = 0; core < cores; ++core)
-    madvise(memory_of(core) + overflow_offset, overflow_size, MADV_REMOVE);
-}
 
 std::string Object::name() const {
   switch (kind) {
@@ -120,8 +75,6 @@ std::string Object::name() const {
       return text;
   }
 }
-
-std::byte* Core::host(uint32_t address) const { return l1 + address % slot_size; }
 
 const Object* Core::find(uint32_t address) const {
   for (const Object& object : objects) {
@@ -167,7 +120,7 @@ sim::Semaphore& Core::watch(uint32_t address) {
 
 void Core::changed(uint32_t address, uint32_t bytes, Cycles time) {
   for (const Watch& watch : watches) {
-    if (watch.address - address < bytes) watch.semaphore->changed(time);
+    if (touches_word(watch.address, address, bytes)) watch.semaphore->changed(time);
   }
 }
 
@@ -178,8 +131,7 @@ void InFlight::add(const Transfer& next) {
   if (!transfers_.empty()) {
     Transfer& last = transfers_.back();
     if (next.start >= last.start && next.start <= last.end && next.site.line == last.site.line &&
-        next.route.noc == last.route.noc && next.route.transaction == last.route.transaction &&
-        next.to_l1 == last.to_l1) {
+        next.route == last.route && next.to_l1 == last.to_l1) {
       last.end = std::max(last.end, next.end);
       last.left = next.left;
       last.done = std::max(last.done, next.done);
@@ -209,14 +161,19 @@ void Processor::check_departed(Site site, const char* action, uint32_t address, 
   if (const Transfer* write = writes.overlapping(address, address + bytes)) {
     fault(site,
           "%s %s before the write from %s:%d has left it, so it is reused too soon; call "
-          "noc_async_writes_flushed() or noc_async_write_barrier() first",
-          action, lasting(core.find(address)->name()), write->site.file, write->site.line);
+          "%s first",
+          action, lasting(core.find(address)->name()), write->site.file, write->site.line,
+          write->route.posted ? "noc_async_posted_writes_flushed()"
+                              : "noc_async_writes_flushed() or noc_async_write_barrier()");
   }
 }
 
 void Processor::check_load(Site site, const char* action, uint32_t address, uint32_t bytes) const {
-  core.check(site, action, address, bytes);
+  const Object& object = core.check(site, action, address, bytes);
   check_arrived(site, action, address, bytes);
+  // What a load takes from beyond its first page is commonly padding.
+  if (object.kind == Object::circular_buffer)
+    check_held(*this, site, action, object.index, address, 1, false);
 }
 
 void Processor::check_store(Site site, const char* action, uint32_t address, uint32_t bytes,
@@ -231,12 +188,15 @@ void Processor::check_store(Site site, const char* action, uint32_t address, uin
   if (object.kind == Object::zeros) fault(site, "%s the block of zeros, which other kernels rely on", action);
   if (!by_noc) check_arrived(site, action, address, bytes);
   check_departed(site, action, address, bytes);
+  if (object.kind == Object::circular_buffer)
+    check_held(*this, site, action, object.index, address, bytes, true);
 }
 
-void Processor::publish_store() { core.changed(std::exchange(stored_word, 0), 1, actor->now); }
+void Processor::publish_store() { core.changed(stored.address, std::exchange(stored.bytes, 0), actor->now); }
 
 // A handshake stands in for a barrier: a peer that answers is taken to have received what was sent before.
 void Processor::heard_from_peer() {
+  has_synchronised = true;
   writes.retire([](const Transfer& write) { return write.to_l1; });
   increments.retire([](const Transfer&) { return true; });
 }

@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -25,10 +26,12 @@ void export_symbols() {
 }
 
 void make_chip(Chip* self, std::vector<Coordinates> workers, int columns, std::vector<Coordinates> banks,
-               uint32_t dram_alignment, uint32_t l1_size, double noc_rate, double dram_rate, bool timed) {
+               uint32_t dram_alignment, uint32_t l1_size, double noc_rate, double dram_rate, bool timed,
+               uint32_t overflow_bytes) {
   [[maybe_unused]] static const bool exported = (export_symbols(), true);
-  new (self) Chip(
-      {std::move(workers), columns, std::move(banks), dram_alignment, l1_size, noc_rate, dram_rate}, timed);
+  new (self)
+      Chip({std::move(workers), columns, std::move(banks), dram_alignment, l1_size, noc_rate, dram_rate},
+           timed, overflow_bytes);
 }
 
 void add_buffer(Chip& self, bool in_dram, uint32_t address, uint32_t page_size, uintptr_t data,
@@ -41,10 +44,11 @@ void add_circular_buffer(Chip& self, const std::vector<int>& cores, const std::v
   self.add_circular_buffer(cores, indices, address, pages, page_size, DataFormat{format});
 }
 
-void add_kernel(Chip& self, std::string name, std::string library, std::vector<int> cores,
-                std::vector<std::vector<uint32_t>> arguments, std::vector<uint32_t> common_arguments,
+void add_kernel(Chip& self, std::string name, std::vector<std::filesystem::path> libraries,
+                std::vector<int> cores, std::vector<std::vector<uint32_t>> arguments,
+                std::vector<uint32_t> common_arguments,
                 std::optional<std::tuple<bool, bool, int, uint64_t>> compute) {
-  const KernelImage image{std::move(name), std::move(library), std::move(cores), std::move(arguments),
+  const KernelImage image{std::move(name), std::move(libraries), std::move(cores), std::move(arguments),
                           std::move(common_arguments)};
   if (!compute) return self.add_kernel(image, nullptr);
   const auto [fp32_dst, full_sync, phases, unpack_to_dst] = *compute;

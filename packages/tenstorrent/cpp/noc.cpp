@@ -47,6 +47,10 @@ Remote resolve(Site site, const char* action, uint64_t address) {
 
 void check_route(Site site, Route route) {
   if (route.noc > 1) fault(site, "uses NoC %u, but the chip has NoC 0 and NoC 1", route.noc);
+  if (route.transaction > max_transaction && route.transaction != any_transaction) {
+    fault(site, "uses transaction id %u, which is out of range: they run from 0 to %u", route.transaction,
+          max_transaction);
+  }
 }
 
 void check_alignment(Site site, const char* what, uint32_t from, uint32_t to, uint32_t alignment) {
@@ -130,11 +134,27 @@ Cycles book(Processor& self, Cycles& port_free, Cycles earliest, uint32_t bytes,
   return port_free;
 }
 
-Processor& issue(Site site, Route route) {
+enum class Cast { one, many };
+
+Processor& issue(Site site, Route route, Cast cast = Cast::one) {
   Processor& self = enter(site);
   check_route(site, route);
+  Site& link = self.open_link[route.noc];
+  if (link.file && cast == Cast::one) {
+    fault(site,
+          "uses NoC %u for one destination while the linked multicast from %s:%d holds its path, which hangs "
+          "the "
+          "chip; pass linked=false to the last multicast before this",
+          route.noc, link.file, link.line);
+  }
+  link = route.linked ? site : Site{};
   self.actor->now += cost::noc_command;
   return self;
+}
+
+bool is_empty(uint32_t bytes) {
+  if (bytes == 0) warn_near("transfers 0 bytes, at which Metalium's watcher stops; skip the call");
+  return bytes == 0;
 }
 
 // A kernel that moves new data is getting on. One that keeps reading the same flag is not.
@@ -143,7 +163,9 @@ void note_progress(uint64_t& last_address, uint64_t address) {
 }
 
 void deliver(Site site, Core& peer, uint32_t address, const void* data, uint32_t bytes, Cycles time) {
-  peer.check(site, "writes to", address, bytes);
+  if (peer.check(site, "writes to", address, bytes).kind == Object::zeros)
+    fault(site, "writes to the block of zeros, which other kernels rely on");
+  running().made_progress();
   std::memmove(peer.host(address), data, bytes);
   peer.changed(address, bytes, time);
 }
@@ -167,21 +189,28 @@ void for_each_target(Processor& self, Site site, uint64_t rectangle, uint32_t co
           each.x, each.y);
   }
   const Corner low = route.noc == 0 ? start : end, high = route.noc == 0 ? end : start;
-  if (low.x > high.x || low.y > high.y) {
-    fault(site,
-          "multicasts from corner (%u, %u) to (%u, %u) on NoC %u, where the %s corner comes first; swap them",
-          start.x, start.y, end.x, end.y, route.noc, route.noc == 0 ? "low" : "high");
-  }
+  // The NoC is a torus, so corners in the other order give a rectangle that wraps round its edge.
+  const auto within = [](uint32_t first, uint32_t at, uint32_t last) { return at - first <= last - first; };
   const auto each_target = [&](auto action) {
-    for (uint32_t y = low.y; y <= high.y; ++y) {
-      for (uint32_t x = low.x; x <= high.x; ++x) {
-        Core* core = chip->endpoint(x, y).core;
-        if (core && (loopback || core != &self.core)) action(*core);
-      }
+    for (Core& core : chip->cores) {
+      const auto [x, y] = core.coordinates;
+      if (within(low.x, x, high.x) && within(low.y, y, high.y) && (loopback || &core != &self.core))
+        action(core);
     }
   };
   uint32_t found = 0;
   each_target([&](Core&) { ++found; });
+  if (low.x > high.x || low.y > high.y) {
+    if (found != count) {
+      fault(
+          site,
+          "multicasts from corner (%u, %u) to (%u, %u) on NoC %u, where the %s corner comes first; swap them",
+          start.x, start.y, end.x, end.y, route.noc, route.noc == 0 ? "low" : "high");
+    }
+    warn_near(
+        "multicasts round the edge of the chip, where a card may have cores that this grid leaves out; if "
+        "that was not meant, swap the corners");
+  }
   if (found != count || count == 0) {
     fault(site,
           "multicasts with num_dests = %u, but the rectangle reaches %u cores%s; the chip hangs unless they "
@@ -245,7 +274,7 @@ uint64_t page_address(bool dram, uint32_t base, uint32_t stride, uint32_t page, 
 
 void read(Site site, uint64_t source, uint32_t destination, uint32_t bytes, Route route) {
   Processor& self = issue(site, route);
-  if (bytes == 0) return;
+  if (is_empty(bytes)) return;
   note_progress(self.last_read, source);
   const Remote from = resolve(site, "reads from", source);
   check_alignment(site, from.core ? "L1 read" : "DRAM read", from.offset, destination,
@@ -253,7 +282,7 @@ void read(Site site, uint64_t source, uint32_t destination, uint32_t bytes, Rout
   self.check_store(site, "reads into", destination, bytes, true);
   if (from.core) {
     from.core->check(site, "reads from", from.offset, bytes);
-    if (from.core == &self.core) self.check_arrived(site, "reads from", from.offset, bytes);
+    if (from.core == &self.core) self.check_load(site, "reads from", from.offset, bytes);
     std::memmove(self.core.host(destination), from.core->host(from.offset), bytes);
   } else {
     move_dram(self, site, source, from.bank, self.core.host(destination), bytes, false);
@@ -266,7 +295,7 @@ void read(Site site, uint64_t source, uint32_t destination, uint32_t bytes, Rout
 
 void write(Site site, uint32_t source, uint64_t destination, uint32_t bytes, Route route) {
   Processor& self = issue(site, route);
-  if (bytes == 0) return;
+  if (is_empty(bytes)) return;
   note_progress(self.last_written, destination);
   const Remote to = resolve(site, "writes to", destination);
   check_alignment(site, "write", source, to.offset, l1_alignment);
@@ -283,7 +312,8 @@ void write(Site site, uint32_t source, uint64_t destination, uint32_t bytes, Rou
 
 void multicast(Site site, uint32_t source, uint64_t rectangle, uint32_t bytes, uint32_t count, bool loopback,
                Route route) {
-  Processor& self = issue(site, route);
+  Processor& self = issue(site, route, Cast::many);
+  if (is_empty(bytes)) return;
   const auto offset = static_cast<uint32_t>(rectangle);
   check_alignment(site, "multicast", source, offset, l1_alignment);
   self.check_load(site, "multicasts from", source, bytes);
@@ -307,7 +337,9 @@ void write_word(Site site, uint64_t destination, uint32_t value, uint8_t byte_ma
   for (uint32_t byte = 0; byte < sizeof value; ++byte) mask |= (byte_mask >> byte & 1) * (0xffu << 8 * byte);
   value = (value & mask) | (*reinterpret_cast<uint32_t*>(peer.host(address)) & ~mask);
   const Cycles left = book(self, self.write_port_free, self.actor->now, sizeof value, &peer);
-  deliver(site, peer, address, &value, sizeof value, left + one_way(self, &peer));
+  const Cycles flight = one_way(self, &peer);
+  deliver(site, peer, address, &value, sizeof value, left + flight);
+  sent(self, {0, 0, route, true, left, left + 2 * flight, site});
 }
 
 void write_zeros(Site site, uint32_t destination, uint32_t bytes) {
@@ -316,6 +348,12 @@ void write_zeros(Site site, uint32_t destination, uint32_t bytes) {
   self.check_store(site, "writes zeros to", destination, bytes, true);
   std::memset(self.core.host(destination), 0, bytes);
   self.actor->now = book(self, self.read_port_free, self.actor->now, bytes, &self.core);
+  self.core.changed(destination, bytes, self.actor->now);
+}
+
+void tag_writes(Site site, Route route) {
+  check_route(site, route);
+  enter(site).write_tag[route.noc] = route.transaction ? site : Site{};
 }
 
 void increment(Site site, uint64_t destination, uint32_t amount, bool posted, Route route) {
@@ -324,7 +362,7 @@ void increment(Site site, uint64_t destination, uint32_t amount, bool posted, Ro
 }
 
 void increment_all(Site site, uint64_t rectangle, uint32_t amount, uint32_t count, bool posted, Route route) {
-  Processor& self = issue(site, route);
+  Processor& self = issue(site, route, Cast::many);
   for_each_target(self, site, rectangle, count, false, route,
                   [&](Core& peer) { add_to_word(self, site, peer, rectangle, amount, posted, route); });
 }
@@ -338,7 +376,8 @@ void barrier(Site site, Barrier kind, Route route) {
   const bool all = route.transaction == any_transaction;
   Cycles until = kind == Barrier::writes && all ? self.writes_acknowledged : 0;
   transfers.retire([&](const Transfer& each) {
-    const bool covered = each.route.noc == route.noc && (all || each.route.transaction == route.transaction);
+    const bool covered = each.route.noc == route.noc && each.route.posted == route.posted &&
+                         (all || each.route.transaction == route.transaction);
     if (covered) until = std::max(until, kind == Barrier::writes_flushed ? each.left : each.done);
     return covered;
   });
@@ -368,6 +407,7 @@ void semaphore_set(Site site, const volatile void* word, uint32_t value) {
   if (held == value) return;
   self.check_departed(site, "sets", address, sizeof held);
   held = value;
+  self.made_progress();
   self.core.changed(address, sizeof held, self.actor->now);
 }
 

@@ -31,13 +31,13 @@ void add_in_place(const std::byte* addend, DataFormat format, std::byte* held) {
 }  // namespace
 
 void Packer::reserve(Site site, CircularBuffer& cb, uint32_t pages) {
-  if (queue_.empty() && !blocks_itself(cb, pages)) return reserve_pages(site, cb, pages);
-  queue_.push_back({[site, &cb, pages] { reserve_pages(site, cb, pages); }, &cb, pages});
+  if (queue_.empty() && !blocks_itself(cb, pages)) return reserve_pages(owner_, site, cb, pages);
+  queue_.push_back({[this, site, &cb, pages] { reserve_pages(owner_, site, cb, pages); }, &cb, pages});
 }
 
 void Packer::push(Site site, CircularBuffer& cb, uint32_t pages) {
   const auto take = [this, site, &cb, pages] {
-    push_pages(owner_, site, cb, pages, std::max(now, owner_.actor->now));
+    push_pages(owner_, site, cb, pages, std::max(now, sim::current->now));
   };
   queue_.empty() ? take() : queue_.push_back({take});
 }
@@ -61,18 +61,21 @@ void Packer::pack(Site site, const Tile& tile, CircularBuffer& cb, Target target
 
 void Packer::store(Site site, const Tile& tile, CircularBuffer& cb, Target target, bool accumulate) {
   const uint32_t bytes = tile_bytes(cb.format), element = bytes / tile_elements;
-  now = std::max(now, owner_.actor->now) + bytes / cost::bytes_unpacked_per_cycle;
+  now = std::max(now, sim::current->now) + bytes / cost::bytes_unpacked_per_cycle;
 
   std::byte packed[sizeof tile];
   if (target.kind != Target::rows) {
     const uint32_t page = target.kind == Target::next ? cb.packed++ : target.page_index;
-    std::byte* to = owner_.core.host(granted_address(site, cb, true, page, bytes));
+    const uint32_t address = granted_address(owner_, site, cb, true, page, bytes);
+    std::byte* to = owner_.core.host(address);
     tensix::pack(tile, cb.format, accumulate ? packed : to);
     if (accumulate) add_in_place(packed, cb.format, to);
+    owner_.core.changed(address, bytes, now);
     return;
   }
   const uint32_t reach = (target.offset + (tile_side - 1) * target.row_stride + tile_side) * element;
-  std::byte* to = owner_.core.host(granted_address(site, cb, true, 0, reach)) + target.offset * element;
+  std::byte* to =
+      owner_.core.host(granted_address(owner_, site, cb, true, 0, reach)) + target.offset * element;
   tensix::pack(tile, cb.format, packed);
   for (uint32_t row = 0; row < tile_side; ++row) {
     for (uint32_t column : {0u, face_side}) {

@@ -86,7 +86,8 @@ void append_slice(Processor& self, Site site, const Slice& slice, const Style& s
   const DataFormat format = find_circular_buffer(self, site, slice.tile.cb).format;
   const Ring cb = ring(site, slice.tile.cb);
   const uint32_t address = (slice.from_back ? cb.back : cb.front) + slice.tile.index * tile_bytes(format);
-  self.check_load(site, "prints", address, tile_bytes(format));
+  self.core.check(site, "prints", address, tile_bytes(format));
+  self.check_arrived(site, "prints", address, tile_bytes(format));
   Tile tile;
   unpack(self.core.host(address), format, ~0u, tile);
 

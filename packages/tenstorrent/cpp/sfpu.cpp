@@ -60,8 +60,7 @@ float exp_for_fp32(float x) {
       horner(rest, 1.37805939e-3f, 8.37312452e-3f, 4.16695364e-2f, 1.66664720e-1f, 4.99999851e-1f, 1.f, 1.f));
   const auto exponent = static_cast<int32_t>((near_one >> 23) + as_bits(shifted) - as_bits(rounder));
   const uint32_t fraction = uint32_t(exponent - 1) < 254 ? near_one & 0x7fffff : 0;
-  return as_float(std::min(std::max(exponent, 0), 255) << 23 | fraction |
-                  (rank(as_bits(x)) > rank(exponent_bits) ? quiet_nan : 0));
+  return as_float(std::min(std::max(exponent, 0), 255) << 23 | fraction | (x != x ? quiet_nan : 0));
 }
 
 // The same logarithm, to eight places, taken as the bits of the result.

@@ -30,7 +30,8 @@ Sfpu constants_of(Sfpu operation) {
 }  // namespace
 
 void init_sfpu(Site site, const char* caller, Sfpu operation, uint32_t scale) {
-  ComputeUnit& self = unit(site);
+  if (!unit_on(math_thread, site)) return;
+  ComputeUnit& self = *running().compute;
   self.sfpu_ready = true;
   self.spend(cost::init);
   if (constants_of(operation) == Sfpu::identity) return;
@@ -40,7 +41,8 @@ void init_sfpu(Site site, const char* caller, Sfpu operation, uint32_t scale) {
 }
 
 void sfpu(Site site, const SfpuCall& given) {
-  ComputeUnit& self = unit(site);
+  if (!unit_on(math_thread, site)) return;
+  ComputeUnit& self = *running().compute;
   self.check_started(site, given.caller);
   const Sfpu constants = constants_of(given.operation);
   if (constants != Sfpu::identity && self.sfpu_loader && constants != self.sfpu_constants) {
@@ -87,7 +89,8 @@ void sfpu(Site site, const SfpuCall& given) {
 }
 
 void sfpu_cumsum(Site site, uint32_t dst, bool first) {
-  ComputeUnit& self = unit(site);
+  if (!unit_on(math_thread, site)) return;
+  ComputeUnit& self = *running().compute;
   if (!self.sfpu_ready) fault(site, "calls cumsum_tile without its init; call cumsum_tile_init first");
   if (first) std::ranges::fill(self.running_sums, 0);
   sum_down(self.options.fp32_dst, self.running_sums, self.update_dst(site, dst));
@@ -96,7 +99,8 @@ void sfpu_cumsum(Site site, uint32_t dst, bool first) {
 
 void sfpu_reduce(Site site, PoolType pool, ReduceDim dimension, uint32_t dst, uint32_t columns,
                  uint32_t rows) {
-  ComputeUnit& self = unit(site);
+  if (!unit_on(math_thread, site)) return;
+  ComputeUnit& self = *running().compute;
   if (!self.sfpu_ready) fault(site, "calls sfpu_reduce without its init; call sfpu_reduce_init first");
   if (columns == 0 || (dimension == ReduceDim::REDUCE_COL && columns * rows != 1)) {
     fault(site, "calls sfpu_reduce on %u by %u tiles, but columns are reduced one tile at a time", rows,

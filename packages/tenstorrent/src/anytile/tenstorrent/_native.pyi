@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from pathlib import Path
 
 ARGUMENTS_BASE: int
 OVERFLOW_BASE: int
@@ -17,6 +18,7 @@ class Chip:
         noc_bytes_per_cycle: float,
         dram_bytes_per_cycle: float,
         timed: bool,
+        overflow_bytes: int,
         /,
     ) -> None: ...
     def add_buffer(
@@ -36,7 +38,7 @@ class Chip:
     def add_kernel(
         self,
         name: str,
-        library: str,
+        libraries: Sequence[Path],
         cores: Sequence[int],
         args: Sequence[Sequence[int]],
         common_args: Sequence[int],

@@ -1,6 +1,7 @@
 """The parts of a Metalium program, as plain values that every runtime reads."""
 
 import operator
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from ml_dtypes import bfloat16
 from numpy.typing import DTypeLike
 
+from anytile._jit import possible_includes
 from anytile.tenstorrent._models import Core
 
 Role: TypeAlias = Literal["reader", "writer", "compute"]
@@ -84,6 +86,20 @@ class KernelSpec:
     processor: int | None = None
     """Which data-movement RISC-V runs it. None for a compute kernel."""
     compute: ComputeConfig = field(default_factory=ComputeConfig)
+
+    @property
+    def search_folders(self) -> list[Path]:
+        return [*([self.path.parent] if self.path else []), *self.include_dirs]
+
+    @property
+    def macros(self) -> str:
+        return "".join(f"#define {name} {value}\n" for name, value in self.defines.items())
+
+    def own_headers(self) -> list[Path]:
+        """The user's files that it may include, directly or not."""
+        # With no folder to search, an absolute path would go unseen.
+        places = possible_includes([self.macros + self.text], self.search_folders or [Path(os.devnull)])
+        return [path for path in places if path.is_file()]
 
 
 def element_type(what: str, dtype: DTypeLike) -> np.dtype[Any]:

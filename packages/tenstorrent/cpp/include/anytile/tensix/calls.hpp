@@ -70,6 +70,8 @@ void pop(Site, uint32_t cb, uint32_t pages);
 bool try_reserve(Site, uint32_t cb, uint32_t pages);
 bool try_wait(Site, uint32_t cb, uint32_t pages);
 Ring ring(Site, uint32_t cb);
+// Gives every thread of a compute kernel the value that its unpack thread has.
+uint32_t from_unpack_thread(Site, uint32_t value);
 
 // ---- Data movement
 
@@ -81,11 +83,15 @@ constexpr uint64_t noc_address(uint64_t x, uint64_t y, uint32_t offset) {
   return (y << coordinate_bits | x) << offset_bits | offset;
 }
 
-inline constexpr uint8_t any_transaction = 0xff;
+inline constexpr uint32_t max_transaction = 15, any_transaction = ~0u;
 
 struct Route {
   uint8_t noc;
-  uint8_t transaction = 0;
+  uint32_t transaction = 0;
+  bool posted = false;  // a write that is not acknowledged, and that only its own kind of flush waits for
+  bool linked = false;  // a multicast that holds its path for the next
+
+  bool operator==(const Route&) const = default;
 };
 
 enum class Barrier { reads, writes_flushed, writes, atomics };
@@ -98,6 +104,7 @@ void multicast(Site, uint32_t source, uint64_t rectangle, uint32_t bytes, uint32
                Route);
 void write_word(Site, uint64_t destination, uint32_t value, uint8_t byte_mask, Route);
 void write_zeros(Site, uint32_t destination, uint32_t bytes);
+void tag_writes(Site, Route);
 void increment(Site, uint64_t destination, uint32_t amount, bool posted, Route);
 void increment_all(Site, uint64_t rectangle, uint32_t amount, uint32_t count, bool posted, Route);
 void barrier(Site, Barrier, Route);

@@ -36,7 +36,7 @@ namespace ckernel {
 // ---- Copies
 
 template <bool fp32 = false>
-void copy_init(uint32_t, uint32_t swap_faces = 0, uint32_t transpose_faces = 0, SourceLine at = {}) {
+void copy_init(uint32_t, uint32_t swap_faces = 0, uint32_t transpose_faces = 0, CallLine at = {}) {
   tensix::init(at, tensix::copying(),
                {.swap_faces = swap_faces != 0, .transpose_faces = transpose_faces != 0});
 }
@@ -61,7 +61,7 @@ template <BroadcastType broadcast>
 void unary_bcast_uninit(uint32_t) {}
 
 template <bool fp32 = false>
-void transpose_init(uint32_t, SourceLine at = {}) {
+void transpose_init(uint32_t, CallLine at = {}) {
   tensix::init(at, {tensix::Mode::transpose}, {.swap_faces = true, .transpose_faces = true});
 }
 template <bool fp32 = false>
@@ -82,11 +82,11 @@ void transpose_dest(uint32_t dst, SourceLine at = {}) {
 // ---- Elementwise
 
 template <bool full, EltwiseBinaryType operation>
-void binary_tiles_init(uint32_t, uint32_t, bool accumulate = false, SourceLine at = {}) {
+void binary_tiles_init(uint32_t, uint32_t, bool accumulate = false, CallLine at = {}) {
   tensix::init(at, tensix::combining(operation), {.accumulate = accumulate});
 }
 template <EltwiseBinaryType operation, BroadcastType broadcast>
-void bcast_init(uint32_t, uint32_t, SourceLine at = {}) {
+void bcast_init(uint32_t, uint32_t, CallLine at = {}) {
   tensix::init(at, tensix::combining(operation, broadcast));
 }
 template <EltwiseBinaryType operation, BroadcastType broadcast, bool fp32 = false>
@@ -96,26 +96,26 @@ void any_tiles_bcast(uint32_t cb0, uint32_t cb1, uint32_t tile0, uint32_t tile1,
 }
 
 // The `_init_short` and `_tiles_init` names are older spellings.
-#define ANYTILE_BROADCAST(name, operation, direction, broadcast)                                        \
-  inline void name##_bcast_##direction##_init(uint32_t cb0 = 0, uint32_t cb1 = 1, SourceLine at = {}) { \
-    bcast_init<EltwiseBinaryType::operation, BroadcastType::broadcast>(cb0, cb1, at);                   \
-  }                                                                                                     \
-  inline void name##_bcast_##direction##_init_short(uint32_t cb0 = 0, uint32_t cb1 = 1,                 \
-                                                    SourceLine at = {}) {                               \
-    name##_bcast_##direction##_init(cb0, cb1, at);                                                      \
-  }                                                                                                     \
-  inline void name##_tiles_bcast_##direction##_init_short(uint32_t cb0 = 0, uint32_t cb1 = 1,           \
-                                                          SourceLine at = {}) {                         \
-    name##_bcast_##direction##_init(cb0, cb1, at);                                                      \
-  }                                                                                                     \
-  template <bool fp32 = false>                                                                          \
-  void name##_tiles_bcast_##direction(uint32_t cb0, uint32_t cb1, uint32_t tile0, uint32_t tile1,       \
-                                      uint32_t dst, uint32_t row = 0, SourceLine at = {}) {             \
-    name##_tiles_bcast<BroadcastType::broadcast>(cb0, cb1, tile0, tile1, dst, row, at);                 \
+#define ANYTILE_BROADCAST(name, operation, direction, broadcast)                                      \
+  inline void name##_bcast_##direction##_init(uint32_t cb0 = 0, uint32_t cb1 = 1, CallLine at = {}) { \
+    bcast_init<EltwiseBinaryType::operation, BroadcastType::broadcast>(cb0, cb1, at);                 \
+  }                                                                                                   \
+  inline void name##_bcast_##direction##_init_short(uint32_t cb0 = 0, uint32_t cb1 = 1,               \
+                                                    SourceLine at = {}) {                             \
+    name##_bcast_##direction##_init(cb0, cb1, at);                                                    \
+  }                                                                                                   \
+  inline void name##_tiles_bcast_##direction##_init_short(uint32_t cb0 = 0, uint32_t cb1 = 1,         \
+                                                          SourceLine at = {}) {                       \
+    name##_bcast_##direction##_init(cb0, cb1, at);                                                    \
+  }                                                                                                   \
+  template <bool fp32 = false>                                                                        \
+  void name##_tiles_bcast_##direction(uint32_t cb0, uint32_t cb1, uint32_t tile0, uint32_t tile1,     \
+                                      uint32_t dst, uint32_t row = 0, SourceLine at = {}) {           \
+    name##_tiles_bcast<BroadcastType::broadcast>(cb0, cb1, tile0, tile1, dst, row, at);               \
   }
 
 #define ANYTILE_ELTWISE(name, operation)                                                                    \
-  inline void name##_init(uint32_t cb0, uint32_t cb1, bool accumulate = false, SourceLine at = {}) {        \
+  inline void name##_init(uint32_t cb0, uint32_t cb1, bool accumulate = false, CallLine at = {}) {          \
     binary_tiles_init<true, EltwiseBinaryType::operation>(cb0, cb1, accumulate, at);                        \
   }                                                                                                         \
   inline void name##_tiles_init(uint32_t cb0 = 0, uint32_t cb1 = 1, bool accumulate = false,                \
@@ -138,7 +138,7 @@ void any_tiles_bcast(uint32_t cb0, uint32_t cb1, uint32_t tile0, uint32_t tile1,
     for (uint32_t i = 0; i < tiles; ++i) name##_tiles(cb0, cb1, tile0 + i, tile1 + i, dst + i, at);         \
   }                                                                                                         \
   template <EltwiseBinaryReuseDestType reuse>                                                               \
-  void name##_reuse_dest_init(uint32_t, SourceLine at = {}) {                                               \
+  void name##_reuse_dest_init(uint32_t, CallLine at = {}) {                                                 \
     tensix::init(at, tensix::combining(EltwiseBinaryType::operation, {}, reuse));                           \
   }                                                                                                         \
   template <EltwiseBinaryReuseDestType reuse, bool fp32 = false>                                            \
@@ -156,11 +156,11 @@ ANYTILE_ELTWISE(mul, ELWMUL)
 
 // ---- Matrix products
 
-inline void matmul_init(uint32_t, uint32_t, uint32_t transpose = 0, SourceLine at = {}) {
+inline void matmul_init(uint32_t, uint32_t, uint32_t transpose = 0, CallLine at = {}) {
   tensix::init(at, {tensix::Mode::matmul}, {.swap_faces = transpose != 0, .transpose_faces = transpose != 0});
 }
 inline void matmul_block_init(uint32_t cb0, uint32_t cb1, uint32_t transpose = 0, uint32_t = 1, uint32_t = 1,
-                              uint32_t = 1, SourceLine at = {}) {
+                              uint32_t = 1, CallLine at = {}) {
   matmul_init(cb0, cb1, transpose, at);
 }
 inline void mm_uninit(uint32_t, uint32_t) {}
@@ -183,7 +183,7 @@ inline void matmul_block(uint32_t cb0, uint32_t cb1, uint32_t tile0, uint32_t ti
 // ---- Reductions
 
 template <ANYTILE_REDUCTION, bool fp32 = false>
-void reduce_init(uint32_t cb, uint32_t scaler, uint32_t out, SourceLine at = {}) {
+void reduce_init(uint32_t cb, uint32_t scaler, uint32_t out, CallLine at = {}) {
   static_assert(pool != PoolType::MIN,
                 "the matrix unit has no minimum; negate the input and take the maximum");
   tensix::start_once(at, cb, scaler, out);
@@ -208,7 +208,7 @@ void reduce_block(uint32_t cb, uint32_t scaler, uint32_t tile, uint32_t scaler_t
 // ---- Between rows and tiles
 
 template <bool fp32 = false>
-void tilize_init(uint32_t cb, uint32_t, uint32_t out = 16, SourceLine at = {}) {
+void tilize_init(uint32_t cb, uint32_t, uint32_t out = 16, CallLine at = {}) {
   tensix::start_once(at, cb, cb, out);
   tensix::init(at, {tensix::Mode::tilize});
 }
@@ -234,7 +234,7 @@ void fast_tilize_uninit(uint32_t cb, uint32_t out, uint32_t = 0, SourceLine at =
 #define fast_tilize_block tilize_block
 
 template <bool fp32 = false>
-void untilize_init(uint32_t, SourceLine at = {}) {
+void untilize_init(uint32_t, CallLine at = {}) {
   tensix::init(at, {tensix::Mode::untilize});
 }
 template <uint32_t block_columns = 1, bool fp32 = false>
@@ -244,7 +244,7 @@ void untilize_block(uint32_t cb, uint32_t tiles, uint32_t out, SourceLine at = {
 inline void untilize_uninit(uint32_t, SourceLine at = {}) { tensix::uninit(at, tensix::Mode::untilize); }
 
 template <uint32_t columns = 8, uint32_t full_columns = columns>
-void pack_untilize_dest_init(uint32_t out, SourceLine at = {}) {
+void pack_untilize_dest_init(uint32_t out, CallLine at = {}) {
   pack_reconfig_data_format(out, at);
 }
 template <uint32_t columns = 8, uint32_t full_columns = columns>
@@ -253,7 +253,7 @@ void pack_untilize_dest(uint32_t out, uint32_t rows = 1, uint32_t block = 0, uin
   tensix::pack_rows(at, {rows, columns, full_columns, block, first_dst}, out);
 }
 template <uint32_t columns = 8, uint32_t full_columns = columns, bool fp32 = false>
-void pack_untilize_init(uint32_t cb, uint32_t out, SourceLine at = {}) {
+void pack_untilize_init(uint32_t cb, uint32_t out, CallLine at = {}) {
   tensix::start_once(at, cb, cb, out);
   copy_init(cb, 0, 0, at);
   pack_reconfig_data_format(out, at);

@@ -17,6 +17,8 @@
 
 // The watcher's and the profiler's marks, which leave a kernel's meaning alone.
 #define WAYPOINT(...)
+#define PAUSE()
+#define WATCHER_RING_BUFFER_PUSH(...)
 #define DeviceZoneScopedN(...)
 #define DeviceZoneScopedMainN(...)
 #define DeviceTimestampedData(...)
@@ -34,6 +36,29 @@ struct SourceLine : anytile::sim::Site {
   constexpr SourceLine(NotAnArgument = {}, const char* path = __builtin_FILE(), int number = __builtin_LINE())
       : Site{path, number} {}
 };
+
+// The same, for the inits to which Metalium lets a caller pass a `call_line`.
+struct CallLine : SourceLine {
+  constexpr CallLine(SourceLine at) : SourceLine(at) {}
+  constexpr CallLine(uint32_t = 0, const char* path = __builtin_FILE(), int number = __builtin_LINE())
+      : SourceLine({}, path, number) {}
+};
+
+namespace ckernel {
+
+using tensix::PoolType;
+using tensix::ReduceDim;
+
+template <typename T>
+T load_blocking(volatile T* from) {
+  return *from;
+}
+template <typename T, typename Value>
+void store_blocking(volatile T* to, Value value) {
+  *to = static_cast<T>(value);
+}
+
+}  // namespace ckernel
 
 namespace tt {
 

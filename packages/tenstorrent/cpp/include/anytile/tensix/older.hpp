@@ -44,12 +44,12 @@ void release_dst(tt::DstMode = tt::DstMode::Half, SourceLine at = {}) {
 }
 
 template <bool fp32 = false>
-void unary_op_init_common(uint32_t cb, uint32_t out = 16, SourceLine at = {}) {
+void unary_op_init_common(uint32_t cb, uint32_t out = 16, CallLine at = {}) {
   compute_kernel_hw_startup(cb, out, at);
   copy_init(cb, 0, 0, at);
 }
 template <bool fp32 = false>
-void init_sfpu(uint32_t cb, uint32_t out = 16, SourceLine at = {}) {
+void init_sfpu(uint32_t cb, uint32_t out = 16, CallLine at = {}) {
   unary_op_init_common(cb, out, at);
 }
 inline void binary_op_init_common(uint32_t cb0, uint32_t cb1, uint32_t out = 16, SourceLine at = {}) {
@@ -67,12 +67,12 @@ void unary_bcast_init(uint32_t cb, uint32_t out, SourceLine at = {}) {
 }
 
 template <bool fp32 = false>
-void copy_tile_init(uint32_t cb = 0, SourceLine at = {}) {
+void copy_tile_init(uint32_t cb = 0, CallLine at = {}) {
   copy_init(cb, 0, 0, at);
 }
 template <bool fp32 = false>
 void copy_tile_to_dst_init_short(uint32_t cb = 0, uint32_t swap_faces = 0, uint32_t transpose_faces = 0,
-                                 SourceLine at = {}) {
+                                 CallLine at = {}) {
   copy_init(cb, swap_faces, transpose_faces, at);
 }
 template <bool fp32 = false>
@@ -132,7 +132,8 @@ inline void transpose_wh_init(uint32_t cb, uint32_t out = 16, SourceLine at = {}
   transpose_init(cb, at);
 }
 inline void untilize_init(uint32_t cb, uint32_t out, SourceLine at = {}) {
-  compute_kernel_hw_startup(cb, out, at);
+  // Today's second argument is a line number.
+  if (get_dataformat(out) != DataFormat::Invalid) compute_kernel_hw_startup(cb, out, at);
   untilize_init(cb, at);
 }
 

@@ -1,23 +1,33 @@
 // Metalium's compute calls for set-up, Dst and the packer.
 //
-// The chip builds a compute kernel three times, for its unpack, math and pack threads. Here it is built once
-// and is all three. `fp32` parameters repeat the kernel's configuration, which the simulator already has.
+// `fp32` parameters repeat the kernel's configuration, which the simulator already has. It also knows which
+// of the three threads each call acts on.
 #pragma once
 
 #include "anytile/tensix/kernel.hpp"
 #include "api/dataflow/circular_buffer.h"
 
+#ifdef TRISC_UNPACK
 #define UNPACK(...) __VA_ARGS__
+#else
+#define UNPACK(...)
+#endif
+#ifdef TRISC_MATH
 #define MATH(...) __VA_ARGS__
+#else
+#define MATH(...)
+#endif
+#ifdef TRISC_PACK
 #define PACK(...) __VA_ARGS__
+#else
+#define PACK(...)
+#endif
 
 namespace ckernel {
 
 using tensix::BroadcastType;
 using tensix::EltwiseBinaryReuseDestType;
 using tensix::EltwiseBinaryType;
-using tensix::PoolType;
-using tensix::ReduceDim;
 using tensix::ReluType;
 using tensix::VectorMode;
 
@@ -36,7 +46,7 @@ using namespace ckernel;
 inline constexpr bool DST_ACCUM_MODE = ANYTILE_FP32_DST;
 inline constexpr bool APPROX = ANYTILE_APPROX;
 inline constexpr MathFidelity MATH_FIDELITY = MathFidelity::ANYTILE_FIDELITY;
-inline constexpr DstSync DST_SYNC_MODE = ANYTILE_DST_FULL_SYNC ? DstSync::SyncFull : DstSync::SyncHalf;
+#define DST_SYNC_MODE (ANYTILE_DST_FULL_SYNC ? ::ckernel::DstSync::SyncFull : ::ckernel::DstSync::SyncHalf)
 
 namespace ckernel {
 
@@ -105,9 +115,9 @@ void pack_reconfig_data_format(uint32_t old_cb, uint32_t cb, SourceLine at = {})
 
 // ---- The packer
 
-inline void pack_init(uint32_t) {}
+inline void pack_init(uint32_t, CallLine = {}) {}
 
-// These keep the chip's threads in step, and here there is one.
+// These order the chip's threads in ways that the simulator does not need.
 inline void dummy_pack(uint32_t) {}
 inline void dummy_unpack(uint32_t) {}
 

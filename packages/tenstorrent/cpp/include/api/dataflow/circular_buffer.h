@@ -29,11 +29,21 @@ class CircularBuffer {
   uint32_t get_read_ptr(SourceLine at = {}) const { return tensix::ring(at, cb_).front; }
   uint32_t get_tile_address(uint32_t tile, SourceLine at = {}) const {
     const tensix::Ring ring = tensix::ring(at, cb_);
-    return ring.front + tile * ring.page_size;
+    return tensix::from_unpack_thread(at, ring.front + tile * ring.page_size);
   }
   template <typename T = uint32_t>
   T read_tile_value(uint32_t tile, uint32_t element, SourceLine at = {}) const {
-    return reinterpret_cast<volatile T*>(uintptr_t{get_tile_address(tile, at)})[element];
+    [[maybe_unused]] const uintptr_t address = get_tile_address(tile, at);
+    union {
+      uint32_t word = 0;
+      T value;
+    } read;
+    static_assert(sizeof read == sizeof(uint32_t), "read_tile_value reads at most 32 bits");
+#if !defined(COMPILE_FOR_TRISC) || defined(TRISC_UNPACK)
+    read.value = reinterpret_cast<volatile T*>(address)[element];
+#endif
+    read.word = tensix::from_unpack_thread(at, read.word);
+    return read.value;
   }
 
  private:

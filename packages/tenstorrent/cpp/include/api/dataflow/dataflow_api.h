@@ -1,5 +1,5 @@
-// Metalium's data-movement calls. Virtual channels, packet sizes and linking tune a transfer without changing
-// what it does, so they are taken and ignored.
+// Metalium's data-movement calls. Virtual channels tune a transfer without changing what it does, so they are
+// taken and ignored.
 #pragma once
 
 #include "anytile/tensix/kernel.hpp"
@@ -23,7 +23,7 @@ namespace anytile::tensix {
 struct Command {
   uint64_t address = 0;
   uint32_t bytes = 0;
-  uint8_t transaction = 0;
+  uint32_t transaction = 0;
 
   uint64_t at(uint32_t offset) const { return address >> 32 << 32 | offset; }
 };
@@ -31,7 +31,21 @@ struct Command {
 inline Command read_commands[2], write_commands[2];
 
 inline Route read_route(uint8_t noc) { return {noc, read_commands[noc & 1].transaction}; }
-inline Route write_route(uint8_t noc) { return {noc, write_commands[noc & 1].transaction}; }
+inline Route write_route(uint8_t noc, bool posted) {
+  return {noc, write_commands[noc & 1].transaction, posted};
+}
+
+// A call that is promised pages of at most a packet issues one command, and counts one reply.
+template <uint32_t max_page_size = NOC_MAX_BURST_SIZE>
+uint32_t checked_size(Site at, uint32_t bytes) {
+  if (max_page_size <= NOC_MAX_BURST_SIZE && bytes > NOC_MAX_BURST_SIZE) {
+    sim::fault(at,
+               "moves %u bytes as one packet, which holds at most %u; use noc_async_read or noc_async_write, "
+               "with no max_page_size",
+               bytes, NOC_MAX_BURST_SIZE);
+  }
+  return bytes;
+}
 
 }  // namespace anytile::tensix
 
@@ -59,15 +73,15 @@ inline uint64_t get_noc_multicast_addr(uint32_t x_start, uint32_t y_start, uint3
 
 // ---- Reads
 
-template <uint32_t max_page_size = 0, bool traced = true>
+template <uint32_t max_page_size = ~0u, bool traced = true>
 void noc_async_read(uint64_t from, uint32_t to, uint32_t bytes, uint8_t noc = noc_index, uint32_t = 0,
                     SourceLine at = {}) {
-  tensix::read(at, from, to, bytes, tensix::read_route(noc));
+  tensix::read(at, from, to, tensix::checked_size<max_page_size>(at, bytes), tensix::read_route(noc));
 }
 template <bool traced = true>
 void noc_async_read_one_packet(uint64_t from, uint32_t to, uint32_t bytes, uint8_t noc = noc_index,
                                uint32_t = 0, SourceLine at = {}) {
-  noc_async_read(from, to, bytes, noc, 0, at);
+  noc_async_read<NOC_MAX_BURST_SIZE>(from, to, bytes, noc, 0, at);
 }
 template <typename Pages, bool traced = true>
 void noc_async_read_page(uint32_t page, const Pages& pages, uint32_t to, uint32_t offset = 0,
@@ -97,7 +111,8 @@ void noc_async_read_one_packet_set_state(uint64_t from, uint32_t bytes, uint32_t
 template <bool counted = true, bool uses_vc = false>
 void noc_async_read_one_packet_with_state(uint32_t from, uint32_t to, uint32_t = 0, uint8_t noc = noc_index,
                                           SourceLine at = {}) {
-  noc_async_read_with_state(from, to, tensix::read_commands[noc & 1].bytes, noc, at);
+  noc_async_read_with_state(from, to, tensix::checked_size(at, tensix::read_commands[noc & 1].bytes), noc,
+                            at);
 }
 inline void noc_async_read_inc_num_issued(uint32_t, uint8_t = noc_index) {}
 inline void noc_async_read_set_trid(uint32_t transaction = 0, uint8_t noc = noc_index) {
@@ -106,21 +121,22 @@ inline void noc_async_read_set_trid(uint32_t transaction = 0, uint8_t noc = noc_
 
 // ---- Writes
 
-template <uint32_t max_page_size = 0, bool traced = true, bool posted = false>
+template <uint32_t max_page_size = ~0u, bool traced = true, bool posted = false>
 void noc_async_write(uint32_t from, uint64_t to, uint32_t bytes, uint8_t noc = noc_index, uint32_t = 0,
                      SourceLine at = {}) {
-  tensix::write(at, from, to, bytes, tensix::write_route(noc));
+  tensix::write(at, from, to, tensix::checked_size<max_page_size>(at, bytes),
+                tensix::write_route(noc, posted));
 }
 template <bool traced = true, bool posted = false>
 void noc_async_write_one_packet(uint32_t from, uint64_t to, uint32_t bytes, uint8_t noc = noc_index,
                                 uint32_t = 0, SourceLine at = {}) {
-  noc_async_write(from, to, bytes, noc, 0, at);
+  noc_async_write<NOC_MAX_BURST_SIZE, traced, posted>(from, to, bytes, noc, 0, at);
 }
 template <typename Pages, bool traced = true, bool posted = false>
 void noc_async_write_page(uint32_t page, const Pages& pages, uint32_t from, uint32_t bytes = 0,
                           uint32_t offset = 0, uint8_t noc = noc_index, SourceLine at = {}) {
-  noc_async_write(from, pages.get_noc_addr(page, offset), bytes ? bytes : tensix::whole_page(pages), noc, 0,
-                  at);
+  noc_async_write<~0u, traced, posted>(from, pages.get_noc_addr(page, offset),
+                                       bytes ? bytes : tensix::whole_page(pages), noc, 0, at);
 }
 template <typename Pages>
 void noc_async_write_tile(uint32_t page, const Pages& pages, uint32_t from, uint8_t noc = noc_index,
@@ -137,32 +153,36 @@ template <bool posted = false>
 void noc_async_write_one_packet_with_state(uint32_t from, uint32_t to, uint8_t noc = noc_index,
                                            SourceLine at = {}) {
   const tensix::Command& command = tensix::write_commands[noc & 1];
-  noc_async_write(from, command.at(to), command.bytes, noc, 0, at);
+  noc_async_write_one_packet<true, posted>(from, command.at(to), command.bytes, noc, 0, at);
 }
-inline void noc_async_write_set_trid(uint32_t transaction = 0, uint8_t noc = noc_index) {
+inline void noc_async_write_set_trid(uint32_t transaction = 0, uint8_t noc = noc_index, SourceLine at = {}) {
   tensix::write_commands[noc & 1].transaction = transaction;
+  tensix::tag_writes(at, {noc, transaction});
 }
 
 template <InlineWriteDst kind = InlineWriteDst::DEFAULT, bool posted = false, bool flush = true>
 void noc_inline_dw_write(uint64_t to, uint32_t value, uint8_t byte_mask = 0xf, uint8_t noc = noc_index,
                          uint8_t = 0, uint32_t = 0, SourceLine at = {}) {
-  tensix::write_word(at, to, value, byte_mask, {noc});
+  tensix::write_word(at, to, value, byte_mask, {.noc = noc, .posted = posted});
 }
 
-template <uint32_t max_page_size = 0>
-void noc_async_write_multicast(uint32_t from, uint64_t to, uint32_t bytes, uint32_t count, bool = false,
-                               uint8_t noc = noc_index, uint8_t = 0, SourceLine at = {}) {
-  tensix::multicast(at, from, to, bytes, count, false, {noc});
+template <uint32_t max_page_size = ~0u>
+void noc_async_write_multicast(uint32_t from, uint64_t to, uint32_t bytes, uint32_t count,
+                               bool linked = false, uint8_t noc = noc_index, uint8_t = 0,
+                               SourceLine at = {}) {
+  tensix::multicast(at, from, to, tensix::checked_size<max_page_size>(at, bytes), count, false,
+                    {.noc = noc, .linked = linked});
 }
 template <bool traced = true>
 void noc_async_write_multicast_one_packet(uint32_t from, uint64_t to, uint32_t bytes, uint32_t count,
-                                          bool = false, uint8_t noc = noc_index, SourceLine at = {}) {
-  tensix::multicast(at, from, to, bytes, count, false, {noc});
+                                          bool linked = false, uint8_t noc = noc_index, SourceLine at = {}) {
+  tensix::multicast(at, from, to, tensix::checked_size(at, bytes), count, false,
+                    {.noc = noc, .linked = linked});
 }
 inline void noc_async_write_multicast_loopback_src(uint32_t from, uint64_t to, uint32_t bytes, uint32_t count,
-                                                   bool = false, uint8_t noc = noc_index,
+                                                   bool linked = false, uint8_t noc = noc_index,
                                                    SourceLine at = {}) {
-  tensix::multicast(at, from, to, bytes, count, true, {noc});
+  tensix::multicast(at, from, to, bytes, count, true, {.noc = noc, .linked = linked});
 }
 
 // ---- Barriers
@@ -177,7 +197,8 @@ inline void noc_async_writes_flushed(uint8_t noc = noc_index, SourceLine at = {}
   tensix::barrier(at, tensix::Barrier::writes_flushed, {noc, tensix::any_transaction});
 }
 inline void noc_async_posted_writes_flushed(uint8_t noc = noc_index, SourceLine at = {}) {
-  noc_async_writes_flushed(noc, at);
+  tensix::barrier(at, tensix::Barrier::writes_flushed,
+                  {.noc = noc, .transaction = tensix::any_transaction, .posted = true});
 }
 inline void noc_async_atomic_barrier(uint8_t noc = noc_index, SourceLine at = {}) {
   tensix::barrier(at, tensix::Barrier::atomics, {noc, tensix::any_transaction});
@@ -185,17 +206,18 @@ inline void noc_async_atomic_barrier(uint8_t noc = noc_index, SourceLine at = {}
 inline void noc_async_full_barrier(uint8_t noc = noc_index, SourceLine at = {}) {
   noc_async_read_barrier(noc, at);
   noc_async_write_barrier(noc, at);
+  noc_async_posted_writes_flushed(noc, at);
   noc_async_atomic_barrier(noc, at);
 }
-inline void noc_async_read_barrier_with_trid(uint8_t transaction, uint8_t noc = noc_index,
+inline void noc_async_read_barrier_with_trid(uint32_t transaction, uint8_t noc = noc_index,
                                              SourceLine at = {}) {
   tensix::barrier(at, tensix::Barrier::reads, {noc, transaction});
 }
-inline void noc_async_write_barrier_with_trid(uint8_t transaction, uint8_t noc = noc_index,
+inline void noc_async_write_barrier_with_trid(uint32_t transaction, uint8_t noc = noc_index,
                                               SourceLine at = {}) {
   tensix::barrier(at, tensix::Barrier::writes, {noc, transaction});
 }
-inline void noc_async_write_flushed_with_trid(uint8_t transaction, uint8_t noc = noc_index,
+inline void noc_async_write_flushed_with_trid(uint32_t transaction, uint8_t noc = noc_index,
                                               SourceLine at = {}) {
   tensix::barrier(at, tensix::Barrier::writes_flushed, {noc, transaction});
 }
@@ -229,11 +251,12 @@ inline void noc_semaphore_set_remote(uint32_t from, uint64_t to, uint8_t noc = n
                                      SourceLine at = {}) {
   tensix::write(at, from, to, sizeof(uint32_t), {noc});
 }
-inline void noc_semaphore_set_multicast(uint32_t from, uint64_t to, uint32_t count, bool = false,
+inline void noc_semaphore_set_multicast(uint32_t from, uint64_t to, uint32_t count, bool linked = false,
                                         uint8_t noc = noc_index, uint8_t = 0, SourceLine at = {}) {
-  tensix::multicast(at, from, to, sizeof(uint32_t), count, false, {noc});
+  tensix::multicast(at, from, to, sizeof(uint32_t), count, false, {.noc = noc, .linked = linked});
 }
-inline void noc_semaphore_set_multicast_loopback_src(uint32_t from, uint64_t to, uint32_t count, bool = false,
-                                                     uint8_t noc = noc_index, SourceLine at = {}) {
-  tensix::multicast(at, from, to, sizeof(uint32_t), count, true, {noc});
+inline void noc_semaphore_set_multicast_loopback_src(uint32_t from, uint64_t to, uint32_t count,
+                                                     bool linked = false, uint8_t noc = noc_index,
+                                                     SourceLine at = {}) {
+  tensix::multicast(at, from, to, sizeof(uint32_t), count, true, {.noc = noc, .linked = linked});
 }

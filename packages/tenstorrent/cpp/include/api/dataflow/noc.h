@@ -144,20 +144,22 @@ class Noc {
   bool is_local_bank(uint32_t x, uint32_t y) const { return x == my_x[0] && y == my_y[0]; }
   bool is_local_addr(uint64_t address) const { return address == get_noc_addr(uint32_t(address)); }
 
-  template <NocOptions options = {}, uint32_t max_page_size = 0, bool traced = true, typename From,
+  template <NocOptions options = {}, uint32_t max_page_size = ~0u, bool traced = true, typename From,
             typename To>
   void async_read(const From& from, const To& to, uint32_t bytes, const Args<From>& from_args,
                   const Args<To>& to_args, const NocOptVals& values = {}, SourceLine at = {}) const {
     const uint32_t local = find(to, to_args, destination, at);
-    tensix::read(at, find(from, from_args, source, at), local, bytes, route(options, values, 0));
+    tensix::read(at, find(from, from_args, source, at), local, tensix::checked_size<max_page_size>(at, bytes),
+                 route(options, values, 0));
   }
 
-  template <NocOptions options = {}, uint32_t max_page_size = 0, bool traced = true, typename From,
+  template <NocOptions options = {}, uint32_t max_page_size = ~0u, bool traced = true, typename From,
             typename To>
   void async_write(const From& from, const To& to, uint32_t bytes, const Args<From>& from_args,
                    const Args<To>& to_args, const NocOptVals& values = {}, SourceLine at = {}) const {
     const uint32_t local = find(from, from_args, source, at);
-    tensix::write(at, local, find(to, to_args, destination, at), bytes, route(options, values, 0));
+    tensix::write(at, local, find(to, to_args, destination, at),
+                  tensix::checked_size<max_page_size>(at, bytes), route(options, values, 0));
   }
 
   // A transfer of one packet takes its size from the state.
@@ -188,11 +190,11 @@ class Noc {
                   max_page_size <= NOC_MAX_BURST_SIZE ? command.bytes : bytes, route(options, values, 0));
   }
 
-  template <NocOptions options = {}, uint32_t max_page_size = 0, bool traced = true, typename From,
+  template <NocOptions options = {}, uint32_t max_page_size = ~0u, bool traced = true, typename From,
             typename To>
   void async_write_multicast(const From& from, const To& to, uint32_t bytes, uint32_t count,
                              const Args<From>& from_args,
-                             const typename tensix::Traits<To>::MulticastArgs& args, bool = false,
+                             const typename tensix::Traits<To>::MulticastArgs& args, bool linked = false,
                              SourceLine at = {}) const {
     uint32_t address;
     if constexpr (requires { args.addr; }) {
@@ -203,13 +205,13 @@ class Noc {
     const uint64_t rectangle =
         get_noc_multicast_addr(args.noc_x_start, args.noc_y_start, args.noc_x_end, args.noc_y_end, address);
     tensix::multicast(at, find(from, from_args, source, at), rectangle, bytes, count,
-                      has_flag(options, NocOptions::MCAST_INCL_SRC), {noc_});
+                      has_flag(options, NocOptions::MCAST_INCL_SRC), {.noc = noc_, .linked = linked});
   }
 
   template <NocOptions options = {}, typename To>
   void inline_dw_write(const To& to, uint32_t value, const Args<To>& args, uint8_t byte_mask = 0xf,
                        const NocOptVals& = {}, SourceLine at = {}) const {
-    tensix::write_word(at, find(to, args, destination, at), value, byte_mask, {noc_});
+    tensix::write_word(at, find(to, args, destination, at), value, byte_mask, route(options, {}, 0));
   }
 
   template <typename To>
@@ -241,8 +243,9 @@ class Noc {
     return tensix::Traits<Endpoint>::address(endpoint, args, side, at);
   }
 
-  tensix::Route route(NocOptions options, const NocOptVals& values, uint8_t otherwise) const {
-    return {noc_, has_flag(options, NocOptions::TXN_ID) ? uint8_t(values.trid) : otherwise};
+  tensix::Route route(NocOptions options, const NocOptVals& values, uint32_t otherwise) const {
+    return {noc_, has_flag(options, NocOptions::TXN_ID) ? values.trid : otherwise,
+            has_flag(options, NocOptions::POSTED)};
   }
 
   uint8_t noc_ = noc_index;
@@ -276,11 +279,11 @@ class Semaphore {
   }
   template <NocOptions options = {}>
   void relay_multicast(const Noc& noc, const Semaphore& to, uint32_t x_start, uint32_t y_start,
-                       uint32_t x_end, uint32_t y_end, uint32_t count, bool = false,
+                       uint32_t x_end, uint32_t y_end, uint32_t count, bool linked = false,
                        SourceLine at = {}) const {
     tensix::multicast(at, address_, get_noc_multicast_addr(x_start, y_start, x_end, y_end, to.address_),
                       sizeof(uint32_t), count, has_flag(options, NocOptions::MCAST_INCL_SRC),
-                      {noc.get_noc_id()});
+                      {.noc = noc.get_noc_id(), .linked = linked});
   }
   template <NocOptions options = {}>
   void set_multicast(const Noc& noc, uint32_t x_start, uint32_t y_start, uint32_t x_end, uint32_t y_end,

@@ -4,14 +4,13 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from anytile._errors import CompileError
-from anytile._jit import SIMULATOR_FLAGS, compile_library, engine_link_flags
-from anytile._jit.cache import cache_folder
+from anytile._jit import SIMULATOR_FLAGS, compile_library, engine_link_flags, within_entry
 from anytile.tenstorrent._models import Model
 from anytile.tenstorrent._program import DATA_FORMATS, KernelSpec
 from anytile.tenstorrent._simulator import headers
@@ -40,6 +39,10 @@ _MAX_REMEMBERED = 1024
 # a kernel gets them if it names the library, or if it fails without them.
 _STANDARD_HEADERS = ("algorithm", "array", "cstring", "limits", "tuple", "type_traits", "utility")
 _NAMES_THE_LIBRARY = re.compile(r"\bstd::(?!u?int\w*_t\b|size_t\b)|\bmem(cpy|set|move)\b")
+_THREADS = ("UNPACK", "MATH", "PACK")
+_TELLS_THREADS_APART = re.compile(
+    rb"\b(?:(?:TRISC|UCK_CHLKC)_(?:UNPACK|MATH|PACK)\b|(?:UNPACK|MATH|PACK)\s*\(|COMPILE_FOR_TRISC\b)"
+)
 _PRINTS_STATEMENTS = re.compile(r"\bDPRINT\s*<<")
 _UNDECLARED = re.compile(
     r"error: (?:'(\w+)' (?:was not declared|has not been declared|does not name a type)"
@@ -61,33 +64,57 @@ class _Unit(NamedTuple):
     text: str
 
 
-_remembered: dict[_Unit, Path] = {}
+_remembered: dict[_Unit, list[Path]] = {}
 
 
-def compile_kernels(program: Program, model: Model) -> list[Path]:
-    """A library for each of the program's kernels, built side by side."""
-    units = [
-        _Unit(kernel.name, kernel.path, kernel.include_dirs, _prelude(kernel, program, model), kernel.text)
-        for kernel in program._kernels
-    ]
-    libraries = {unit: library for unit in units if (library := _remembered.get(unit)) and library.exists()}
-    if missing := [unit for unit in dict.fromkeys(units) if unit not in libraries]:
+def compile_kernels(program: Program, model: Model) -> list[list[Path]]:
+    """The libraries of each of the program's kernels, built side by side.
+
+    The chip builds a compute kernel once for each of its threads. One build serves for all three, unless the
+    source tells them apart.
+    """
+
+    def unit_of(kernel: KernelSpec, threads: Sequence[str] = _THREADS) -> _Unit:
+        prelude = _prelude(kernel, program, model, threads)
+        return _Unit(kernel.name, kernel.path, kernel.include_dirs, prelude, kernel.text)
+
+    units = list(map(unit_of, program._kernels))
+    libraries = {
+        unit: known for unit in units if (known := _remembered.get(unit)) and all(map(Path.exists, known))
+    }
+    missing = {
+        unit: [unit_of(kernel, [thread]) for thread in _THREADS] if _tells_threads_apart(kernel) else [unit]
+        for unit, kernel in zip(units, program._kernels, strict=True)
+        if unit not in libraries
+    }
+    if missing:
         build = functools.partial(_build, folders=headers.include_folders())
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            libraries.update(zip(missing, pool.map(build, missing), strict=True))
+            started = {unit: pool.map(build, builds) for unit, builds in missing.items()}
+            libraries |= {unit: list(built) for unit, built in started.items()}
         if len(_remembered) > _MAX_REMEMBERED:
             _remembered.clear()
         _remembered.update({unit: libraries[unit] for unit in missing if _includes_cannot_change(unit)})
     return [libraries[unit] for unit in units]
 
 
+def _tells_threads_apart(kernel: KernelSpec) -> bool:
+    if kernel.role != "compute":
+        return False
+    texts = [
+        (kernel.macros + kernel.text).encode(errors="replace"),
+        *map(Path.read_bytes, kernel.own_headers()),
+    ]
+    return any(map(_TELLS_THREADS_APART.search, texts))
+
+
 def _includes_cannot_change(unit: _Unit) -> bool:
     if unit.path is None:
         return not unit.include_dirs and not re.search(r'["<](/|\.\.)', unit.prelude + unit.text)
-    return not unit.include_dirs and unit.path.is_relative_to(cache_folder())
+    return not unit.include_dirs and within_entry(unit.path) is not None
 
 
-def _prelude(kernel: KernelSpec, program: Program, model: Model) -> str:
+def _prelude(kernel: KernelSpec, program: Program, model: Model, threads: Sequence[str]) -> str:
     """What Metalium's build passes on the command line, and the headers that its firmware includes first."""
     formats = [_NO_FORMAT] * model.circular_buffers
     cores = set(kernel.cores)
@@ -111,8 +138,9 @@ def _prelude(kernel: KernelSpec, program: Program, model: Model) -> str:
     }
     if kernel.role == "compute":
         config = kernel.compute
-        macros |= dict.fromkeys(("COMPILE_FOR_TRISC", "TRISC_UNPACK", "TRISC_MATH", "TRISC_PACK"), 1)
+        macros |= {f"{prefix}_{thread}": 1 for prefix in ("TRISC", "UCK_CHLKC") for thread in threads}
         macros |= {
+            "COMPILE_FOR_TRISC": _THREADS.index(threads[0]),
             "ANYTILE_FP32_DST": int(config.fp32_dst),
             "ANYTILE_DST_FULL_SYNC": int(config.dst_full_sync),
             "ANYTILE_APPROX": int(config.approx),
@@ -132,7 +160,7 @@ def _prelude(kernel: KernelSpec, program: Program, model: Model) -> str:
         [
             *(f"#define {name} {value}\n" for name, value in (macros | early).items()),
             *(f"#include <{header}>\n" for header in included),
-            *(f"#define {name} {value}\n" for name, value in kernel.defines.items()),
+            kernel.macros,
         ]
     )
 

@@ -13,20 +13,21 @@ PRINTING = "api/debug/dprint.h"
 
 _COMPUTE = """
     add_int_sfpu atan2 bcast binary_bitwise_sfpu binary_comp binary_fmod binary_max_min binary_remainder
-    binary_shift blank cb_api common common_globals compute_kernel_api compute_kernel_hw_startup
-    copy_dest_values cumsum div_int32_floor div_int32_sfpu eltwise_binary eltwise_binary_sfpu gcd isclose
-    layernorm lcm logaddexp logaddexp2 logsigmoid mask matmul mul_int_sfpu nextafter pack pack_untilize
-    quantization reconfig_data_format reduce reg_api sfpu_binary_bcast softmax src_order sub_int_sfpu
-    tile_move_copy tilize topk transpose transpose_dest transpose_wh transpose_wh_dest unpack untilize
-    welford xlogy
+    binary_shift blank cb_api clamped_silu_glu common common_globals compute_kernel_api
+    compute_kernel_api_debug compute_kernel_hw_startup copy_dest_values cumsum div_int32_floor
+    div_int32_sfpu eltwise_binary eltwise_binary_sfpu ema gcd isclose layernorm lcm logaddexp logaddexp2
+    logsigmoid mask matmul mul_int_sfpu nextafter pack pack_untilize quantization reconfig_data_format
+    reduce reduce_custom reg_api reshuffle sfpu_binary_bcast situ_glu softmax src_order sub_int_sfpu
+    tile_move_copy tilize topk transpose transpose_dest transpose_wh transpose_wh_dest triangle_solve unpack
+    untilize welford xlogy
 """
 _UNARY = """
     activations addcdiv addcmul binop_with_scalar bitwise bitwise_and bitwise_not bitwise_or bitwise_xor
     cbrt clamp comp digamma dropout eltwise_unary elu erf_erfc erfinv exp fill fmod gelu hardmish hardtanh
     i0 i1 identity isinf_isnan left_shift lerp lgamma log1p logical_not logical_not_noti mac mish negative
     polygamma prelu rand rdiv recip relu remainder reverseops right_shift rounding rpow rsqrt rsub selu
-    sfpu_int_sum sfpu_split_includes shift softplus sqrt tanh_derivative tanhshrink threshold trigonometry
-    typecast where xielu
+    sfpu_int_sum sfpu_split_includes shift snake_beta softcap softplus sqrt tanh_derivative tanhshrink
+    threshold trigonometry typecast where xielu
 """
 _COMPUTE_NAMES = [*_COMPUTE.split(), *(f"eltwise_unary/{name}" for name in _UNARY.split())]
 
@@ -46,9 +47,15 @@ _PATHS = {
         "noc/noc_parameters.h",
         "internal/dataflow/dataflow_api_addrgen.h",
     ],
-    "api/tensor/tensor_accessor.h": ["api/tensor/tensor_accessor_args.h", "accessor/tensor_accessor.h"],
+    "api/tensor/tensor_accessor.h": [
+        "api/tensor/tensor_accessor_args.h",
+        "api/tensor/page.h",
+        "api/tensor/pages_address_iterator.h",
+        "accessor/tensor_accessor.h",
+    ],
     "api/dataflow/circular_buffer.h": [
         "api/core_local_mem.h",
+        "api/dataflow/dfb_access.h",
         "api/dataflow/dataflow_buffer.h",
         "experimental/circular_buffer.h",
         "experimental/core_local_mem.h",
@@ -67,14 +74,20 @@ _PATHS = {
         *(
             f"{folder}/dprint_{name}.h"
             for folder in ("api/debug", "debug")
-            for name in ("pages", "tensix", "tile")
+            for name in ("pages", "tensix", "tensix_pack", "tensix_unpack", "tile")
         ),
     ],
     COMMON: [
-        *(f"{folder}/{name}.h" for folder in ("api/debug", "debug") for name in ("assert", "waypoint")),
+        *(
+            f"{folder}/{name}.h"
+            for folder in ("api/debug", "debug")
+            for name in ("assert", "pause", "ring_buffer", "waypoint")
+        ),
         "api/alignment.h",
         "api/compile_time_args.h",
         "api/debug/kernel_profiler.hpp",
+        "api/numeric/float32.h",
+        "api/numeric/int32.h",
         "api/tile_constants.h",
         "circular_buffer.h",
         "ckernel.h",

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
-from anytile._errors import CompileError, DeviceUnavailable
+from anytile._errors import CompileError, DeviceUnavailable, ResourceError
 from anytile._sim.outcome import run_engine
 from anytile.tenstorrent import _native
 from anytile.tenstorrent._models import Model
@@ -30,7 +31,8 @@ class Semaphore(NamedTuple):
 
 class Kernel(NamedTuple):
     actor: str
-    library: str
+    libraries: Sequence[Path]
+    """One, or one for each thread of a compute kernel."""
     cores: Sequence[int]
     args: Sequence[Sequence[int]]
     common_args: Sequence[int]
@@ -50,6 +52,7 @@ class Launch:
     def __call__(self) -> _native.Chip:
         """Fill the engine."""
         model = self.model
+        end = max((each.address + each.pages * each.page_size for each in self.circular_buffers), default=0)
         try:
             chip = _native.Chip(
                 [model.noc_coords(core) for core in model.cores],
@@ -60,7 +63,13 @@ class Launch:
                 model.noc_bytes_per_cycle,
                 model.dram_bytes_per_second / model.clock_hz,
                 self.timed,
+                max(end - _native.OVERFLOW_BASE, 0),
             )
+        except MemoryError:
+            raise ResourceError(
+                f"cannot simulate tenstorrent:{model.name}: the process has no address space left for the "
+                "cores' L1; raise the limit that `ulimit -v` shows, or drop buffers"
+            ) from None
         except RuntimeError as error:
             raise DeviceUnavailable(f"cannot simulate tenstorrent:{model.name} here: {error}") from None
         for buffer in self.circular_buffers:

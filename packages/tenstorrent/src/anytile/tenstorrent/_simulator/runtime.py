@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from anytile._errors import KernelFault, ResourceError
+from anytile._errors import DeadlockError, KernelFault, ResourceError
 from anytile._report import Report
 from anytile._sim import Resizing, Worker, check_schedule_seed, legal_depths, simulate
 from anytile._sim.crash import source_line
@@ -23,6 +23,11 @@ from anytile.tenstorrent.metal import Program
 _WORD = 4
 # A copy of a deadlocked run this deep shows where its buffers could wrap round. Most counts divide it.
 _SURVEY_DEPTH = 1680
+_THREAD_RULES = (
+    "Check the compute kernel's thread guards: only TRISC_UNPACK waits and pops, only TRISC_MATH acquires "
+    "and commits Dst, and only TRISC_PACK reserves, pushes and releases it. On another thread such a call "
+    "does nothing."
+)
 _CODE_ADDRESS = re.compile(r"\n  at (.+\.so):(\d+)$")
 
 
@@ -73,6 +78,10 @@ class Simulator:
             )
         except KernelFault as fault:
             raise KernelFault(_CODE_ADDRESS.sub(_as_source_line, str(fault))) from None
+        except DeadlockError as error:
+            if any(len(each) > 1 for each in libraries):
+                raise DeadlockError(f"{error}\n{_THREAD_RULES}", error.depths) from None
+            raise
 
     def close(self) -> None:
         self._worker.close()
@@ -93,14 +102,14 @@ class Simulator:
             for spec, address in zip(specs, place(specs, self.model, base), strict=True)
         ]
 
-    def _kernel(self, spec: KernelSpec, actor: str, library: Path) -> Kernel:
+    def _kernel(self, spec: KernelSpec, actor: str, libraries: Sequence[Path]) -> Kernel:
         config = spec.compute
         direct = sum(1 << index for index in config.unpack_to_dst)
         compute = config.fp32_dst, config.dst_full_sync, FIDELITIES.index(config.fidelity) + 1, direct
         args = [spec.args[core] for core in spec.cores]
         cores = self._numbered(spec.cores)
         return Kernel(
-            actor, str(library), cores, args, spec.common_args, compute if spec.role == "compute" else None
+            actor, libraries, cores, args, spec.common_args, compute if spec.role == "compute" else None
         )
 
     def _resizing(self, specs: Sequence[CircularBufferSpec], launch: Launch) -> Resizing:

@@ -1,0 +1,58 @@
+#include "threads.hpp"
+
+#include <cstring>
+
+#include "compute.hpp"
+
+namespace anytile::tensix {
+namespace {
+
+sim::Channel& connect(const char* name, uint32_t depth, const char* unit, Processor& from, Processor& to) {
+  sim::Channel& channel = sim::engine().add_channel(name, from.core.place, depth, 0, unit);
+  channel.connect(from.actor, to.actor);
+  return channel;
+}
+
+}  // namespace
+
+SplitThreads::SplitThreads(Processor& unpack, Processor& math, Processor& pack, uint32_t dst_sections)
+    : partners{{{&math, &connect("math calls", 1, "call", math, unpack)},
+                {&pack, &connect("pack calls", 1, "call", pack, unpack)}}},
+      dst(connect("Dst", dst_sections, "section", math, pack)) {
+  dst.allow_leftovers();
+}
+
+void SharedCall::meet(const char* call) {
+  const Site site = self_.actor->site;
+  for (SplitThreads::Partner& partner : self_.compute->split->partners) {
+    if (!(partner.processor->threads & needed_)) continue;
+    if (partner.processor == &self_) {
+      partner.call = call;
+      partner.calls->push(1);
+      partner.calls->reserve(1, site);
+    } else if (*this) {
+      partner.calls->wait(1, site);
+      if (std::strcmp(partner.call, call) == 0) continue;
+      const sim::Actor& other = *partner.processor->actor;
+      fault(site,
+            "reaches %s, while %s reaches %s (%s:%d); the two threads must make such calls together, so take "
+            "the call out of its TRISC_ guard, or its UNPACK, MATH or PACK",
+            call, other.name(), partner.call, other.site.file ? other.site.file : "", other.site.line);
+    }
+  }
+}
+
+void SharedCall::dismiss() {
+  for (SplitThreads::Partner& partner : self_.compute->split->partners) {
+    if (partner.processor->threads & needed_) partner.calls->pop(1);
+  }
+}
+
+uint32_t from_unpack_thread(Site site, uint32_t value) {
+  ComputeUnit* unit = enter(site).compute.get();
+  if (!unit || !unit->split) return value;
+  if (SharedCall call{site, "a look at a tile", all_threads}) unit->split->mailbox = value;
+  return unit->split->mailbox;
+}
+
+}  // namespace anytile::tensix
