@@ -61,7 +61,7 @@ class Inputs {
 
   void finish(uint32_t set) const {
     noc_async_read_barrier();
-    for_each_member(set, [](uint32_t input) { cb_push_back(input, 1); });
+    for_each_member(set, [&](uint32_t input) { widens_ ? push_widened(input) : cb_push_back(input, 1); });
   }
 
   // A bias from a column to the end of that column's page.
@@ -87,6 +87,16 @@ class Inputs {
   }
 
  private:
+  // The input's own buffer is then the reader's scratch page.
+  static void push_widened(uint32_t input) {
+    cb_reserve_back(kFirstWidened + input, 1);
+    const auto* narrow = in_l1<uint16_t>(get_write_ptr(input));
+    auto* wide = in_l1<uint32_t>(get_write_ptr(kFirstWidened + input));
+    for (uint32_t i = 0; i < kTileElements; ++i) wide[i] = uint32_t{narrow[i]} << 16;
+    cb_push_back(kFirstWidened + input, 1);
+  }
+
+  const bool widens_ = common(kHasNan);
   uint32_t addresses_[kMaxInputs];
   uint32_t bias_page_[kMaxInputs];
 };

@@ -17,11 +17,13 @@ constexpr uint32_t kBiasPages = 8;  // private to the reader: the page of each b
 constexpr uint32_t kFrame = 9;      // private to the compute kernel: values that wait outside Dst
 constexpr uint32_t kProducts = 10;  // private to the compute kernel: a block of a matmul, in float32
 constexpr uint32_t kMasks = 11;     // a tile for each Mask
+constexpr uint32_t kTallies = 12;   // private to the compute kernel: the three products of matmul.hpp
 constexpr uint32_t kFirstResult = 16;
 constexpr uint32_t kMaxResults = 8;
+constexpr uint32_t kFirstWidened = 24;  // see `streamed`
 
 // Bf16 tiles with ones in some columns. The data columns are those of a row's last tile that are not padding.
-enum Mask : uint32_t { kAllColumns, kDataColumns, kLastColumn, kMaskCount };
+enum Mask : uint32_t { kDataColumns, kLastColumn, kMaskCount };
 
 // The arguments that all cores share. A set of inputs or results has a bit for each.
 enum Common : uint32_t {
@@ -37,14 +39,18 @@ enum Common : uint32_t {
   kRowResults,
   kPasses,                           // how many times a row is read
   kPassInputs,                       // where a list begins of the set of inputs of each pass
+  kNotFinite,                        // whether a matmul's operands hold an infinity or a NaN
+  kHasNan,                           // whether any other bf16 input holds a NaN
   kResults,                          // an address for each
   kInputs = kResults + kMaxResults,  // an address for each array, and then each scalar's bits
 };
 
-// Marks a pass whose one input goes straight to reduce_tile.
-constexpr uint32_t kPadWithLowest = 1u << kMaxInputs;
-
 inline uint32_t common(uint32_t index) { return get_common_arg_val<uint32_t>(index); }
+
+// The circular buffer in which an input reaches the compute kernel. Bf16 goes to a float32 Dst through the
+// FPU, which turns NaN into infinity. So if there is a NaN, the reader widens each tile, to be unpacked
+// straight to Dst.
+inline uint32_t streamed(uint32_t input) { return common(kHasNan) ? kFirstWidened + input : input; }
 
 inline uint32_t first_block() { return get_arg_val<uint32_t>(0); }
 inline uint32_t block_count() { return get_arg_val<uint32_t>(1); }

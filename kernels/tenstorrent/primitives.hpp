@@ -1,5 +1,5 @@
 // The operations that generated kernels call. Operands are tiles of a float32 Dst, given by index, and a
-// condition is 1.0 or 0.0. Scalars are the bits of a float32.
+// condition is 1.0 or 0.0. Scalars are the bits of a float32. `spare` tiles are overwritten.
 #pragma once
 
 #include <cstdint>
@@ -27,7 +27,7 @@
 
 namespace anytile::op {
 
-constexpr uint32_t kOne = 0x3f800000;
+constexpr uint32_t kOne = 0x3f800000, kInfinity = 0x7f800000, kNan = 0x7fc00000;
 
 // Between circular buffers and Dst.
 
@@ -68,14 +68,6 @@ ANYTILE_PRIMITIVE copy(uint32_t from, uint32_t to) {
 }
 
 // In place.
-
-// To nearest even, which the packer cannot do.
-ANYTILE_PRIMITIVE round_to_bfloat16(uint32_t x) {
-  constexpr auto from = static_cast<uint32_t>(DataFormat::Float32);
-  constexpr auto to = static_cast<uint32_t>(DataFormat::Float16_b);
-  typecast_tile_init<from, to>();
-  typecast_tile<from, to>(x);
-}
 
 ANYTILE_PRIMITIVE negative(uint32_t x) {
   negative_tile_init();
@@ -151,12 +143,14 @@ ANYTILE_PRIMITIVE divide(uint32_t a, uint32_t b, uint32_t to) {
   div_binary_tile(a, b, to);
 }
 
-ANYTILE_PRIMITIVE minimum(uint32_t a, uint32_t b, uint32_t to) {
+// These two order by sign and magnitude, so each passes on a NaN of one sign only.
+
+ANYTILE_PRIMITIVE lower(uint32_t a, uint32_t b, uint32_t to) {
   binary_min_tile_init();
   binary_min_tile(a, b, to);
 }
 
-ANYTILE_PRIMITIVE maximum(uint32_t a, uint32_t b, uint32_t to) {
+ANYTILE_PRIMITIVE higher(uint32_t a, uint32_t b, uint32_t to) {
   binary_max_tile_init();
   binary_max_tile(a, b, to);
 }
@@ -177,11 +171,44 @@ ANYTILE_PRIMITIVE equal(uint32_t a, uint32_t b, uint32_t to) {
 }
 
 inline void logical_and(uint32_t a, uint32_t b, uint32_t to) { multiply(a, b, to); }
-inline void logical_or(uint32_t a, uint32_t b, uint32_t to) { maximum(a, b, to); }
+inline void logical_or(uint32_t a, uint32_t b, uint32_t to) { higher(a, b, to); }
 
 ANYTILE_PRIMITIVE where(uint32_t condition, uint32_t a, uint32_t b, uint32_t to) {
   where_tile_init();
   where_tile<DataFormat::Float32>(condition, a, b, to);
+}
+
+// Those that NaN makes longer.
+
+ANYTILE_PRIMITIVE minimum(uint32_t a, uint32_t b, uint32_t spare, uint32_t other_spare, uint32_t to) {
+  higher(a, b, spare);
+  lower(a, b, to);
+  equal(spare, spare, other_spare);
+  where(other_spare, to, spare, to);
+}
+
+ANYTILE_PRIMITIVE maximum(uint32_t a, uint32_t b, uint32_t spare, uint32_t other_spare, uint32_t to) {
+  lower(a, b, spare);
+  higher(a, b, to);
+  equal(spare, spare, other_spare);
+  where(other_spare, to, spare, to);
+}
+
+// A Wormhole's arithmetic leaves a NaN with any sign and fraction.
+ANYTILE_PRIMITIVE canonicalise_nan(uint32_t x, uint32_t spare, uint32_t other_spare) {
+  equal(x, x, spare);
+  fill(kNan, other_spare);
+  where(spare, x, other_spare, x);
+}
+
+// To nearest even, which the packer cannot do. The typecast adds to the bits, so it would carry some NaNs
+// round to zero.
+ANYTILE_PRIMITIVE round_to_bfloat16(uint32_t x, uint32_t spare, uint32_t other_spare) {
+  constexpr auto from = static_cast<uint32_t>(DataFormat::Float32);
+  constexpr auto to = static_cast<uint32_t>(DataFormat::Float16_b);
+  canonicalise_nan(x, spare, other_spare);
+  typecast_tile_init<from, to>();
+  typecast_tile<from, to>(x);
 }
 
 }  // namespace anytile::op

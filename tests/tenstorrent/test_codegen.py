@@ -1,5 +1,7 @@
 """Generated kernels, where the conformance suite does not reach what is particular to these chips."""
 
+import json
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -93,7 +95,6 @@ def statistics(x, weight):
 def test_padding_never_counts_in_a_reduction(chip, shape):
     x, weight = whole(*shape) - bfloat16(20), whole(shape[1])
     kernel = chip.kernel(statistics)
-    assert "op::input_maximum" in kernel.sources(x, weight)["compute.cpp"]
     assert_ulp(kernel(x, weight), reference(statistics, x, weight))
 
 
@@ -163,3 +164,53 @@ def test_blackhole_runs_each_kind_of_generated_kernel():
             (dense, x, weight, whole(33), whole(45, 33)),
         ):
             assert_ulp(device.kernel(function)(*inputs), reference(function, *inputs))
+
+
+def test_an_export_keeps_to_the_cores_that_every_blackhole_has(blackhole):
+    launch = json.loads(blackhole.kernel("exp").sources(whole(2**20))["launch.json"])
+    cores = {tuple(core) for kernel in launch["kernels"] for core in kernel["cores"]}
+    assert cores == {(x, y) for x in range(11) for y in range(10)}
+
+
+def test_an_operand_larger_than_dram_is_refused(chip):
+    huge = np.broadcast_to(bfloat16(1), (1, 2**39))
+    with pytest.raises(at.ResourceError, match="an array takes .* in whole tiles, and .* of DRAM"):
+        chip.kernel(np.matmul)(huge, huge.T)
+
+
+def test_circular_buffers_may_not_lie_over_an_l1_buffer(chip):
+    kernel, x = chip.kernel("vecadd"), whole(8)
+    kernel(x, x)
+    _held = chip.empty(8, bfloat16, memory="l1", page_size=1_380_000)
+    with pytest.raises(at.ResourceError, match="vecadd: the circular buffers .* drop L1 buffers"):
+        kernel(x, x)
+
+
+@pytest.mark.parametrize("tiles", [32, 33, 64, 65, 2000])
+def test_sums_are_carried_from_run_to_run(chip, tiles):
+    x = np.full((5, 32 * tiles - 3), 0.1, np.float32)
+    x[1], x[2, 5], x[3, -1], x[4] = whole(x.shape[1]), np.inf, -np.inf, 3e38
+    want = [x[0].sum(dtype=float), x[1].sum(dtype=float), np.inf, -np.inf, np.inf]
+    np.testing.assert_allclose(chip.kernel(lambda x: x.sum(-1))(x), want, rtol=1e-6)
+
+
+def test_exp_keeps_a_nan_of_either_sign(chip):
+    got = chip.kernel("exp")(np.array([np.nan, -np.nan, -np.inf, 0], bfloat16)).numpy()
+    assert list(got) == [np.inf, np.inf, 0, 1]
+
+
+def test_rounding_does_not_carry_a_nan_round_to_zero(chip):
+    nan = np.array(0x7FFFFF59, np.uint32).view(np.float32).item()
+    assert np.isinf(chip.kernel(lambda x, s: np.where(x > 0, x, s))(np.zeros(2, bfloat16), nan).numpy()).all()
+
+
+def test_a_product_has_numpys_infinities_and_nans(chip):
+    rng = np.random.default_rng(0)
+    x, weight, *rest = whole(2, 70, 40, limit=2), whole(90, 40, limit=2), whole(90), whole(2, 70, 90)
+    for operand in (x, weight, *rest):
+        operand.flat[rng.integers(operand.size, size=12)] = [np.inf, -np.inf] * 5 + [np.nan, -np.nan]
+    got, want = chip.kernel(dense)(x, weight, *rest).numpy(), reference(dense, x, weight, *rest)
+    nans = np.isnan(want)
+    assert 0.05 < nans.mean() < 0.5
+    assert np.isinf(got[nans]).all()
+    assert_ulp(got[~nans], want[~nans])

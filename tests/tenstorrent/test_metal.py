@@ -1,7 +1,10 @@
 """The host's side: devices, buffers, programs, and what they refuse."""
 
 import gc
+import os
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +56,7 @@ def test_the_chips(model, grid, first, last, l1, banks, dram_base):
 def test_addresses_are_reused_and_gaps_are_joined():
     with at.device("tenstorrent") as device:
         buffers = [device.empty(13 * 1024, bfloat16) for _ in range(4)]
-        first = buffers[0].address
+        first = int(buffers[0].address)
         assert [buffer.address - first for buffer in buffers] == [0, 4096, 8192, 12288]
         del buffers[2], buffers[0], buffers[0]
         gc.collect()
@@ -164,6 +167,17 @@ def twice(call):
             "must be one of bfloat16, .* got float64",
         ),
         (lambda p: [p.semaphore(CORE) for _ in range(17)], at.ResourceError, "a core has 16 semaphores"),
+        (lambda p: None, ValueError, "the program has no kernels"),
+        (
+            lambda p: [p.reader(EMPTY, CORE), p.circular_buffer((1, 0), 3, pages=1, dtype=bfloat16)],
+            ValueError,
+            r"no core that has cb3 runs a kernel.*test_metal.py:\d+",
+        ),
+        (
+            lambda p: p.circular_buffer(CORE, 0, pages=65_536, page_size=16, dtype=np.uint8),
+            at.ResourceError,
+            "at most 65,535, got 65,536",
+        ),
     ],
 )
 def test_bad_programs(wormhole, build, error, message):
@@ -177,6 +191,7 @@ def test_circular_buffers_may_not_reach_an_l1_buffer(wormhole):
     held = wormhole.empty(1 << 19, bfloat16, memory="l1", page_size=1 << 20)
     program = metal.Program()
     program.circular_buffer(CORE, 0, pages=200, dtype=bfloat16)
+    program.reader(EMPTY, CORE)
     with pytest.raises(
         at.ResourceError, match=f"have {held.address - 105_824:,} left by the firmware and L1 buffers"
     ):
@@ -190,7 +205,7 @@ def test_circular_buffers_may_not_reach_an_l1_buffer(wormhole):
             "void kernel_main() { topk_tile_init(); }",
             "uses topk_tile_init, which is neither its own nor in the simulator's subset",
         ),
-        ('#include "api/compute/ema.h"\n', "uses api/compute/ema.h, which is neither"),
+        ('#include "api/socket_api.h"\n', "uses api/socket_api.h, which is neither"),
         (
             "void kernel_main() { vFloat x = dst_reg[0]; }",
             "uses vFloat, but the simulator does not support raw SFPI",
@@ -254,3 +269,48 @@ def test_indices_that_share_memory(wormhole):
     program.writer(STORE, CORE, args=[word.address], defines={"VALUE": "get_write_ptr(24)"})
     assert set(wormhole.run(program).channels) == {"cb0", "cb24"}
     assert word.numpy() == [105_824]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        lambda address: {"args": [address]},
+        lambda address: {"args": {CORE: np.array([address])}},
+        lambda address: {"common_args": [address + 64]},
+        lambda address: {"named_args": {"source": address}},
+        lambda address: {"defines": {"SOURCE": f"{address:#x}u"}},
+    ],
+)
+def test_a_program_holds_the_buffers_that_it_names(options):
+    wormhole = at.device("tenstorrent")
+    address = wormhole.empty(1024, bfloat16).address
+    program = metal.Program()
+    program.reader(EMPTY, CORE, **options(address))
+    address = int(address)
+    kernel = wormhole.kernel(program)
+    del program
+    gc.collect()
+    assert wormhole.empty(1024, bfloat16).address != address
+    del kernel
+    gc.collect()
+    assert wormhole.empty(1024, bfloat16).address == address
+    wormhole.close()
+
+
+def test_a_pickled_program_has_numbers_and_no_buffers(wormhole):
+    word = wormhole.empty(1 << 20, np.uint32)
+    stored = pickle.dumps((storing(word, STORE, defines={"VALUE": 7}), word.address))
+    assert len(stored) < 10_000
+    program, address = pickle.loads(stored)
+    wormhole.run(program)
+    assert (word.numpy()[0], address) == (7, word.address)
+
+
+def test_a_limit_on_address_space():
+    script = """if True:
+        import resource
+        resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
+        import ml_dtypes, numpy as np, anytile as at
+        x = np.ones(8, ml_dtypes.bfloat16)
+        assert (at.device("tenstorrent").kernel("vecadd")(x, x).numpy() == 2).all()"""
+    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})

@@ -134,6 +134,28 @@ ttnn.generic_op = launch
     assert (tmp_path / "launches").read_text() == "xx"
 
 
+def test_a_chip_with_fewer_dram_banks(stand_in):
+    stand_in("ttnn.get_memory_view.return_value.num_banks = 7")
+    with vendor() as device:
+        assert sum(tile.kind is at.TileKind.MEMORY for tile in device.tiles) == 7
+
+
+def test_a_launch_keeps_what_the_host_wrote_meanwhile(stand_in, monkeypatch):
+    from anytile.tenstorrent._vendor.process import HostProcess
+
+    def receive(host, seconds):
+        buffer.write(np.array([1, 1], np.uint8))
+        return {0: bytes([0, 9])}
+
+    stand_in()
+    with vendor() as device:
+        buffer = device.buffer(np.zeros(2, np.uint8), page_size=2)
+        monkeypatch.setattr(HostProcess, "send", lambda host, request: None)
+        monkeypatch.setattr(HostProcess, "receive", receive)
+        launch(device)
+        assert list(buffer.numpy()) == [1, 9]
+
+
 def test_a_simulator_that_ttnn_started_ends_with_the_device(stand_in, tmp_path):
     stand_in(f"""
 simulator = subprocess.Popen(["sleep", "60"], start_new_session=True)

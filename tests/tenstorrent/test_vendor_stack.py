@@ -121,7 +121,10 @@ def test_arithmetic_primitives(on_both, dtype):
     b[:50], b[50:100] = a[:50], -a[50:100]
     quotient, *exact = on_both(each, a, b)
     assert_within_the_primitive_bound([quotient])
-    assert_equal_bits([result[is_normal(results[2])] for result in results] for results in exact)
+    for results in exact:
+        promised = is_normal(results[2])
+        assert promised.mean() > 0.8
+        assert_equal_bits([[each[promised] for each in results]])
 
 
 def test_spills_stages_biases_and_scalars(on_both, ours):
@@ -140,6 +143,41 @@ def test_float32_reductions_keep_every_bit(on_both):
         return x.sum(-1), (x - 900_000).max(-1), x - x.min(-1, keepdims=True)
 
     assert_equal_bits(on_both(summarise, whole(20, 40, dtype=np.float32, limit=400_000)))
+
+
+def test_a_long_sum_is_carried(on_both):
+    assert_equal_bits(on_both(lambda x: x.sum(-1), whole(2, 1060, dtype=np.float32, limit=4000)))
+
+
+def assert_nan_shows(results):
+    for *got, want in results:
+        nans = np.isnan(want)
+        assert 0.1 < nans.mean() < 0.9
+        for each in got:
+            assert not np.isfinite(each[nans]).any()
+            assert_ulp(each[~nans] + bfloat16(0), want[~nans] + bfloat16(0), 1)
+
+
+SPECIAL = np.array([[np.nan, 1], [2, -np.nan], [np.inf, -np.inf], [np.inf, 1], [0, -2]], bfloat16)
+
+
+def test_nan_never_becomes_a_number(on_both):
+    def each(x):
+        # On a Wormhole the first is a NaN whose fraction is nearly all ones.
+        return (
+            x * 0.33333,
+            np.clip(x, 0, 1),
+            x.max(-1),
+            np.minimum(x.min(-1), 1),
+            x / x.sum(-1, keepdims=True),
+        )
+
+    assert_nan_shows(on_both(each, SPECIAL))
+
+
+def test_nan_reaches_a_product(on_both):
+    b = np.array([[0, 0.5, -1], [1, -1, -1]], bfloat16)
+    assert_nan_shows(on_both(lambda a, b: np.minimum(a @ b, 7), SPECIAL, b))
 
 
 def test_softmax_with_masks_and_large_values(on_both):
@@ -233,6 +271,25 @@ def test_buffers_are_where_their_addresses_say(theirs):
     assert_ulp(target, source)
 
 
+def test_an_edited_header_in_a_folder_with_an_odd_name(theirs, tmp_path):
+    (folder := tmp_path / "l'été $(x) 2").mkdir()
+    (folder / "store.cpp").write_text("""#include "api/dataflow/dataflow_api.h"
+        #include "value.h"
+        void kernel_main() {
+          *reinterpret_cast<volatile uint32_t*>(get_write_ptr(0)) = VALUE;
+          noc_async_write(get_write_ptr(0), get_noc_addr_from_bank_id<true>(0, get_arg_val<uint32_t>(0)), 4);
+          noc_async_write_barrier();
+        }""")
+    word = theirs.empty(1, np.uint32)
+    program = metal.Program()
+    program.circular_buffer((0, 0), 0, pages=1, dtype=np.uint32)
+    program.writer(folder / "store.cpp", (0, 0), args=[word.address])
+    for value in (1, 2):
+        (folder / "value.h").write_text(f"#define VALUE {value}\n")
+        theirs.run(program)
+        assert word.numpy() == [value]
+
+
 def test_a_compile_error_names_the_line(theirs, tmp_path):
     kernel = tmp_path / 'my "é".cpp'
     kernel.write_text("void kernel_main() {\n  missing();\n}\n")
@@ -247,10 +304,14 @@ def test_an_export_runs_through_its_makefile(theirs, tmp_path):
         return a @ b * scale + bias
 
     inputs = whole(5, 40), 0.5, whole(40, 35), whole(35)
+    inputs[0][0, 0], inputs[3][1] = np.inf, np.nan
+    (tmp_path := tmp_path / "my export").mkdir()
     for name, text in theirs.kernel(scaled).sources(*inputs).items():
         (tmp_path / name).write_text(text)
     for index, value in enumerate(inputs):
         np.save(tmp_path / f"input{index}.npy", value)
     theirs._runtime.close()  # a card serves one process at a time; the next launch opens it again
     subprocess.run(["make", f"PYTHON={interpreter()}"], cwd=tmp_path, check=True, timeout=240)
-    assert_ulp(np.load(tmp_path / "result0.npy").view(bfloat16)[0], reference(scaled, *inputs))
+    got, want = np.load(tmp_path / "result0.npy").view(bfloat16)[0], reference(scaled, *inputs)
+    assert np.isinf(got[np.isnan(want)]).all()
+    assert_ulp(got[~np.isnan(want)], want[~np.isnan(want)])

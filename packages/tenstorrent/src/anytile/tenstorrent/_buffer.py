@@ -10,11 +10,13 @@ import numpy as np
 
 from anytile._backend.buffer import HostBuffer
 from anytile._dtypes import Array, DType
+from anytile.tenstorrent._addresses import Address
 from anytile.tenstorrent._layout import padded_shape, round_up, tilize, untilize
 from anytile.tenstorrent._runtime import Memory, Region
 
 if TYPE_CHECKING:
     from anytile._backend.device import BaseDevice
+    from anytile.tenstorrent._models import Model
 
 Layout: TypeAlias = Literal["row_major", "tile"]
 
@@ -28,7 +30,7 @@ def stored_bytes(shape: tuple[int, ...], dtype: DType, layout: Layout) -> int:
 class TenstorrentBuffer(HostBuffer):
     """An `anytile.Buffer` with what a Metalium kernel needs to find it."""
 
-    __slots__ = ("_region", "_stride", "row_major")
+    __slots__ = ("_extent", "_region", "_stride", "row_major")
 
     def __init__(
         self,
@@ -37,17 +39,19 @@ class TenstorrentBuffer(HostBuffer):
         dtype: DType,
         region: Region,
         layout: Layout,
-        alignment: int,
+        model: Model,
     ) -> None:
         super().__init__(device, shape, dtype, region.storage)
         self.row_major = layout == "row_major"
         self._region = region
-        self._stride = round_up(region.page_size, alignment)
+        self._stride = round_up(region.page_size, model.alignment(region.memory))
+        in_a_bank = -(-max(region.pages, 1) // model.banks(region.memory)) * self._stride
+        self._extent = range(region.address, region.address + in_a_bank)
 
     @property
     def address(self) -> int:
-        """Where it starts, in every bank. Another buffer may get the address once this one is collected."""
-        return self._region.address
+        """Where it starts, in every bank. A program that is given it keeps the buffer alive."""
+        return Address(self)
 
     @property
     def accessor_args(self) -> list[int]:

@@ -48,7 +48,7 @@ class TenstorrentDevice(BaseDevice):
         self._runtime = _open_runtime(spec, schedule_seed)
         self._model = model = self._runtime.model
         super().__init__(spec, _tiles(model), capacity=model.dram_banks * model.dram_bank_size)
-        self._buffers: weakref.WeakSet[TenstorrentBuffer] = weakref.WeakSet()
+        self._buffers = {memory: weakref.WeakSet[TenstorrentBuffer]() for memory in ("dram", "l1")}
         self._buffers_lock = threading.Lock()
 
     @property
@@ -116,10 +116,10 @@ class TenstorrentDevice(BaseDevice):
             self._runtime.free(address, place)
             raise
         region.data[used:] = 0
-        buffer = TenstorrentBuffer(self, shape, dtype, region, order, self._model.alignment(place))
+        buffer = TenstorrentBuffer(self, shape, dtype, region, order, self._model)
         weakref.finalize(buffer, self._runtime.free, address, place).atexit = False
         with self._buffers_lock:
-            self._buffers.add(buffer)
+            self._buffers[place].add(buffer)
         return buffer
 
     def make_kernel(self, what: object, **options: Any) -> BaseKernel:
@@ -133,14 +133,17 @@ class TenstorrentDevice(BaseDevice):
         return _codegen.generate(graph, extent, self._model)
 
     def load(self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Any) -> Executable:
-        return _codegen.load(sources, graph, extent, self, self._model, self._runtime)
+        return _codegen.load(sources, graph, extent, self)
 
     def release(self) -> None:
         self._runtime.close()
 
-    def _launch(self, program: Program, profile: bool) -> Report | None:
+    def _live_buffers(self, *memories: Memory) -> list[TenstorrentBuffer]:
         with self._buffers_lock:
-            buffers = list(self._buffers)  # which holds their addresses until the launch is over
+            return [buffer for memory in memories for buffer in self._buffers[memory]]
+
+    def _launch(self, program: Program, profile: bool) -> Report | None:
+        buffers = self._live_buffers("dram", "l1")  # which holds their addresses until the launch is over
         regions = sorted((buffer._region for buffer in buffers), key=lambda region: region.address)
         check_program(program, self._model, regions)
         return self._runtime.run(program, regions, profile=profile)

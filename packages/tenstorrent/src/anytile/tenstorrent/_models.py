@@ -11,6 +11,7 @@ Core: TypeAlias = tuple[int, int]
 L1_ALIGNMENT = 16
 SEMAPHORES_PER_CORE = 16
 MAX_RUNTIME_ARGS = 4094
+MAX_CIRCULAR_BUFFER_PAGES = 65_535
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Model:
     noc_bytes_per_cycle: int
     noc_packet_size: int
     dram_bytes_per_second: float
+    optional_columns: int = 0
+    """How many of the grid's last columns some cards of this model lack."""
 
     @property
     def grid(self) -> Core:
@@ -44,9 +47,17 @@ class Model:
         """Every logical core, row by row."""
         return tuple((x, y) for y in range(len(self.worker_y)) for x in range(len(self.worker_x)))
 
+    @cached_property
+    def portable_cores(self) -> tuple[Core, ...]:
+        """Those that every card has. Generated kernels keep to them, so that an export runs on any."""
+        return tuple(core for core in self.cores if core[0] < self.grid[0] - self.optional_columns)
+
     @property
     def dram_banks(self) -> int:
         return len(self.dram_cores)
+
+    def banks(self, memory: str) -> int:
+        return self.dram_banks if memory == "dram" else len(self.cores)
 
     def alignment(self, memory: str) -> int:
         return self.dram_alignment if memory == "dram" else L1_ALIGNMENT
@@ -80,7 +91,7 @@ WORMHOLE = Model(
     dram_bytes_per_second=12 * 22e9,
 )
 
-# A p150 with all its columns, one of which dispatches.
+# A p150 with all its columns, one of which dispatches. A p100, and a later p150, has two harvested.
 BLACKHOLE = Model(
     name="blackhole",
     worker_x=(1, 2, 3, 4, 5, 6, 7, 10, 11, 12, 13, 14, 15),
@@ -97,6 +108,7 @@ BLACKHOLE = Model(
     noc_bytes_per_cycle=64,
     noc_packet_size=16384,
     dram_bytes_per_second=512e9,
+    optional_columns=2,
 )
 
 MODELS = {model.name: model for model in (WORMHOLE, BLACKHOLE)}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from anytile._errors import ResourceError
 from anytile.tenstorrent._layout import round_up
-from anytile.tenstorrent._models import Core, Model
+from anytile.tenstorrent._models import MAX_CIRCULAR_BUFFER_PAGES, Core, Model
 from anytile.tenstorrent._program import CircularBufferSpec, KernelSpec, SemaphoreSpec
 from anytile.tenstorrent._runtime import Region
 from anytile.tenstorrent.metal import Program
@@ -67,6 +67,11 @@ def check_program(program: Program, model: Model, regions: Sequence[Region]) -> 
                 f"circular_buffer: a core of tenstorrent:{model.name} has {model.circular_buffers} circular "
                 f"buffers, so an index is at most {model.circular_buffers - 1}, got {index} ({buffer.origin})"
             )
+        if buffer.pages > MAX_CIRCULAR_BUFFER_PAGES:
+            raise ResourceError(
+                f"circular_buffer: Metalium counts pages in 16 bits, so a buffer has at most "
+                f"{MAX_CIRCULAR_BUFFER_PAGES:,}, got {buffer.pages:,}; use larger pages ({buffer.origin})"
+            )
     for kernel in program._kernels:
         if (index := max(kernel.compute.unpack_to_dst, default=0)) >= model.circular_buffers:
             raise ValueError(
@@ -76,3 +81,15 @@ def check_program(program: Program, model: Model, regions: Sequence[Region]) -> 
     if reason := misfit(program._circular_buffers, model, regions):
         largest = max(program._circular_buffers, key=lambda buffer: buffer.size)
         raise ResourceError(f"circular_buffer: {reason}; use fewer or smaller pages ({largest.origin})")
+    if not program._kernels:
+        raise ValueError(
+            "run: the program has no kernels, which ttnn refuses; add a reader, writer or compute"
+        )
+    busy = {core for kernel in program._kernels for core in kernel.cores}
+    for buffer in program._circular_buffers:
+        if busy.isdisjoint(buffer.cores):
+            raise ValueError(
+                f"circular_buffer: no core that has cb{buffer.indices[0]} runs a kernel, which crashes "
+                f"ttnn on a card; leave it out, or give core {buffer.cores[0]} a kernel, even an empty one "
+                f"({buffer.origin})"
+            )

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from anytile._caller import user_frame
 from anytile._errors import CompileError, ResourceError
 from anytile._jit import read_source
+from anytile.tenstorrent._addresses import buffers_named_by
 from anytile.tenstorrent._models import MAX_RUNTIME_ARGS, SEMAPHORES_PER_CORE, Core
 from anytile.tenstorrent._program import (
     FIDELITIES,
@@ -53,12 +54,15 @@ class Program:
     - `common_args`: run-time arguments that its cores share;
     - `compile_args` and `named_args`: compile-time arguments, by position and by name;
     - `defines` and `include_dirs`.
+
+    A program keeps alive the buffers whose addresses it is given.
     """
 
     def __init__(self) -> None:
         self._circular_buffers: list[CircularBufferSpec] = []
         self._semaphores: list[SemaphoreSpec] = []
         self._kernels: list[KernelSpec] = []
+        self._held: list[object] = []
 
     def __repr__(self) -> str:
         cores = {core for kernel in self._kernels for core in kernel.cores}
@@ -68,6 +72,14 @@ class Program:
         other = Program()
         vars(other).update({name: parts.copy() for name, parts in vars(self).items()})
         return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of a buffer would have another address."""
+        return {name: parts for name, parts in vars(self).items() if name != "_held"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._held = [buffer for kernel in self._kernels for buffer in buffers_named_by(kernel)]
 
     def circular_buffer(
         self,
@@ -195,6 +207,7 @@ class Program:
         for other in self._kernels:
             _check_neighbours(spec, other)
         self._kernels.append(spec)
+        self._held += buffers_named_by(spec)
 
     def _file_name(self, path: Path, text: str) -> str:
         texts = {kernel.name: kernel.text for kernel in self._kernels}

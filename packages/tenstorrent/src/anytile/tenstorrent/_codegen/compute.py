@@ -1,5 +1,6 @@
 """Writes a graph's compute kernel, which depends on no size."""
 
+import contextlib
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 from anytile._errors import ResourceError
 from anytile._graph.expand import expand
 from anytile._graph.ir import REDUCTIONS, Graph, Op, Span
-from anytile.tenstorrent._codegen.schedule import Operation, Schedule, Step, Store, Value
+from anytile.tenstorrent._codegen.schedule import Operation, Schedule, Step, Store, TooFewTiles, Value
 
 # Float32 tiles in Dst. Using the whole of it gives up packing one tile while the next is computed.
 HALF_DST = 4
@@ -22,11 +23,16 @@ MAX_CALLS = 2400
 # What is left of L1 beside the largest buffers of inputs and results, in float32 tiles.
 MAX_FRAME_SLOTS = 192
 
+MULTIPLIED = (Span.LEFT, Span.RIGHT, Span.RIGHT_TRANSPOSED)
+
 # erf_tile is 3e-3 off, and recip_tile gives zero for the smallest normal results.
 _COMPOSED = frozenset({Op.ERF, Op.ERFC, Op.EXPIT, Op.RECIPROCAL})
 
 # The rest are called in primitives.hpp what they are in the graph.
 _RENAMED = {Op.AND: "logical_and", Op.OR: "logical_or", Op.NOT: "logical_not", Op.STAGE: "round_to_bfloat16"}
+
+# The primitives that take two spare tiles, to keep NaN.
+_WITH_SPARES = frozenset({Op.MINIMUM, Op.MAXIMUM, Op.STAGE})
 
 # The primitive to use if the first operand is a scalar, and if the second is.
 _WITH_SCALAR = {
@@ -37,24 +43,15 @@ _WITH_SCALAR = {
 
 
 class _Reduction(NamedTuple):
-    combine: str
+    combine: Op
     identity: str
-    fold: str
-    fold_spares: int = 0
 
 
 _REDUCTIONS = {
-    Op.ROW_SUM: _Reduction("add", "0x00000000", "op::fold_add({0}, {1}, {2});", fold_spares=2),
-    Op.ROW_MAX: _Reduction("maximum", "0xff800000", "op::fold_maximum({0});"),
-    Op.ROW_MIN: _Reduction("minimum", "0x7f800000", "op::fold_minimum({0});"),
+    Op.ROW_SUM: _Reduction(Op.ADD, "0x00000000"),
+    Op.ROW_MAX: _Reduction(Op.MAXIMUM, "0xff800000"),
+    Op.ROW_MIN: _Reduction(Op.MINIMUM, "0x7f800000"),
 }
-
-
-class Pass(NamedTuple):
-    """One reading of a row."""
-
-    inputs: tuple[int, ...]
-    pads_with_lowest: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,16 +59,17 @@ class ComputeKernel:
     text: str
     dst_tiles: int
     frame_slots: int
-    passes: tuple[Pass, ...]
+    passes: tuple[tuple[int, ...], ...]
+    """The inputs of each reading of a row."""
 
 
 @functools.lru_cache(256)
 def compute_kernel(graph: Graph) -> ComputeKernel:
     graph = expand(graph, _COMPOSED)
     if not graph.multiplies_matrices:
-        writer = _Writer(graph, HALF_DST)
-        if not writer.spills:
-            return writer.kernel()
+        with contextlib.suppress(TooFewTiles):
+            if not (writer := _Writer(graph, HALF_DST)).spills:
+                return writer.kernel()
     return _Writer(graph, WHOLE_DST).kernel()
 
 
@@ -83,7 +81,7 @@ class _Writer:
         self._nodes = graph.nodes
         self._dst_tiles = dst_tiles
         self._rounds = graph.dtype != np.float32
-        self._passes: list[Pass] = []
+        self._passes: list[tuple[int, ...]] = []
 
         # A value's depth is the number of passes over its row that must end before it is known.
         self._depths: list[int] = []
@@ -92,7 +90,9 @@ class _Writer:
                 max((self._depths[arg] for arg in node.args), default=0) + (node.op in REDUCTIONS)
             )
         self._slots = {position: slot for slot, position in enumerate(self._kept_row_values())}
-        self._frame_slots = len(self._slots)
+        sums = [position for position, node in enumerate(graph.nodes) if node.op is Op.ROW_SUM]
+        self._total_slots = {position: slot for slot, position in enumerate(sums, len(self._slots))}
+        self._frame_slots = self._first_spill = len(self._slots) + len(sums)
 
         if graph.reduces:
             self._header, self._body = "rows.hpp", self._rows()
@@ -103,7 +103,7 @@ class _Writer:
 
     @property
     def spills(self) -> bool:
-        return self._frame_slots > len(self._slots)
+        return self._frame_slots > self._first_spill
 
     def kernel(self) -> ComputeKernel:
         graph = self._graph
@@ -119,10 +119,11 @@ class _Writer:
             )
         arrays = [index for index, span in enumerate(graph.inputs) if span is not Span.SCALAR]
         scalars = [index for index, span in enumerate(graph.inputs) if span is Span.SCALAR]
+        buffers = {i: i if graph.inputs[i] in MULTIPLIED else f"streamed({i})" for i in arrays}
         headers = {self._header, *(["frame.hpp"] if self._frame_slots else [])}
         main = [
             "using namespace anytile;",
-            *(f"constexpr uint32_t in{index} = {index};" for index in arrays),
+            *(f"const uint32_t in{index} = {buffer};" for index, buffer in buffers.items()),
             *(
                 f"constexpr uint32_t out{index} = kFirstResult + {index};"
                 for index in range(len(graph.results))
@@ -170,22 +171,13 @@ class _Writer:
                 for position, node in enumerate(self._nodes)
                 if node.op in REDUCTIONS and self._depths[position] == depth
             ]
-            for position in filter(self._suits_reduce_tile, reductions):
-                index = self._nodes[self._nodes[position].args[0]].index
-                self._passes.append(Pass((index,), pads_with_lowest=True))
-                lines.append(f"op::input_maximum(in{index}, tiles, frame, {self._slots[position]});")
-            if on_sfpu := [position for position in reductions if not self._suits_reduce_tile(position)]:
-                lines += _block(_ALONG_THE_ROW, self._accumulate(on_sfpu))
+            lines += _block(_ALONG_THE_ROW, self._accumulate(reductions))
             lines += self._finish_row_values(depth)
         if Span.FULL in self._graph.result_spans:
             lines += _block(_ALONG_THE_ROW, self._tile_of_results(Span.FULL))
         if Span.PER_ROW in self._graph.result_spans:
             lines += self._tile_of_results(Span.PER_ROW)
         return lines
-
-    def _suits_reduce_tile(self, position: int) -> bool:
-        node = self._nodes[position]
-        return node.op is Op.ROW_MAX and self._rounds and self._nodes[node.args[0]].op is Op.INPUT
 
     def _kept_row_values(self) -> list[int]:
         """The values, one a row, that outlive the run of steps that makes them."""
@@ -202,18 +194,22 @@ class _Writer:
     def _accumulate(self, reductions: Sequence[int]) -> list[str]:
         run = _Run(self._graph, Span.FULL, self._slots)
         for position in reductions:
-            combine, identity, _, _ = _REDUCTIONS[self._nodes[position].op]
+            combine, identity = _REDUCTIONS[self._nodes[position].op]
             slot, operand = self._slots[position], run.value(self._nodes[position].args[0])
             masked, before, after = (position, "masked"), (position, "before"), (position, "after")
             run.loads[before] = f"frame.resume({slot}, tile == 0, {identity}, {{to}});"
             mask = f"op::mask_padding({{0}}, {{1}}, {{2}}, tile + 1 == tiles, {identity});"
             run.steps += [
                 Operation(mask, (operand,), masked, spares=2),
-                Operation(f"op::{combine}({{0}}, {{1}}, {{to}});", (before, masked), after),
+                _primitive(combine, (before, masked), after),
                 Store(after, slot),
             ]
-        self._passes.append(Pass(tuple(run.inputs)))
-        return self._schedule(run)
+        self._passes.append(tuple(run.inputs))
+        return self._schedule(run) + [
+            f"op::carry(frame, {self._slots[position]}, {self._total_slots[position]}, tile + 1, tiles);"
+            for position in reductions
+            if position in self._total_slots
+        ]
 
     def _finish_row_values(self, depth: int) -> list[str]:
         earlier = {position: slot for position, slot in self._slots.items() if self._depths[position] < depth}
@@ -224,11 +220,8 @@ class _Writer:
             if (op := self._nodes[position].op) in REDUCTIONS:
                 totals = position, "totals"
                 run.loads[totals] = f"frame.load({slot}, {{to}});"
-                if self._suits_reduce_tile(position):
-                    run.known[position] = totals
-                    continue
-                _, _, fold, spares = _REDUCTIONS[op]
-                run.steps.append(Operation(fold, (totals,), position, spares))
+                fold = f"op::fold_{_REDUCTIONS[op].combine}({{0}}, {{1}}, {{2}});"
+                run.steps.append(Operation(fold, (totals,), position, spares=2))
                 run.known[position] = position
             run.steps.append(Store(run.value(position), slot))
         return self._schedule(run)
@@ -239,19 +232,17 @@ class _Writer:
             if self._graph.result_spans[index] is span:
                 value = run.value(position)
                 if self._rounds and self._nodes[position].op is not Op.STAGE:
-                    run.steps.append(
-                        Operation("op::round_to_bfloat16({0});", (value,), (position, "rounded"))
-                    )
+                    run.steps.append(_primitive(Op.STAGE, (value,), (position, "rounded")))
                     value = (position, "rounded")
                 run.steps.append(Store(value, f"out{index}"))
         if span is Span.FULL:
-            self._passes.append(Pass(tuple(run.inputs)))
+            self._passes.append(tuple(run.inputs))
         return self._schedule(run)
 
     def _schedule(self, run: "_Run") -> list[str]:
         if not run.steps:
             return []
-        schedule = Schedule(run.steps, run.loads, self._dst_tiles, first_slot=len(self._slots))
+        schedule = Schedule(run.steps, run.loads, self._dst_tiles, first_slot=self._first_spill)
         self._frame_slots = max(self._frame_slots, schedule.slots)
         return [
             *(f"cb_wait_front({buffer}, 1);" for buffer in run.buffers),
@@ -321,8 +312,13 @@ class _Run:
         for side, name in enumerate(_WITH_SCALAR.get(node.op, ())):
             if scalar := self._scalar(node.args[side]):
                 return Operation(f"op::{name}({{0}}, {scalar});", (operands[1 - side],), position)
-        tiles = [f"{{{index}}}" for index in range(len(operands))] + ["{to}"] * (len(operands) > 1)
-        return Operation(f"op::{_RENAMED.get(node.op, node.op)}({', '.join(tiles)});", operands, position)
+        return _primitive(node.op, operands, position)
+
+
+def _primitive(op: Op, operands: tuple[Value, ...], result: Value) -> Operation:
+    spares = 2 * (op in _WITH_SPARES)
+    tiles = [f"{{{index}}}" for index in range(len(operands) + spares)] + ["{to}"] * (len(operands) > 1)
+    return Operation(f"op::{_RENAMED.get(op, op)}({', '.join(tiles)});", operands, result, spares)
 
 
 _ALONG_THE_ROW = "for (uint32_t tile = 0; tile < tiles; ++tile)"

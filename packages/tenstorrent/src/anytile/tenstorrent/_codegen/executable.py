@@ -6,13 +6,14 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from anytile._backend.buffer import HostBuffer
-from anytile._backend.device import BaseDevice
 from anytile._backend.kernel import Executable
+from anytile._dtypes import Array
+from anytile._errors import ResourceError
 from anytile._graph.ir import Extent, Graph
 from anytile._jit import cached_folder
 from anytile._jit.files import write_sources
@@ -21,22 +22,25 @@ from anytile.tenstorrent._buffer import TenstorrentBuffer
 from anytile.tenstorrent._codegen.launch import Argument, Launch
 from anytile.tenstorrent._codegen.sources import with_headers
 from anytile.tenstorrent._layout import tilize, untilize
-from anytile.tenstorrent._models import Model
-from anytile.tenstorrent._runtime import Region, Runtime
+from anytile.tenstorrent._placement import misfit
+from anytile.tenstorrent._runtime import Region
 from anytile.tenstorrent.metal import Program
 
+if TYPE_CHECKING:
+    from anytile.tenstorrent._device import TenstorrentDevice
 
-def load(
-    sources: Mapping[str, str],
-    graph: Graph,
-    extent: Extent,
-    device: BaseDevice,
-    model: Model,
-    runtime: Runtime,
-) -> Executable:
+
+def load(sources: Mapping[str, str], graph: Graph, extent: Extent, device: "TenstorrentDevice") -> Executable:
+    model, runtime = device._model, device._runtime
     launch = Launch(graph, extent, model)
     kernels = (launch.reader, launch.compute, launch.writer)
     program = launch.program({name: _as_file(name, sources) for name in kernels})
+    program._held.clear()  # its numbers are sizes
+
+    def check_l1() -> None:
+        resident = [buffer._region for buffer in device._live_buffers("l1")]
+        if resident and (reason := misfit(program._circular_buffers, model, resident)):
+            raise ResourceError(f"{graph.name}: {reason}; drop L1 buffers, or keep them in DRAM")
 
     def place(argument: Argument, buffer: HostBuffer, cleanup: contextlib.ExitStack) -> Region:
         """The buffer where it lies, if the kernels can take it so. If not, new DRAM for this launch."""
@@ -51,8 +55,9 @@ def load(
         return Region(address, launch.page_size, "dram", storage, nbytes)
 
     def execute(inputs: Sequence[Any], outputs: Sequence[HostBuffer], profile: bool) -> Report | None:
+        check_l1()
         with contextlib.ExitStack() as cleanup:
-            words, regions = [], {}
+            words, regions, flags = [], {}, []
             for argument, value in zip(launch.inputs, inputs, strict=True):
                 if not argument.shape:
                     words.append(_bits(value))
@@ -60,12 +65,14 @@ def load(
                 region = place(argument, value, cleanup)
                 if argument.tiled:
                     tilize(value.view().reshape(argument.shape), region.data)
+                if argument.guard and _exceeds(value.view(), argument.guard[1]):
+                    flags.append(argument.guard[0])
                 words.append(region.address)
                 regions[region.address] = replace(region, writable=False)
             results = [place(*each, cleanup) for each in zip(launch.results, outputs, strict=True)]
             words += [region.address for region in results]
             regions |= {region.address: region for region in results}
-            bound = _with_common_args(program, launch.common_args(words))
+            bound = _with_common_args(program, launch.common_args(words, flags))
             report = runtime.run(bound, [regions[address] for address in sorted(regions)], profile=profile)
         for argument, region, output in zip(launch.results, results, outputs, strict=True):
             if argument.tiled:
@@ -80,6 +87,12 @@ def _as_file(kernel: str, sources: Mapping[str, str]) -> Path:
     texts = with_headers(kernel, sources.get)
     write = functools.partial(write_sources, texts)
     return cached_folder(["tenstorrent", texts], write, doing=f"preparing {kernel}") / kernel
+
+
+def _exceeds(bfloat16s: Array, limit: int) -> bool:
+    """Whether the bits of any magnitude are above `limit`. One maximum for each sign needs no copy."""
+    positive, negative = (int(bfloat16s.view(kind).max(initial=0)) for kind in (np.int16, np.uint16))
+    return max(positive, negative - 0x8000) > limit
 
 
 def _bits(scalar: float) -> int:

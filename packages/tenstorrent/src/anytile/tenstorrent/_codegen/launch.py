@@ -9,20 +9,23 @@ from typing import Any
 import numpy as np
 from ml_dtypes import bfloat16
 
+from anytile import _text
+from anytile._errors import ResourceError
 from anytile._graph.ir import Extent, Graph, Op, Span
-from anytile.tenstorrent._codegen.compute import WHOLE_DST, compute_kernel, matmul_operands
+from anytile.tenstorrent._codegen.compute import MULTIPLIED, WHOLE_DST, compute_kernel, matmul_operands
 from anytile.tenstorrent._models import Core, Model
 from anytile.tenstorrent._program import TILE_ELEMENTS, TILE_SIDE
 from anytile.tenstorrent.metal import Program
 
 _MAX_ARRAYS = 8
-_BIAS_PAGES, _FRAME, _PRODUCTS, _MASKS = range(8, 12)
-_MASK_COUNT = 3
-_FIRST_RESULT = 16
-_PAD_WITH_LOWEST = 1 << _MAX_ARRAYS
+_BIAS_PAGES, _FRAME, _PRODUCTS, _MASKS, _TALLIES = range(8, 13)
+_MASK_COUNT = 2
+_FIRST_RESULT, _FIRST_WIDENED = 16, 24
 
-_FIRST_RESULT_ARGUMENT = 12
+_NOT_FINITE_ARGUMENT, _HAS_NAN_ARGUMENT, _FIRST_RESULT_ARGUMENT = range(12, 15)
 _FIRST_INPUT_ARGUMENT = _FIRST_RESULT_ARGUMENT + 8
+
+_BFLOAT16_INFINITY = 0x7F80
 
 _INTERLEAVED_DRAM = 2
 _PAGES_PER_BUFFER = 8
@@ -40,6 +43,9 @@ class Argument:
     """Empty for a scalar."""
     tiled: bool
     """Whether DRAM holds 32 x 32 tiles of it, and not its rows."""
+    guard: tuple[int, int] | None = None
+    """For bf16 values that need the kernels' slow path: the position of the common argument that turns it on,
+    and the bits of the largest magnitude that does not need it."""
 
     @property
     def pages(self) -> int:
@@ -61,9 +67,18 @@ class Launch:
         self.kernel = compute_kernel(graph)
         self._tiled = graph.reduces or graph.multiplies_matrices
 
-        inputs = self._arguments(graph.inputs, _FIRST_INPUT_ARGUMENT)
+        arguments = self._arguments(graph.inputs, _FIRST_INPUT_ARGUMENT)
+        inputs = [
+            replace(each, guard=self._guard(span)) for each, span in zip(arguments, graph.inputs, strict=True)
+        ]
         self.inputs = [inputs[place] for place in places]
         self.results = self._arguments(graph.result_spans, _FIRST_RESULT_ARGUMENT)
+        largest = max(argument.pages for argument in (*inputs, *self.results)) * self.page_size
+        if largest > (capacity := model.dram_banks * model.dram_bank_size):
+            raise ResourceError(
+                f"{graph.name}: an array takes {_text.size(largest)}{' in whole tiles' * self._tiled}, and "
+                f"tenstorrent:{model.name} has {_text.size(capacity)} of DRAM; split the work"
+            )
 
         if self._tiled:
             self._tile_rows, self._tile_columns = _tiles(extent.rows), _tiles(extent.columns)
@@ -85,8 +100,11 @@ class Launch:
     def compute(self) -> str:
         return f"{self.graph.native or 'compute'}.cpp"
 
-    def common_args(self, words: Sequence[int] = ()) -> tuple[int, ...]:
-        """`words` has an address or a scalar's bits for each input, and then for each result."""
+    def common_args(self, words: Sequence[int] = (), flags: Iterable[int] = ()) -> tuple[int, ...]:
+        """`words` has an address or a scalar's bits for each input, and then for each result.
+
+        `flags` are the positions of the guards that are on.
+        """
         graph = self.graph
         passes = self.kernel.passes
         end_of_inputs = _FIRST_INPUT_ARGUMENT + max(len(graph.inputs), _MAX_ARRAYS)
@@ -102,11 +120,13 @@ class Launch:
             _set_of(_indices(graph.result_spans, Span.PER_ROW)),
             len(passes),
             end_of_inputs,
-            *[0] * (end_of_inputs - _FIRST_RESULT_ARGUMENT),
-            *(_set_of(each.inputs) | _PAD_WITH_LOWEST * each.pads_with_lowest for each in passes),
+            *[0] * (end_of_inputs - _NOT_FINITE_ARGUMENT),
+            *map(_set_of, passes),
         ]
         for argument, word in zip((*self.inputs, *self.results), words, strict=False):
             common[argument.position] = word
+        for position in flags:
+            common[position] = 1
         return tuple(common)
 
     def program(self, kernels: Mapping[str, Path | str]) -> Program:
@@ -151,6 +171,16 @@ class Launch:
             for position, span in enumerate(spans, first)
         ]
 
+    def _guard(self, span: Span) -> tuple[int, int] | None:
+        if span in MULTIPLIED:
+            return _NOT_FINITE_ARGUMENT, _BFLOAT16_INFINITY - 1
+        return (_HAS_NAN_ARGUMENT, _BFLOAT16_INFINITY) if self._may_widen(span) else None
+
+    def _may_widen(self, span: Span) -> bool:
+        """Vecadd's Dst is bf16, which a NaN reaches as it is."""
+        narrow = self.graph.dtype == bfloat16 and self.graph.native != "vecadd"
+        return narrow and span in (Span.FULL, Span.PER_COLUMN)
+
     def _block_count(self, block: tuple[int, int]) -> int:
         return self._extent.batch * (self._tile_rows // block[0]) * (self._tile_columns // block[1])
 
@@ -164,7 +194,7 @@ class Launch:
                 block[0] * block[1] * _CYCLES_PER_TILE_PRODUCT, nbytes / model.noc_bytes_per_cycle
             )
             in_dram = blocks * nbytes * model.clock_hz / model.dram_bytes_per_second
-            return max(_ceil_div(blocks, len(model.cores)) * on_a_core, in_dram), blocks
+            return max(_ceil_div(blocks, len(model.portable_cores)) * on_a_core, in_dram), blocks
 
         fitting = [
             (rows, columns)
@@ -177,7 +207,7 @@ class Launch:
         """Each core's first block, its number of blocks, and the column of its first element."""
         blocks = self._block_count(self._block)
         tiles = blocks * self._block[0] * self._block[1] * _tiles(self._extent.inner)
-        cores = self._model.cores[: min(blocks, _ceil_div(tiles, _MIN_TILES_PER_CORE))]
+        cores = self._model.portable_cores[: min(blocks, _ceil_div(tiles, _MIN_TILES_PER_CORE))]
         bounds = [blocks * index // len(cores) for index in range(len(cores) + 1)]
         biased = not self._tiled and Span.PER_COLUMN in self.graph.inputs
         return {
@@ -193,6 +223,8 @@ class Launch:
             if span is not Span.SCALAR:
                 pages = _PAGES_PER_BUFFER * strips.get(span, 1)
                 program.circular_buffer(cores, index, pages=pages, dtype=graph.dtype)
+            if self._may_widen(span):
+                program.circular_buffer(cores, _FIRST_WIDENED + index, pages=1, dtype=np.float32)
         for index in range(len(graph.results)):
             program.circular_buffer(cores, _FIRST_RESULT + index, pages=_PAGES_PER_BUFFER, dtype=graph.dtype)
         if Span.PER_COLUMN in graph.inputs:
@@ -201,6 +233,7 @@ class Launch:
             program.circular_buffer(cores, _FRAME, pages=self.kernel.frame_slots, dtype=np.float32)
         if graph.multiplies_matrices:
             program.circular_buffer(cores, _PRODUCTS, pages=rows * columns, dtype=np.float32)
+            program.circular_buffer(cores, _TALLIES, pages=3 * rows * columns, dtype=np.float32)
         if graph.reduces:
             program.circular_buffer(cores, _MASKS, pages=_MASK_COUNT, dtype=bfloat16)
 
@@ -209,8 +242,9 @@ class Launch:
         arrays = [index for index, span in enumerate(graph.inputs) if span is not Span.SCALAR]
         return [
             *(arrays if graph.dtype == np.float32 else []),
+            *(_FIRST_WIDENED + index for index in arrays if self._may_widen(graph.inputs[index])),
             *([_FRAME] if self.kernel.frame_slots else []),
-            *([_PRODUCTS] if graph.multiplies_matrices else []),
+            *([_PRODUCTS, _TALLIES] if graph.multiplies_matrices else []),
         ]
 
 

@@ -41,6 +41,10 @@ class Store:
 Step: TypeAlias = Operation | Store
 
 
+class TooFewTiles(Exception):
+    """One step needs more of Dst than there is."""
+
+
 class Schedule:
     """`lines` is C++ that runs `steps` in `capacity` tiles, and `slots` the size of frame that it needs.
 
@@ -65,6 +69,8 @@ class Schedule:
             if self._tiles_needed(step) + len(self._pinned() - set(step.operands)) > capacity:
                 self._end_section()
                 self.lines.append("op::compute();")
+                if self._tiles_needed(step) > capacity:
+                    raise TooFewTiles
             self._run(step)
         self._end_section()
 
@@ -105,7 +111,7 @@ class Schedule:
                 self.lines.append(f"op::copy({tiles[0]}, {to});")
                 tiles[0] = to
         for _ in range(step.spares):
-            tiles.append(self._vacant_tile(step, tiles))
+            tiles.append(self._vacant_tile(step, [*tiles, to]))
         self.lines.append(step.call.format(*tiles, to=to))
         self._retire(step.operands)
         self._tiles[step.result] = to
