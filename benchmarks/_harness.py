@@ -15,6 +15,7 @@ from anytile._dtypes import Array
 Call: TypeAlias = Callable[[], object]
 
 _ROUNDS = 5
+_CASE_SECONDS = 10  # no round starts after this
 # A turn outlasts the spinning of the threads of whoever went before, which is longest for OpenBLAS's.
 TURN_SECONDS = 0.25
 _BATCH_SECONDS = 0.001
@@ -65,7 +66,10 @@ def race(case: Case, turn_seconds: float) -> tuple[float, dict[str, float]]:
     """The best seconds for a call: ours, and each peer's."""
     check_answers(case)
     ours, peers = math.inf, dict.fromkeys(case.peers, math.inf)
+    deadline = time.perf_counter() + _CASE_SECONDS
     for _ in range(_ROUNDS):
+        if time.perf_counter() > deadline:
+            break
         ours = min(ours, _turn(case.ours, turn_seconds))
         limit = _OUT_OF_THE_RACE * min(peers.values())
         for name, call in case.peers.items():
