@@ -45,15 +45,23 @@ template <int bytes, class Csr, class Sum>
   constexpr int piece_bytes = bytes < vector_bytes ? bytes : vector_bytes, pieces = bytes / piece_bytes;
   constexpr Index width = bytes / sizeof(Sum), lookahead = 16;
   using Piece = Vector<Sum, piece_bytes>;
+  const Index count = entries.last - entries.first;
+  const bool is_narrow =
+      count > 2 && a.coordinates()[entries.last - 1] - a.coordinates()[entries.first] < 2 * count;
   for (; column + width <= columns; column += width) {
     Piece sums[pieces] = {};
+    prefetch_stream(y + column);
+    prefetch_stream(y + column + width / 2);
     for (Index n = entries.first; n < entries.last; ++n) {
-      // The rows of `x` come in no order that the hardware could foresee.
-      const Index later = a.coordinates()[n + lookahead < last_entry ? n + lookahead : last_entry];
-      const char* wanted = reinterpret_cast<const char*>(x + later * columns + column);
+      // The rows of `x` come in no order that the hardware could foresee. In a band, only the last is new.
+      if (!is_narrow || n + 1 == entries.last) {
+        const Index later = a.coordinates()[n + lookahead < last_entry ? n + lookahead : last_entry];
+        const Index row = is_narrow ? a.coordinates()[n] + lookahead : later;
+        const char* wanted = reinterpret_cast<const char*>(x + row * columns + column);
 #pragma GCC unroll 4
-      for (int offset = 0; offset < bytes; offset += 64) __builtin_prefetch(wanted + offset);
-      __builtin_prefetch(wanted + bytes - 1);
+        for (int offset = 0; offset < bytes; offset += 64) __builtin_prefetch(wanted + offset);
+        __builtin_prefetch(wanted + bytes - 1);
+      }
 
       const Sum value = promote<Sum>(a.values[n]);
       const char* strip = reinterpret_cast<const char*>(x + a.coordinates()[n] * columns + column);
@@ -80,6 +88,8 @@ Index times_matrix(const Pool& pool, Index parts, const Csr& matrix, const Sum* 
     const Csr a = matrix;
     const Index last_entry = a.positions()[a.segments()] - 1;
     for (Index row = rows.first; row < rows.last; ++row) {
+      prefetch_stream(a.values + a.positions()[row]);
+      prefetch_stream(a.coordinates() + a.positions()[row]);
       row_in_strips<128>(a, a.entries_of(row), last_entry, x, y + row * columns, 0, columns);
     }
   });

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "avx512.hpp"
+#include "patterns.hpp"
 #include "segments.hpp"
 
 namespace anytile::sparse {
@@ -168,43 +169,6 @@ Index merge_segments(const Flat a, const Flat b, Range segments, const Flat out,
 }
 #endif
 
-// Whether both have entries in the same places, as matrices from one mesh or one graph do.
-template <class Flat>
-bool same_entries(const Flat& a, const Flat& b, Range segments) {
-  const Index i = a.positions()[segments.first], j = b.positions()[segments.first];
-  for (Index segment = segments.first; segment < segments.last; ++segment) {
-    if (a.positions()[segment + 1] - i != b.positions()[segment + 1] - j) return false;
-  }
-  const Size bytes = (a.positions()[segments.last] - i) * sizeof(typename Flat::Coordinate);
-  for (int depth = Flat::key_start; depth < Flat::rank; ++depth) {
-    if (__builtin_memcmp(a.level[depth].coordinates + i, b.level[depth].coordinates + j, bytes)) return false;
-  }
-  return true;
-}
-
-// For such segments, in place of `merge_segments`. Returns -1 if an entry comes to zero.
-template <class Operation, class Flat>
-Index pair_off(const Flat a, const Flat b, Range segments, const Flat out, Index position) {
-  const Index i = a.positions()[segments.first], j = b.positions()[segments.first];
-  const Index count = a.positions()[segments.last] - i;
-  unsigned has_zero = 0;
-#pragma omp simd reduction(| : has_zero)
-  for (Index n = 0; n < count; ++n) {
-    out.values[position + n] = apply<Operation>(a.values[i + n], b.values[j + n]);
-    has_zero |= is_zero(out.values[position + n]);
-  }
-  if (has_zero) return -1;
-  for (int depth = Flat::key_start; depth < Flat::rank; ++depth) {
-    __builtin_memcpy(out.level[depth].coordinates + position, a.level[depth].coordinates + i,
-                     count * sizeof(typename Flat::Coordinate));
-  }
-  for (Index segment = segments.first; segment < segments.last; ++segment) {
-    out.positions()[segment + 1] =
-        static_cast<typename Flat::Position>(a.positions()[segment + 1] - i + position);
-  }
-  return position + count;
-}
-
 // `result` has room for the entries of both. Returns how many it has, without those that came to zero.
 template <class Operation, class Flat>
 Index merge(const Pool& pool, Index workers, const Flat& left, const Flat& right, const Flat& result) {
@@ -212,9 +176,20 @@ Index merge(const Pool& pool, Index workers, const Flat& left, const Flat& right
     return Index{left.positions()[segment]} + right.positions()[segment];
   };
   const auto write = [&](Index, Range segments, const Flat& out, Index position) {
-    const bool same = same_entries(left, right, segments);
-    const Index end = same ? pair_off<Operation>(left, right, segments, out, position) : -1;
-    return end >= 0 ? end : merge_segments<Operation>(left, right, segments, out, position);
+    constexpr Index block = 64;
+    while (segments.first < segments.last) {
+      const Range some{segments.first,
+                       segments.last - segments.first > block ? segments.first + block : segments.last};
+      Index end = needs_merging;
+      if (same_entries(left, right, some)) {
+        end = pair_off<Operation>(left, right, some, out, position);
+      } else if (is_band(left, some) && is_band(right, some)) {
+        end = merge_diagonals<Operation>(left, right, some, out, position);
+      }
+      position = end == needs_merging ? merge_segments<Operation>(left, right, some, out, position) : end;
+      segments.first = some.last;
+    }
+    return position;
   };
   return write_segments(pool, workers, result, start(result.segments()), start, write);
 }

@@ -17,6 +17,15 @@ struct Complex {
   bool operator==(const Complex&) const = default;
 };
 
+// GCC 12 on AArch64 and Clang 14 on x86-64 have no _Float16, and their __fp16 can only be stored.
+struct Float16 {
+#if defined(__aarch64__) || defined(__clang__)
+  __fp16 stored;
+#else
+  _Float16 stored;
+#endif
+};
+
 // NumPy's bool, in which any byte but 0 is true. A sum is "or", and a product is "and".
 struct Bool {
   unsigned char byte;
@@ -32,12 +41,14 @@ Value widen(Value value) {
   return value;
 }
 inline float widen(BFloat16 value) { return static_cast<float>(value); }
-inline float widen(_Float16 value) { return value; }
+inline float widen(Float16 value) { return value.stored; }
 
 template <class Value, class Wide>
 Value narrow(Wide sum) {
   if constexpr (__is_same(Value, BFloat16)) {
     return BFloat16::nearest(sum);
+  } else if constexpr (__is_same(Value, Float16)) {
+    return {static_cast<decltype(Float16::stored)>(sum)};
   } else {
     return static_cast<Value>(sum);
   }

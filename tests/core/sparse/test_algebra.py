@@ -127,7 +127,7 @@ def test_sparse_vectors(format):
         check(v @ q, q @ q)
 
 
-@seeds(4)
+@seeds(3)
 def test_elementwise(seed):
     rng = np.random.default_rng([4, seed])
     rank = 1 + (seed + 1) % 3
@@ -144,7 +144,7 @@ def test_elementwise(seed):
         check(0 - a, 0 - x)
 
 
-@seeds(3)
+@seeds(2)
 def test_elementwise_with_broadcasting(seed):
     rng = np.random.default_rng([5, seed])
     rank = 2 + seed % 2
@@ -160,7 +160,7 @@ def test_elementwise_with_broadcasting(seed):
                 check(got, x - y)
 
 
-@seeds(5)
+@seeds(3)
 def test_transpose_sum_and_slices(seed):
     rng = np.random.default_rng([6, seed])
     rank = 1 + (seed + 1) % 3

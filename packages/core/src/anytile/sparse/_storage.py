@@ -18,7 +18,7 @@ from anytile.sparse._format import DENSE, Format, Shape
 
 VALUE_TYPES: dict[DType, str] = {
     BFLOAT16: "anytile::BFloat16",
-    np.dtype(np.float16): "_Float16",
+    np.dtype(np.float16): "Float16",
     np.dtype(np.float32): "float",
     np.dtype(np.float64): "double",
     np.dtype(np.complex64): "Complex<float>",
