@@ -209,7 +209,6 @@ def fpga_vendor(session: nox.Session) -> None:
     install(
         session, ["fpga"], "cocotb", "cocotbext-axi", *(name for name in intel if name.startswith("intel"))
     )
-    session.install("--no-deps", "hls4ml==1.3.1")
     pytest(session, "-m", "vendor", "tests/fpga")
 
 
