@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 import textwrap
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -18,8 +19,6 @@ import pytest
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MARK = "\x1e"  # starts each block's output
-
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def blocks(page):
@@ -75,11 +74,40 @@ def test_output_that_differs_is_noticed(text, tmp_path):
         run_page(tmp_path / "page.md", tmp_path)
 
 
-@each_page
+def without_blocks(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text())
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"(?m)^#+ (.*)$", without_blocks(page))
+    slugs = Counter(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)
+    return {f"{slug}-{n}" if n else slug for slug, count in slugs.items() for n in range(count)}
+
+
+def dead_links(page):
+    prose = re.sub(r"`[^`\n]*`", "", without_blocks(page))
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            yield link
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
-    prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text())
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert list(dead_links(page)) == []
+
+
+def test_a_dead_link_is_noticed(tmp_path):
+    page = tmp_path / "page.md"
+    live, dead = (
+        ["page.md", "#the-aie_api-rules", "page.md#the-aie_api-rules"],
+        ["gone.md", "page.md#comment"],
+    )
+    links = " ".join(f"[`text`]({link})" for link in live + dead)
+    page.write_text(f"## The `aie_api` rules?\n\n{links}\n\n```sh\n# comment\n```\n")
+    assert list(dead_links(page)) == dead
 
 
 def test_the_readme_lists_every_page():

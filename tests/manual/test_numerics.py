@@ -1,4 +1,4 @@
-"""The tables of docs/numerics.md hold. Run this file as a script to measure the first one again."""
+"""The tables of docs/numerics.md hold. Run this file as a script to measure the worst errors again."""
 
 import math
 import re
@@ -14,12 +14,13 @@ from anytile.testing import reference
 from anytile.testing._values import UNARY_PRIMITIVES, all_normal, sweep
 
 PAGE = Path(__file__).parents[2] / "docs/numerics.md"
+TABLES = ["bfloat16", "float32"]  # their headings, in the order of `worst_errors`
 SPECS = ["cpu", "npu", "tenstorrent", "fpga", "fpga:u250"]
 
 
 def column(heading, spec):
     """Maps the first cell of each row of the table under a heading to the cell for a device."""
-    section = PAGE.read_text().partition(f"## {heading}\n")[2].partition("\n## ")[0]
+    section = PAGE.read_text().partition(f"## {heading}\n")[2].partition("\n#")[0]
     header, _, *rows = (
         [c.strip(" `") for c in row.split("|")] for row in re.findall(r"(?m)^\|(.*)\|$", section)
     )
@@ -41,7 +42,7 @@ def worst_errors(dev, function):
 @pytest.mark.parametrize("name", UNARY_PRIMITIVES)
 @pytest.mark.parametrize("spec", SPECS)
 def test_worst_errors(spec, name):
-    stated = map(float, column("Worst errors", spec)[name].split(","))
+    stated = [float(column(heading, spec)[name]) for heading in TABLES]
     with at.device(spec) as dev:
         for measured, figure in zip(worst_errors(dev, UNARY_PRIMITIVES[name]), stated, strict=True):
             assert measured <= figure
@@ -64,12 +65,17 @@ def test_special_values(spec):
 
 def rounded_up(ulps, relative):
     step = 10.0 ** math.floor(math.log10(relative)) if relative else 1
-    return f"{math.ceil(ulps * 100) / 100:g}, {math.ceil(relative / step) * step:.0e}".replace(
-        "e-0", "e-"
-    ).replace("0e+00", "0")
+    digit = f"{math.ceil(relative / step) * step:.0e}".replace("e-0", "e-") if relative else "0"
+    return f"{math.ceil(ulps * 100) / 100:g}", digit
 
 
 if __name__ == "__main__":
     devices = list(map(at.device, SPECS))
-    for name, function in UNARY_PRIMITIVES.items():
-        print(f"| `{name}` |", " | ".join(rounded_up(*worst_errors(dev, function)) for dev in devices), "|")
+    rows = {
+        name: [rounded_up(*worst_errors(dev, function)) for dev in devices]
+        for name, function in UNARY_PRIMITIVES.items()
+    }
+    for table, heading in enumerate(TABLES):
+        print(f"\n### {heading}\n")
+        for name, cells in rows.items():
+            print(f"| `{name}` |", " | ".join(cell[table] for cell in cells), "|")
