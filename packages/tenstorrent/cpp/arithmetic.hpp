@@ -53,6 +53,9 @@ constexpr int32_t rank(uint32_t bits) { return bits ^ (static_cast<uint32_t>(int
 void unpack(const std::byte* from, DataFormat, uint32_t kept, Tile& to);
 void pack(const Tile& from, DataFormat, std::byte* to);
 
+// The bits of the largest magnitude among bf16 values, with NaN above infinity.
+uint16_t largest_magnitude(const uint16_t* values, std::size_t count);
+
 void broadcast(Tile&, BroadcastType, uint32_t row);
 void transpose(Tile&, bool swap_faces, bool within_faces);
 

@@ -129,6 +129,7 @@ struct Core {
   std::array<CircularBuffer*, max_circular_buffers> circular_buffers{};
   std::vector<Processor*> processors{};
   std::array<Clock, compute_lane + 1> clocks{};  // what each kernel knows to have happened
+  uint32_t ticks = 0;
   uint32_t arguments_end = arguments_base;
   bool poisoned = false;
 

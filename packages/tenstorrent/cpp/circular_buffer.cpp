@@ -45,15 +45,17 @@ const Handover& last_handover(const CircularBuffer& cb, const CircularBuffer::En
 void grant(const Processor& self, CircularBuffer& cb, CircularBuffer::End& end, uint32_t pages) {
   if (pages == 0) return;
   end.granted = std::max(end.granted, pages);
-  std::ranges::transform(self.clock(), last_handover(cb, end, pages).clock, self.clock().begin(),
-                         std::ranges::max);
+  const Clock theirs = last_handover(cb, end, pages).clock;
+  Clock merged = self.clock();
+  for (std::size_t lane = 0; lane < merged.size(); ++lane)
+    merged[lane] = std::max(merged[lane], theirs[lane]);
+  self.clock() = merged;
 }
 
 // Whether that many pages at an end are the kernel's. It need not have asked for them, if it cannot have got
 // here before the other end gave them up: a buffer starts empty, and one push may bring many pages.
 bool holds(const Processor& self, CircularBuffer& cb, CircularBuffer::End& end, uint64_t pages) {
-  if (pages <= end.granted) [[likely]]
-    return true;
+  if (pages <= end.granted) return true;
   const bool back = &end == &cb.back;
   if (pages > (back ? cb.channel->room() : cb.channel->filled())) return false;
   if (const Handover& last = last_handover(cb, end, pages); last.clock[last.lane] > self.clock()[last.lane]) {
@@ -74,8 +76,7 @@ const char* trespass_remedy(bool by_producer) {
 // For a kernel that takes or fills pages at its end.
 void check_trespass(const Processor& self, const CircularBuffer& cb, const CircularBuffer::End& end,
                     uint32_t pages) {
-  if (!cb.trespass || cb.trespass->by == &self) [[likely]]
-    return;
+  if (cb.trespass->by == &self) return;
   const auto [by, page, site, _] = *cb.trespass;
   if ((page + cb.pages - end.page) % cb.pages >= pages) return;
   const bool back = &end == &cb.back;
@@ -88,7 +89,7 @@ void check_trespass(const Processor& self, const CircularBuffer& cb, const Circu
 void advance(Processor& self, Site site, CircularBuffer& cb, CircularBuffer::End& end, uint32_t pages) {
   const bool back = &end == &cb.back;
   const char* verb = back ? "pushes" : "pops";
-  if (!holds(self, cb, end, pages)) {
+  if (pages > end.granted && !holds(self, cb, end, pages)) {
     fault(site, "%s %u page%s of cb%u without a %s: it has %s %u; call %s(%u, %u) first", verb, pages,
           plural(pages), cb.index, back ? "reserve" : "wait", back ? "reserved" : "waited for", end.granted,
           back ? "cb_reserve_back" : "cb_wait_front", cb.index, pages);
@@ -101,15 +102,15 @@ void advance(Processor& self, Site site, CircularBuffer& cb, CircularBuffer::End
           "pages",
           verb, pages, cb.index, end.page, cb.pages, pages);
   }
-  check_trespass(self, cb, end, pages);
+  if (cb.trespass) check_trespass(self, cb, end, pages);
   self.made_progress();
-  Handover handover{self.clock(), back && self.compute ? packer_lane : self.lane};
-  if (handover.lane == packer_lane) {
-    handover.clock[packer_lane] = ++self.compute->packer.pushes;
-  } else {
-    handover.clock[self.lane] = ++self.clock()[self.lane];
-  }
-  std::fill_n(cb.handovers.begin() + end.page, pages, handover);
+  // Ticked in a copy, as loading a clock just after a store to one of its lanes stalls the host.
+  const uint8_t lane = back && self.compute ? packer_lane : self.lane;
+  Clock clock = self.clock();
+  const uint32_t tick = ++self.core.ticks;
+  for (std::size_t each = 0; each < clock.size(); ++each) clock[each] = each == lane ? tick : clock[each];
+  if (lane != packer_lane) self.clock() = clock;
+  std::fill_n(cb.handovers.begin() + end.page, pages, Handover{clock, lane});
   end.granted -= pages;
   end.page = end.page + pages == cb.pages ? 0 : end.page + pages;
 }
@@ -153,7 +154,7 @@ uint32_t granted_address(Processor& self, Site site, CircularBuffer& cb, bool at
   const uint64_t needed = uint64_t{page} + (bytes <= cb.page_size ? 1 : (bytes - 1) / cb.page_size + 1);
   const char* verb = at_back ? "packs into" : "reads";
   const uint32_t granted = end.granted;
-  const bool held = holds(self, cb, end, needed);
+  const bool held = needed <= granted || holds(self, cb, end, needed);
   if (!held && bytes > cb.page_size && page < granted) {
     fault(site,
           "%s %u bytes at page %u of cb%u, but has %s %u page%s of %u bytes; check the buffer's page_size "
@@ -236,7 +237,7 @@ void wait(Site site, uint32_t index, uint32_t pages) {
   CircularBuffer& cb = begin_step(self, site, index, false);
   if (self.compute && cb.back.owner == &self && cb.channel->filled() < pages) self.compute->packer.catch_up();
   cb.channel->wait(pages, site);
-  check_trespass(self, cb, cb.front, pages);
+  if (cb.trespass) check_trespass(self, cb, cb.front, pages);
   grant(self, cb, cb.front, pages);
 }
 

@@ -40,7 +40,6 @@ class Packer {
   bool accumulates = false;
   ReluType relu = ReluType::NO_RELU;
   uint32_t relu_threshold = 0;
-  uint32_t pushes = 0;
   Cycles now = 0;
 
  private:

@@ -319,6 +319,12 @@ ANYTILE_VECTORISED void pack(const Tile& from, DataFormat format, std::byte* __r
   }
 }
 
+ANYTILE_VECTORISED uint16_t largest_magnitude(const uint16_t* values, std::size_t count) {
+  std::int16_t largest = 0;
+  for (std::size_t i = 0; i < count; ++i) largest = std::max<std::int16_t>(largest, values[i] & 0x7fff);
+  return largest;
+}
+
 ANYTILE_VECTORISED void broadcast(Tile& tile, BroadcastType type, uint32_t source_row) {
   if (type == BroadcastType::NONE) return;
   Row row;

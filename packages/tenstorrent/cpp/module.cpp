@@ -9,6 +9,7 @@
 
 #include <stdexcept>
 
+#include "arithmetic.hpp"
 #include "chip.hpp"
 
 namespace nb = nanobind;
@@ -62,6 +63,10 @@ NB_MODULE(_native, module) {
   module.attr("ARGUMENTS_BASE") = arguments_base;
   module.attr("OVERFLOW_BASE") = overflow_base;
   module.attr("OVERFLOW_SIZE") = overflow_size;
+
+  module.def("largest_magnitude", [](uintptr_t values, std::size_t count) {
+    return largest_magnitude(reinterpret_cast<const uint16_t*>(values), count);
+  });
 
   nb::class_<Chip>(module, "Chip")
       .def("__init__", make_chip)

@@ -5,6 +5,8 @@ ARGUMENTS_BASE: int
 OVERFLOW_BASE: int
 OVERFLOW_SIZE: int
 
+def largest_magnitude(address: int, count: int, /) -> int: ...
+
 class Chip:
     joined_pages: list[list[bool]]
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from anytile._backend.buffer import HostBuffer
 from anytile._backend.kernel import Executable
-from anytile._dtypes import Array
 from anytile._errors import ResourceError
 from anytile._graph.ir import Extent, Graph
 from anytile._jit import cached_folder
@@ -22,6 +21,7 @@ from anytile.tenstorrent._buffer import TenstorrentBuffer
 from anytile.tenstorrent._codegen.launch import Argument, Launch
 from anytile.tenstorrent._codegen.sources import with_headers
 from anytile.tenstorrent._layout import tilize, untilize
+from anytile.tenstorrent._native import largest_magnitude
 from anytile.tenstorrent._placement import misfit
 from anytile.tenstorrent._runtime import Region
 from anytile.tenstorrent.metal import Program
@@ -65,7 +65,7 @@ def load(sources: Mapping[str, str], graph: Graph, extent: Extent, device: "Tens
                 region = place(argument, value, cleanup)
                 if argument.tiled:
                     tilize(value.view().reshape(argument.shape), region.data)
-                if argument.guard and _exceeds(value.view(), argument.guard[1]):
+                if argument.guard and largest_magnitude(value.memory.address, value.size) > argument.guard[1]:
                     flags.append(argument.guard[0])
                 words.append(region.address)
                 regions[region.address] = replace(region, writable=False)
@@ -87,12 +87,6 @@ def _as_file(kernel: str, sources: Mapping[str, str]) -> Path:
     texts = with_headers(kernel, sources.get)
     write = functools.partial(write_sources, texts)
     return cached_folder(["tenstorrent", texts], write, doing=f"preparing {kernel}") / kernel
-
-
-def _exceeds(bfloat16s: Array, limit: int) -> bool:
-    """Whether the bits of any magnitude are above `limit`. One maximum for each sign needs no copy."""
-    positive, negative = (int(bfloat16s.view(kind).max(initial=0)) for kind in (np.int16, np.uint16))
-    return max(positive, negative - 0x8000) > limit
 
 
 def _bits(scalar: float) -> int:
