@@ -8,7 +8,7 @@
 #include "launch.hpp"
 
 void kernel_main() {
-  const uint32_t x = anytile::streamed(0), y = anytile::kFirstResult;
+  const uint32_t x = anytile::streamed(0), y = anytile::packed(0);
   compute_kernel_hw_startup(x, y);
   copy_init(x);
   exp_tile_init();

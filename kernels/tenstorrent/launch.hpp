@@ -13,11 +13,12 @@ constexpr uint32_t kTileElements = kTileSide * kTileSide;
 
 // Circular buffers. Input array i has index i, and result i has index kFirstResult + i.
 constexpr uint32_t kMaxInputs = 8;
-constexpr uint32_t kBiasPages = 8;  // private to the reader: the page of each bias that it last fetched
-constexpr uint32_t kFrame = 9;      // private to the compute kernel: values that wait outside Dst
-constexpr uint32_t kProducts = 10;  // private to the compute kernel: a block of a matmul, in float32
-constexpr uint32_t kMasks = 11;     // a tile for each Mask
-constexpr uint32_t kTallies = 12;   // private to the compute kernel: the three products of matmul.hpp
+constexpr uint32_t kBiasPages = 8;     // private to the reader: the page of each bias that it last fetched
+constexpr uint32_t kFrame = 9;         // private to the compute kernel: values that wait outside Dst
+constexpr uint32_t kProducts = 10;     // private to the compute kernel: a block of a matmul, in float32
+constexpr uint32_t kMasks = 11;        // a tile for each Mask
+constexpr uint32_t kTallies = 12;      // private to the compute kernel: the three products of matmul.hpp
+constexpr uint32_t kWideResults = 13;  // see `packed`
 constexpr uint32_t kFirstResult = 16;
 constexpr uint32_t kMaxResults = 8;
 constexpr uint32_t kFirstWidened = 24;  // see `streamed`
@@ -51,6 +52,12 @@ inline uint32_t common(uint32_t index) { return get_common_arg_val<uint32_t>(ind
 // FPU, which turns NaN into infinity. So if there is a NaN, the reader widens each tile, to be unpacked
 // straight to Dst.
 inline uint32_t streamed(uint32_t input) { return common(kHasNan) ? kFirstWidened + input : input; }
+
+// The circular buffer in which a result leaves the compute kernel. The packer, too, turns a bf16 NaN into
+// infinity. So the results of such inputs are packed as float32, and the writer narrows them.
+inline uint32_t packed(uint32_t result) {
+  return common(kHasNan) | common(kNotFinite) ? kWideResults : kFirstResult + result;
+}
 
 inline uint32_t first_block() { return get_arg_val<uint32_t>(0); }
 inline uint32_t block_count() { return get_arg_val<uint32_t>(1); }

@@ -196,7 +196,23 @@ def test_sums_are_carried_from_run_to_run(chip, tiles):
 
 def test_exp_keeps_a_nan_of_either_sign(chip):
     got = chip.kernel("exp")(np.array([np.nan, -np.nan, -np.inf, 0], bfloat16)).numpy()
-    assert list(got) == [np.inf, np.inf, 0, 1]
+    np.testing.assert_array_equal(got.astype(float), [np.nan, np.nan, 0, 1])
+
+
+def test_a_bf16_result_keeps_nan_for_the_next_kernel(chip):
+    x = np.array([np.inf, -np.inf, np.nan, -np.nan, 3e38, -3e38], bfloat16)
+    for result in chip.kernel(lambda x: (ops.gelu(x), ops.silu(x)))(x):
+        np.testing.assert_array_equal(result.numpy().astype(float), [np.inf, 0, np.nan, np.nan, x[4], 0])
+    root = chip.kernel(np.sqrt)(np.array([np.nan, 0], bfloat16))
+    np.testing.assert_array_equal(chip.kernel(ops.sigmoid)(root).numpy().astype(float), [np.nan, 0.5])
+
+
+@pytest.mark.parametrize("function", ["exp", np.negative])
+def test_a_nan_changes_no_other_result(chip, function):
+    every = np.arange(65536, dtype=np.uint16)
+    x = every[every & 0x7FFF <= 0x7F80].view(bfloat16)
+    kernel = chip.kernel(function)
+    assert kernel(np.append(x, bfloat16(np.nan))).numpy()[:-1].tobytes() == kernel(x).numpy().tobytes()
 
 
 def test_rounding_does_not_carry_a_nan_round_to_zero(chip):
@@ -212,5 +228,5 @@ def test_a_product_has_numpys_infinities_and_nans(chip):
     got, want = chip.kernel(dense)(x, weight, *rest).numpy(), reference(dense, x, weight, *rest)
     nans = np.isnan(want)
     assert 0.05 < nans.mean() < 0.5
-    assert np.isinf(got[nans]).all()
+    assert np.isnan(got[nans]).all()
     assert_ulp(got[~nans], want[~nans])

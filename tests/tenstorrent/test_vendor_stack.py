@@ -3,6 +3,7 @@
 An independent simulator takes about 0.1 s for an operation on a tile, so the inputs are small.
 """
 
+import os
 import subprocess
 
 import numpy as np
@@ -154,7 +155,7 @@ def assert_nan_shows(results):
         nans = np.isnan(want)
         assert 0.1 < nans.mean() < 0.9
         for each in got:
-            assert not np.isfinite(each[nans]).any()
+            assert np.isnan(each[nans]).all()
             assert_ulp(each[~nans] + bfloat16(0), want[~nans] + bfloat16(0), 1)
 
 
@@ -272,7 +273,7 @@ def test_buffers_are_where_their_addresses_say(theirs):
 
 
 def test_an_edited_header_in_a_folder_with_an_odd_name(theirs, tmp_path):
-    (folder := tmp_path / "l'été $(x) 2").mkdir()
+    (folder := tmp_path / os.fsdecode("l'été $(x) ".encode() + b"\xe9")).mkdir()
     (folder / "store.cpp").write_text("""#include "api/dataflow/dataflow_api.h"
         #include "value.h"
         void kernel_main() {
@@ -313,5 +314,5 @@ def test_an_export_runs_through_its_makefile(theirs, tmp_path):
     theirs._runtime.close()  # a card serves one process at a time; the next launch opens it again
     subprocess.run(["make", f"PYTHON={interpreter()}"], cwd=tmp_path, check=True, timeout=240)
     got, want = np.load(tmp_path / "result0.npy").view(bfloat16)[0], reference(scaled, *inputs)
-    assert np.isinf(got[np.isnan(want)]).all()
+    assert np.isnan(got[np.isnan(want)]).all()
     assert_ulp(got[~np.isnan(want)], want[~np.isnan(want)])

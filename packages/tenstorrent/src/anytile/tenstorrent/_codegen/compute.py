@@ -124,10 +124,7 @@ class _Writer:
         main = [
             "using namespace anytile;",
             *(f"const uint32_t in{index} = {buffer};" for index, buffer in buffers.items()),
-            *(
-                f"constexpr uint32_t out{index} = kFirstResult + {index};"
-                for index in range(len(graph.results))
-            ),
+            *(f"const uint32_t out{index} = packed({index});" for index in range(len(graph.results))),
             *(f"const uint32_t scalar{index} = common(kInputs + {index});" for index in scalars),
             *self._startup(arrays[0]),
             *([f"const Frame<{self._frame_slots}> frame;"] if self._frame_slots else []),

@@ -18,7 +18,7 @@ from anytile.tenstorrent._program import TILE_ELEMENTS, TILE_SIDE
 from anytile.tenstorrent.metal import Program
 
 _MAX_ARRAYS = 8
-_BIAS_PAGES, _FRAME, _PRODUCTS, _MASKS, _TALLIES = range(8, 13)
+_BIAS_PAGES, _FRAME, _PRODUCTS, _MASKS, _TALLIES, _WIDE_RESULTS = range(8, 14)
 _MASK_COUNT = 2
 _FIRST_RESULT, _FIRST_WIDENED = 16, 24
 
@@ -227,6 +227,8 @@ class Launch:
                 program.circular_buffer(cores, _FIRST_WIDENED + index, pages=1, dtype=np.float32)
         for index in range(len(graph.results)):
             program.circular_buffer(cores, _FIRST_RESULT + index, pages=_PAGES_PER_BUFFER, dtype=graph.dtype)
+        if any(argument.guard for argument in self.inputs):
+            program.circular_buffer(cores, _WIDE_RESULTS, pages=1, dtype=np.float32)
         if Span.PER_COLUMN in graph.inputs:
             program.circular_buffer(cores, _BIAS_PAGES, pages=_MAX_ARRAYS, dtype=graph.dtype)
         if self.kernel.frame_slots:
