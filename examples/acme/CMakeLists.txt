@@ -3,6 +3,6 @@ project(acme LANGUAGES CXX)
 
 find_package(anytile CONFIG REQUIRED)
 
-add_library(acme_dma SHARED src/dma.cpp)
-target_link_libraries(acme_dma PRIVATE anytile::headers)
-install(TARGETS acme_dma LIBRARY DESTINATION anytile_acme)
+add_library(acme_driver SHARED src/driver.cpp)
+target_link_libraries(acme_driver PRIVATE anytile::headers)
+install(TARGETS acme_driver LIBRARY DESTINATION anytile_acme)

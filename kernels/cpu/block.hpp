@@ -1,4 +1,4 @@
-// Moves elements between memory and float32 vectors, two vectors at a time.
+// Moves contiguous floats between memory and float32 vectors, two vectors at a time.
 #pragma once
 
 #include "simd.hpp"
@@ -7,14 +7,19 @@ namespace anytile::cpu {
 
 constexpr Size block_size = 2 * lanes;
 
-// Of float32 elements, the first and the second half of a block. Of bf16 elements, the even and the odd
-// ones: those widen and narrow with shifts, and no value leaves its lane.
-struct Pair {
-  Floats halves[2];
+// The first and the second half of a block. But bf16 elements come as the even and the odd ones: those widen
+// and narrow with shifts, and no value leaves its lane.
+template <class T>
+struct PairOf {
+  Vector<T> halves[2];
 
-  ANYTILE_INLINE Floats& operator[](int half) { return halves[half]; }
-  ANYTILE_INLINE Floats operator[](int half) const { return halves[half]; }
+  ANYTILE_INLINE Vector<T>& operator[](int half) { return halves[half]; }
+  ANYTILE_INLINE Vector<T> operator[](int half) const { return halves[half]; }
 };
+
+using Pair = PairOf<float>;
+
+ANYTILE_INLINE Pair in_order(Pair x) { return {interleave_low(x[0], x[1]), interleave_high(x[0], x[1])}; }
 
 ANYTILE_INLINE Pair widen(Words packed) { return {from_bits(packed << 16), from_bits(packed & 0xffff0000)}; }
 
@@ -42,23 +47,23 @@ ANYTILE_INLINE Words narrow(Pair pair) {
 #endif
 }
 
-// Rounds to the element type, as `at.stage` does.
-template <class Element>
+// Rounds to bf16, with the same trust in NaN.
 ANYTILE_INLINE Floats stage(Floats x) {
-  if constexpr (sizeof(Element) == sizeof(float)) return x;
   return from_bits((bits(x) + 0x7fff + (bits(x) >> 16 & 1)) & 0xffff0000);
 }
 
 // A run of elements within a row: `block_size` of them, or fewer at its end.
 struct Block {
-  Size offset;  // in a full array
-  Size column;
+  Size offset;
   Size count;
   bool partial;  // known where a loop's body is inlined, so whole blocks test nothing
 
-  ANYTILE_INLINE static Block whole(Size offset, Size column) { return {offset, column, block_size, false}; }
+  ANYTILE_INLINE Size index() const { return offset / block_size; }
 
-  ANYTILE_INLINE Size index() const { return column / block_size; }
+  // What of it lies before `bound`.
+  ANYTILE_INLINE Block within(Size bound) const {
+    return {offset, smaller(count, larger(bound, offset) - offset), true};
+  }
 
   // Starts this block of `array` on its way to the second-level cache, or the first.
   template <int level = 2, class Element>
@@ -78,11 +83,6 @@ struct Block {
     return load_at(array + offset);
   }
 
-  template <class Element>
-  ANYTILE_INLINE Pair load_per_column(const Element* vector) const {
-    return load_at(vector + column);
-  }
-
   ANYTILE_INLINE void store(BFloat16* array, Pair pair) const {
     if (partial) return write_part(array + offset, narrow(pair), 2 * count);
     write(array + offset, narrow(pair));
@@ -98,14 +98,16 @@ struct Block {
     }
   }
 
-  // Replaces what lies past the end of a partial block.
-  template <class Element>
-  ANYTILE_INLINE Pair pad(Pair pair, Floats filler) const {
+  // Replaces what lies past the end of a partial block, whose lanes are in the order of `Element`.
+  template <class Element, class T>
+  ANYTILE_INLINE PairOf<T> pad(PairOf<T> pair, Vector<T> filler) const {
     if (!partial) return pair;
     constexpr bool interleaved = sizeof(Element) == sizeof(BFloat16);
     const Ints first = interleaved ? 2 * lane_numbers() : lane_numbers();
     const Ints second = first + int{interleaved ? 1 : lanes};
-    return {first < int(count) ? pair[0] : filler, second < int(count) ? pair[1] : filler};
+    using Choice = decltype(filler < filler);
+    return {__builtin_convertvector(first < int(count), Choice) ? pair[0] : filler,
+            __builtin_convertvector(second < int(count), Choice) ? pair[1] : filler};
   }
 
  private:
@@ -120,12 +122,12 @@ struct Block {
   }
 };
 
-// Calls `body(block)` on `count` elements that start at `offset` in a full array and at `column` in a row.
+// Calls `body(block)` on `count` elements that start at `offset`.
 template <class Body>
-ANYTILE_INLINE void for_each_block(Size offset, Size column, Size count, const Body& body) {
+ANYTILE_INLINE void for_each_block(Size offset, Size count, const Body& body) {
   const Size rest = count % block_size, whole = count - rest;
-  for (Size done = 0; done < whole; done += block_size) body(Block::whole(offset + done, column + done));
-  if (rest) body(Block{offset + whole, column + whole, rest, true});
+  for (Size done = 0; done < whole; done += block_size) body(Block{offset + done, block_size, false});
+  if (rest) body(Block{offset + whole, rest, true});
 }
 
 }  // namespace anytile::cpu

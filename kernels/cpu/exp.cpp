@@ -26,9 +26,9 @@ ANYTILE_INLINE Floats exp_for_bf16(Floats x) {
 }
 
 extern "C" void run(const Launch& launch) {
-  const BFloat16* input = launch.input<BFloat16>(0);
-  BFloat16* result = launch.result<BFloat16>(0);
-  Elementwise<BFloat16>(launch).run(8, [=](Block block) ANYTILE_BODY {
+  const BFloat16* input = launch.array<BFloat16>(0);
+  BFloat16* result = launch.array<BFloat16>(1);
+  for_each_element(launch, 8, [=](Block block) ANYTILE_BODY {
     block.prefetch_ahead(input);
     block.prefetch_ahead(result);
     const Pair x = block.load(input);

@@ -1,8 +1,8 @@
 // What the device hands to a kernel, which exports `extern "C" void run(const Launch&)`.
 #pragma once
 
-#include "anytile/bf16.hpp"
 #include "anytile/pool.hpp"
+#include "anytile/scalar.hpp"
 
 #define ANYTILE_INLINE [[gnu::always_inline]] inline
 #define ANYTILE_BODY __attribute__((always_inline))  // for a lambda that is the body of a loop
@@ -20,28 +20,40 @@ class Allocator {
   ~Allocator() = default;
 };
 
+// The width of a generated kernel's blocks: what one program of a map works on, and one round of a fold.
+constexpr Size program_width = 4096;
+
+union Scalar {
+  float real;
+  Int64 integer;
+};
+
+// A kernel starts by naming its arrays and scalars.
 struct Launch {
-  const void* const* inputs;  // row-major arrays; a scalar's entry points to a float
-  void* const* results;
-  Size rows, columns, batch, inner;
+  void* const* arrays;
+  const Scalar* scalars;
+  const Size* grid;  // the programs along each axis
+  Size elements;     // the points of the iteration space, which say how much work there is
   Size cache_bytes;  // a core's second-level cache
   const Pool* pool;
   Allocator* allocator;
 
   template <class Element>
-  const Element* input(int index) const {
-    return static_cast<const Element*>(inputs[index]);
-  }
-
-  template <class Element>
-  Element* result(int index) const {
-    return static_cast<Element*>(results[index]);
+  Element* array(int index) const {
+    return static_cast<Element*>(arrays[index]);
   }
 
   // A NaN loses its payload, which rounding to bf16 could carry into the exponent.
-  float scalar(int index) const {
-    const float value = *input<float>(index);
-    return value == value ? value : __builtin_nanf("");
+  template <class T>
+  T scalar(int index) const {
+    if constexpr (!__is_same(T, float)) return T(scalars[index].integer);
+    return scalars[index].real == scalars[index].real ? scalars[index].real : not_a_number;
+  }
+
+  // The place of a program among the first `rank` axes of the grid, in row-major order.
+  void place(Size program, int rank, Int64* id) const {
+    for (int axis = rank - 1; axis > 0; program /= grid[axis--]) id[axis] = program % grid[axis];
+    id[0] = program;
   }
 };
 

@@ -22,9 +22,9 @@ struct Patch {
   Size matrix, row, rows, column, columns;
 };
 
-void widen_strip(const BFloat16* left, Size stride, Size rows, Size depth, float* strip) {
+void widen_strip(const BFloat16* left, Int64 stride, Size rows, Size depth, float* strip) {
   for (Size row = 0; row < rows; ++row) {
-    for_each_block(0, 0, depth, [&](Block block) ANYTILE_BODY {
+    for_each_block(0, depth, [&](Block block) ANYTILE_BODY {
       const Pair x = block.load(left + row * stride);
       __builtin_prefetch(left + (row + strip_rows) * stride + block.offset, 0, 2);
       write(strip + row * strip_stride + block.offset, interleave_low(x[0], x[1]));
@@ -36,9 +36,9 @@ void widen_strip(const BFloat16* left, Size stride, Size rows, Size depth, float
   }
 }
 
-void widen_panels(const BFloat16* right, Size stride, Size columns, Size depth, Pair* panels) {
+void widen_panels(const BFloat16* right, Int64 stride, Size columns, Size depth, Pair* panels) {
   for (Size k = 0; k < depth; ++k, right += stride) {
-    for_each_block(0, 0, columns, [&](Block block) ANYTILE_BODY {
+    for_each_block(0, columns, [&](Block block) ANYTILE_BODY {
       __builtin_prefetch(right + 8 * stride + block.offset, 0, 2);
       panels[block.index() * panel_stride + k] = block.load(right);
     });
@@ -60,7 +60,7 @@ ANYTILE_INLINE void transpose(Floats (&square)[lanes]) {
 }
 
 // Transposes before widening, so that each lane carries two steps of the inner dimension.
-void widen_transposed_panels(const BFloat16* right, Size stride, Size columns, Size depth, Pair* panels) {
+void widen_transposed_panels(const BFloat16* right, Int64 stride, Size columns, Size depth, Pair* panels) {
   for (Size first = 0; first < columns; first += block_size, panels += panel_stride) {
     for (Size k = 0; k < depth; k += block_size) {
       const Size steps = smaller(block_size, depth - k);
@@ -113,10 +113,9 @@ template <Size rows>
 }
 
 void multiply_patch(const Launch& launch, const Product& product, const Patch& patch) {
-  const Size inner = launch.inner, columns = launch.columns, across = divide_up(patch.columns, block_size);
-  const Size top = patch.matrix * launch.rows + patch.row;
-  const BFloat16* left = product.left + top * inner;
-  const BFloat16* right = product.right + patch.matrix * inner * columns;
+  const Size inner = product.inner, across = divide_up(patch.columns, block_size);
+  const auto [matrix, right, transposed, left_stride, right_stride] = Operands(launch, product, patch.matrix);
+  const BFloat16* left = matrix + Int64(patch.row) * left_stride;
 
   // With one slice, a strip's sums are finished before the next strip starts.
   const bool one_slice = inner <= slice_depth;
@@ -128,15 +127,17 @@ void multiply_patch(const Launch& launch, const Product& product, const Patch& p
 
   for (Size k = 0; k < inner && !launch.pool->stopped(); k += slice_depth) {
     const Size depth = smaller(slice_depth, inner - k);
-    if (product.transposed) {
-      widen_transposed_panels(right + patch.column * inner + k, inner, patch.columns, depth, panels);
+    if (transposed) {
+      widen_transposed_panels(right + Int64(patch.column) * right_stride + k, right_stride, patch.columns,
+                              depth, panels);
     } else {
-      widen_panels(right + k * columns + patch.column, columns, patch.columns, depth, panels);
+      widen_panels(right + Int64(k) * right_stride + patch.column, right_stride, patch.columns, depth,
+                   panels);
     }
     for (Size row = 0; row < patch.rows; row += strip_rows) {
       const Size rows = smaller(strip_rows, patch.rows - row);
       Pair* const sums = panels + across * (panel_stride + (one_slice ? 0 : row));
-      widen_strip(left + row * inner + k, inner, rows, depth, strip);
+      widen_strip(left + Int64(row) * left_stride + k, left_stride, rows, depth, strip);
       for (Size j = 0; j < across; ++j) {
         const Pair* panel = panels + j * panel_stride;
         if (rows > strip_rows - short_rows) {
@@ -148,8 +149,8 @@ void multiply_patch(const Launch& launch, const Product& product, const Patch& p
         }
       }
       for (Size i = 0; k + depth == inner && i < rows; ++i) {
-        const Size offset = (top + row + i) * columns + patch.column;
-        product.finish(product.context, offset, patch.column, patch.columns, sums + i, strip_rows);
+        product.finish(product.context, patch.matrix, patch.row + row + i, patch.column, patch.columns,
+                       sums + i, strip_rows);
       }
     }
   }
@@ -158,25 +159,26 @@ void multiply_patch(const Launch& launch, const Product& product, const Patch& p
 }  // namespace
 
 void multiply(const Launch& launch, const Product& product) {
-  const Size rows = launch.rows, columns = launch.columns, threads = launch.pool->threads();
-  if (rows <= matvec::most_rows) return matvec::multiply(launch, product);
+  const Size rows = product.rows, columns = product.columns, threads = launch.pool->threads();
+  const Size batch = launch.elements / (rows * columns * product.inner);
+  if (rows <= matvec::most_rows) return matvec::multiply(launch, product, batch);
 
   // The largest patches that the cache allows, split further until the threads can share them evenly.
-  const Size most_columns = larger(launch.cache_bytes / 2 / (slice_depth * sizeof(float)), block_size);
+  const Size most_columns = larger(launch.cache_bytes / 2 / (slice_depth * sizeof(float)), product_width);
   Size down = divide_up(rows, most_patch_rows), across = divide_up(columns, most_columns), height, width;
   for (;;) {
     height = round_up(divide_up(rows, down), strip_rows);
-    width = round_up(divide_up(columns, across), block_size);
-    const Size tasks = launch.batch * divide_up(rows, height) * divide_up(columns, width);
+    width = round_up(divide_up(columns, across), product_width);
+    const Size tasks = batch * divide_up(rows, height) * divide_up(columns, width);
     const bool even = tasks % threads == 0 || tasks >= 4 * threads;
-    const bool small = height * width * launch.inner < Size{1} << 19;
-    if (even || small || (height == strip_rows && width == block_size)) break;
-    ++(height > 2 * width || width == block_size ? down : across);
+    const bool small = height * width * product.inner < Size{1} << 19;
+    if (even || small || (height == strip_rows && width == product_width)) break;
+    ++(height > 2 * width || width == product_width ? down : across);
   }
   down = divide_up(rows, height);
   across = divide_up(columns, width);
 
-  launch.pool->for_each(launch.batch * down * across, [&](Size task) {
+  launch.pool->for_each(batch * down * across, [&](Size task) {
     const Size matrix = task / (down * across), row = task / across % down * height,
                column = task % across * width;
     multiply_patch(launch, product,

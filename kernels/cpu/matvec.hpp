@@ -12,12 +12,12 @@ constexpr Size row_pairs = most_columns / block_size;
 
 // Adds `depth` rows of the right operand, weighted, to `sums`.
 template <Size depth>
-ANYTILE_INLINE void add_rows(const BFloat16* weights, const BFloat16* right, Size stride, Size count,
+ANYTILE_INLINE void add_rows(const BFloat16* weights, const BFloat16* right, Int64 stride, Size count,
                              Pair* sums) {
   Floats weight[depth];
 #pragma GCC unroll 16
   for (Size k = 0; k < depth; ++k) weight[k] = splat(float(weights[k]));
-  for_each_block(0, 0, count, [&](Block block) ANYTILE_BODY {
+  for_each_block(0, count, [&](Block block) ANYTILE_BODY {
     Pair sum = sums[block.index()];
 #pragma GCC unroll 16
     for (Size k = 0; k < depth; ++k) {
@@ -28,62 +28,60 @@ ANYTILE_INLINE void add_rows(const BFloat16* weights, const BFloat16* right, Siz
   });
 }
 
-inline void sum_rows(const Launch& launch, const BFloat16* left, const BFloat16* right, Size steps,
-                     Size count, Pair* sums) {
+inline void sum_rows(const Operands& operands, Size rows, Size steps, Size count, Pair* sums) {
   constexpr Size depth = 8;
-  const Size inner = launch.inner, stride = launch.columns;
+  const auto [left, right, transposed, left_stride, stride] = operands;
   for (Size k = 0; k < steps;) {
     const bool deep = k + depth <= steps;
-    for (Size row = 0; row < launch.rows; ++row) {
+    for (Size row = 0; row < rows; ++row) {
       if (deep) {
-        add_rows<depth>(left + row * inner + k, right + k * stride, stride, count, sums + row * row_pairs);
+        add_rows<depth>(left + row * left_stride + k, right + k * stride, stride, count,
+                        sums + row * row_pairs);
       } else {
-        add_rows<1>(left + row * inner + k, right + k * stride, stride, count, sums + row * row_pairs);
+        add_rows<1>(left + row * left_stride + k, right + k * stride, stride, count, sums + row * row_pairs);
       }
     }
     k += deep ? depth : 1;
   }
 }
 
-ANYTILE_INLINE Floats add(Floats a, Floats b) { return a + b; }
-
-inline void dot_rows(const Launch& launch, const BFloat16* left, const BFloat16* right, Size steps,
-                     Size count, Pair* sums) {
+inline void dot_rows(const Operands& operands, Size rows, Size steps, Size count, Pair* sums) {
   constexpr Size width = 4;
-  const Size inner = launch.inner;
+  const BFloat16 *left = operands.left, *right = operands.right;
+  const Int64 left_stride = operands.left_stride, stride = operands.right_stride;
   for (Size first = 0; first < count; first += width) {
-    for (Size row = 0; row < launch.rows; ++row) {
+    for (Size row = 0; row < rows; ++row) {
       Pair dots[width] = {};
-      for_each_block(0, 0, steps, [&](Block block) ANYTILE_BODY {
-        const Pair a = block.load(left + row * inner);
+      for_each_block(0, steps, [&](Block block) ANYTILE_BODY {
+        const Pair a = block.load(left + row * left_stride);
 #pragma GCC unroll 16
         for (Size j = 0; j < width; ++j) {
-          const Pair b = block.load(right + smaller(first + j, count - 1) * inner);
+          const Pair b = block.load(right + smaller(first + j, count - 1) * stride);
           dots[j] = {multiply_add(a[0], b[0], dots[j][0]), multiply_add(a[1], b[1], dots[j][1])};
         }
       });
       Pair& sum = sums[row * row_pairs + first / block_size];
 #pragma GCC unroll 16
       for (Size j = 0; j < width; ++j) {
-        sum[j % 2][(first % block_size + j) / 2] = across_lanes<add>(dots[j][0] + dots[j][1])[0];
+        sum[j % 2][(first % block_size + j) / 2] = across_lanes<Add>(dots[j][0] + dots[j][1])[0];
       }
     }
   }
 }
 
-inline void multiply(const Launch& launch, const Product& product) {
-  const Size rows = launch.rows, columns = launch.columns, inner = launch.inner;
+inline void multiply(const Launch& launch, const Product& product, Size batch) {
+  const Size rows = product.rows, columns = product.columns, inner = product.inner;
+  const bool transposed = Operands(launch, product, 0).transposed;
   // Memory is read best in long runs. A transposed operand gives those however narrow a task is.
-  const Size share = product.transposed ? 1 : divide_up(columns * launch.batch, launch.pool->threads());
+  const Size share = transposed ? 1 : divide_up(columns * batch, launch.pool->threads());
   const Size worthwhile = divide_up(task_elements(1), inner);
-  const Size width = smaller(most_columns, round_up(larger(share, worthwhile), block_size));
+  const Size width = smaller(most_columns, round_up(larger(share, worthwhile), product_width));
   const Size across = divide_up(columns, width);
 
-  launch.pool->for_each(launch.batch * across, [&](Size task) {
+  launch.pool->for_each(batch * across, [&](Size task) {
     const Size matrix = task / across, column = task % across * width,
                count = smaller(width, columns - column);
-    const BFloat16* left = product.left + matrix * rows * inner;
-    const BFloat16* right = product.right + matrix * inner * columns;
+    const Operands whole(launch, product, matrix);
     const Size pairs = divide_up(count, block_size);
     Pair sums[most_rows * row_pairs], slice[most_rows * row_pairs];
     for (Size k = 0; k < inner; k += slice_depth) {
@@ -91,11 +89,10 @@ inline void multiply(const Launch& launch, const Product& product) {
       const Size steps = smaller(slice_depth, inner - k);
       Pair* const into = k ? slice : sums;
       for (Size row = 0; row < rows; ++row) __builtin_memset(into + row * row_pairs, 0, pairs * sizeof(Pair));
-      if (product.transposed) {
-        dot_rows(launch, left + k, right + column * inner + k, steps, count, into);
-      } else {
-        sum_rows(launch, left + k, right + k * columns + column, steps, count, into);
-      }
+      Operands part = whole;
+      part.left += k;
+      part.right += Int64(transposed ? column : k) * whole.right_stride + Int64(transposed ? k : column);
+      (transposed ? dot_rows : sum_rows)(part, rows, steps, count, into);
       for (Size row = 0; k && row < rows; ++row) {
         for (Size i = row * row_pairs; i < row * row_pairs + pairs; ++i) {
           sums[i] = {sums[i][0] + slice[i][0], sums[i][1] + slice[i][1]};
@@ -103,8 +100,7 @@ inline void multiply(const Launch& launch, const Product& product) {
       }
     }
     for (Size row = 0; row < rows; ++row) {
-      const Size offset = (matrix * rows + row) * columns + column;
-      product.finish(product.context, offset, column, count, sums + row * row_pairs, 1);
+      product.finish(product.context, matrix, row, column, count, sums + row * row_pairs, 1);
     }
   });
 }

@@ -13,7 +13,6 @@
 
 namespace anytile::cpu {
 
-constexpr float infinity = __builtin_inff(), not_a_number = __builtin_nanf("");
 constexpr float log2_e = 1.442695f, ln2 = 0.6931472f;
 constexpr float ln2_high = 0.693359375f, ln2_low = -2.1219444e-4f;  // the first times an exponent is exact
 
@@ -128,5 +127,15 @@ ANYTILE_LONG Floats erf(Floats x) {
                                      0.0049175597f, -0.00056314515f);
   return with_sign_of(a < 1.0f ? near : 1.0f - erfc(at_most(a, splat(4.0f))), x);
 }
+
+// A value that is the same along a row has the bits that it would have in a vector.
+ANYTILE_INLINE float reciprocal(float x) { return 1 / x; }
+ANYTILE_INLINE float sqrt(float x) { return __builtin_sqrtf(x); }
+ANYTILE_INLINE float exp(float x) { return exp(splat(x))[0]; }
+ANYTILE_INLINE float log(float x) { return log(splat(x))[0]; }
+ANYTILE_INLINE float tanh(float x) { return tanh(splat(x))[0]; }
+ANYTILE_INLINE float expit(float x) { return expit(splat(x))[0]; }
+ANYTILE_INLINE float erfc(float x) { return erfc(splat(x))[0]; }
+ANYTILE_INLINE float erf(float x) { return erf(splat(x))[0]; }
 
 }  // namespace anytile::cpu

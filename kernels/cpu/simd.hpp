@@ -34,20 +34,33 @@ using Words = unsigned __attribute__((vector_size(4 * lanes)));
 using Halves = unsigned short __attribute__((vector_size(4 * lanes)));
 using Mask = Ints;  // what a comparison gives: all ones in a lane where it holds
 
+template <class T>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(sizeof(T) * lanes)));
+};
+
+template <>
+struct VectorOf<bool> {
+  using type = Mask;
+};
+
+template <class T>
+using Vector = typename VectorOf<T>::type;
+
 ANYTILE_INLINE Words bits(Floats x) { return __builtin_bit_cast(Words, x); }
 ANYTILE_INLINE Floats from_bits(Words x) { return __builtin_bit_cast(Floats, x); }
 ANYTILE_INLINE Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }
 ANYTILE_INLINE Floats splat(float x) { return from_bits(Words{} + __builtin_bit_cast(unsigned, x)); }
 
-template <class Vector>
-ANYTILE_INLINE Vector read(const void* from) {
-  Vector vector;
+template <class T>
+ANYTILE_INLINE T read(const void* from) {
+  T vector;
   __builtin_memcpy(&vector, from, sizeof vector);
   return vector;
 }
 
-template <class Vector>
-ANYTILE_INLINE void write(void* to, Vector vector) {
+template <class T>
+ANYTILE_INLINE void write(void* to, T vector) {
   __builtin_memcpy(to, &vector, sizeof vector);
 }
 
@@ -185,11 +198,16 @@ ANYTILE_INLINE Floats interleave_high(Floats a, Floats b) {
 }
 
 // Combines all lanes pairwise, and leaves the outcome in every lane.
-template <Floats combine(Floats, Floats), unsigned distance = lanes / 2>
-ANYTILE_INLINE Floats across_lanes(Floats x) {
-  x = combine(x, ANYTILE_SHUFFLE(x, x, ANYTILE_LANES(distance ^ unsigned)));
-  if constexpr (distance > 1) x = across_lanes<combine, distance / 2>(x);
+template <class Combiner, unsigned distance = lanes / 2>
+ANYTILE_INLINE auto across_lanes(auto x) -> decltype(x) {
+  x = Combiner::combine(x, ANYTILE_SHUFFLE(x, x, ANYTILE_LANES(distance ^ unsigned)));
+  if constexpr (distance > 1) x = across_lanes<Combiner, distance / 2>(x);
   return x;
 }
+
+struct Add {
+  static constexpr bool is_sum = true;
+  ANYTILE_INLINE static auto combine(auto a, auto b) -> decltype(a) { return a + b; }
+};
 
 }  // namespace anytile::cpu

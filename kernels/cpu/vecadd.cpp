@@ -4,10 +4,10 @@
 namespace anytile::cpu {
 
 extern "C" void run(const Launch& launch) {
-  const BFloat16* left = launch.input<BFloat16>(0);
-  const BFloat16* right = launch.input<BFloat16>(1);
-  BFloat16* result = launch.result<BFloat16>(0);
-  Elementwise<BFloat16>(launch).run(1, [=](Block block) ANYTILE_BODY {
+  const BFloat16* left = launch.array<BFloat16>(0);
+  const BFloat16* right = launch.array<BFloat16>(1);
+  BFloat16* result = launch.array<BFloat16>(2);
+  for_each_element(launch, 1, [=](Block block) ANYTILE_BODY {
     block.prefetch_ahead(left);
     block.prefetch_ahead(right);
     block.prefetch_ahead(result);

@@ -115,7 +115,7 @@ def test_a_function_in_a_file_saved_on_windows(folder):
         ("exp x.npy --devise npu", "No such option"),
         ("exp x.npy --device gpu", "unknown vendor 'gpu'"),
         ("vecadd x.npy", "vecadd takes 2 inputs, not 1"),
-        ("vecadd x.npy ints.npy", "x.npy holds bfloat16, ints.npy holds int64, and a kernel's arrays"),
+        ("vecadd x.npy ints.npy", "inputs must have one shape"),
         ("expp x.npy", "there is no kernel 'expp'"),
         ("f.py x.npy", "name the function too"),
         ("f.py:scal x.npy", "f.py has no function 'scal'; it defines scale, both, broken"),

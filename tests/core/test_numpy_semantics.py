@@ -6,6 +6,7 @@ import math
 import numbers
 import pickle
 
+import cloudpickle
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16, finfo
@@ -83,10 +84,27 @@ def test_dtype_is_the_arrays_own(dev, dtype):
     assert_ulp(kernel(x), want)
 
 
-def stale_transpose(a, w):
+def transpose_follows_its_base(a, w):
     transposed = w.T
     w *= 2
     return a @ transposed
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, w: a if a.shape == w.shape else -w,
+        lambda a, w: a if a.shape != (2, 3) else -w,
+        lambda a, w: a * len(a.shape) + len(a) * math.prod(w.shape),
+        lambda a, w: a if a.shape in {(2, 3)} else -w,
+        lambda a, w: np.full_like((a > 0).sum(-1), 0.5),
+        transpose_follows_its_base,
+    ],
+)
+def test_questions_about_shapes_get_each_calls_answer(dev, function):
+    kernel = dev.kernel(function)
+    for a, w in [(X, X + 1), (X[:1], X + 2), (X[0], X[1])]:
+        assert_ulp(kernel(a.copy(), w.copy()), function(a.copy(), w.copy()))
 
 
 def written_through_a_view(a, w):
@@ -98,7 +116,7 @@ def written_through_a_view(a, w):
 
 def catches_a_refusal(a, w):
     try:
-        return a / len(a)
+        return np.sin(a)
     except Exception:
         return a
 
@@ -111,12 +129,6 @@ def sets_an_attribute(a, w):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda a, w: a if a.shape == w.shape else w, "a shape"),
-        (lambda a, w: a if a.shape != (2, 3) else w, "a shape"),
-        (lambda a, w: a if a.shape else w, "a shape"),
-        (lambda a, w: a * len(a.shape), "a shape"),
-        (lambda a, w: a * math.prod(a.shape), "a shape"),
-        (lambda a, w: a if a.shape in {(2, 3)} else w, "a shape"),
         (lambda a, w: a if w in {1, 2} else w, "in a set"),
         (lambda a, w: a * math.trunc(w), "a Python number"),
         (lambda a, w: pickle.loads(pickle.dumps(a)), "pickling"),
@@ -125,13 +137,11 @@ def sets_an_attribute(a, w):
         (lambda a, w: a.sum(-1, dtype=np.float64), "a reduction in float64"),
         (lambda a, w: a.var(-1, dtype=float), "a reduction in float64"),
         (lambda a, w: np.reciprocal(np.where(a > 0, 2, 1)), "truncates"),
-        (lambda a, w: np.full_like((a > 0).sum(-1), 0.5), "truncates"),
         (lambda a, w: np.frompyfunc(math.exp, 1, 1)(a), "neither NumPy's nor SciPy's"),
         (lambda a, w: a + 10**400, "too large"),
         (lambda a, w: a.detach(), r"\.detach"),
-        (stale_transpose, "through a view"),
         (written_through_a_view, "through a view"),
-        (catches_a_refusal, "len"),
+        (catches_a_refusal, "sin"),
         (sets_an_attribute, r"assignment to \.flat"),
     ],
 )
@@ -153,13 +163,7 @@ def test_a_refusal_has_the_line(dev, function, message):
 def test_a_branch_on_being_a_scalar(dev, is_scalar):
     kernel = dev.kernel(lambda a, s: a * s if is_scalar(a, s) else a + s)
     assert_ulp(kernel(X, X), X + X)
-    with pytest.raises(at.CompileError, match=r"(?s)whether this value is an array.*test_numpy_semantics.py"):
-        kernel(X, 2.0)
-
-
-def test_arrays_of_unrelated_shapes_are_refused_as_such(dev):
-    with pytest.raises(at.CompileError, match=r"loops over all its arrays together.*\(2, 3\) and \(7,\)"):
-        dev.kernel(lambda x, w: x / w.sum())(X, np.ones(7, np.float32))
+    assert_ulp(kernel(X, 3.0), X * 3)
 
 
 def test_arrays_of_64_axes_and_scalars_beyond_any_float(dev):
@@ -209,7 +213,7 @@ class TestChangesInPlace:
 def test_a_kernel_keeps_its_numbers_however_it_is_called_or_sent(dev):
     scales = 1.0, 2.0, 3.0
     kernels = [dev.kernel(lambda x, *rest, bias=0.0: x * s + bias + sum(rest)) for s in scales]  # noqa: B023
-    pickles = [pickle.dumps(kernel) for kernel in kernels]
+    pickles = [cloudpickle.dumps(kernel) for kernel in kernels]
     assert len(set(pickles)) == 3
     for kernel, pickled, scale in zip(kernels, pickles, scales, strict=True):
         assert_ulp((kernel(X), pickle.loads(pickled)(X, X)), (X * scale, X * scale + X))
@@ -219,7 +223,7 @@ def test_a_pickled_kernel_keeps_its_errors(dev):
     kernel = pickle.loads(pickle.dumps(dev.kernel(functools.partial(ops.layer_norm, eps=0.0))))
     assert_ulp(kernel(X), ops.layer_norm(X, eps=0.0), 8)
     with pytest.raises(at.CompileError, match="a branch on a traced value"):
-        pickle.loads(pickle.dumps(dev.kernel(lambda x, flip=False: -x if flip else x)))(X, 1.0)
+        pickle.loads(cloudpickle.dumps(dev.kernel(lambda x, flip=False: -x if flip else x)))(X, 1.0)
 
 
 def test_a_buffer_answers_for_its_elements(dev):

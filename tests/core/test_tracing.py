@@ -4,16 +4,14 @@ import math
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
-from scipy import special
 
 import anytile as at
 from anytile import ops
-from anytile._dtypes import BFLOAT16, FLOAT32
-from anytile._graph import Extent, Op, Span, expand
-from anytile._graph.binding import bind, identifier
-from anytile._graph.tracing import record_function
+from anytile._dtypes import BFLOAT16
+from anytile._ir.primitives import Primitive
+from anytile._trace.tracing import identifier
 from anytile.testing import assert_ulp, reference
-from anytile.testing._values import all_normal, normal, sweep
+from anytile.testing._values import normal
 
 X = normal((4, 6))
 CAPTURED = np.ones(6, bfloat16)
@@ -25,48 +23,42 @@ def dev():
         yield device
 
 
-def bound(function, *shapes, dtype=BFLOAT16):
-    return bind(record_function(function).trace(len(shapes), dtype), "f", dtype, shapes)
+def groups(dev, function, *shapes):
+    schedule = dev.kernel(function).schedule(*(np.empty(shape, BFLOAT16) for shape in shapes))
+    return [launch.group for launch in schedule.launches]
 
 
-def operations(function, inputs=1):
-    return [node.op for node in bound(function, *[(8,)] * inputs).graph.nodes if node.args]
+def operations(dev, function, inputs=1):
+    (group,) = groups(dev, function, *[(8,)] * inputs)
+    return [node.op for node in group.nodes if isinstance(node.op, Primitive)]
 
 
-def test_subexpressions_are_shared_and_dead_ones_dropped():
-    assert operations(lambda a, b: [np.log(a), np.exp(a + b) * np.exp(b + a)][1], 2) == [
-        "add",
-        "exp",
-        "multiply",
-    ]
+def test_subexpressions_are_shared_and_dead_ones_dropped(dev):
+    got = operations(dev, lambda a, b: [np.log(a), np.exp(a + b) * np.exp(b + a)][1], 2)
+    assert got == ["add", "exp", "multiply"]
 
 
-def test_constants_fold():
-    assert operations(lambda x: x * np.exp(np.zeros_like(x)) / 1) == []
-    assert operations(lambda x: x / 4) == ["multiply"]
-    assert operations(lambda x: x / 3 + 0) == ["divide", "add"]
-    assert operations(lambda x: x**8) == ["multiply"] * 3
+def test_constants_fold(dev):
+    assert operations(dev, lambda x: x * np.exp(np.zeros_like(x)) / 1) == []
+    assert operations(dev, lambda x: x / 4) == ["multiply"]
+    assert operations(dev, lambda x: x / 3 + 0) == ["divide", "add"]
+    assert operations(dev, lambda x: x**8) == ["multiply"] * 3
 
 
-def test_a_length_is_no_part_of_the_graph():
-    short, long = bound(ops.layer_norm, (2, 3)), bound(ops.layer_norm, (5, 7, 900))
-    assert short.graph == long.graph and long.extent == Extent(35, 900)
+def test_a_length_is_no_part_of_the_sources(dev):
+    kernel = dev.kernel(ops.layer_norm)
+    assert kernel.sources(normal((2, 3))) == kernel.sources(normal((5, 7, 900)))
 
 
-def test_only_general_broadcasts_are_expanded():
-    feeds = bound(lambda a, b, c, d, e: a + b + c + d + e, (4, 6), (1, 6), (1, 1), None, (4, 1)).feeds
-    assert [(feed.span, feed.expand_to) for feed in feeds] == [
-        (Span.FULL, None),
-        (Span.PER_COLUMN, None),
-        (Span.SCALAR, None),
-        (Span.SCALAR, None),
-        (Span.FULL, (4, 6)),
-    ]
+def test_a_stack_times_one_matrix_is_one_tall_product(dev):
+    assert [group.sizes for group in groups(dev, np.matmul, (2, 3, 4), (4, 5))] == [(1, 6, 5)]
+    assert [group.sizes for group in groups(dev, np.matmul, (3, 4), (2, 4, 5))] == [(2, 3, 5)]
 
 
-def test_a_stack_times_one_matrix_is_one_tall_product():
-    assert bound(np.matmul, (2, 3, 4), (4, 5)).extent == Extent(6, 5, 1, 4)
-    assert bound(np.matmul, (3, 4), (2, 4, 5)).extent == Extent(3, 5, 2, 4)
+def test_only_what_cannot_share_a_loop_takes_a_launch_of_its_own(dev):
+    assert len(groups(dev, lambda x, c: ops.softmax(x[:, 1:] * c + x[:, :-1]), (4, 6), (4, 1))) == 1
+    assert len(groups(dev, lambda a, b, c: ops.gelu(a @ b.T + c), (4, 6), (5, 6), (5,))) == 1
+    assert len(groups(dev, lambda a, b: ops.softmax(a @ b) @ b, (4, 6), (6, 6))) == 3
 
 
 def in_place(x):
@@ -115,6 +107,12 @@ def centre(x):
         (lambda a, b: a @ b.T, [X, X]),
         (lambda a, b: a @ b, [X, normal((3, 6, 2))]),
         (lambda a, b: a + a @ b, [X, normal((6, 6))]),
+        (lambda x: (x[0], x[1:, ::-2], x.T, x.sum(axis=0), x.max()), [X]),
+        (lambda x: (x * 2) @ x.T, [X]),
+        (lambda x: (x @ x.T).sum(-1), [X]),
+        (lambda x, w: x / w.sum(), [X, normal(7)]),
+        (lambda *x: sum(x), [X] * 12),
+        (np.add, [X, X.astype(np.float32)]),
     ],
 )
 def test_numpy_idioms(dev, function, inputs):
@@ -164,18 +162,14 @@ def test_a_smaller_result_may_replace_its_input(dev):
         (lambda x: CAPTURED * x, "a captured array"),
         (lambda x: np.asarray(x), "without np.asarray"),
         (lambda x: round(x), "round, which is not a primitive"),
-        (lambda x: x + np.zeros(x.shape), r"write np\.zeros_like\(x\)"),
+        (lambda x: x + np.zeros(x.shape), "a captured array"),
         (lambda x: x**x, "a traced exponent"),
         (lambda x: x**0.3, r"write np\.exp\(0\.3 \* np\.log\(x\)\)"),
         (lambda x: x & x, "compare them first"),
-        (lambda x: x[0], "indexing"),
+        (lambda x: x[x > 0], "indexing by an array"),
         (lambda x: x.reshape(3), r"\.reshape"),
-        (lambda x: x.sum(axis=0), "write axis=-1"),
         (lambda x: np.add.reduce(x, -1, initial=1), "add.reduce with these arguments.*'initial'"),
-        (lambda x: x - x.sum(-1), "write keepdims=True"),
-        (lambda x: (x * 2) @ x.T, "@ on a computed value"),
-        (lambda x: (x @ x.T).sum(-1), "@ and a reduction in one kernel"),
-        (lambda x: functools.reduce(lambda y, n: y + n, range(10**9), x), "1,024 operations"),
+        (lambda x: functools.reduce(lambda y, n: y + n, range(10**9), x), "2,048 operations"),
     ],
 )
 def test_what_cannot_be_traced_gives_the_line_and_the_remedy(dev, function, message):
@@ -190,17 +184,14 @@ def test_a_change_in_place_never_reaches_another_name_for_a_scalar(dev):
         total *= x
         return total + c
 
-    with pytest.raises(at.CompileError, match=r"(?s)write a = a \+ b for a \+= b.*total \*= x"):
-        dev.kernel(horner)(X, 2.0)
+    assert_ulp(dev.kernel(horner)(X, 2.0), reference(horner, X, 2.0))
 
 
 def test_wrong_calls(dev):
     with pytest.raises(at.CompileError, match="must return 1 to 8 values, not None"):
-        dev.kernel(lambda x: None)
-    with pytest.raises(at.CompileError, match="up to 8 arrays, not 9"):
-        dev.kernel(lambda *x: sum(x))(*[X] * 9)
-    with pytest.raises(TypeError, match="(?s)one element type.*test_tracing.py"):
-        dev.kernel(np.add)(X, X.astype(np.float32))
+        dev.kernel(lambda x: None)(X)
+    with pytest.raises(TypeError, match="takes 1 input, not 2"):
+        dev.kernel(lambda x: x)(X, X)
     with pytest.raises(ValueError, match=r"shapes \(4, 6\) and \(4,\) do not broadcast"):
         dev.kernel(np.add)(X, X[:, 0])
     with pytest.raises(ValueError, match=r"shapes \(4, 6\) and \(4, 6\); write a @ b.T"):
@@ -224,28 +215,3 @@ def test_a_kernel_keeps_the_constants_that_it_was_made_with(dev):
 def test_names_become_identifiers():
     names = ["<lambda>", "gélu", "激活", "2__x_", "a" * 99]
     assert [identifier(name) for name in names] == ["lambda", "gelu", "function", "x", "a" * 40]
-
-
-def evaluate(graph, x):
-    """In float32, a NumPy call a node."""
-    special_names = {"and": np.logical_and, "or": np.logical_or, "not": np.logical_not}
-    values = []
-    for node in graph.nodes:
-        leaves = {Op.INPUT: x, Op.CONSTANT: np.float32(node.value)}
-        function = None if node.op in leaves else special_names.get(node.op) or getattr(np, node.op)
-        values.append(function(*(values[arg] for arg in node.args)) if function else leaves[node.op])
-    return values[graph.results[0]]
-
-
-@pytest.mark.parametrize(
-    "function", [special.erf, special.erfc, special.expit, np.tanh, lambda x: np.clip(1 / x, -3, 2)]
-)
-def test_primitives_in_terms_of_others(function):
-    composed = {Op.ERF, Op.ERFC, Op.EXPIT, Op.TANH, Op.RECIPROCAL, Op.MINIMUM, Op.MAXIMUM}
-    graph = expand(bound(function, (8,), dtype=FLOAT32).graph, composed)
-    assert graph.ops.isdisjoint(composed)
-    x = np.concatenate([sweep(FLOAT32), np.float32([*np.linspace(-10, 10, 200_001), np.inf, -np.inf])])
-    with np.errstate(all="ignore"):
-        got, want = evaluate(graph, x), reference(function, x)
-    promised = all_normal(want) | ~np.isfinite(x)
-    np.testing.assert_allclose(got[promised], want[promised], rtol=5e-6)

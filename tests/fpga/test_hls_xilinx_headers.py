@@ -9,7 +9,7 @@ from ml_dtypes import bfloat16
 
 import anytile as at
 from anytile import ops
-from anytile._backend.kernel import ArraySpec
+from anytile._backend.launches import Call
 from anytile._graph.ir import Span
 from anytile._jit import compile_library, load_library
 from anytile.fpga._dataflow.network import sizes
@@ -27,9 +27,8 @@ def dev():
 
 def c_simulation(kernel, *inputs):
     """As in Vitis: processes run one after another, and streams are never full."""
-    binding = kernel.bind(
-        tuple(None if isinstance(x, float) else ArraySpec(x.shape, x.dtype) for x in inputs)
-    )
+    schedule = kernel.schedule(*inputs)
+    binding, function = schedule.launches[0].binding, schedule.function
     graph, extent = binding.graph, binding.extent
     headers = metadata.distribution("hls4ml").locate_file("hls4ml/templates/vivado/ap_types")
     bench = f'#include "{graph.name}_kernel.cpp"\n'
@@ -52,8 +51,11 @@ def c_simulation(kernel, *inputs):
         whole_beats[start : start + array.size] = array.ravel()
         return whole_beats[start : start + array.size].reshape(array.shape)
 
-    fed = [feed.value if feed.argument is None else inputs[feed.argument] for feed in binding.feeds]
-    results = [on_card(np.zeros(shape, graph.dtype)) for shape in binding.result_shapes]
+    scalar = Call(kernel.device, function, inputs, []).scalar
+    fed = [
+        inputs[feed.access.place.number] if feed.access else scalar(feed.host_node) for feed in binding.feeds
+    ]
+    results = [on_card(np.zeros(function.nodes[result].shape, graph.dtype)) for result in function.results]
     arguments = [
         *(
             np.array(x, np.float32) if s is Span.SCALAR else on_card(x)

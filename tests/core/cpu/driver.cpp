@@ -1,5 +1,6 @@
 // Runs a kernel with no Python, so that it can be built for another CPU.
-// Usage: driver ROWS COLUMNS BATCH INNER INPUT_COUNT FILE...  The files after the inputs are rewritten.
+// Usage: driver ELEMENTS FILE...  The files hold the grid, the scalars and then each array, which is
+// rewritten.
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -26,13 +27,12 @@ struct : Allocator {
 } allocator;
 
 int main(int argc, char** argv) {
-  const auto number = [&](int position) { return strtoul(argv[position], nullptr, 10); };
-  void* arrays[32];
-  for (int position = 6; position < argc; ++position) {
+  void* files[32];
+  for (int position = 2; position < argc; ++position) {
     const int file = open(argv[position], O_RDWR);
-    arrays[position - 6] =
+    files[position - 2] =
         mmap(nullptr, lseek(file, 0, SEEK_END), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   }
-  run({arrays, arrays + number(5), number(1), number(2), number(3), number(4), 256 << 10, &backwards,
-       &allocator});
+  run({files + 2, static_cast<Scalar*>(files[1]), static_cast<Size*>(files[0]), strtoul(argv[1], nullptr, 10),
+       256 << 10, &backwards, &allocator});
 }

@@ -36,7 +36,8 @@ def forbid_general_path(monkeypatch):
 
 def test_repeated_calls_take_the_shortcut(cpu, forbid_general_path):
     kernel, x, bias = cpu.kernel(two_results), ramp(5, 7), ramp(7)
-    kernel(x, bias, 1.0)
+    for scale in (1.0, 1, np.float32(1), False):
+        kernel(x, bias, scale)
     forbid_general_path()
     for scale in (0.1, 3, np.float32(2.5), True, 1e300):
         want = reference(two_results, x, bias, scale)
@@ -88,7 +89,7 @@ def test_mistakes_are_still_refused(add, cpu):
             ((x, x), ramp(64, dtype=np.float32), "must be bfloat16"),
             ((x, x), (ramp(64), ramp(64)), "one array a result"),
             ((x, x), 1.0, "must be a Buffer or a writable array"),
-            ((x, ramp(64, dtype=np.float16)), None, "not float16"),
+            ((x, ramp(64, dtype=np.float16)), None, "one element type"),
             ((x,), None, "takes 2 inputs"),
         ]
         for inputs, out, message in mistakes:

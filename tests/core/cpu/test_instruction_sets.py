@@ -9,7 +9,8 @@ from ml_dtypes import bfloat16
 from scipy import special
 
 from anytile import ops
-from anytile._backend.kernel import ArraySpec
+from anytile._backend.launches import Call
+from anytile._passes.group import Role
 from anytile.testing import assert_ulp, reference
 
 EVERY_BF16 = np.arange(1 << 16, dtype=np.uint16).view(bfloat16)
@@ -41,6 +42,8 @@ def run(request, cpu, tmp_path_factory):
         "-O2",
         "-ffp-contract=off",
         "-fno-strict-aliasing",
+        "-fwrapv",
+        "-Wno-psabi",
         "-Wall",
         "-Wextra",
         "-Werror",
@@ -56,22 +59,23 @@ def run(request, cpu, tmp_path_factory):
             (folder / "anytile").mkdir()
             for name, text in sources.items():
                 (folder / name).write_text(text)
-            units = [Path(__file__).with_name("driver.cpp"), *folder.glob("*.cpp")]
+            units = [Path(__file__).with_name("driver.cpp"), *{*folder.glob("*.cpp")} - {folder / "host.cpp"}]
             subprocess.run([*compiler, *flags, *units, "-o", "driver"], cwd=folder, check=True)
 
-        binding = kernel.bind(tuple(ArraySpec(x.shape, x.dtype) for x in inputs))
-        arrays = [np.float32(f.value) if f.argument is None else inputs[f.argument] for f in binding.feeds]
-        arrays += [np.full(shape, 7, inputs[0].dtype) for shape in binding.result_shapes]
-        files = [built[key] / f"{number}.bin" for number in range(len(arrays))]
-        for file, array in zip(files, arrays, strict=True):
+        schedule = kernel.schedule(*inputs)
+        ((launch,), function) = schedule.launches, schedule.function
+        tiled, call = launch.tiled, Call(cpu, function, inputs, [])
+        scalars = [*map(call.scalar, tiled.host_nodes), *tiled.geometry.indices.values()]
+        words = [np.float32([x, 0]).view(np.int64)[0] if isinstance(x, float) else x for x in scalars]
+        results = [np.full(function.nodes[p].shape, 7, function.nodes[p].dtype) for p in function.results]
+        arrays = [(results if role is Role.RESULT else inputs)[number] for (role, number), *_ in tiled.arrays]
+        files = [built[key] / f"{number}.bin" for number in range(len(arrays) + 2)]
+        for file, array in zip(files, [np.int64(tiled.geometry.grid), np.int64(words), *arrays], strict=True):
             file.write_bytes(array.tobytes())
-        extent, count = binding.extent, len(binding.feeds)
-        sizes = map(str, (extent.rows, extent.columns, extent.batch, extent.inner, count))
-        subprocess.run([*emulator, built[key] / "driver", *sizes, *files], check=True)
-        results = [np.fromfile(f, x.dtype).reshape(x.shape) for f, x in zip(files, arrays, strict=True)][
-            count:
-        ]
-        return tuple(results) if binding.returns_tuple else results[0]
+        subprocess.run([*emulator, built[key] / "driver", str(tiled.geometry.elements), *files], check=True)
+        written = zip(files[-len(results) :], results, strict=True)
+        results = [np.fromfile(file, x.dtype).reshape(x.shape) for file, x in written]
+        return tuple(results) if function.returns_tuple else results[0]
 
     return run
 
@@ -144,6 +148,17 @@ def test_row_reductions(run, dtype):
         got, want = run(function, x), reference(function, x)
         assert_ulp(got[:3], want[:3])
         assert_ulp(got[3], want[3], 1 if dtype is bfloat16 else 32)
+
+
+def test_every_type_and_any_stride(run):
+    def function(flag, small, wide, half):
+        shifted = (wide >> small) + (small << 1) // 3 - wide % 7
+        return np.where(flag, small, -small), shifted.sum(-1), half * 1.5 + small, (wide > half.T.T) ^ flag
+
+    rng, shape = np.random.default_rng(3), (5, 77)
+    inputs = [rng.integers(-9, 70, shape).astype(dtype) for dtype in (bool, np.int8, np.int64, np.float16)]
+    assert_ulp(run(function, *inputs), reference(function, *inputs))
+    assert_ulp(run(lambda x: x.T + 1, inputs[1]), inputs[1].T + 1)
 
 
 def test_a_long_sum_loses_little(run):

@@ -1,6 +1,7 @@
 import ctypes
 import mmap
 import os
+import re
 import subprocess
 
 import numpy as np
@@ -16,7 +17,7 @@ EVERY_BF16 = np.arange(1 << 16, dtype=np.uint16).view(bfloat16)
 
 
 def is_tabulated(kernel, x):
-    return kernel.specialise([x]).executable.program.tabulated
+    return kernel.specialise([x]).executable.runners[0].launcher.program.tabulated
 
 
 def dear(x):
@@ -69,7 +70,9 @@ def test_a_table_gives_the_bits_that_computing_does(cpu):
 
 def test_changed_sources_are_never_tabulated(cpu):
     def add_offset(name, text):
-        return text.replace("block.store(result0, y0)", "block.store(result0, {splat(block.offset), y0[1]})")
+        return re.sub(
+            r"block.store\(result0 \+ (\w+), y0\)", r"block.store(result0 + \1, {splat(\1), y0[1]})", text
+        )
 
     kernel = cpu.kernel(dear, postprocess=add_offset)
     assert kernel(np.zeros(1 << 16, bfloat16)).numpy()[1 << 15] == 1 << 15
@@ -121,7 +124,7 @@ def test_a_long_product_loses_little(cpu, rows):
 
 def test_careful_sums_run_only_for_the_rows_that_need_them(cpu):
     source = cpu.kernel(ops.layer_norm).sources(np.ones((2, 8), np.float32))["kernel.cpp"]
-    assert (source.count("row.reduce"), source.count("? Floats{} : row.reduce")) == (4, 2)
+    assert (source.count("program.fold"), source.count("} else {")) == (4, 2)
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -165,6 +168,20 @@ def test_expensive_values_are_kept_between_passes(cpu):
     assert_ulp(kernel(x, weight), reference(function, x, weight), 32)
 
 
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="this machine has one core")
+def test_tiles_confine_a_launch_to_their_cores(cpu):
+    def record_core(name, text):
+        return re.sub(
+            r"(block.store\(result0 \+ \w+), y0\)", r"\1, {splat(sched_getcpu()), y0[1]})", text
+        ).replace('#include "grid.hpp"', '#include <sched.h>\n#include "grid.hpp"')
+
+    before, x = os.sched_getaffinity(0), np.zeros(1 << 20, np.float32)
+    for tile, core in zip(cpu.tiles[:2], sorted(before), strict=False):
+        kernel = cpu.kernel(np.negative, tiles=[tile], postprocess=record_core)
+        assert all((kernel(x).numpy()[::32] == core).all() for _ in range(2))
+    assert os.sched_getaffinity(0) == before
+
+
 def test_too_little_working_memory_is_an_error(run_script):
     message = run_script("""
         import resource
@@ -181,7 +198,7 @@ def test_too_little_working_memory_is_an_error(run_script):
             print(error)
         assert (softmax(x[:8]).numpy() == 0.125).all()
         """)
-    assert "needs 257 MiB of working memory" in message
+    assert "needs 256 MiB of working memory" in message
 
 
 def test_a_cached_kernel_runs_no_compiler_in_a_new_process(run_script, tmp_path):

@@ -1,7 +1,5 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/array.h>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -15,29 +13,32 @@ using namespace anytile::cpu;
 
 namespace {
 
-// An input is a float, or the address of an array.
-void run_program(Program& program, const nb::list& inputs, const std::vector<std::uintptr_t>& results,
-                 const Sizes& sizes) {
-  std::vector<float> scalars(inputs.size());
-  std::vector<const void*> sources;
-  for (const nb::handle input : inputs) {
-    const bool scalar = PyFloat_Check(input.ptr());
-    sources.push_back(scalar ? &(scalars[sources.size()] = nb::cast<float>(input))
-                             : reinterpret_cast<const void*>(nb::cast<std::uintptr_t>(input)));
+std::vector<Scalar> as_scalars(const nb::list& numbers) {
+  std::vector<Scalar> scalars;
+  for (const nb::handle number : numbers) {
+    scalars.push_back(PyFloat_Check(number.ptr()) ? Scalar{.real = nb::cast<float>(number)}
+                                                  : Scalar{.integer = nb::cast<Int64>(number)});
   }
-  std::vector<void*> targets;
-  for (const std::uintptr_t address : results) targets.push_back(reinterpret_cast<void*>(address));
-  program.run(sources.data(), targets.data(), sizes);
+  return scalars;
 }
 
-void add_route(Shortcut& shortcut, const std::vector<Shortcut::Spec>& inputs, nb::object program,
-               const Sizes& sizes,
-               const std::vector<std::tuple<std::optional<Size>, float, bool, bool>>& feeds,
-               std::vector<Shortcut::Spec> results, bool always_tuple) {
-  Shortcut::Route route{std::move(program), sizes, {}, std::move(results), always_tuple};
-  for (const auto& [argument, value, scalar, may_be_result] : feeds) {
-    route.feeds.push_back({argument, value, scalar, may_be_result});
-  }
+void run_program(Program& program, const std::vector<std::uintptr_t>& addresses, const nb::list& scalars,
+                 const std::vector<Size>& grid, Size elements) {
+  std::vector<void*> arrays;
+  for (const std::uintptr_t address : addresses) arrays.push_back(reinterpret_cast<void*>(address));
+  program.run(arrays.data(), as_scalars(scalars).data(), grid.data(), elements);
+}
+
+void add_route(Shortcut& shortcut, const std::vector<Shortcut::Spec>& inputs,
+               std::vector<Shortcut::Spec> results, bool always_tuple, nb::object program,
+               const std::vector<std::tuple<Size, Size, bool>>& arrays, const nb::list& scalars,
+               std::vector<std::pair<Size, Size>> scalar_arguments, std::vector<Size> grid, Size elements) {
+  Shortcut::Route route{std::move(results),  always_tuple,
+                        std::move(program),  {},
+                        as_scalars(scalars), std::move(scalar_arguments),
+                        std::move(grid),     elements};
+  for (const auto& [operand, offset, may_be_result] : arrays)
+    route.arrays.push_back({operand, offset, may_be_result});
   shortcut.add(inputs, std::move(route));
 }
 
@@ -61,6 +62,8 @@ auto bytes_of(SmallMemory& memory) {
 NB_MODULE(_native, module) {
   look_up_known();
   module.attr("MOST_THREADS") = ThreadPool::most_threads;
+  module.attr("PROGRAM_WIDTH") = program_width;
+  module.def("follow_affinity", ThreadPool::follow_affinity);
   module.def("default_pool", [] {
     static constexpr ThreadPool pool;
     return reinterpret_cast<std::uintptr_t>(static_cast<const Pool*>(&pool));
@@ -81,7 +84,9 @@ NB_MODULE(_native, module) {
 
   nb::class_<Shortcut>(module, "Shortcut")
       .def(nb::init<nb::object>())
-      .def("add", add_route)
+      .def("add", add_route, nb::arg("inputs"), nb::arg("results"), nb::arg("always_tuple"),
+           nb::arg("program"), nb::arg("arrays"), nb::arg("scalars"), nb::arg("scalar_arguments"),
+           nb::arg("grid"), nb::arg("elements"))
       .def("clear", &Shortcut::clear)
       .def("call", &Shortcut::call, nb::arg("inputs"), nb::arg("out").none());
   module.attr("call_kernel") = nb::cpp_function(call_kernel, nb::is_method(), nb::name("__call__"));

@@ -22,7 +22,8 @@ struct ArrayInterface {
 };
 
 struct Torch {
-  nb::handle tensor, bfloat16, float32, increment_version;
+  std::vector<nb::handle> dtypes;
+  nb::handle tensor, increment_version;
   nb::handle data_ptr, is_contiguous, is_cpu, is_neg, requires_grad;
 } torch;
 
@@ -30,12 +31,16 @@ nb::handle interned(const char* name) { return PyUnicode_InternFromString(name);
 nb::handle kept(nb::handle owner, const char* name) { return nb::getattr(owner, name).release(); }
 char* as_address(nb::handle number) { return reinterpret_cast<char*>(nb::cast<std::uintptr_t>(number)); }
 
-// Starts an array's part of the key. False if its type is neither of the two.
-bool add_type(nb::handle value, nb::handle bfloat16, nb::handle float32, Operand& operand, Key& key) {
+// Starts an array's part of the key. False if no kernel takes its type.
+bool add_type(nb::handle value, bool is_torch, Operand& operand, Key& key) {
   const nb::object dtype = nb::getattr(value, known.dtype);
-  operand.bytes = dtype.is(bfloat16) ? 2 : dtype.is(float32) ? 4 : 0;
-  key.push_back(operand.bytes);
-  return operand.bytes != 0;
+  for (Size type = known.types.size(); type--;) {
+    if (!dtype.is(is_torch ? torch.dtypes[type] : known.types[type].dtype)) continue;
+    operand.bytes = known.types[type].bytes;
+    key.push_back(operand.type = type);
+    return true;
+  }
+  return false;
 }
 
 void add_shape(nb::handle value, Operand& operand, Key& key) {
@@ -47,20 +52,20 @@ void add_shape(nb::handle value, Operand& operand, Key& key) {
 bool inspect_number(nb::handle value, Operand& operand, Key& key) {
   const double number = PyFloat_AsDouble(value.ptr());
   if (number == -1.0 && PyErr_Occurred()) throw nb::python_error();
-  operand = {nullptr, 0, static_cast<float>(number), false};
-  key.insert(key.end(), {0, 0});
+  operand = {nullptr, 0, reinterpret_cast<Size>(value.type().ptr()), static_cast<float>(number), false};
+  key.insert(key.end(), {operand.type, 0});
   return true;
 }
 
 bool inspect_buffer(nb::handle value, Operand& operand, Key& key) {
-  if (!add_type(value, known.bfloat16, known.float32, operand, key)) return false;
+  if (!add_type(value, false, operand, key)) return false;
   add_shape(value, operand, key);
   operand.data = as_address(nb::getattr(nb::getattr(value, known.memory), known.address));
   return true;
 }
 
 bool inspect_array(nb::handle value, bool written, Operand& operand, Key& key) {
-  if (!add_type(value, known.bfloat16, known.float32, operand, key)) return false;
+  if (!add_type(value, false, operand, key)) return false;
   const nb::object capsule = nb::getattr(value, known.array_struct);
   const auto& array = *static_cast<const ArrayInterface*>(PyCapsule_GetPointer(capsule.ptr(), nullptr));
   key.push_back(array.rank);
@@ -76,11 +81,16 @@ bool is_tensor(nb::handle value) {
   if (!torch.tensor) {
     const nb::handle module = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
     if (!module || !nb::getattr(module, "Tensor").is(value.type())) return false;
-    torch = {kept(module, "Tensor"),   kept(module, "bfloat16"),
-             kept(module, "float32"),  kept(module.attr("autograd").attr("graph"), "increment_version"),
-             interned("data_ptr"),     interned("is_contiguous"),
-             interned("is_cpu"),       interned("is_neg"),
-             interned("requires_grad")};
+    std::vector<nb::handle> dtypes;
+    for (const Known::Type& type : known.types) dtypes.push_back(kept(module, nb::str(type.dtype).c_str()));
+    torch = {.dtypes = dtypes,
+             .tensor = kept(module, "Tensor"),
+             .increment_version = kept(module.attr("autograd").attr("graph"), "increment_version"),
+             .data_ptr = interned("data_ptr"),
+             .is_contiguous = interned("is_contiguous"),
+             .is_cpu = interned("is_cpu"),
+             .is_neg = interned("is_neg"),
+             .requires_grad = interned("requires_grad")};
   }
   return value.type().is(torch.tensor);
 }
@@ -88,7 +98,7 @@ bool is_tensor(nb::handle value) {
 bool inspect_tensor(nb::handle value, Operand& operand, Key& key) {
   const bool plain = value.attr(torch.is_cpu).is(Py_True) && value.attr(torch.requires_grad).is(Py_False) &&
                      value.attr(torch.is_contiguous)().is(Py_True) && value.attr(torch.is_neg)().is(Py_False);
-  if (!plain || !add_type(value, torch.bfloat16, torch.float32, operand, key)) return false;
+  if (!plain || !add_type(value, true, operand, key)) return false;
   const Size item_bytes = operand.bytes;
   add_shape(value, operand, key);
   operand.data = as_address(value.attr(torch.data_ptr)());
@@ -104,7 +114,8 @@ bool inspect(nb::handle value, nb::handle device, bool written, Operand& operand
       return nb::getattr(value, known.device).is(device) && inspect_buffer(value, operand, key);
     }
     if (value.type().is(known.array)) return inspect_array(value, written, operand, key);
-    if (PyFloat_CheckExact(value.ptr()) || PyLong_CheckExact(value.ptr())) {
+    if (PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr()) ||
+        PyType_IsSubtype(Py_TYPE(value.ptr()), reinterpret_cast<PyTypeObject*>(known.numpy_scalar.ptr()))) {
       return !written && inspect_number(value, operand, key);
     }
     return (operand.is_tensor = is_tensor(value)) && inspect_tensor(value, operand, key);
@@ -118,11 +129,14 @@ bool inspect(nb::handle value, nb::handle device, bool written, Operand& operand
 void mark_changed(nb::handle tensor) { torch.increment_version(tensor); }
 
 void look_up_known() {
-  const nb::module_ dtypes = nb::module_::import_("anytile._dtypes");
-  known = {.buffer = kept(nb::module_::import_("anytile._backend.buffer"), "HostBuffer"),
+  std::vector<Known::Type> types;
+  for (const nb::handle dtype : kept(nb::module_::import_("anytile._dtypes"), "ARRAY_TYPES")) {
+    types.push_back({dtype, nb::cast<Size>(dtype.attr("itemsize"))});
+  }
+  known = {.types = types,
+           .buffer = kept(nb::module_::import_("anytile._backend.buffer"), "HostBuffer"),
            .array = kept(nb::module_::import_("numpy"), "ndarray"),
-           .bfloat16 = kept(dtypes, "BFLOAT16"),
-           .float32 = kept(dtypes, "FLOAT32"),
+           .numpy_scalar = kept(nb::module_::import_("numpy"), "generic"),
            .address = interned("address"),
            .allocate = interned("allocate"),
            .array_struct = interned("__array_struct__"),

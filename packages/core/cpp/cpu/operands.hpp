@@ -8,12 +8,12 @@
 
 namespace anytile::cpu {
 
-// For each operand in turn: its bytes an element (0 for a scalar), its rank, then its shape.
+// For each operand in turn: its type, as in `Shortcut::Spec`, its rank, then its shape.
 using Key = std::vector<Size>;
 
 struct Operand {
   char* data;
-  Size bytes;
+  Size bytes, type;
   float scalar;
   bool is_tensor;
 
@@ -32,7 +32,12 @@ void mark_changed(nanobind::handle tensor);
 // The Python objects that a call needs, looked up once. They are never released, as static destructors run
 // after Python has gone.
 struct Known {
-  nanobind::handle buffer, array, bfloat16, float32;
+  struct Type {
+    nanobind::handle dtype;
+    Size bytes;
+  };
+  std::vector<Type> types;
+  nanobind::handle buffer, array, numpy_scalar;
   nanobind::handle address, allocate, array_struct, closed, device, dtype, memory, out, shape, shortcut;
 };
 extern Known known;

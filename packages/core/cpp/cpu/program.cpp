@@ -17,15 +17,14 @@ Program::Program(nb::object library, std::uintptr_t entry, unsigned threads, dou
       cache_bytes_(cache_bytes),
       may_tabulate_(tabulate) {}
 
-void Program::run(const void* const* inputs, void* const* results, const Sizes& sizes) {
+void Program::run(void* const* arrays, const Scalar* scalars, const Size* grid, Size elements) {
   ThreadAllocator allocator;
   Watch watch(timeout_);
   const ThreadPool pool(threads_, &watch);
   {
     const nb::gil_scoped_release unlocked;
     const StandardFloatMode mode;
-    const auto [rows, columns, batch, inner] = sizes;
-    const Launch launch{inputs, results, rows, columns, batch, inner, cache_bytes_, &pool, &allocator};
+    const Launch launch{arrays, scalars, grid, elements, cache_bytes_, &pool, &allocator};
     if (const Table* table = table_for(launch)) {
       table->run(launch);
     } else {
@@ -43,7 +42,7 @@ void Program::run(const void* const* inputs, void* const* results, const Sizes& 
 }
 
 const Table* Program::table_for(const Launch& launch) {
-  if (launch.rows * launch.columns < Table::fewest_elements) return nullptr;
+  if (launch.elements < Table::fewest_elements) return nullptr;
   // Other threads go on computing while the first builds the table.
   if (may_tabulate_.load(std::memory_order_relaxed) && may_tabulate_.exchange(false)) {
     table_owner_ = Table::if_faster(entry_, launch);

@@ -2,7 +2,6 @@
 
 #include <nanobind/nanobind.h>
 
-#include <array>
 #include <atomic>
 #include <memory>
 
@@ -10,8 +9,6 @@
 #include "thread_pool.hpp"
 
 namespace anytile::cpu {
-
-using Sizes = std::array<Size, 4>;  // rows, columns, batch, inner
 
 // A loaded kernel. Any number of threads may run it at once.
 class Program {
@@ -22,7 +19,7 @@ class Program {
 
   // Call it with the GIL, which it releases. Raises ResourceError if there is no memory to work in,
   // KernelFault after `timeout` seconds, and whatever a signal handler raises.
-  void run(const void* const* inputs, void* const* results, const Sizes& sizes);
+  void run(void* const* arrays, const Scalar* scalars, const Size* grid, Size elements);
 
   bool tabulated() const { return table_.load() != nullptr; }
 

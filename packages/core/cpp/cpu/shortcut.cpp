@@ -7,7 +7,7 @@ namespace {
 
 namespace nb = nanobind;
 
-constexpr Size most_operands = 32;
+constexpr Size most_operands = 72, most_scalars = 256;
 
 void append(Key& key, const Shortcut::Spec& spec) {
   key.insert(key.end(), {spec.second, spec.first.size()});
@@ -17,21 +17,23 @@ void append(Key& key, const Shortcut::Spec& spec) {
 }  // namespace
 
 void Shortcut::add(const std::vector<Spec>& inputs, Route route) {
-  if (std::max({inputs.size(), route.feeds.size(), route.results.size()}) > most_operands) return;
+  if (std::max(inputs.size() + route.results.size(), route.arrays.size()) > most_operands ||
+      route.scalars.size() > most_scalars)
+    return;
   Key key;
   for (const Spec& spec : inputs) append(key, spec);
   routes_[key] = std::make_shared<const Route>(std::move(route));
 }
 
 nb::object Shortcut::allocate(const Spec& spec) const {
-  const auto& [lengths, item_bytes] = spec;
+  const auto& [lengths, type] = spec;
   const nb::object shape = nb::steal(PyTuple_New(lengths.size()));
+  const auto [dtype, item_bytes] = known.types[type];
   Size bytes = item_bytes;
   for (Size axis = 0; axis < lengths.size(); ++axis) {
     PyTuple_SetItem(shape.ptr(), axis, PyLong_FromSize_t(lengths[axis]));
     bytes *= lengths[axis];
   }
-  const nb::handle dtype = item_bytes == sizeof(float) ? known.float32 : known.bfloat16;
   if (bytes > SmallMemory::most_bytes) return device_.attr(known.allocate)(shape, dtype);
   return known.buffer(device_, shape, dtype, SmallMemory(bytes));
 }
@@ -46,11 +48,12 @@ nb::object Shortcut::allocate(const Route& route) const {
 nb::object Shortcut::call(const nb::tuple& inputs, nb::handle out) const {
   const Size argument_count = inputs.size();
   if (argument_count > most_operands || !nb::getattr(device_, known.closed).is(Py_False)) return nb::none();
-  Operand arguments[most_operands], targets[most_operands];
+  Operand operands[most_operands];
+  Operand* const targets = operands + argument_count;
   Key key, wanted;
   key.reserve(4 * argument_count + 8);
   for (Size i = 0; i < argument_count; ++i) {
-    if (!inspect(inputs[i], device_, false, arguments[i], key)) return nb::none();
+    if (!inspect(inputs[i], device_, false, operands[i], key)) return nb::none();
   }
   const auto found = routes_.find(key);
   if (found == routes_.end()) return nb::none();
@@ -60,7 +63,6 @@ nb::object Shortcut::call(const nb::tuple& inputs, nb::handle out) const {
   const bool several = PyTuple_CheckExact(result.ptr());
   const Size result_count = route->results.size();
   if ((several ? nb::len(result) : 1) != result_count) return nb::none();
-  void* results[most_operands];
   key.clear();
   wanted.reserve(key.capacity());
   for (Size i = 0; i < result_count; ++i) {
@@ -70,28 +72,28 @@ nb::object Shortcut::call(const nb::tuple& inputs, nb::handle out) const {
       return nb::none();
     }
     append(wanted, route->results[i]);
-    results[i] = targets[i].data;
   }
   if (key != wanted) return nb::none();
 
-  const void* sources[most_operands];
-  for (Size i = 0; const Feed& feed : route->feeds) {
-    if (!feed.argument) {
-      sources[i++] = &feed.value;
-      continue;
-    }
-    const Operand& source = arguments[*feed.argument];
+  void* arrays[most_operands];
+  for (Size i = 0; const Feed& feed : route->arrays) {
+    const Operand& operand = operands[feed.operand];
     const auto clashes = [&](const Operand& target) {
-      return target.overlaps(source) &&
-             !(feed.may_be_result && target.data == source.data && target.bytes == source.bytes);
+      const bool is_same =
+          target.data == operand.data && target.bytes == operand.bytes && target.type == operand.type;
+      return target.overlaps(operand) && !(feed.may_be_result && is_same);
     };
-    if (std::any_of(targets, targets + result_count, clashes)) return nb::none();
-    sources[i++] = feed.scalar ? static_cast<const void*>(&source.scalar) : source.data;
+    if (feed.operand < argument_count && std::any_of(targets, targets + result_count, clashes))
+      return nb::none();
+    arrays[i++] = operand.data + feed.offset;
   }
+  Scalar scalars[most_scalars];
+  std::copy(route->scalars.begin(), route->scalars.end(), scalars);
+  for (const auto& [scalar, input] : route->scalar_arguments) scalars[scalar].real = operands[input].scalar;
   for (Size i = 0; i < result_count; ++i) {
     if (targets[i].is_tensor) mark_changed(several ? PyTuple_GetItem(result.ptr(), i) : result.ptr());
   }
-  nb::cast<Program&>(route->program).run(sources, results, route->sizes);
+  nb::cast<Program&>(route->program).run(arrays, scalars, route->grid.data(), route->elements);
   return result;
 }
 

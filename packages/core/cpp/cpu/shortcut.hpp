@@ -4,7 +4,6 @@
 
 #include <map>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "operands.hpp"
@@ -31,23 +30,25 @@ class SmallMemory {
 // anything more, a copy or an error message, it does nothing and returns None.
 class Shortcut {
  public:
-  // An array's shape and bytes an element. A scalar has no shape and 0 bytes.
+  // An array's shape and its position in ARRAY_TYPES. A scalar has no shape, and the address of its class.
   using Spec = std::pair<std::vector<Size>, Size>;
 
-  // Where one of the program's inputs comes from.
+  // Where one of the program's arrays lies.
   struct Feed {
-    std::optional<Size> argument;
-    float value;  // if there is no argument
-    bool scalar;
+    Size operand;  // among the inputs, then the results
+    Size offset;   // in bytes
     bool may_be_result;
   };
 
   struct Route {
-    nanobind::object program;
-    Sizes sizes;
-    std::vector<Feed> feeds;
     std::vector<Spec> results;
     bool always_tuple;
+    nanobind::object program;
+    std::vector<Feed> arrays;
+    std::vector<Scalar> scalars;
+    std::vector<std::pair<Size, Size>> scalar_arguments;  // a scalar, and the input that replaces it
+    std::vector<Size> grid;
+    Size elements;
   };
 
   explicit Shortcut(nanobind::object device) : device_(std::move(device)) {}

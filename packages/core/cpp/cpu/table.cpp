@@ -72,7 +72,10 @@ void look_up_plainly(const uint16_t* values, const uint16_t* in, uint16_t* out, 
 std::unique_ptr<Table> Table::if_faster(Entry kernel, const Launch& launch) {
   const auto compute = [&](const void* in, void* out, Size count) {
     const ThreadPool alone(1);
-    kernel({&in, &out, 1, count, 1, 1, launch.cache_bytes, &alone, launch.allocator});
+    void* const arrays[] = {const_cast<void*>(in), out};
+    const Scalar columns{.integer = Int64(count)};
+    const Size programs = divide_up(count, program_width);
+    kernel({arrays, &columns, &programs, count, launch.cache_bytes, &alone, launch.allocator});
   };
   auto table = std::make_unique<Table>();
   std::iota(table->values_, table->values_ + (1 << 16), 0);
@@ -83,7 +86,7 @@ std::unique_ptr<Table> Table::if_faster(Entry kernel, const Launch& launch) {
   if (__builtin_cpu_supports("avx2")) rivals.push_back(look_up_avx2);
   if (__builtin_cpu_supports("avx512bw")) rivals.push_back(look_up_avx512);
 #endif
-  const uint16_t* sample = launch.input<uint16_t>(0);
+  const uint16_t* sample = launch.array<uint16_t>(0);
   std::vector<uint16_t> discarded(fewest_elements);
   auto record = std::chrono::steady_clock::duration::max();
   for (int round = 0; round < 12; ++round) {
@@ -105,10 +108,10 @@ std::unique_ptr<Table> Table::if_faster(Entry kernel, const Launch& launch) {
 
 void Table::run(const Launch& launch) const {
   constexpr Size grain = task_elements(8);
-  const Size size = launch.rows * launch.columns;
+  const Size size = launch.elements;
   launch.pool->for_each(divide_up(size, grain), [&](Size task) {
     const Size start = task * grain;
-    look_up_(values_, launch.input<uint16_t>(0) + start, launch.result<uint16_t>(0) + start,
+    look_up_(values_, launch.array<uint16_t>(0) + start, launch.array<uint16_t>(1) + start,
              smaller(grain, size - start));
   });
 }

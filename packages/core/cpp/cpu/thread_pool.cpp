@@ -57,9 +57,9 @@ struct Affinity {
   unsigned count = 1;
   Clock::time_point expires;
 
-  static const Affinity& of_caller() {
+  static const Affinity& of_caller(bool has_changed = false) {
     thread_local Affinity known;
-    if (const auto now = Clock::now(); now >= known.expires) {
+    if (const auto now = Clock::now(); has_changed || now >= known.expires) {
       sched_getaffinity(0, sizeof known.cores, known.cores);
       known.count =
           std::clamp<unsigned>(CPU_COUNT_S(sizeof known.cores, known.cores), 1, ThreadPool::most_threads);
@@ -209,6 +209,8 @@ Crew* Crew::instance_ = [] {
 }();
 
 }  // namespace
+
+void ThreadPool::follow_affinity() { Affinity::of_caller(true); }
 
 unsigned ThreadPool::threads() const { return threads_ ? threads_ : Affinity::of_caller().count; }
 

@@ -15,6 +15,9 @@ class ThreadPool final : public Pool {
   constexpr explicit ThreadPool(unsigned threads = 0, Watch* watch = nullptr)
       : threads_(threads), watch_(watch) {}
 
+  // The calling thread has just changed its affinity, which a job would otherwise notice a little later.
+  static void follow_affinity();
+
   unsigned threads() const override;
   void run(Size count, Task task, const void* context) const override;
   bool stopped() const override;

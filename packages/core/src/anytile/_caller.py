@@ -3,12 +3,17 @@
 import linecache
 import sys
 from types import FrameType
+from typing import Any
 
 _LIBRARIES = frozenset({"anytile", "click", "numpy", "scipy", "torch", *sys.stdlib_module_names})
 
 
+def is_library_module(names: dict[str, Any]) -> bool:
+    return str(names.get("__name__")).partition(".")[0] in _LIBRARIES
+
+
 def is_library(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES
+    return is_library_module(frame.f_globals)
 
 
 def user_frame() -> tuple[FrameType, int]:

@@ -1,4 +1,4 @@
-"""The two element types, and rounding to them."""
+"""The element types, how they promote, and rounding to them."""
 
 from typing import Any, TypeAlias
 
@@ -8,10 +8,34 @@ from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
 
+BOOL: DType = np.dtype(np.bool_)
+INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
+FLOAT16: DType = np.dtype(np.float16)
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 FLOAT32: DType = np.dtype(np.float32)
+
 ELEMENT_TYPES = (BFLOAT16, FLOAT32)
+"""What every device computes on."""
+ARRAY_TYPES = (BOOL, *map(np.dtype, ("int8", "uint8", "int16")), INT32, INT64, FLOAT16, BFLOAT16, FLOAT32)
+"""What a traced function's arrays may hold."""
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype.kind == "f" or dtype == BFLOAT16
+
+
+def computed_type(dtype: DType) -> DType:
+    return FLOAT32 if is_float(dtype) else dtype
+
+
+def promote(*dtypes: DType) -> DType:
+    """As NumPy does, but an integer never widens a float, and two kinds of float make a float32."""
+    if floats := set(filter(is_float, dtypes)):
+        return floats.pop() if len(floats) == 1 else FLOAT32
+    return np.result_type(*dtypes)
 
 
 def round_once(values: ArrayLike, dtype: DType) -> Array:

@@ -58,6 +58,29 @@ class Buffer(Protocol):
     @property
     def nbytes(self) -> int: ...
 
+    @property
+    def ndim(self) -> int: ...
+
+    @property
+    def size(self) -> int: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: Any) -> Buffer:
+        """Like the four below, a view: it copies nothing, and serves wherever a buffer does."""
+
+    def reshape(self, *shape: int | Sequence[int]) -> Buffer: ...
+
+    def transpose(self, *axes: int | Sequence[int]) -> Buffer: ...
+
+    @property
+    def T(self) -> Buffer: ...
+
+    if TYPE_CHECKING:  # Python 3.11's isinstance would evaluate it, and a vector has none
+
+        @property
+        def mT(self) -> Buffer: ...
+
     def write(self, array: ArrayLike) -> None:
         """Replace the contents with a host array of the same shape and type."""
 
@@ -83,20 +106,20 @@ class Kernel(Protocol[Result_co]):
     def device(self) -> Device: ...
 
     @overload
-    def __call__(self, *inputs: object, out: None = None) -> Result_co: ...
+    def __call__(self, *inputs: object, out: None = None, **named: object) -> Result_co: ...
     @overload
-    def __call__(self, *inputs: object, out: Out) -> Out: ...
-    def __call__(self, *inputs: object, out: Any = None) -> Any:
+    def __call__(self, *inputs: object, out: Out, **named: object) -> Out: ...
+    def __call__(self, *inputs: object, out: Any = None, **named: object) -> Any:
         """Run to the end without holding the GIL, and return a Buffer or a tuple of them.
 
         Inputs are Buffers of this device, host arrays or scalars. `out` takes Buffers or writable
         host arrays, may be an input, and is what the call returns.
         """
 
-    def sources(self, *inputs: object) -> dict[str, str]:
+    def sources(self, *inputs: object, **named: object) -> dict[str, str]:
         """Map file names to the text compiled for such inputs, with a Makefile for the vendor's tools."""
 
-    def profile(self, *inputs: object) -> Report:
+    def profile(self, *inputs: object, **named: object) -> Report:
         """Run, and report where the time went."""
 
 
@@ -132,7 +155,8 @@ class Device(Protocol):
         """Make a kernel of `"exp"`, `"vecadd"`, a NumPy function, or a vendor's own program.
 
         Every device takes `postprocess=f`: `f(name, text)` sees each source but the Makefile before it
-        is compiled, and what it returns is what runs.
+        is compiled, and what it returns is what runs. For a function, `dtype=` sets the types of the results,
+        and `tiles=` lists the compute tiles that it may run on.
         """
 
     def close(self) -> None:

@@ -12,9 +12,11 @@ import numpy as np
 
 from anytile._backend.arrays import host_array
 from anytile._dtypes import BFLOAT16, Array, DType, round_once
-from anytile._graph import moments
-from anytile._graph.ir import Op
-from anytile._graph.tracer import Tracer, apply
+from anytile._ir.primitives import Primitive
+from anytile._trace import moments
+from anytile._trace.elementwise import apply
+from anytile._trace.recording import Placeholder
+from anytile._trace.tracer import Tracer
 
 __all__ = ["gelu", "layer_norm", "relu", "rms_norm", "sigmoid", "silu", "softmax", "swiglu"]
 
@@ -25,6 +27,9 @@ def _widening(function: Callable[_Parameters, Any]) -> Callable[_Parameters, Arr
     @functools.wraps(function)
     def widened(*args: Any, **options: Any) -> Any:
         values = [*args, *options.values()]
+        for value in values:
+            if isinstance(value, Placeholder):
+                return value._record(widened, *args, **options)
         if any(isinstance(value, Tracer) for value in values):
             return function(*args, **options)
         array_types: list[DType] = []
@@ -52,12 +57,14 @@ def _widening(function: Callable[_Parameters, Any]) -> Callable[_Parameters, Arr
 
 def _erfc(x: Any) -> Any:
     return (
-        apply(Op.ERFC, x) if isinstance(x, Tracer) else np.asarray(np.frompyfunc(math.erfc, 1, 1)(x), float)
+        apply(Primitive.ERFC, x)
+        if isinstance(x, Tracer)
+        else np.asarray(np.frompyfunc(math.erfc, 1, 1)(x), float)
     )
 
 
 def _expit(x: Any) -> Any:
-    return apply(Op.EXPIT, x) if isinstance(x, Tracer) else 1 / (1 + np.exp(-x))
+    return apply(Primitive.EXPIT, x) if isinstance(x, Tracer) else 1 / (1 + np.exp(-x))
 
 
 def _gated(x: Any, gate: Any) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 import math
 import operator
 import os
@@ -16,13 +15,18 @@ import numpy as np
 from anytile import _registry, _text
 from anytile._backend.arrays import element_type, host_array, untraced_by_torch
 from anytile._backend.buffer import HostBuffer
-from anytile._backend.kernel import BaseKernel, Executable
+from anytile._backend.kernel import BaseKernel
+from anytile._backend.launches import BlockLaunch, Launch, Launcher
 from anytile._backend.memory import Memory, private_memory, shared_memory
 from anytile._backend.options import check_options
 from anytile._backend.traced import TracedKernel
-from anytile._dtypes import ELEMENT_TYPES, Array, DType
+from anytile._dtypes import ARRAY_TYPES, Array, DType
 from anytile._errors import ResourceError
-from anytile._graph.ir import Extent, Graph
+from anytile._ir.block import BlockKernel, Signature
+from anytile._ir.function import Function
+from anytile._ir.target import Target
+from anytile._passes.group import Group
+from anytile._passes.tiling import Geometry, tile
 from anytile._protocols import Buffer, Device, Kernel, Tile, TileKind
 from anytile._registry import DeviceSpec
 
@@ -42,22 +46,32 @@ class TileInfo:
     memory: int
 
 
-class BaseDevice(abc.ABC):
+class BaseDevice:
     """Implements `anytile.Device`, given `generate` and `load`.
 
     A vendor's class takes a `DeviceSpec` and its own keyword-only options.
     """
 
-    element_types: tuple[DType, ...] = ELEMENT_TYPES
-    """What a buffer may hold. Traced and native kernels take bfloat16 and float32 only."""
+    element_types: tuple[DType, ...] = ()
+    """What a buffer may hold for the vendor's own programs, beyond the types of a traced function."""
     in_process = False
     """Whether kernels run in this process, and so use contiguous host arrays in place. If not, every
     buffer is in shared memory, and host arrays are staged."""
     granule = 4096
     """Shared memory is padded to a multiple of this many bytes, so that kernels can move whole tiles."""
 
-    def __init__(self, spec: DeviceSpec, tiles: Sequence[Tile], *, capacity: int = HOST_MEMORY) -> None:
-        """`capacity` is the bytes that the device has for buffers."""
+    def __init__(
+        self,
+        spec: DeviceSpec,
+        tiles: Sequence[Tile],
+        target: Target | None = None,
+        *,
+        capacity: int = HOST_MEMORY,
+    ) -> None:
+        """`target` sizes the kernels that `generate` gets. `capacity` is its bytes for buffers."""
+        self.buffer_types = tuple(dict.fromkeys((*self.element_types, *ARRAY_TYPES)))
+        self._compiler_target = target
+        self.word = target.word if target else 1
         self.spec = spec
         self.name = spec.name
         self.runtime = spec.runtime
@@ -68,21 +82,23 @@ class BaseDevice(abc.ABC):
 
     # What a vendor writes.
 
-    @abc.abstractmethod
-    def generate(self, graph: Graph, extent: Extent, options: Any) -> Mapping[str, str]:
-        """Write the sources, with a `Makefile`, that compute `graph`. Called once for each new extent."""
+    def generate(self, kernel: BlockKernel, options: Any) -> Mapping[str, str]:
+        """Write the sources, with a `Makefile`, that compute a kernel."""
+        raise NotImplementedError
 
-    @abc.abstractmethod
-    def load(self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Any) -> Executable:
-        """Compile `sources`, which the user's `postprocess` may have changed.
+    def generate_for(self, kernel: BlockKernel, geometry: Geometry, options: Any) -> Mapping[str, str]:
+        """Override this instead if some of the sources hold a launch's sizes."""
+        return self.generate(kernel, options)
 
-        The executable gets one input for each of `graph.inputs`: a float for a SCALAR, otherwise a
-        row-major buffer of `extent.elements(span)` elements, whatever its shape. An output may be the very
-        memory of a FULL input, except in a matmul.
-        """
+    def load(self, sources: Mapping[str, str], signature: Signature, options: Any) -> Launcher:
+        """Compile `sources`, which the user's `postprocess` may have changed."""
+        raise NotImplementedError
 
     def kernel_options(self) -> Any:
-        """Check the keyword-only options of a native or traced kernel. What it returns goes to `generate`."""
+        """Check the keyword-only options of a native or traced kernel. What it returns goes to `generate`.
+
+        `tiles`, if it takes that, is a tuple of some but not all of the compute tiles, in the device's order.
+        """
         return None
 
     def make_kernel(self, what: object, **options: Any) -> BaseKernel:
@@ -94,8 +110,23 @@ class BaseDevice(abc.ABC):
         """Make a buffer. An override may add keyword-only options, which `buffer` and `empty` then take."""
         return HostBuffer(self, shape, dtype, self.reserve(math.prod(shape) * dtype.itemsize))
 
-    def release(self) -> None:  # noqa: B027 (optional)
+    def release(self) -> None:
         """Stop workers and let go of the chip. Called once, by `close`."""
+
+    def target_for(self, group: Group, options: Any) -> Target:
+        """Override this to size blocks by the work, or by the kernel's options."""
+        if self._compiler_target is None:
+            raise TypeError(f"{type(self).__name__} passes BaseDevice no Target; see docs/new-vendor.md")
+        return self._compiler_target
+
+    def exported_driver(self) -> Mapping[str, str]:
+        """What lets an export run by itself: a `driver.py`, as `_export/run.py` describes, and its files."""
+        return {}
+
+    def launch(self, function: Function, group: Group, native: str | None, options: Any) -> Launch:
+        return BlockLaunch(
+            group, self, tile(group, self.target_for(group, options), function.name, native), options
+        )
 
     # What a vendor calls.
 
@@ -148,8 +179,14 @@ class BaseDevice(abc.ABC):
     @untraced_by_torch
     def kernel(self, what: object, **options: Any) -> Kernel[Any]:
         self.check_open("kernel")
-        own_options = {name: value for name, value in options.items() if name != "postprocess"}
+        own_options = {name: value for name, value in options.items() if name not in ("postprocess", "dtype")}
+        if tiles := self._chosen_tiles(own_options.pop("tiles", None)):
+            own_options["tiles"] = tiles
         kernel = self.make_kernel(what, **own_options)
+        if options.get("dtype") is not None:
+            kernel.set_result_types(options["dtype"])
+        if options.get("tiles") is not None:
+            options["tiles"] = tiles  # the user's list may change, or be an iterator
         kernel.describe(what, options)
         return kernel
 
@@ -176,12 +213,32 @@ class BaseDevice(abc.ABC):
     def __repr__(self) -> str:
         return f"<Device {self.name} ({self.runtime}){', closed' if self.closed else ''}>"
 
+    def _chosen_tiles(self, chosen: Any) -> tuple[Tile, ...] | None:
+        """None for all of them."""
+        if chosen is None:
+            return None
+        compute = [tile for tile in self.tiles if tile.kind is TileKind.COMPUTE]
+        remedy = "pass a list of some of dev.tiles whose kind is TileKind.COMPUTE"
+        if isinstance(chosen, Tile | str) or not np.iterable(chosen):
+            raise TypeError(f"kernel: tiles= cannot be {chosen!r}; {remedy}")
+        chosen = list(chosen)
+        for each in chosen:
+            if each not in compute:
+                raise ValueError(
+                    f"kernel: tiles= has {each!r}, which is no compute tile of {self.name}; {remedy}"
+                )
+            if chosen.count(each) > 1:
+                raise ValueError(f"kernel: tiles= has {each!r} twice; name each tile once")
+        if not chosen:
+            raise ValueError(f"kernel: tiles= is empty; {remedy}")
+        return tuple(tile for tile in compute if tile in chosen) if len(chosen) < len(compute) else None
+
     def _new(
         self, operation: str, shape: tuple[int, ...], dtype: DType, options: Mapping[str, Any]
     ) -> HostBuffer:
         self.check_open(operation)
         check_options(f"{operation} on {self.name}", self.allocate, options)
-        native = element_type(dtype, self.element_types, f"{operation}: the element type")
+        native = element_type(dtype, self.buffer_types, f"{operation}: the element type")
         return self.allocate(shape, native, **options)
 
 

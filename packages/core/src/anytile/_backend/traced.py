@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,14 +11,16 @@ import numpy as np
 
 from anytile import _text
 from anytile._backend.arrays import element_type
-from anytile._backend.buffer import HostBuffer
-from anytile._backend.kernel import ArraySpec, BaseKernel, Executable, Operand, Plan
+from anytile._backend.kernel import BaseKernel
+from anytile._backend.launches import Schedule
+from anytile._backend.plan import Plan, Strides
 from anytile._caller import user_line
-from anytile._dtypes import BFLOAT16, ELEMENT_TYPES, FLOAT32, DType, round_once
-from anytile._graph.binding import Binding, Feed, bind
-from anytile._graph.ir import Span
-from anytile._graph.tracing import Recording, record_function
-from anytile._report import Report
+from anytile._dtypes import ARRAY_TYPES, BFLOAT16, DType
+from anytile._ir.function import Function
+from anytile._passes.fusion import fuse
+from anytile._passes.group import Group, Place, Role
+from anytile._trace.recording import Recording
+from anytile._trace.tracing import ArraySpec, InputSpec, trace
 
 if TYPE_CHECKING:
     from anytile._backend.device import BaseDevice
@@ -41,110 +43,134 @@ class TracedKernel(BaseKernel):
             raise TypeError(
                 f"kernel: {device.name} takes 'exp', 'vecadd' or a function, not {type(what).__name__}"
             )
-        self._recording = function if isinstance(function, Recording) else record_function(function)
+        self._recording = function if isinstance(function, Recording) else Recording.of(function)
         self._native = what if isinstance(what, str) else None
         super().__init__(device, self._native or self._recording.name)
         self.options = options
         self.arity = self._recording.arity
+        self._dtypes: DType | tuple[DType, ...] | None = None
+        self._with_keywords: dict[tuple[str, ...], BaseKernel] = {}
 
     def describe(self, what: object, options: Mapping[str, Any]) -> None:
         super().describe(self._native or self._recording, options)
 
-    def scalar(self, value: Any) -> float:
+    def set_result_types(self, dtypes: Any) -> None:
+        def checked(dtype: Any) -> DType:
+            return element_type(np.dtype(dtype), ARRAY_TYPES, "kernel: dtype=")
+
+        self._dtypes = tuple(map(checked, dtypes)) if isinstance(dtypes, tuple | list) else checked(dtypes)
+
+    def by_keyword(
+        self, inputs: Sequence[object], named: Mapping[str, object]
+    ) -> tuple[BaseKernel, list[object]]:
+        try:
+            keywords, values = self._recording.bind(inputs, named)
+        except TypeError as error:
+            raise TypeError(f"{self.name}: {error}{user_line()}") from None
+        if not keywords:
+            return self, values
+        if keywords not in self._with_keywords:
+            sibling = self.device.kernel(self._recording.with_keywords(keywords), **self._description[1])
+            assert isinstance(sibling, BaseKernel)
+            self._with_keywords[keywords] = sibling
+        return self._with_keywords[keywords], values
+
+    def scalar(self, value: Any) -> Any:
+        """It keeps its class, which the function may ask for and which says how it promotes."""
+        if isinstance(value, np.generic | bool):
+            return value
+        if isinstance(value, int) and -(2**63) <= value < 2**63:
+            return int(value)
         try:
             return float(value)
         except OverflowError:
-            raise ValueError(
-                f"{self.name}: a scalar is a float32, and this one is too large for any float; pass math.inf"
-            ) from None
+            raise ValueError(f"{self.name}: a scalar is too large for any float; pass math.inf") from None
 
-    def bind(self, inputs: tuple[ArraySpec | None, ...]) -> Binding:
-        """The graph for such inputs, its extent, and where each of its inputs comes from."""
+    def scalar_spec(self, value: Any) -> type:
+        return type(value)
+
+    def schedule(self, *inputs: object) -> Schedule:
+        """The launches for such inputs, were they row-major."""
+        function = self._trace(self.specs(self.operands(inputs)))
+        return self._schedule(function, fuse(function, {}))
+
+    def plan(self, inputs: tuple[Any, ...]) -> Plan:
+        return self.plan_of(self._trace(inputs), inputs, ())
+
+    def plan_of(self, function: Function, inputs: Sequence[InputSpec], strides: Strides) -> Plan:
+        places = [Place(Role.ARGUMENT, n) for n in range(len(inputs))]
+        places += [Place(Role.RESULT, n) for n in range(len(function.results))]
+        groups = fuse(function, {place: each for place, each in zip(places, strides, strict=False) if each})
+        schedule = functools.cache(functools.partial(self._schedule, function, groups))
+        results = [function.nodes[position] for position in function.results]
+        return Plan(
+            results=tuple(ArraySpec(node.shape, node.dtype) for node in results),
+            generate=lambda: schedule().generate(),
+            load=lambda sources: schedule().load(sources),
+            in_place=_in_place(groups, inputs),
+            always_tuple=function.returns_tuple,
+            updated=function.updated,
+            restride=None if self._is_native(function) else functools.partial(self.plan_of, function, inputs),
+        )
+
+    def _schedule(self, function: Function, groups: Sequence[Group]) -> Schedule:
+        native = self._native if self._is_native(function) else None
+        launches = [self.device.launch(function, group, native, self.options) for group in groups]
+        return Schedule(self.device, function, launches)
+
+    def _is_native(self, function: Function) -> bool:
+        ends = function.nodes[0], function.nodes[function.results[0]]
+        return bool(self._native) and all(node.dtype == BFLOAT16 for node in ends)
+
+    def _trace(self, inputs: tuple[InputSpec, ...]) -> Function:
         if len(inputs) not in self.arity:
             least, most = self.arity[0], self.arity[-1]
             wanted = _text.count(most, "input") if least == most else f"{least} to {most} inputs"
             raise TypeError(f"{self.name} takes {wanted}, not {len(inputs)}{user_line()}")
-        shapes = [spec.shape if spec else None for spec in inputs]
-        if self._native and len(set(shapes)) > 1:
-            raise ValueError(
-                f"{self.name}: inputs must have one shape, not {' and '.join(str(s or ()) for s in shapes)}; "
-                "use dev.kernel(np.add) to broadcast"
-            )
-        dtype = self._element_type(inputs)
-        binding = bind(self._recording.trace(len(inputs), dtype), self.name, dtype, shapes)
-        if self._native and dtype == BFLOAT16:
-            graph = dataclasses.replace(binding.graph, native=self._native)
-            return dataclasses.replace(binding, graph=graph)
-        return binding
-
-    def plan(self, inputs: tuple[ArraySpec | None, ...]) -> Plan:
-        binding = self.bind(inputs)
-        graph, extent = binding.graph, binding.extent
-        elementwise = [index for index, span in enumerate(graph.inputs) if span is Span.FULL]
-        device, options = self.device, self.options
-
-        def load(sources: Mapping[str, str]) -> Executable:
-            executable = device.load(sources, graph, extent, options)
-            return executable if binding.is_direct else functools.partial(_run_and_cut, executable, binding)
-
-        return Plan(
-            results=tuple(ArraySpec(shape, graph.dtype) for shape in binding.returned_shapes),
-            generate=functools.partial(device.generate, graph, extent, options),
-            load=load,
-            prepare=functools.partial(_feed_all, binding),
-            in_place=frozenset(() if graph.multiplies_matrices else elementwise),
-            always_tuple=binding.returns_tuple,
-            updated=binding.updated,
-        )
-
-    def _element_type(self, inputs: Sequence[ArraySpec | None]) -> DType:
-        types = {
-            element_type(spec.dtype, ELEMENT_TYPES, f"{self.name}: input {position}")
+        checked = [
+            spec._replace(dtype=element_type(spec.dtype, ARRAY_TYPES, f"{self.name}: input {position}"))
+            if isinstance(spec, ArraySpec)
+            else spec
             for position, spec in enumerate(inputs, 1)
-            if spec
-        }
-        if not types:
+        ]
+        if not any(isinstance(spec, ArraySpec) for spec in checked):
             raise TypeError(
                 f"{self.name}: no input is an array, so there is no element type; "
                 f"pass one as np.asarray(x, np.float32){user_line()}"
             )
-        if len(types) > 1:
-            listed = ", ".join(str(spec.dtype) for spec in inputs if spec)
+        if self._native:
+            self._check_native(checked)
+        return trace(self._recording, checked, self._dtypes)
+
+    def _check_native(self, inputs: Sequence[InputSpec]) -> None:
+        arrays = [spec for spec in inputs if isinstance(spec, ArraySpec)]
+        remedy = f"use dev.kernel(np.add){user_line()}"
+        if len(arrays) < len(inputs) or len({spec.shape for spec in arrays}) > 1:
+            shapes = " and ".join(str(spec.shape if isinstance(spec, ArraySpec) else ()) for spec in inputs)
+            raise ValueError(f"{self.name}: inputs must have one shape, not {shapes}; to broadcast, {remedy}")
+        if len({spec.dtype for spec in arrays}) > 1:
+            types = ", ".join(str(spec.dtype) for spec in arrays)
             raise TypeError(
-                f"{self.name}: arrays must have one element type, not {listed}; "
-                f"cast with x.astype(np.float32) or x.astype(ml_dtypes.bfloat16){user_line()}"
+                f"{self.name}: arrays must have one element type, not {types}; to mix them, {remedy}"
             )
-        return types.pop()
 
 
-def _run_and_cut(
-    executable: Executable,
-    binding: Binding,
-    inputs: Sequence[Any],
-    outputs: Sequence[HostBuffer],
-    profile: bool,
-) -> Report | None:
-    """A device stores every result over the whole broadcast, so a smaller one is cut out of that."""
-    wanted = [output for output in outputs if output.size]
-    stored = [
-        output if cut is None else output.device.allocate(shape, output.dtype)
-        for output, shape, cut in zip(wanted, binding.result_shapes, binding.cuts, strict=True)
-    ]
-    report = executable(inputs, stored, profile)
-    for output, whole, cut in zip(wanted, stored, binding.cuts, strict=True):
-        if cut is not None:
-            output.store(whole.view()[cut].reshape(output.shape))
-    return report
+def _in_place(groups: Sequence[Group], inputs: Sequence[InputSpec]) -> frozenset[int]:
+    """The arguments whose every element is read only by the point that would overwrite it."""
+    if len(groups) != 1 or (group := groups[0]).inner:
+        return frozenset()
 
+    def is_safe(number: int, size: int) -> bool:
+        reads = {(read.offset, read.strides) for read in group.reads if read.place == (Role.ARGUMENT, number)}
+        as_large = [
+            w
+            for w in group.writes
+            if math.prod(n for n, s in zip(group.sizes, w.strides, strict=True) if s) == size
+        ]
+        return all(reads <= {(0, write.strides)} for write in as_large)
 
-def _feed_all(binding: Binding, operands: Sequence[Operand]) -> list[Operand]:
-    return [_feed(feed, operands, binding.graph.dtype) for feed in binding.feeds]
-
-
-def _feed(feed: Feed, operands: Sequence[Operand], dtype: DType) -> Operand:
-    value: Operand = feed.value if feed.argument is None else operands[feed.argument]
-    if feed.span is Span.SCALAR:
-        return float(round_once(value if isinstance(value, float) else np.asarray(value).item(), FLOAT32))
-    if feed.expand_to is None:
-        return value
-    return np.broadcast_to(np.asarray(value, dtype), feed.expand_to)
+    return frozenset(
+        n
+        for n, spec in enumerate(inputs)
+        if isinstance(spec, ArraySpec) and is_safe(n, math.prod(spec.shape))
+    )

@@ -15,9 +15,9 @@ import numpy as np
 import anytile as at
 from anytile._backend.kernel import BaseKernel
 from anytile._backend.traced import NATIVE_KERNELS, TracedKernel
-from anytile._dtypes import BFLOAT16, FLOAT32, DType
+from anytile._dtypes import ARRAY_TYPES, BFLOAT16, FLOAT32, DType
 
-_DTYPES = {"bfloat16": BFLOAT16, "bf16": BFLOAT16, "float32": FLOAT32, "f32": FLOAT32}
+_DTYPES = {dtype.name: dtype for dtype in ARRAY_TYPES} | {"bf16": BFLOAT16, "f32": FLOAT32}
 
 dtype_option = functools.partial(
     click.option,

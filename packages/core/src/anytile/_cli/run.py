@@ -6,10 +6,9 @@ from typing import Any
 import click
 import numpy as np
 
-from anytile._backend.traced import TracedKernel
 from anytile._cli.arrays import check_outputs, read_array, write_arrays
 from anytile._cli.kernels import dtype_option, kernel_options, open_kernel
-from anytile._dtypes import BFLOAT16, ELEMENT_TYPES, Array, DType, round_once
+from anytile._dtypes import BFLOAT16, Array, DType, round_once
 
 _EXAMPLES = """\b
 Examples:
@@ -55,8 +54,6 @@ def run(
     operands = [_operand(argument, dtype) for argument in inputs]
 
     with open_kernel(**building) as kernel:
-        if isinstance(kernel, TracedKernel):
-            _check_types(inputs, operands)
         results, report = kernel.run_profiled(operands) if profile or trace else (kernel(*operands), None)
         if results is None:
             plan = kernel.specialise(kernel.operands(operands)).plan
@@ -85,23 +82,9 @@ def _operand(argument: str, dtype: DType | None) -> Array | float:
         raise click.ClickException(f"{argument} holds {array.dtype}, and kernels take real numbers")
     if dtype is None or array.dtype == dtype:
         if array.dtype.name == "float64":
-            raise _needs_dtype(f"{argument} holds float64")
+            raise click.ClickException(
+                f"{argument} holds float64, which no kernel takes; pass --dtype bfloat16 or --dtype float32 "
+                "to convert"
+            )
         return array
     return round_once(array, dtype)
-
-
-def _check_types(arguments: Sequence[str], operands: Sequence[Array | float]) -> None:
-    """The kernel would refuse these too, but with a remedy in Python."""
-    held = {
-        name: x.dtype.name for name, x in zip(arguments, operands, strict=True) if isinstance(x, np.ndarray)
-    }
-    types = set(held.values())
-    if len(types) > 1 or not types <= {dtype.name for dtype in ELEMENT_TYPES}:
-        raise _needs_dtype(", ".join(f"{name} holds {dtype}" for name, dtype in held.items()))
-
-
-def _needs_dtype(finding: str) -> click.ClickException:
-    return click.ClickException(
-        f"{finding}, and a kernel's arrays are all bfloat16 or all float32; "
-        "pass --dtype bfloat16 or --dtype float32 to convert"
-    )

@@ -1,6 +1,1 @@
-"""From a NumPy function to a graph: `tracing` records it, and `binding` fits it to a call's shapes."""
-
-from anytile._graph.expand import expand
-from anytile._graph.ir import CONDITIONS, REDUCTIONS, Extent, Graph, Node, Op, Span
-
-__all__ = ["CONDITIONS", "REDUCTIONS", "Extent", "Graph", "Node", "Op", "Span", "expand"]
+"""A group as one of three fixed kernels, for the generators that do not take a `BlockKernel`."""

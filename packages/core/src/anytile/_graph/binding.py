@@ -1,36 +1,37 @@
-"""Fits a trace to the shapes and element type of a call, which gives the graph that a device compiles."""
+"""Fits a group to a `Graph`, whose arrays are row-major and all of one floating type."""
 
 import math
-import re
-import unicodedata
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NoReturn
 
 from anytile._caller import user_line
-from anytile._dtypes import BFLOAT16, DType
+from anytile._dtypes import BFLOAT16, BOOL, ELEMENT_TYPES, FLOAT32, Shape, is_float
 from anytile._errors import CompileError
+from anytile._graph import ir
 from anytile._graph.builder import Builder
-from anytile._graph.ir import REDUCTIONS, Extent, Graph, Node, Op, Span
-from anytile._graph.shapes import Shape, Shapes, broadcast, common_shape, listed, refuse
-from anytile._graph.tape import Step, View
-from anytile._graph.tracing import MAX_RESULTS, Trace
+from anytile._graph.ir import Extent, Graph, Op, Span
+from anytile._ir.function import Function, Node, Operation, dependencies
+from anytile._ir.primitives import ON_BITS, ON_INTEGERS, Primitive
+from anytile._ir.target import Target
+from anytile._passes.group import Access, Group, Role
+from anytile._passes.types import convert_types
 
 MAX_ARRAYS = 8
+_TARGET = Target((1, 1), (1, 1, 1), ELEMENT_TYPES, dot_types=(BFLOAT16,))
 
-Cut: TypeAlias = tuple[slice, ...]
+_RENAMED = {Primitive.BITWISE_AND: Op.AND, Primitive.BITWISE_OR: Op.OR, Primitive.INVERT: Op.NOT}
+_REDUCTIONS = {Primitive.ADD: Op.ROW_SUM, Primitive.MAXIMUM: Op.ROW_MAX, Primitive.MINIMUM: Op.ROW_MIN}
 
 
 @dataclass(frozen=True)
 class Feed:
-    """Where one of a graph's inputs comes from."""
+    """One of a graph's inputs: a view of an array, a node that the host evaluates, or else zeros."""
 
     span: Span
-    argument: int | None
-    """A position in the call, or None for `value`."""
-    expand_to: Shape | None = None
-    """The shape to broadcast it to on the host, where no span describes it as it is."""
-    value: float = 0.0
+    shape: Shape = ()
+    access: Access | None = None
+    """With a stride for each axis of `shape`."""
+    host_node: int | None = None
 
 
 @dataclass(frozen=True)
@@ -38,72 +39,32 @@ class Binding:
     graph: Graph
     extent: Extent
     feeds: tuple[Feed, ...]
-    result_shapes: tuple[Shape, ...]
-    """Of the graph's results."""
-    cuts: tuple[Cut | None, ...]
-    """For each of those that repeats what the function returns, the part to keep."""
-    returned_shapes: tuple[Shape, ...]
-    """Of what the function returns, as NumPy has them. Beside others, the graph leaves empty ones out."""
-    returns_tuple: bool
-    updated: tuple[int, ...]
-    """The arguments that the function changes in place. Their new values are its last results."""
-
-    @property
-    def is_direct(self) -> bool:
-        """Whether the graph's results are the function's as they are."""
-        return self.result_shapes == self.returned_shapes
+    needs_exact_integers: bool
 
 
-def bind(trace: Trace, name: str, dtype: DType, shapes: Sequence[Shape | None]) -> Binding:
-    """`shapes` has None for a scalar."""
-    return _Binder(trace, name, dtype, shapes).finish()
-
-
-def identifier(name: str) -> str:
-    """ASCII letters, digits and single underscores, starting with a letter."""
-    plain = unicodedata.normalize("NFKD", name[:200]).encode("ascii", "ignore").decode()
-    return "_".join(re.findall(r"[A-Za-z0-9]+", plain)).lstrip("0123456789_")[:40].rstrip("_") or "function"
+def bind(function: Function, group: Group, native: str | None) -> Binding:
+    return _Binder(function, group).finish(native)
 
 
 class _Binder:
-    def __init__(self, trace: Trace, name: str, dtype: DType, shapes: Sequence[Shape | None]) -> None:
-        self.trace, self.name, self.dtype, self.arguments = trace, name, dtype, shapes
-        self.steps = list(trace.steps)
+    def __init__(self, function: Function, group: Group) -> None:
+        self.has_integers = any(each.dtype.kind in "iu" for each in (*group.reads, *group.writes))
+        group = convert_types(group, _TARGET, function.name)
+        self.function, self.group, self.name = function, group, function.name
         self.builder = Builder()
         self.feeds: list[Feed] = []
-        self.values: dict[int, int] = {}
+        self.values: list[int] = []
+        types = {access.dtype for access in (*group.reads, *group.writes)}
+        self.dtype = BFLOAT16 if types == {BFLOAT16} else FLOAT32
 
-        # To change a scalar in place is only to rebind the function's own name for it.
-        self.updates = {n: self.steps[p].args[1] for n, p in trace.updates if shapes[n] is not None}
-        self.returned = (*trace.results, *self.updates.values())
-        if not 1 <= len(self.returned) <= MAX_RESULTS:
-            raise CompileError(
-                f"cannot compile {name}: it must return, or change in place, 1 to {MAX_RESULTS} arrays, "
-                f"not {len(self.returned)}{user_line()}"
-            )
-        live = self._dependencies([*self.returned, *dict(trace.taken_for_arrays)], stop=())
-        self.shapes = Shapes(name, self.steps, live, shapes)
-        self._check_assumptions()
-        for position in live:
-            if (step := self.steps[position]).op is Op.ROW_SUM and self.shapes.of[step.args[0]][-1] == 0:
-                self.steps[position] = replace(step, op=View.FILL, payload="0")
-        self.results = [r for r in self.returned if math.prod(self.shapes.of[r])] or self.returned
-        # The steps that are evaluated at every element. What only @ or a shape reads is not among them.
-        self.evaluated = self._dependencies(self.results, stop=(Op.MATMUL, View.WIDTH, View.FILL))
-        self.reductions = [p for p in self.evaluated if self.steps[p].op in REDUCTIONS]
-        self.products = [p for p in self.evaluated if self.steps[p].op is Op.MATMUL]
-        self.domain = self._domain()
-        self.product_extent: Extent | None = None
-
-    def finish(self) -> Binding:
-        for position in self.evaluated:
-            self.values[position] = self._lower(position, self.steps[position])
-        for result in self.results:
-            # As in `x.max(-1, keepdims=True) + np.zeros_like(x)`.
-            if self._is_per_row(result) and self.shapes.aligned(result)[-1:] != (1,):
-                self.values[result] = self._as_full(self.values[result])
-        results = [self.values[result] for result in self.results]
-        shapes, cuts = zip(*map(self._stored, self.results), strict=True)
+    def finish(self, native: str | None) -> Binding:
+        group = self.group
+        for node in group.nodes:
+            self.values.append(self._lower(node))
+        results = [self._number(result) for result in group.results]
+        for number, write in enumerate(group.writes):
+            if write.strides[-1] and self.builder.nodes[results[number]].span is Span.PER_ROW:
+                results[number] = self._as_full(results[number])
         if not any(self.builder.nodes[p].span is Span.FULL for p in self.builder.dependencies(results)):
             results[0] = self._as_full(results[0])
 
@@ -111,181 +72,132 @@ class _Binder:
         read = sorted({node.index for node in nodes if node.op is Op.INPUT}, key=self._call_order)
         feeds = tuple(self.feeds[index] for index in read)
         if (arrays := sum(feed.span is not Span.SCALAR for feed in feeds)) > MAX_ARRAYS:
-            raise CompileError(
-                f"cannot compile {self.name}: a kernel reads up to {MAX_ARRAYS} arrays, not {arrays}; "
-                f"split it into several kernels{user_line()}"
+            self._refuse(
+                f"a kernel reads up to {MAX_ARRAYS} arrays, not {arrays}; split it into several kernels"
             )
         nodes = tuple(replace(n, index=read.index(n.index)) if n.op is Op.INPUT else n for n in nodes)
-        graph = Graph(identifier(self.name), self.dtype, tuple(feed.span for feed in feeds), nodes, positions)
-        returned, updated = tuple(self.shapes.of[result] for result in self.returned), tuple(self.updates)
-        extent = self._extent(graph)
-        return Binding(graph, extent, feeds, shapes, cuts, returned, self.trace.returns_tuple, updated)
+        graph = Graph(self.name, self.dtype, tuple(feed.span for feed in feeds), nodes, positions, native)
+        *rows, columns = group.sizes
+        if group.inner:
+            extent = Extent(rows[-1], columns, math.prod(rows[:-1]), group.inner)
+        elif graph.reduces or Span.PER_COLUMN in graph.inputs:
+            extent = Extent(math.prod(rows), columns)
+        else:
+            extent = Extent(1, math.prod(group.sizes))
+        return Binding(graph, extent, feeds, self.has_integers)
 
-    def _check_assumptions(self) -> None:
-        for position, line in self.trace.taken_for_arrays:
-            if self.shapes.is_scalar(position):
-                raise CompileError(
-                    f"cannot compile {self.name}: it depends on whether this value is an array, and was "
-                    f"traced as if it were, but it is a scalar; write a function for each case{line}"
-                )
-
-    def _dependencies(self, roots: Sequence[int], stop: Sequence[Op | View]) -> list[int]:
-        needed = set(roots)
-        for position in range(max(roots), -1, -1):
-            if position in needed and self.steps[position].op not in stop:
-                needed.update(self.steps[position].args)
-        return sorted(needed)
+    def _refuse(self, problem: str, node: Node | None = None) -> NoReturn:
+        raise CompileError(
+            f"cannot compile {self.name} for this device: {problem}{node.line if node else user_line()}"
+        )
 
     def _call_order(self, index: int) -> tuple[float, int]:
-        argument = self.feeds[index].argument
-        return math.inf if argument is None else argument, index
+        feed = self.feeds[index]
+        if feed.access and feed.access.place.role is Role.ARGUMENT:
+            return feed.access.place.number, index
+        needed = dependencies(self.function.nodes, [] if feed.host_node is None else [feed.host_node])
+        nodes = (self.function.nodes[position] for position in needed)
+        return min((node.detail for node in nodes if node.op is Operation.SCALAR), default=math.inf), index
 
-    def _domain(self) -> Shape:
-        """The shape over which the graph is evaluated."""
-        sources = [p for p in self.evaluated if self.steps[p].op in (Op.INPUT, View.FILL)]
-        if self.products:
-            product = self.steps[self.products[-1]]
-            if len(self.products) > 1 or self.reductions:
-                other = "another @" if len(self.products) > 1 else "a reduction"
-                refuse(
-                    product, f"@ and {other} in one kernel; make two kernels, and pass a Buffer between them"
+    def _lower(self, node: Node) -> int:
+        builder, operands = self.builder, [self.values[operand] for operand in node.operands]
+        match node.op:
+            case Operation.ARRAY | Operation.SCALAR | Operation.CONSTANT:
+                value = (
+                    builder.constant(float(node.constant))
+                    if node.op is Operation.CONSTANT
+                    else self._read(node)
                 )
-            sources += self.products
-        shapes = [self.shapes.aligned(p) for p in sources]
-        if (domain := common_shape(shapes)) is None:
-            line = self.steps[self.reductions[0]].line if self.reductions else user_line()
-            raise CompileError(
-                f"cannot compile {self.name}: one kernel loops over all its arrays together, and shapes "
-                f"{listed(shapes)} have no broadcast; give each a kernel of its own{line}"
-            )
-        if self.products and math.prod(domain) != math.prod(shape := self.shapes.of[self.products[0]]):
-            raise ValueError(
-                f"{self.name}: what follows @ must broadcast to the product's shape, {shape}, not beyond it "
-                f"to {domain}; do that in a kernel of its own"
-            )
-        return domain
+                return self._is_true(value) if node.dtype == BOOL else value
+            case Operation.CAST if is_float(node.dtype) or not is_float(
+                self.group.nodes[node.operands[0]].dtype
+            ):
+                return self._number(node.operands[0])
+            case Operation.STAGE if node.detail == self.dtype:
+                return builder.apply(Op.STAGE, *operands)
+            case Operation.STAGE if node.detail != FLOAT32:
+                self._refuse(
+                    f"it rounds to {node.detail} only in a kernel whose arrays are all bfloat16", node
+                )
+            case Operation.STAGE:
+                return operands[0]
+            case Operation.REDUCE:
+                is_full = builder.nodes[operands[0]].span is Span.FULL
+                return builder.apply(
+                    _REDUCTIONS[node.detail], operands[0] if is_full else self._as_full(operands[0])
+                )
+            case Operation.DOT:
+                return self._product(node)
+            case Primitive.WHERE if node.dtype == BOOL:
+                test, first, second = operands
+                otherwise = builder.apply(Op.AND, builder.apply(Op.NOT, test), second)
+                return builder.apply(Op.OR, builder.apply(Op.AND, test, first), otherwise)
+            case Primitive.BITWISE_XOR if node.dtype == BOOL:
+                return builder.apply(Op.NOT, builder.apply(Op.EQUAL, *map(self._number, node.operands)))
+            case Primitive() if node.op not in ON_INTEGERS and (node.op not in ON_BITS or node.dtype == BOOL):
+                return builder.apply(_RENAMED.get(node.op) or Op(node.op.value), *operands)
+        what = node.op if isinstance(node.op, Primitive) else "a cast"
+        return self._refuse(
+            f"it has no integers, which {what} to {node.dtype} needs; compute in floats", node
+        )
 
-    def _shape_of(self, position: int) -> Shape | None:
-        return self.arguments[int(self.steps[position].payload)]
+    def _is_true(self, value: int) -> int:
+        return self.builder.apply(Op.NOT, self.builder.apply(Op.EQUAL, value, self.builder.constant(0)))
 
-    def _lower(self, position: int, step: Step) -> int:
-        match step.op:
-            case Op.INPUT:
-                return self._input(self._elementwise_feed(position))
-            case Op.CONSTANT | View.FILL:
-                return self.builder.constant(float(step.payload))
-            case Op.MATMUL:
-                return self._product(step)
-            case View.WIDTH:
-                return self._input(Feed(Span.SCALAR, None, value=float(self.shapes.of[step.args[0]][-1])))
-            case View.NEW_AXIS | View.ASSIGNED | View.OVERWRITTEN:
-                return self.values[step.args[-1]]
-            case View.TRANSPOSE:
-                refuse(step, "a transpose that is not the right operand of @; transpose before the call")
-            case View.TO_BFLOAT16:
-                if self.dtype != BFLOAT16:
-                    refuse(step, "a cast to bfloat16 in a float32 kernel; cast the inputs instead")
-                return self.builder.apply(Op.STAGE, self.values[step.args[0]])
-            case op if op in REDUCTIONS:
-                return self._reduction(op, step)
-        return self.builder.apply(step.op, *(self.values[arg] for arg in step.args))
+    def _number(self, position: int) -> int:
+        if self.group.nodes[position].dtype != BOOL:
+            return self.values[position]
+        return self.builder.apply(Op.WHERE, self.values[position], *map(self.builder.constant, (1, 0)))
 
     def _input(self, feed: Feed) -> int:
         if feed not in self.feeds:
             self.feeds.append(feed)
-        return self.builder.add(Node(Op.INPUT, span=feed.span, index=self.feeds.index(feed)))
+        return self.builder.add(ir.Node(Op.INPUT, span=feed.span, index=self.feeds.index(feed)))
 
-    def _elementwise_feed(self, position: int) -> Feed:
-        argument, shape = int(self.steps[position].payload), self._shape_of(position)
-        if shape is None:
-            return Feed(Span.SCALAR, argument)
-        size = math.prod(shape)
-        if size == math.prod(self.domain):
-            return Feed(Span.FULL, argument)
-        if size == 1:
-            return Feed(Span.SCALAR, argument)
-        # A product with a vector on the right has no axis for its one column.
-        has_columns = not self.products or len(self.shapes.of[self.steps[self.products[0]].args[1]]) > 1
-        if has_columns and size == shape[-1] == self.domain[-1]:
-            return Feed(Span.PER_COLUMN, argument)
-        return Feed(Span.FULL, argument, expand_to=self.domain)
-
-    def _reduction(self, op: Op, step: Step) -> int:
-        value, width = self.values[step.args[0]], self.shapes.of[step.args[0]][-1]
-        if width == 0:
-            raise ValueError(f"{self.name}: rows that have no elements have no max or min{step.line}")
-        span = self.builder.nodes[value].span
-        if width == 1 and (self.domain[-1:] != (1,) or span is Span.PER_ROW):
-            return value
-        return self.builder.apply(op, value if span is Span.FULL else self._as_full(value))
+    def _read(self, node: Node) -> int:
+        if node.op is Operation.SCALAR:
+            return self._input(Feed(Span.SCALAR, host_node=node.detail))
+        access, sizes = node.detail.stands_for or node.detail, self.group.sizes
+        *rows, columns = (
+            bool(stride) and size > 1 for stride, size in zip(access.strides, sizes, strict=True)
+        )
+        if any(rows) or math.prod(sizes) == (sizes[-1] if columns else 1):
+            return self._input(Feed(Span.FULL, sizes, access))
+        shape = sizes[-1:] if columns else ()
+        feed = Feed(
+            Span.PER_COLUMN if columns else Span.SCALAR,
+            shape,
+            access._replace(strides=access.strides[-1:] * columns),
+        )
+        return self._input(feed)
 
     def _as_full(self, value: int) -> int:
         """`value` made to depend on a FULL input, as a device loops over the arrays that it reads."""
-        feed = next((feed for feed in self.feeds if feed.span is Span.FULL), None)
-        if feed is None:
-            is_given = self.domain in self.arguments
-            feed = (
-                Feed(Span.FULL, self.arguments.index(self.domain))
-                if is_given
-                else Feed(Span.FULL, None, self.domain)
-            )
-        array = self._input(feed)
+        full = (feed for feed in self.feeds if feed.span is Span.FULL and not self.group.inner)
+        array = self._input(next(full, Feed(Span.FULL, self.group.sizes)))
         return self.builder.verbatim(Op.WHERE, self.builder.verbatim(Op.LESS, array, array), value, value)
 
-    def _product(self, step: Step) -> int:
+    def _product(self, node: Node) -> int:
+        left, right = (self.group.nodes[operand].detail for operand in node.operands)
         if self.dtype != BFLOAT16:
-            raise TypeError(
-                f"{self.name}: @ takes bfloat16, not {self.dtype}; cast with x.astype(ml_dtypes.bfloat16)"
-                f"{step.line}"
+            self._refuse(
+                "a product and all that its launch reads and writes are bfloat16, so it cannot take @ and a "
+                "reduction in one kernel, or other types; make two kernels, and pass a Buffer between them",
+                node,
             )
-        left, right = step.args
-        left_shape, right_shape = self.shapes.of[left], self.shapes.of[right]
-        right_span = Span.RIGHT
-        if self.steps[right].op is View.TRANSPOSE:
-            right, right_span = self.steps[right].args[0], Span.RIGHT_TRANSPOSED
-        if not (self.steps[left].op is self.steps[right].op is Op.INPUT):
-            refuse(
-                step,
-                "@ on a computed value: its operands must be arguments, of which the right may be "
-                "transposed; compute the value in a kernel of its own",
+        (*batch, rows, columns), inner = self.group.sizes, self.group.inner
+
+        def operand(span: Span, access: Access, *axes: tuple[int, int]) -> int:
+            sizes, strides = zip(*axes, strict=True)
+            return self._input(
+                Feed(span, (*batch, *sizes), access._replace(strides=(*access.strides[:-2], *strides)))
             )
 
-        batch = broadcast(self.name, [left_shape[:-2], right_shape[:-2]])
-        rows, inner = math.prod(left_shape[-2:-1]), left_shape[-1]
-        columns = math.prod(right_shape[1:][-1:])
-        is_stacked = math.prod(right_shape[:-2]) != 1
-        matrices = math.prod(batch)
-        extent = Extent(rows, columns, matrices) if is_stacked else Extent(matrices * rows, columns)
-        self.product_extent = extent = replace(extent, inner=max(inner, 1))
-
-        def operand(position: int, span: Span) -> int:
-            shape = self.shapes.of[position]
-            if inner == 0:  # an empty sum is the product of zeros
-                return self._input(Feed(span, None, (extent.elements(span),)))
-            is_whole = math.prod(shape) == extent.elements(span)
-            argument = int(self.steps[position].payload)
-            return self._input(Feed(span, argument, None if is_whole else (*batch, *(1, *shape)[-2:])))
-
-        return self.builder.apply(Op.MATMUL, operand(left, Span.LEFT), operand(right, right_span))
-
-    def _is_per_row(self, result: int) -> bool:
-        return self.builder.nodes[self.values[result]].span is Span.PER_ROW
-
-    def _stored(self, result: int) -> tuple[Shape, Cut | None]:
-        """The shape in which a device stores a result, and the part to keep if that is too much."""
-        stored = (*self.domain[:-1], 1) if self._is_per_row(result) else self.domain
-        wanted = self.shapes.aligned(result)
-        if math.prod(stored) == math.prod(wanted):
-            return self.shapes.of[result], None
-        sizes = ((1,) * len(stored) + wanted)[len(wanted) :]
-        return stored, tuple(map(slice, sizes))
-
-    def _extent(self, graph: Graph) -> Extent:
-        """An empty call launches nothing, but its sources are still those of some launch."""
-        if self.product_extent:
-            extent = self.product_extent
-        elif graph.reduces or Span.PER_COLUMN in graph.inputs:
-            extent = Extent(math.prod(self.domain[:-1]), self.domain[-1])
-        else:
-            extent = Extent(1, math.prod(self.domain))
-        return Extent(max(extent.rows, 1), max(extent.columns, 1), max(extent.batch, 1), extent.inner)
+        along, across = (inner, right.inner_stride), (columns, right.strides[-1])
+        return self.builder.apply(
+            Op.MATMUL,
+            operand(Span.LEFT, left, (rows, left.strides[-2]), (inner, left.inner_stride)),
+            operand(Span.RIGHT, right, along, across)
+            if right.strides[-1] == 1
+            else operand(Span.RIGHT_TRANSPOSED, right, across, along),
+        )

@@ -73,6 +73,9 @@ class Report:
     link: LinkReport | None = None
     notes: tuple[str, ...] = ()
     """What was amiss but not fatal, such as data left in a channel."""
+    launches: int = 1
+    host_bytes: int = field(default=0, compare=False)
+    """What the host copied or rearranged for this call."""
     title: str = ""
     tiles: Sequence[Tile] = field(default=(), repr=False)
 

@@ -1,223 +1,367 @@
-"""Turns a graph into C++ that calls the headers in kernels/cpu."""
+"""Renders a block kernel as C++ on the vectors of kernels/cpu."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-import numpy as np
+from anytile._dtypes import BFLOAT16, FLOAT32, computed_type, is_float
+from anytile._ir import block
+from anytile._ir.block import BlockKernel, Index, Instruction, Region, Value, Window
+from anytile._ir.primitives import COMPARISONS, cost, identity
+from anytile._ir.target import Target
+from anytile._passes.render import Lines, Renderer, braces, c_type, literal
+from anytile._passes.sweeps import Sweep
+from anytile.cpu import _native
 
-from anytile._dtypes import BFLOAT16
-from anytile._graph.ir import CONDITIONS, REDUCTIONS, Graph, Op, Span
-from anytile.cpu._passes import Pass, cost, passes
-
-# Any other primitive is the function of its name in primitives.hpp.
-_SPELLINGS = {
-    Op.STAGE: "stage<Element>({})",
-    Op.ADD: "{} + {}",
-    Op.SUBTRACT: "{} - {}",
-    Op.MULTIPLY: "{} * {}",
-    Op.DIVIDE: "{} / {}",
-    Op.NEGATIVE: "-{}",
-    Op.LESS: "{} < {}",
-    Op.LESS_EQUAL: "{} <= {}",
-    Op.EQUAL: "{} == {}",
-    Op.AND: "{} & {}",
-    Op.OR: "{} | {}",
-    Op.NOT: "~{}",
-}
-_REDUCTIONS = {Op.ROW_SUM: "Sum", Op.ROW_MAX: "Max", Op.ROW_MIN: "Min"}
+TARGET = Target(
+    block=(1, _native.PROGRAM_WIDTH),
+    dot_block=(1, 32, 128),  # 32 is `product_width` in matmul.hpp
+    has_scratch=True,
+    branches_on_data=True,
+    library=frozenset({"exp", "vecadd", "matmul"}),
+)
 
 _MOST_INLINED_COST = 150  # beyond this, inlining buys little and takes the compiler long
 _LEAST_TABLE_COST = 8
 
 
-def generate(graph: Graph) -> str:
-    return _Writer(graph).text()
+def generate(kernel: BlockKernel) -> str:
+    return _VectorRenderer(kernel).text()
 
 
-def suits_table(graph: Graph) -> bool:
-    """Whether the graph maps one bf16 to one, and is expensive enough that looking it up might be faster."""
-    is_map = graph.inputs == graph.result_spans == (Span.FULL,) and not graph.reduces
-    return is_map and graph.dtype == BFLOAT16 and cost(graph, range(len(graph.nodes))) >= _LEAST_TABLE_COST
+def suits_table(kernel: BlockKernel) -> bool:
+    """Whether it maps one contiguous bf16 array to another, at a cost that looking it up might beat."""
+    signature = kernel.signature
+    is_map = [each.name for each in signature.scalars] == ["columns"] and signature.grid_rank == 1
+    accesses = [each for each in kernel.body.walk() if isinstance(each, block.Load | block.Store)]
+    is_contiguous = [each.window.strides for each in accesses] == [(1,), (1,)]
+    is_bfloat16 = [each.dtype for each in signature.arrays] == [BFLOAT16, BFLOAT16]
+    return is_map and is_contiguous and is_bfloat16 and _cost(kernel.body) >= _LEAST_TABLE_COST
 
 
-class _Writer:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.nodes = graph.nodes
-        self.passes = passes(graph)
-        self.kept = [position for step in self.passes for position in step.kept]
-        self.usual_passes = [step for step in self.passes if step.skipped_if is None]
-        self.cost = sum(cost(graph, step.computed) + 1 for step in self.usual_passes)
-        self.compact = self.cost > _MOST_INLINED_COST
+def _cost(region: Region) -> int:
+    """Of a vector on the usual path, which a branch is not on."""
+    total = 0
+    for each in region.instructions:
+        if not isinstance(each, block.Branch):
+            total += sum(map(_cost, each.regions))
+        if any(value.size > 1 for value in (*each.results, *each.operands)):
+            total += (
+                cost(each.primitive)
+                if isinstance(each, block.Apply)
+                else 5
+                if isinstance(each, block.Stage)
+                else 1
+            )
+    return total
+
+
+class _VectorRenderer(Renderer):
+    """A sweep takes two vectors of its last axis at a time. Single elements are rendered as in the base."""
+
+    def __init__(self, kernel: BlockKernel) -> None:
+        super().__init__(kernel)
+        self._cost = _cost(kernel.body)
+        self._is_compact = self._cost > _MOST_INLINED_COST
+        self._steps = self.sweeps.of(kernel.body)
+        self._sums: Value | None = None
+        if kernel.library:
+            self._leave_the_product_to_the_library()
+        self._is_interleaved = self._moves_only_contiguous_bfloat16()
+        # A row's first pass is too quick to hide the wait for memory, so its second fetches the next row.
+        self._passes = [each.body for each in kernel.body.instructions if isinstance(each, block.Fold)]
+        self._before: Lines = []
+        self._after: Lines = []
 
     def text(self) -> str:
-        graph = self.graph
-        if graph.reduces:
-            header, body = "rows.hpp", self._rows()
-        elif graph.multiplies_matrices:
-            header, body = "matmul.hpp", self._matmul()
-        else:
-            header, body = "elementwise.hpp", self._elementwise()
+        signature = self.kernel.signature
+        arrays = [
+            f"{'const ' * (not each.is_written)}auto* {each.name} = launch.array<{c_type(each.dtype)}>({n});"
+            for n, each in enumerate(signature.arrays)
+        ]
+        maybe_unused = "[[maybe_unused]] " * bool(self._sums)
+        scalars = [
+            f"{maybe_unused}const auto {each.name} = launch.scalar<{c_type(each.dtype)}>({n});"
+            for n, each in enumerate(signature.scalars)
+        ]
+        body = [*arrays, *scalars, *(self._product() if self._sums else self._programs())]
         lines = [
-            f"// {graph.name} on {graph.dtype}, generated by anytile.",
-            *(["#define ANYTILE_LONG [[gnu::noinline]] inline"] if self.compact else []),
-            f'#include "{header}"',
-            '#include "primitives.hpp"',
-            "",
-            "namespace anytile::cpu {",
-            "",
-            f"using Element = {'BFloat16' if graph.dtype == BFLOAT16 else 'float'};",
-            "",
-            'extern "C" void run(const Launch& launch) {',
-            *_indent(body),
-            "}",
-            "",
-            "}  // namespace anytile::cpu",
+            f"// {signature.name}, generated by anytile.",
+            *["#define ANYTILE_LONG [[gnu::noinline]] inline"] * self._is_compact,
+            '#include "grid.hpp"',
+            *['#include "matmul.hpp"'] * bool(self._sums),
+            "\nnamespace anytile::cpu {\n",
+            *braces('extern "C" void run(const Launch& launch)', body),
+            "\n}  // namespace anytile::cpu\n",
         ]
-        return "\n".join(lines) + "\n"
+        return "\n".join(lines)
 
-    def _elementwise(self) -> list[str]:
-        return [
-            f"Elementwise<Element, {self.graph.inputs.count(Span.PER_COLUMN)}> loop(launch);",
-            *self._prologue(per_column="loop.per_column"),
-            f"loop.run(/*cost=*/{self.cost}, [=](Block block) ANYTILE_BODY {{",
-            *_indent(self._pass(self.passes[0])),
-            "});",
-        ]
-
-    def _matmul(self) -> list[str]:
-        product = next(node for node in self.nodes if node.op is Op.MATMUL)
-        left, right = (self.nodes[arg] for arg in product.args)
-        transposed = str(right.span is Span.RIGHT_TRANSPOSED).lower()
-        operands = f"input{left.index}, input{right.index}, /*transposed=*/{transposed}"
-        return [
-            *self._prologue(),
-            f"for_each_product(launch, {operands}, [=](Block block, Pair sums) ANYTILE_BODY {{",
-            *_indent(self._pass(self.passes[0])),
-            "});",
-        ]
-
-    def _rows(self) -> list[str]:
-        graph = self.graph
-        by_goal = {step.reduction: step for step in self.passes}
-        row = [f"Pair* const kept{position} = row.kept({n});" for n, position in enumerate(self.kept)]
-        for position, node in enumerate(self.nodes):
-            if node.op in REDUCTIONS:
-                call = f"row.reduce<{_REDUCTIONS[node.op]}>"
-                if (condition := by_goal[position].skipped_if) is not None:
-                    call = f"all(v{condition}) ? Floats{{}} : {call}"
-                row.append(f"const Floats v{position} = {call}([=](Block block) ANYTILE_BODY {{")
-                row += [*_indent(self._pass(by_goal[position])), "});"]
-            elif node.span is Span.PER_ROW:
-                row.append(self._define(position))
-        if None in by_goal:
-            row += [
-                "row.for_each([=](Block block) ANYTILE_BODY {",
-                *_indent(self._pass(by_goal[None])),
-                "});",
-            ]
-        for index, (result, span) in enumerate(zip(graph.results, graph.result_spans, strict=True)):
-            if span is Span.PER_ROW:
-                row.append(f"row.store(result{index}, {self._name(result)});")
-        arguments = f"launch, /*cost=*/{self.cost}, /*kept=*/{len(self.kept)}"
-        return [
-            *self._prologue(),
-            "[[maybe_unused]] const Size columns = launch.columns;",
-            f"for_each_row<Element>({arguments}, [=](const Row<Element>& row) {{",
-            *_indent(row),
-            "});",
-        ]
-
-    def _prologue(self, per_column: str = "launch.input<Element>") -> list[str]:
-        """The arrays, and the values that are the same for every element."""
-        lines = []
-        for index, span in enumerate(self.graph.inputs):
-            if span is not Span.SCALAR:
-                source = per_column if span is Span.PER_COLUMN else "launch.input<Element>"
-                lines.append(f"const Element* input{index} = {source}({index});")
-        lines += [
-            f"Element* result{n} = launch.result<Element>({n});" for n in range(len(self.graph.results))
-        ]
-        return lines + [
-            self._define(position)
-            for position, node in enumerate(self.nodes)
-            if node.span is Span.SCALAR and node.op is not Op.CONSTANT
-        ]
-
-    def _pass(self, step: Pass) -> list[str]:
-        graph = self.graph
-        loads = [
-            f"const Pair x{node.index} = block.load{'' if node.span is Span.FULL else '_per_column'}"
-            f"(input{node.index});"
-            for position in step.computed
-            if (node := self.nodes[position]).op is Op.INPUT
-        ]
-        loop = [f"const Floats v{p} = kept{p}[block.index()][half];" for p in step.recalled]
-        loop += [self._define(position) for position in step.computed]
-        loop += [f"kept{position}[block.index()][half] = v{position};" for position in step.kept]
-
-        if step.reduction is None:
-            stored = [index for index, span in enumerate(graph.result_spans) if span is Span.FULL]
-            outputs = {f"y{index}": graph.results[index] for index in stored}
-            ending = [f"block.store(result{index}, y{index});" for index in stored]
-        else:
-            outputs = {"terms": self.nodes[step.reduction].args[0]}
-            ending = ["return terms;"]
-        loop += [f"{pair}[half] = {self._name(position)};" for pair, position in outputs.items()]
-        return [
-            *self._prefetches(step),
-            *loads,
-            f"Pair {', '.join(outputs)};",
-            f"#pragma GCC unroll {1 if self.compact else 2}",
-            "for (int half = 0; half < 2; ++half) {",
-            *_indent(loop),
-            "}",
-            *ending,
-        ]
-
-    def _prefetches(self, step: Pass) -> list[str]:
-        graph = self.graph
-        inputs = [f"input{n}" for n, span in enumerate(graph.inputs) if span is Span.FULL]
-        results = [f"result{n}" for n, span in enumerate(graph.result_spans) if span is Span.FULL]
-        if graph.multiplies_matrices:
-            return []
-        streamed = (inputs if len(self.usual_passes) == 1 else []) + (
-            results if step.reduction is None else []
+    def _programs(self) -> Lines:
+        scratches, offset = [], "0"
+        for number, each in enumerate(self.kernel.scratches):
+            kind = c_type(computed_type(each.dtype))
+            scratches.append(f"auto* const scratch{number} = program.scratch<{kind}>({offset});")
+            pairs = f"{self.name(each.slots)} * {math.prod(each.shape[:-1])} * {_pairs(each.shape)}"
+            offset = f"{offset} + {pairs} * sizeof(PairOf<{kind}>)".removeprefix("0 + ")
+        program = (
+            "const Program& program"
+            if self._passes or scratches
+            else "[[maybe_unused]] const Program& program"
         )
-        # A row's first pass is too quick to hide the wait for memory, so the row before fetches for it.
-        next_row = inputs if self.usual_passes[1:2] == [step] else []
+        rank = self.kernel.signature.grid_rank
+        head = f"for_each_program<{rank}>(launch, /*cost=*/{self._cost}, /*scratch_bytes=*/{offset}"
+        return braces(
+            f"{head}, [=](const Int64* id, {program}) ANYTILE_BODY", [*scratches, *self.body()], ");"
+        )
+
+    # The matmul library computes the sums, and calls what follows them on each run of a row.
+
+    def _leave_the_product_to_the_library(self) -> None:
+        loop = next(step for step in self._steps if isinstance(step, block.Loop))
+        *others, epilogue = self._steps
+        assert isinstance(epilogue, Sweep)
+        self._sums, width = loop.result, epilogue.extent(self.sweeps.held)[-1]
+        assert isinstance(width, Value)
+        self.names[width] = "count"
+        needed = {operand for each in epilogue.instructions for operand in each.operands} - {
+            width,
+            loop.result,
+        }
+        self._steps = [epilogue]
+        for step in reversed(others):
+            if isinstance(step, Instruction) and needed.intersection(step.results):
+                needed.update(step.operands)
+                self._steps.insert(0, step)
+
+    def _product(self) -> Lines:
+        library, rank = self.kernel.library, self.kernel.signature.grid_rank
+        assert library
+        rows, columns, inner, *strides = map(self.name, library.arguments)
+        left, right = (self.kernel.signature.arrays[array].name for array in library.arrays)
+        sizes = f"Size({rows}), Size({columns}), Size({inner}), {rank - 2}"
+        epilogue = "[=](const Int64* id, Size count, const Pair* sums, Size stride) ANYTILE_BODY"
         return [
-            *(f"block.prefetch({array} + columns);" for array in next_row),
-            *(f"block.prefetch_ahead({array});" for array in streamed),
+            f"const Int64 left_strides[] = {{{', '.join(strides[:rank])}}};",
+            f"const Int64 right_strides[] = {{{', '.join(strides[rank:])}}};",
+            f"const Product product{{{left}, {right}, {sizes}, left_strides, right_strides}};",
+            *braces(f"for_each_product<{rank}>(launch, product, {epilogue}", self.steps(self._steps), ");"),
         ]
 
-    def _define(self, position: int) -> str:
-        node = self.nodes[position]
-        arguments = [self._name(arg) for arg in node.args]
-        if node.op is Op.INPUT:
-            value = (
-                f"splat(launch.scalar({node.index}))" if node.span is Span.SCALAR else f"x{node.index}[half]"
-            )
-        elif node.op is Op.MATMUL:
-            value = "sums[half]"
-        elif node.op in _SPELLINGS:
-            value = _SPELLINGS[node.op].format(*arguments)
-        else:
-            value = f"{node.op.value}({', '.join(arguments)})"
-        return f"const {'Mask' if node.op in CONDITIONS else 'Floats'} v{position} = {value};"
+    def _moves_only_contiguous_bfloat16(self) -> bool:
+        """Then no lane has to be in order, and every NaN has the low bits that block.hpp counts on."""
+        regions = [] if self._sums else [r for each in self.kernel.body.walk() for r in each.regions]
+        steps = [*self._steps, *(step for region in regions for step in self.sweeps.of(region))]
+        for each in (each for step in steps if isinstance(step, Sweep) for each in step.instructions):
+            is_strided = isinstance(each, block.Load | block.Store) and each.window.strides[-1] != 1
+            is_held = any(value.size > 1 and value in self.sweeps.held for value in each.results)
+            if (
+                is_strided
+                or is_held
+                or isinstance(each, block.Iota | block.Transpose | block.Reshape | block.Dot)
+            ):
+                return False
+        arrays = self.kernel.signature.arrays
+        carries = not self._sums and any(value.size > 1 for value in self.sweeps.held)
+        return not carries and all(array.dtype == BFLOAT16 for array in arrays)
 
-    def _name(self, position: int) -> str:
-        node = self.nodes[position]
-        return f"splat({_literal(node.value)})" if node.op is Op.CONSTANT else f"v{position}"
+    # Sweeps.
+
+    def sweep(self, sweep: Sweep) -> Lines:
+        self._before, self._after = [], []
+        halves = [line for instruction in sweep.instructions for line in self.statement(instruction)]
+        unroll = f"#pragma GCC unroll {1 if self._is_compact else 2}"
+        body = [
+            *dict.fromkeys(self._before),
+            unroll,
+            *braces("for (int half = 0; half < 2; ++half)", halves),
+            *self._after,
+        ]
+        reductions = [each for each in sweep.instructions if isinstance(each, block.Reduce)]
+        lines = [
+            f"Total<{each.combiner.title()}, {self.register_type(each.result)}> total{each.result.number}"
+            f"({literal(identity(each.combiner, each.result.dtype), each.result.dtype)});"
+            for each in reductions
+        ]
+        lines += braces(
+            f"for_each_block(0, {self.name(self.extent[-1])}, [&](Block block) ANYTILE_BODY", body, ");"
+        )
+        lines += [
+            f"{self.held_element(each.result)} = total{each.result.number}.result();" for each in reductions
+        ]
+        return self.nest(range(len(sweep.shape) - 1), lines)
+
+    @property
+    def _in_sweep(self) -> bool:
+        return bool(self.sweep_in_hand.shape)
+
+    def define(self, value: Value, expression: str) -> Lines:
+        if not self._in_sweep:
+            return super().define(value, expression)
+        lines = [f"const Vector<{self.register_type(value)}> e{value.number} = {expression};"]
+        if value in self.sweeps.held:
+            lines += self._gather(value, f"store(block, {self._row(value, value.shape)}, 1, {{}});")
+        return lines
+
+    def element(self, value: Value) -> str:
+        if not self._in_sweep or value in self.sweep_in_hand.defined:
+            return super().element(value)
+        if value == self._sums:
+            sums = "sums[block.index() * stride]"
+            return self._fetch(value, sums if self._is_interleaved else f"in_order({sums})")
+        if value.shape[-1:] in ((), (1,)):
+            return f"splat<{self.register_type(value)}>({self.held_element(value)})"
+        return self._fetch(value, f"load(block, {self._row(value, value.shape)}, 1)")
+
+    def _fetch(self, value: Value, pair: str) -> str:
+        """Both halves come before the loop over them."""
+        self._before.append(f"const auto x{value.number} = {pair};")
+        return f"x{value.number}[half]"
+
+    def _gather(self, value: Value, statement: str) -> Lines:
+        """Runs a statement on both halves of a value, after the loop over them."""
+        pair = f"y{len(self._after)}"
+        self._before.append(f"PairOf<{self.register_type(value)}> {pair};")
+        self._after.append(statement.replace("{}", pair))
+        return [f"{pair}[half] = {self.element(value)};"]
+
+    def _row(self, value: Value, shape: Sequence[int], positions: Sequence[str] | None = None) -> str:
+        """Points at the sweep's row of a held block."""
+        positions = positions or [*(f"i{axis}" for axis in range(len(shape) - 1)), "0"]
+        return f"&{self.held_element(value, self.place(tuple(shape), positions))}"
+
+    def _within(self, bounds: Sequence[Index], shape: Sequence[int]) -> str:
+        tests = self.tests(bounds, tuple(shape))
+        outer = " && ".join(test for axis, test in tests.items() if axis < len(shape) - 1)
+        bound = self.name(bounds[-1])
+        return f"block.within({f'{outer} ? {bound} : 0' if outer else bound})" if tests else "block"
+
+    def _pointer(self, window: Window, value: Value) -> tuple[str, Index, bool]:
+        """The start of the sweep's row in an array, its stride, and whether block.hpp can move it."""
+        array = self.kernel.signature.arrays[window.array]
+        stride = window.strides[-1] if value.shape[-1] > 1 else 1
+        is_plain = stride == 1 and (self._is_interleaved or array.dtype == FLOAT32)
+        return f"{array.name} + {self.address(window, (*value.shape[:-1], 1))}", stride, is_plain
+
+    def _prefetch(self, instruction: block.Load | block.Store, pointer: str) -> None:
+        def reads(region: Region) -> set[int]:
+            return {each.window.array for each in region.instructions if isinstance(each, block.Load)}
+
+        if self._sums:
+            return
+        if isinstance(instruction, block.Store) or len(self._passes) < 2:
+            self._before.append(f"block.prefetch_ahead({pointer});")
+        elif (
+            any(each is instruction for each in self._passes[1].instructions)
+            and instruction.window.array in reads(self._passes[0])
+            and "columns" in self.names.values()
+        ):
+            self._before.append(f"block.prefetch({pointer} + columns);")
+
+    # Instructions.
+
+    def iota(self, instruction: block.Iota) -> str:
+        if self._in_sweep and instruction.axis == len(instruction.result.shape) - 1:
+            return "lane_numbers() + int(block.offset + half * lanes)"
+        return f"splat<Int32>({super().iota(instruction)})" if self._in_sweep else super().iota(instruction)
+
+    def apply(self, instruction: block.Apply) -> str:
+        is_narrow = instruction.primitive in COMPARISONS and instruction.arguments[0].dtype.itemsize != 4
+        return (
+            f"mask({super().apply(instruction)})"
+            if self._in_sweep and is_narrow
+            else super().apply(instruction)
+        )
+
+    def cast(self, instruction: block.Cast) -> str:
+        source = instruction.source
+        if not self._in_sweep:
+            return super().cast(instruction)
+        types = f"{c_type(instruction.result.dtype)}, {self.register_type(source)}"
+        return f"convert<{types}>({self.element(source)})"
+
+    def stage(self, instruction: block.Stage) -> str:
+        if not self._in_sweep:
+            return super().stage(instruction)
+        is_trusted = self._is_interleaved and instruction.precision == BFLOAT16
+        function = "stage" if is_trusted else f"convert<{c_type(instruction.precision)}, float>"
+        return f"{function}({self.element(instruction.source)})"
+
+    def reshape(self, instruction: block.Reshape) -> str:
+        if not self._in_sweep:
+            return super().reshape(instruction)
+        result = instruction.result
+        return self._fetch(result, f"load(block, {self._row(instruction.source, result.shape)}, 1)")
+
+    def transpose(self, instruction: block.Transpose) -> str:
+        if not self._in_sweep:
+            return super().transpose(instruction)
+        source = instruction.source
+        column = self._row(source, source.shape, ["0", "i0"])
+        return self._fetch(instruction.result, f"load(block, {column}, {source.shape[1]})")
+
+    def load(self, instruction: block.Load) -> str:
+        if not self._in_sweep:
+            return super().load(instruction)
+        window, result = instruction.window, instruction.result
+        pointer, stride, is_plain = self._pointer(window, result)
+        part = self._within(window.bounds, result.shape)
+        pair = f"{part}.load({pointer})" if is_plain else f"load({part}, {pointer}, {self.name(stride)})"
+        if stride == 1:
+            self._prefetch(instruction, pointer)
+        if instruction.fill and part != "block":
+            pair = f"{part}.pad<{self._order}>({pair}, {self.element(instruction.fill)})"
+        return self._fetch(result, pair)
+
+    def store(self, instruction: block.Store) -> Lines:
+        if not self._in_sweep:
+            return super().store(instruction)
+        window, source = instruction.window, instruction.source
+        pointer, stride, is_plain = self._pointer(window, source)
+        part = self._within(window.bounds, source.shape)
+        if stride == 1:
+            self._prefetch(instruction, pointer)
+        general = f"store({part}, {pointer}, {self.name(stride)}, {{}});"
+        return self._gather(source, f"{part}.store({pointer}, {{}});" if is_plain else general)
+
+    def reduce(self, instruction: block.Reduce) -> str | Lines:
+        if not self._in_sweep:
+            return super().reduce(instruction)
+        source = instruction.source
+        part = self._within((*source.shape[:-1], instruction.bound), source.shape)
+        return self._gather(source, f"total{instruction.result.number}.add<{self._order}>({part}, {{}});")
+
+    @property
+    def _order(self) -> str:
+        return "BFloat16" if self._is_interleaved else "float"
+
+    def dot(self, instruction: block.Dot) -> Lines:
+        if not self._in_sweep:
+            return super().dot(instruction)
+        left, right, result = instruction.left, instruction.right, instruction.result
+        operands = f"{self._row(left, left.shape)}, &{self.held_element(right, '0')}"
+        sums = f"dot<{self.register_type(result)}>(block, {operands}, {right.shape[0]}, {right.shape[1]})"
+        return self.define(result, f"{self.element(instruction.accumulator)} + {self._fetch(result, sums)}")
+
+    def slot(self, scratch: int, slot: Index) -> str:
+        shape = self.kernel.scratches[scratch].shape
+        rows = f"{self.name(slot)} * {math.prod(shape[:-1])} + {self.place(shape[:-1])}"
+        if not self._in_sweep:
+            return f"scratch{scratch}[{self.name(slot)}][0][0]"
+        return f"scratch{scratch}[({rows}) * {_pairs(shape)} + block.index()][half]"
+
+    def fold(self, instruction: block.Fold) -> Lines:
+        (counter,), count = instruction.body.arguments, self.name(instruction.count)
+        each_round = f"[=](Int64 {self.name(counter)}) ANYTILE_BODY"
+        if not instruction.combiner:
+            return braces(f"program.for_each({count}, {each_round}", self.region(instruction.body), ");")
+        result, (part,) = instruction.result, instruction.body.yields
+        if result.size > 1:
+            return super().fold(instruction)
+        kind = self.register_type(result)
+        fold = f"program.fold<{instruction.combiner.title()}, {'double' if is_float(result.dtype) else kind}>"
+        body = [*self.region(instruction.body), f"return {self.name(part)};"]
+        return braces(f"const {kind} {self.name(result)} = {fold}({count}, {each_round}", body, ");")
 
 
-def _literal(value: float) -> str:
-    if math.isnan(value):
-        return "not_a_number"
-    if math.isinf(value):
-        return "infinity" if value > 0 else "-infinity"
-    return np.format_float_scientific(np.float32(value), trim="0").removesuffix("e+00") + "f"
-
-
-def _indent(lines: Iterable[str]) -> list[str]:
-    return [line if line.startswith("#") else f"  {line}" for line in lines]
+def _pairs(shape: Sequence[int]) -> str:
+    """How many a row of a block takes."""
+    return f"divide_up({shape[-1] if shape else 1}, block_size)"

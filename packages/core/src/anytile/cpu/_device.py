@@ -2,19 +2,22 @@
 
 import functools
 import numbers
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from anytile._backend.device import BaseDevice
 from anytile._backend.kernel import BaseKernel
 from anytile._backend.options import check_options
 from anytile._errors import DeviceUnavailable
-from anytile._graph.ir import Extent, Graph
+from anytile._ir.block import BlockKernel, Signature
+from anytile._protocols import Tile
 from anytile._registry import DeviceSpec
 from anytile.cpu import _codegen, _models, _native, _project
-from anytile.cpu._kernel import CpuExecutable, CpuKernel
+from anytile.cpu._kernel import CpuKernel, CpuLauncher
 
 _MAX_PROGRAMS = 256
+_Files = tuple[tuple[str, str], ...]
 
 
 class CpuDevice(BaseDevice):
@@ -34,31 +37,41 @@ class CpuDevice(BaseDevice):
                 f"device cpu: threads must be a whole number from 1 to {most}, not {threads!r}; "
                 "leave it out to use every core"
             )
-        super().__init__(spec, _models.cores())
-        # Kernels of one graph share a program, whatever their sizes, and so share its table.
+        self._cores = sorted(os.sched_getaffinity(0))
+        super().__init__(spec, _models.tiles(self._cores), _codegen.TARGET)
+        # Calls of all sizes share a program, and so share its table.
         cache_bytes = min(tile.memory for tile in self.tiles)
         load = functools.partial(_load, int(threads or 0), spec.timeout, cache_bytes)
         self._programs = functools.lru_cache(_MAX_PROGRAMS)(load)
+        self._tabulable: set[_Files] = set()
+        """As generated. Sources that `postprocess` changed may no longer map each element alone."""
 
-    def generate(self, graph: Graph, extent: Extent, options: Any) -> Mapping[str, str]:
-        return _project.sources(graph)
+    def generate(self, kernel: BlockKernel, options: Any) -> Mapping[str, str]:
+        sources = _project.sources(kernel)
+        if _codegen.suits_table(kernel):
+            self._tabulable.add(tuple(sources.items()))
+        return sources
 
-    def load(self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Any) -> CpuExecutable:
-        return CpuExecutable(self._programs(graph, tuple(sources.items())), extent)
+    def load(self, sources: Mapping[str, str], signature: Signature, options: Any) -> CpuLauncher:
+        files = tuple(sources.items())
+        return CpuLauncher(self._programs(signature.name, files, files in self._tabulable), options)
+
+    def exported_driver(self) -> Mapping[str, str]:
+        return {"driver.py": _project.shipped("driver.py")}
+
+    def kernel_options(self, *, tiles: Sequence[Tile] | None = None) -> frozenset[int] | None:
+        return frozenset(self._cores[tile.col] for tile in tiles) if tiles else None
 
     def make_kernel(self, what: object, **options: Any) -> BaseKernel:
         check_options(f"a kernel on {self.name}", self.kernel_options, options)
-        return CpuKernel(self, what)
+        return CpuKernel(self, what, self.kernel_options(**options))
 
     def release(self) -> None:
         self._programs.cache_clear()
 
 
 def _load(
-    threads: int, timeout: float, cache_bytes: int, graph: Graph, files: tuple[tuple[str, str], ...]
+    threads: int, timeout: float, cache_bytes: int, name: str, files: _Files, tabulate: bool
 ) -> _native.Program:
-    sources = dict(files)
-    library, entry = _project.build(graph, sources)
-    # Sources that `postprocess` changed may no longer be a function of each element alone.
-    tabulate = _codegen.suits_table(graph) and sources == _project.sources(graph)
+    library, entry = _project.build(name, dict(files))
     return _native.Program(library, entry, threads, timeout, cache_bytes, tabulate)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from anytile._backend.device import TileInfo
@@ -20,10 +20,9 @@ VENDOR = Vendor(
 _ASSUMED_CACHE_BYTES = 512 << 10
 
 
-def cores() -> list[TileInfo]:
-    """A tile for each core that this thread may run on. Its memory is its second-level cache."""
-    allowed = sorted(os.sched_getaffinity(0))
-    return [TileInfo(col, 0, TileKind.COMPUTE, _cache_bytes(core)) for col, core in enumerate(allowed)]
+def tiles(cores: Sequence[int]) -> list[TileInfo]:
+    """A core's memory is its second-level cache."""
+    return [TileInfo(col, 0, TileKind.COMPUTE, _cache_bytes(core)) for col, core in enumerate(cores)]
 
 
 @functools.cache

@@ -1,19 +1,22 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-_Sizes: TypeAlias = tuple[int, int, int, int]
 _Spec: TypeAlias = tuple[Sequence[int], int]
 
 MOST_THREADS: int
+PROGRAM_WIDTH: int
 
 def default_pool() -> int: ...
-def call_kernel(kernel: object, /, *inputs: object, out: Any = None) -> Any: ...
+def follow_affinity() -> None: ...
+def call_kernel(kernel: object, /, *inputs: object, out: Any = None, **named: object) -> Any: ...
 
 class Program:
     def __init__(
         self, library: object, entry: int, threads: int, timeout: float, cache_bytes: int, tabulate: bool
     ) -> None: ...
-    def run(self, inputs: list[int | float], results: Sequence[int], sizes: _Sizes, /) -> None: ...
+    def run(
+        self, arrays: Sequence[int], scalars: list[int | float], grid: Sequence[int], elements: int, /
+    ) -> None: ...
     @property
     def tabulated(self) -> bool: ...
 
@@ -22,12 +25,14 @@ class Shortcut:
     def add(
         self,
         inputs: Sequence[_Spec],
-        program: Program,
-        sizes: _Sizes,
-        feeds: Sequence[tuple[int | None, float, bool, bool]],
         results: Sequence[_Spec],
         always_tuple: bool,
-        /,
+        program: Program,
+        arrays: Sequence[tuple[int, int, bool]],
+        scalars: list[int | float],
+        scalar_arguments: Sequence[tuple[int, int]],
+        grid: Sequence[int],
+        elements: int,
     ) -> None: ...
     def clear(self) -> None: ...
     def call(self, inputs: tuple[object, ...], out: object) -> Any: ...

@@ -14,9 +14,10 @@ from anytile.testing._suite.matrices import Matrices  # noqa: E402
 from anytile.testing._suite.native import NativeKernels  # noqa: E402
 from anytile.testing._suite.protocols import Protocols  # noqa: E402
 from anytile.testing._suite.traced import TracedKernels  # noqa: E402
+from anytile.testing._suite.views import ViewsAndTypes  # noqa: E402
 
 
-class Conformance(Protocols, NativeKernels, TracedKernels, Matrices, Extremes):
+class Conformance(Protocols, NativeKernels, TracedKernels, Matrices, Extremes, ViewsAndTypes):
     """Subclass it in a pytest file, under a name that starts with `Test`, and set `spec`."""
 
     spec: ClassVar[str]

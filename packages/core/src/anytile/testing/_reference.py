@@ -7,47 +7,48 @@ import numpy as np
 
 from anytile._backend.arrays import element_type, host_array
 from anytile._backend.traced import native_function
-from anytile._dtypes import BFLOAT16, ELEMENT_TYPES, FLOAT32, Array, round_once
+from anytile._dtypes import ARRAY_TYPES, FLOAT32, Array, DType, is_float, promote, round_once
+from anytile._ir.primitives import cast
 from anytile._stage import stage_handler
 
 
 def reference(fn: Callable[..., Any] | str, *inputs: object) -> Any:
-    """`fn` on float64 copies of the inputs, rounded to their element type once at each stage and result.
+    """`fn` on float64 copies of the inputs, rounded once at each stage and result.
 
-    NumPy on bfloat16 arrays is no reference, as it rounds after every step. Scalars are first rounded to
-    float32, which is how a kernel gets them.
+    NumPy on bfloat16 arrays is no reference, as it rounds after every step. Floating scalars are first
+    rounded to float32, which is how a kernel gets them. Integers and bools stay as they are.
     """
     function = native_function("reference", fn) if isinstance(fn, str) else fn
-    types, arguments = set(), []
+    floats: list[DType] = []
+    arguments: list[object] = []
     for position, value in enumerate(inputs, 1):
-        if isinstance(value, int | float | np.generic):
+        if isinstance(value, int | np.integer | np.bool_):
+            arguments.append(value)
+        elif isinstance(value, float | np.generic):
             arguments.append(round_once(value, FLOAT32).astype(np.float64)[()])
-            continue
-        array = host_array(value, f"reference: input {position}")
-        types.add(element_type(array.dtype, ELEMENT_TYPES, f"reference: input {position}"))
-        with np.errstate(invalid="ignore"):
-            arguments.append(array.astype(np.float64))
-    if len(types) != 1:
-        raise TypeError(
-            f"reference: the inputs must be arrays of one element type, and they have {len(types)}"
-        )
-    (dtype,) = types
+        else:
+            array = host_array(value, f"reference: input {position}")
+            dtype = element_type(array.dtype, ARRAY_TYPES, f"reference: input {position}")
+            floats += [dtype] * is_float(dtype)
+            arguments.append(cast(array, np.dtype(np.float64) if is_float(dtype) else dtype))
+    dtype = promote(*floats) if floats else FLOAT32
 
-    token = stage_handler.set(lambda value: round_once(value, dtype).astype(np.float64))
+    def rounded(value: Any) -> Array:
+        return round_once(value, dtype) if is_float(np.asarray(value).dtype) else np.asarray(value)
+
+    token = stage_handler.set(lambda value: np.asarray(rounded(value), np.result_type(value)))
     try:
         with np.errstate(all="ignore"):
             result = function(*arguments)
     finally:
         stage_handler.reset(token)
-    if isinstance(result, tuple | list):
-        return tuple(round_once(value, dtype) for value in result)
-    return round_once(result, dtype)
+    return tuple(map(rounded, result)) if isinstance(result, tuple | list) else rounded(result)
 
 
 def assert_ulp(got: object, want: object, ulps: float = 0) -> None:
     """Assert that no element of `got` is more than `ulps` steps of its type from `want`.
 
-    `want` is rounded to that type first. Zeros of either sign are equal, and NaN equals only NaN.
+    `want` is first rounded to that type, if it is a float. Zeros are equal, and NaN equals only NaN.
     """
     __tracebackhide__ = True
     if isinstance(got, tuple) and isinstance(want, tuple):
@@ -57,8 +58,9 @@ def assert_ulp(got: object, want: object, ulps: float = 0) -> None:
             assert_ulp(*pair, ulps)
         return
     actual = host_array(got, "assert_ulp: got")
-    actual = actual.astype(element_type(actual.dtype, ELEMENT_TYPES, "assert_ulp: got"))
-    expected = round_once(host_array(want, "assert_ulp: want"), actual.dtype)
+    actual = actual.astype(element_type(actual.dtype, ARRAY_TYPES, "assert_ulp: got"))
+    expected = host_array(want, "assert_ulp: want")
+    expected = round_once(expected, actual.dtype) if is_float(actual.dtype) else expected
     if actual.shape != expected.shape:
         raise AssertionError(f"got shape {actual.shape}, and wanted {expected.shape}")
     distance = ulp_distance(actual, expected)
@@ -72,6 +74,8 @@ def assert_ulp(got: object, want: object, ulps: float = 0) -> None:
 
 def ulp_distance(a: Array, b: Array) -> Array:
     """How many representable values apart two arrays of one type are. Infinite where only one is NaN."""
+    if not is_float(a.dtype):
+        return np.where(a == b, 0, np.maximum(np.abs(a.astype(np.float64) - b.astype(np.float64)), 1))
     with np.errstate(invalid="ignore"):
         a_is_nan, b_is_nan = np.isnan(a), np.isnan(b)
     distance = np.abs(_rank(a) - _rank(b))
@@ -79,5 +83,5 @@ def ulp_distance(a: Array, b: Array) -> Array:
 
 
 def _rank(values: Array) -> Array:
-    bits: Array = values.view(np.int16 if values.dtype == BFLOAT16 else np.int32)
+    bits: Array = values.view(np.int16 if values.itemsize == 2 else np.int32)
     return np.where(bits < 0, np.iinfo(bits.dtype).min - bits.astype(np.int64), bits)

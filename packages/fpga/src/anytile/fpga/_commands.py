@@ -12,7 +12,7 @@ import click
 
 from anytile._cli.kernels import dtype_option, open_kernel, shape_option, stand_in_inputs
 from anytile._dtypes import DType
-from anytile._graph.binding import identifier
+from anytile._trace.tracing import identifier
 from anytile.fpga._device import FpgaKernel
 
 _SYNTH_EXAMPLES = """\b

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any, cast, overload
 from anytile._backend.kernel import BaseKernel
 from anytile._backend.options import check_options
 from anytile._backend.traced import TracedKernel
+from anytile._graph.device import GraphDevice, GraphLaunch
+from anytile._graph.ir import Extent, Graph
 from anytile._protocols import Kernel
-from anytile.backend import ArraySpec, BaseDevice, DeviceSpec, Executable, Extent, Graph
+from anytile.backend import DeviceSpec, Executable
 from anytile.fpga._flow import Flow
 from anytile.fpga._models import MODELS
 
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
     from anytile.fpga._rtl.synthesis import Synthesis
 
 
-class FpgaDevice(BaseDevice):
+class FpgaDevice(GraphDevice):
     """What `anytile.device("fpga")` returns. Its native and traced kernels are `FpgaKernel`s."""
 
     def __init__(self, spec: DeviceSpec, **options: Any) -> None:
@@ -49,10 +51,12 @@ class FpgaDevice(BaseDevice):
         check_options(f"a kernel on {self.name}", self._flow.kernel_options, options)
         return FpgaKernel(self, what, self._flow.kernel_options(**options))
 
-    def generate(self, graph: Graph, extent: Extent, options: Any) -> Mapping[str, str]:
+    def generate_graph(self, graph: Graph, extent: Extent, options: Any) -> Mapping[str, str]:
         return self._flow.generate(graph, extent, options)
 
-    def load(self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Any) -> Executable:
+    def load_graph(
+        self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Any
+    ) -> Executable:
         return self._flow.load(sources, graph, extent, options)
 
     def release(self) -> None:
@@ -84,9 +88,12 @@ class FpgaKernel(TracedKernel):
                 f"synthesize: the open tools cover the ECP5 models, not {self.device.name}; "
                 "open 'fpga:ecp5-85k', or run the Makefile of kernel.sources() with the vendor's tools"
             )
-        operands = self.operands(inputs)
-        binding = self.bind(
-            tuple(None if isinstance(x, float) else ArraySpec(x.shape, x.dtype) for x in operands)
-        )
-        sources = self.specialise(operands).sources
+        launches = self.schedule(*inputs).launches
+        if len(launches) != 1:
+            raise ValueError(
+                f"synthesize: a bitstream holds one launch, and {self.name} takes {len(launches)} on such "
+                "inputs; make a kernel of each part"
+            )
+        assert isinstance(launches[0], GraphLaunch)
+        binding, sources = launches[0].binding, self.specialise(self.operands(inputs)).sources
         return flow.synthesize(sources, binding.graph, binding.extent, self.options, Path(folder), force)

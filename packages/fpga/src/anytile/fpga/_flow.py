@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from anytile._errors import ResourceError
+from anytile._graph.ir import Extent, Graph
 from anytile._protocols import Tile
-from anytile.backend import Executable, Extent, Graph
+from anytile.backend import Executable
 
 MAX_DEPTH = 1 << 20
 

@@ -9,19 +9,12 @@ import numpy as np
 from anytile._backend.options import check_options
 from anytile._dtypes import ELEMENT_TYPES
 from anytile._errors import DeviceUnavailable
+from anytile._graph.device import GraphDevice
+from anytile._graph.ir import Extent, Graph
 from anytile._protocols import TileKind
 from anytile._report import Report
 from anytile._sim import Worker, check_schedule_seed
-from anytile.backend import (
-    BaseDevice,
-    BaseKernel,
-    DeviceSpec,
-    Executable,
-    Extent,
-    Graph,
-    HostBuffer,
-    TileInfo,
-)
+from anytile.backend import BaseKernel, DeviceSpec, Executable, HostBuffer, TileInfo
 from anytile.npu import _codegen
 from anytile.npu._design import elaborate
 from anytile.npu._design.netlist import Design
@@ -37,7 +30,7 @@ _KINDS = {AIETileType.CoreTile: TileKind.COMPUTE, AIETileType.MemTile: TileKind.
 _INTEGER_TYPES = tuple(np.dtype(f"{sign}{size}") for sign in "iu" for size in (1, 2, 4, 8))
 
 
-class NpuDevice(BaseDevice):
+class NpuDevice(GraphDevice):
     """An AIE array. Besides what every device runs, `kernel` takes an IRON design or the path of its MLIR."""
 
     element_types = (*ELEMENT_TYPES, *_INTEGER_TYPES, np.dtype(np.float16))
@@ -72,12 +65,14 @@ class NpuDevice(BaseDevice):
         check_options(f"a design on {self.name}", DesignKernel, options)
         return DesignKernel(self, resolve(), **options)
 
-    def generate(self, graph: Graph, extent: Extent, options: None) -> Mapping[str, str]:
+    def generate_graph(self, graph: Graph, extent: Extent, options: None) -> Mapping[str, str]:
         generated = _codegen.generate(graph, extent, self.target)
         objects = {f"{name.removesuffix('.cc')}.o": [Unit(name)] for name in _units(generated.kernels)}
         return {DESIGN_FILE: generated.design, **generated.kernels, "Makefile": makefile(self.arch, objects)}
 
-    def load(self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: None) -> Executable:
+    def load_graph(
+        self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: None
+    ) -> Executable:
         generated = _codegen.generate(graph, extent, self.target)
         design = elaborate(parse_module(sources[DESIGN_FILE]))
         headers = tuple(name for name in generated.kernels if not name.endswith(".cc"))

@@ -135,7 +135,9 @@ class DesignKernel(BaseKernel):
         """Whether its C++ files and their headers are still as it read them."""
         return self._project.is_current()
 
-    def __call__(self, *inputs: object, out: Any = None) -> Any:
+    def __call__(self, *inputs: object, out: Any = None, **named: object) -> Any:
+        if named:
+            self.by_keyword(inputs, named)
         return self._run_shaped(inputs, out, profile=False)[0]
 
     def launch(self, *arguments: object, profile: bool = False) -> Report | None:
@@ -302,6 +304,8 @@ def _viewed(value: object, argument: Argument) -> object:
     dtype = (
         argument.dtype if value.dtype.isnative and _same_type(value.dtype, argument.dtype) else value.dtype
     )
+    if isinstance(value, HostBuffer) and value.base is not value:
+        return value.reshape(shape)
     if isinstance(value, HostBuffer):
         return HostBuffer(value.device, shape, dtype, value.memory)
     return (value.reshape(shape) if value.flags.c_contiguous else value).view(dtype)

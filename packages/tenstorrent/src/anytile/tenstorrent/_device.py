@@ -9,14 +9,16 @@ from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from anytile._backend.device import BaseDevice, TileInfo
-from anytile._backend.kernel import ArraySpec, BaseKernel, Executable, Plan
+from anytile._backend.device import TileInfo
+from anytile._backend.kernel import BaseKernel
 from anytile._dtypes import DType
 from anytile._errors import DeviceUnavailable
+from anytile._graph.device import GraphDevice
 from anytile._graph.ir import Extent, Graph
 from anytile._protocols import TileKind
 from anytile._registry import DeviceSpec
 from anytile._report import Report
+from anytile.backend import ArraySpec, Executable, Plan
 from anytile.tenstorrent import _codegen
 from anytile.tenstorrent._buffer import Layout, TenstorrentBuffer, stored_bytes
 from anytile.tenstorrent._layout import round_up
@@ -39,7 +41,7 @@ install:
 """
 
 
-class TenstorrentDevice(BaseDevice):
+class TenstorrentDevice(GraphDevice):
     """An `anytile.Device` that also runs a `metal.Program`."""
 
     element_types = tuple(DATA_FORMATS)
@@ -129,10 +131,12 @@ class TenstorrentDevice(BaseDevice):
             raise TypeError(f"kernel: a metal.Program takes no option {next(iter(options))}=; leave it out")
         return _ProgramKernel(self, what)
 
-    def generate(self, graph: Graph, extent: Extent, options: Any) -> Mapping[str, str]:
+    def generate_graph(self, graph: Graph, extent: Extent, options: Any) -> Mapping[str, str]:
         return _codegen.generate(graph, extent, self._model)
 
-    def load(self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Any) -> Executable:
+    def load_graph(
+        self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Any
+    ) -> Executable:
         return _codegen.load(sources, graph, extent, self)
 
     def release(self) -> None:

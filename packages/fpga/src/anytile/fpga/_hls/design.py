@@ -16,12 +16,11 @@ import numpy as np
 
 from anytile import _text
 from anytile._backend.arrays import writable_array
-from anytile._backend.kernel import ArraySpec, BaseKernel, Executable, Plan
 from anytile._dtypes import BFLOAT16, Array, DType
 from anytile._jit import load_library, read_source, within_entry
 from anytile._jit.files import write_sources
 from anytile._report import Report
-from anytile.backend import HostBuffer
+from anytile.backend import ArraySpec, BaseKernel, Executable, HostBuffer, Plan
 from anytile.fpga._hls import build, syntax
 from anytile.fpga._hls.launch import INPUT, UPDATE, VALUE, Argument, Job, Simulator
 from anytile.fpga._hls.pragmas import enact
@@ -72,10 +71,12 @@ class DesignKernel(BaseKernel):
     def run_profiled(self, inputs: Sequence[object], out: Any = None) -> tuple[Any, Report]:
         return BaseKernel.run_profiled(self._giving(out), inputs, out)
 
-    def __call__(self, *inputs: object, out: Any = None) -> Any:
-        return BaseKernel.__call__(self._giving(out), *inputs, out=out)
+    def __call__(self, *inputs: object, out: Any = None, **named: object) -> Any:
+        return BaseKernel.__call__(self._giving(out), *inputs, out=out, **named)
 
-    def profile(self, *inputs: object, out: Any = None) -> Report:
+    def profile(self, *inputs: object, out: Any = None, **named: object) -> Report:
+        if named:
+            self.by_keyword(inputs, named)
         return self.run_profiled(inputs, out)[1]
 
     def plan(self, inputs: tuple[ArraySpec | None, ...]) -> Plan:

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from anytile._backend.kernel import BaseKernel
 from anytile._errors import DeviceUnavailable
+from anytile._graph.expand import expand
+from anytile._graph.ir import Extent, Graph, Op
 from anytile._protocols import TileKind
 from anytile._sim import Worker, check_schedule_seed
-from anytile.backend import BaseDevice, DeviceSpec, Executable, Extent, Graph, Op, TileInfo, expand
+from anytile.backend import BaseDevice, DeviceSpec, Executable, TileInfo
 from anytile.fpga._dataflow import make
 from anytile.fpga._dataflow.network import Fabric, Network, Options, sizes
 from anytile.fpga._hls import codegen, simulator

@@ -4,8 +4,9 @@ import os
 from collections.abc import Mapping
 
 from anytile._errors import DeviceUnavailable, ResourceError
+from anytile._graph.ir import Extent, Graph
 from anytile._protocols import TileKind
-from anytile.backend import DeviceSpec, Executable, Extent, Graph, TileInfo
+from anytile.backend import DeviceSpec, Executable, TileInfo
 from anytile.fpga._dataflow import make
 from anytile.fpga._dataflow.network import Fabric, Network, Options
 from anytile.fpga._opencl import codegen, runtimes

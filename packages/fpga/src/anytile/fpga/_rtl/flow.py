@@ -7,9 +7,11 @@ from pathlib import Path
 
 from anytile._backend.device import HOST_MEMORY
 from anytile._errors import DeviceUnavailable, ResourceError
+from anytile._graph.expand import expand
+from anytile._graph.ir import Extent, Graph, Op
 from anytile._protocols import TileKind
 from anytile._sim import Worker, check_schedule_seed
-from anytile.backend import DeviceSpec, Executable, Extent, Graph, Op, TileInfo, expand
+from anytile.backend import DeviceSpec, Executable, TileInfo
 from anytile.fpga._flow import check_count, check_depths
 from anytile.fpga._partition import Partition
 from anytile.fpga._rtl import cxxrtl, synthesis, verilog

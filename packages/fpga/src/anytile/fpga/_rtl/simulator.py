@@ -10,9 +10,10 @@ import numpy as np
 
 from anytile import _text
 from anytile._errors import DeadlockError, KernelFault
+from anytile._graph.ir import Extent, Span
 from anytile._report import ActorReport, ChannelReport, LinkReport, Report, Timeline
 from anytile._sim import Worker
-from anytile.backend import Extent, HostBuffer, Span
+from anytile.backend import HostBuffer
 from anytile.fpga._partition import MATMUL_DEPTH
 from anytile.fpga._rtl.design import Design, Fifo, Request
 from anytile.fpga._rtl.driver import Activity, Job, Outcome, Port, drive

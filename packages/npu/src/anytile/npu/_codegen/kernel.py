@@ -7,8 +7,9 @@ from itertools import accumulate
 
 import numpy as np
 
+from anytile._graph.expand import expand
+from anytile._graph.ir import Graph, Node, Op, Span
 from anytile._jit import resource
-from anytile.backend import Graph, Node, Op, Span, expand
 
 Port = tuple[int, ...]
 """The nodes whose values lie, one tile after another, behind one pointer."""

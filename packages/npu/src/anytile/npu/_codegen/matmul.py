@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from anytile._dtypes import BFLOAT16, Array
-from anytile.backend import Extent, Graph, HostBuffer, Op, Span
+from anytile._graph.ir import Extent, Graph, Op, Span
+from anytile.backend import HostBuffer
 from anytile.npu._codegen import kernel, staging
 from anytile.npu._codegen.writer import DesignWriter, Generated, Upload, Value, memref
 from anytile.npu._target import Target

@@ -6,8 +6,7 @@ Each takes `rows` rows of `width` elements, the chunk from column `start` of row
 from collections import defaultdict
 from collections.abc import Sequence
 
-from anytile._graph.ir import REDUCTIONS
-from anytile.backend import Graph, Op, Span
+from anytile._graph.ir import REDUCTIONS, Graph, Op, Span
 from anytile.npu._codegen import kernel, staging
 
 MAX_ROWS = 64

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from anytile.backend import Extent, Graph, HostBuffer, Span
+from anytile._graph.ir import Extent, Graph, Span
+from anytile.backend import HostBuffer
 from anytile.npu._codegen import kernel, staging
 from anytile.npu._codegen.row_passes import MAX_ROWS, STATE_FLOATS, RowPasses
 from anytile.npu._codegen.writer import DesignWriter, Generated, Number, Place, Upload, Value, memref

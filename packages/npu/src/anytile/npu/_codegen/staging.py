@@ -8,7 +8,8 @@ import numpy as np
 
 from anytile._dtypes import Array
 from anytile._errors import ResourceError
-from anytile.backend import Graph, HostBuffer, Op, Span
+from anytile._graph.ir import Graph, Op, Span
+from anytile.backend import HostBuffer
 
 STACK_BYTES = 2048
 CORE_BYTES = 60 << 10

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from anytile._backend.buffer import HostBuffer
-from anytile._backend.kernel import Executable
+from anytile._backend.plan import Executable
 from anytile._errors import ResourceError
 from anytile._graph.ir import Extent, Graph
 from anytile._jit import cached_folder

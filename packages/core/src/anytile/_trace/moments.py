@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from anytile._trace.tracer import Tracer
+
 # Powers of two, so that scaling is exact.
 _SAFE_SQUARE = 2.0**80
 _LONGEST_ROW = 2.0**40
@@ -22,44 +24,49 @@ class Spread(NamedTuple):
     is_constant: Any = False
 
 
-def mean(x: Any, axis: Any, keepdims: bool) -> Any:
-    total = np.sum(x, axis, keepdims=keepdims)
+def mean(x: Any) -> Any:
+    total = _sum(x)
     fits = np.abs(total) < np.inf
-    total = np.where(fits, total, np.sum(x * (1 / _LONGEST_ROW), axis, keepdims=keepdims))
-    return total / x.shape[-1] * np.where(fits, 1.0, _LONGEST_ROW)
+    total = np.where(fits, total, _sum(x * (1 / _LONGEST_ROW)))
+    return total / length(x) * np.where(fits, 1.0, _LONGEST_ROW)
 
 
 def about_zero(x: Any, eps: Any) -> Spread:
     """`eps` is what will be added to the mean square, beside which an underflow may not matter."""
     squares = _sum(x * x)
-    scale = _scale(squares / x.shape[-1] + eps)
+    scale = _scale(squares / length(x) + eps)
     scaled = x * scale
     return Spread(scaled, np.where(scale == 1, squares, _sum(scaled * scaled)), scale)
 
 
 def about_mean(x: Any, eps: Any = 0.0) -> Spread:
     """The corrected two-pass algorithm: the deviations' own mean is the rounding error of the first mean."""
-    length = x.shape[-1]
-    centre = _sum(x * np.divide(1.0, length))
+    count = length(x)
+    centre = _sum(x * np.divide(1.0, count))
     squares = _sum(np.square(x - centre))
-    scale = _scale(squares / length + eps + np.square(centre * 2.0**-24))
-    is_plain = (scale == 1) & (np.square(centre) < squares / length)
+    scale = _scale(squares / count + eps + np.square(centre * 2.0**-24))
+    is_plain = (scale == 1) & (np.square(centre) < squares / count)
 
     shifted = x * scale - centre * scale
-    drift = np.where(is_plain, 0.0, _sum(shifted)) / length
+    drift = np.where(is_plain, 0.0, _sum(shifted)) / count
     deviations = shifted - drift
     squares = np.where(is_plain, squares, _sum(deviations * deviations))
     # Elements that differ at all spread further than the rounding error of `drift`.
-    is_constant = squares / length < np.square(drift * 2.0**-20)
+    is_constant = squares / count < np.square(drift * 2.0**-20)
     return Spread(deviations, np.where(is_constant, 0.0, squares), scale, is_constant)
 
 
 def normalise(spread: Spread, eps: Any) -> Any:
     """The deviations over the root of their mean square plus `eps`."""
-    mean_square = spread.sum_of_squares / spread.deviations.shape[-1]
+    mean_square = spread.sum_of_squares / length(spread.deviations)
     scale = np.where(mean_square == 0, 1.0, spread.scale)  # or all that is left, `eps`, could underflow
     weight = 1.0 if spread.is_constant is False else np.where(spread.is_constant, 0.0, 1.0)
     return spread.deviations * (weight / np.sqrt(mean_square + eps * scale * scale))
+
+
+def length(x: Any) -> Any:
+    """Traced if `x` is, so that arithmetic on it is not compiled in."""
+    return x._trace.lift(x.shape[-1]) if isinstance(x, Tracer) else x.shape[-1]
 
 
 def _scale(mean_square: Any) -> Any:

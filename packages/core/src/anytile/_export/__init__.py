@@ -1,0 +1,83 @@
+"""What an exported function has beside its sources, so that it runs with no help from anytile."""
+
+import json
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from typing import Any
+
+from anytile._backend.launches import BlockLaunch, Schedule
+from anytile._dtypes import is_float
+from anytile._ir.function import Function, Operation
+from anytile._ir.primitives import Primitive
+from anytile._passes.group import Access, Place, Role
+from anytile._passes.tiling import Tiled
+from anytile._trace.tracing import ArraySpec, InputSpec
+
+
+def host_files(schedule: Schedule, inputs: Sequence[InputSpec]) -> Mapping[str, str]:
+    """Nothing, for a device that has no driver to export."""
+    if not (driver := schedule.device.exported_driver()):
+        return {}
+    function = schedule.function
+    results = [function.nodes[position] for position in function.results]
+    arrays = {Place(Role.ARGUMENT, n): spec for n, spec in enumerate(inputs) if isinstance(spec, ArraySpec)}
+    arrays |= {Place(Role.RESULT, n): ArraySpec(node.shape, node.dtype) for n, node in enumerate(results)}
+    launches = []
+    for folder, launch in zip(schedule.folders, schedule.launches, strict=True):
+        assert isinstance(launch, BlockLaunch)
+        launches.append({"folder": folder or ".", **_launch(function, launch.tiled)})
+        for place in (write.place for write in launch.group.writes if write.place.role is Role.TEMPORARY):
+            arrays[place] = ArraySpec(function.nodes[place.number].shape, function.nodes[place.number].dtype)
+    program = {
+        "name": function.name,
+        "inputs": [_name(Place(Role.ARGUMENT, n)) for n in range(len(inputs))],
+        "results": [_name(Place(Role.RESULT, n)) for n in range(len(results))],
+        "arrays": {
+            _name(place): {"shape": shape, "type": dtype.name} for place, (shape, dtype) in arrays.items()
+        },
+        "launches": launches,
+    }
+    runner = resources.files(__name__).joinpath("run.py").read_text(encoding="utf-8")
+    return {**driver, "run.py": runner, "program.json": json.dumps(program, indent=1) + "\n"}
+
+
+def _launch(function: Function, tiled: Tiled) -> dict[str, Any]:
+    def described(access: Access) -> dict[str, Any]:
+        return {"type": access.dtype.name, "offset": access.offset, "steps": access.steps}
+
+    arrays = [
+        {
+            "array": _name(access.place),
+            "is_written": access in tiled.group.writes,
+            "shape": tiled.group.shape_of(access),
+            "span": tiled.group.span(access),
+            **described(access),
+            **({"stands_for": described(access.stands_for)} if access.stands_for else {}),
+        }
+        for access in tiled.arrays
+    ]
+    values = [
+        *(_formula(function, position) for position in tiled.host_nodes),
+        *tiled.geometry.indices.values(),
+    ]
+    scalars = [
+        {"name": each.name, "type": each.dtype.name, "value": value}
+        for each, value in zip(tiled.kernel.signature.scalars, values, strict=True)
+    ]
+    geometry = tiled.geometry
+    return {"grid": geometry.grid, "elements": geometry.elements, "arrays": arrays, "scalars": scalars}
+
+
+def _formula(function: Function, position: int) -> Any:
+    """A number, an input's name, or a list of a ufunc's name and its operands."""
+    node = function.nodes[position]
+    if node.op is Operation.SCALAR:
+        return _name(Place(Role.ARGUMENT, node.detail))
+    if node.op in (Operation.CONSTANT, Operation.SIZE):
+        return float(node.constant) if is_float(node.dtype) else node.constant.item()
+    operands = [_formula(function, operand) for operand in node.operands]
+    return [node.op.value, *operands] if isinstance(node.op, Primitive) else operands[0]
+
+
+def _name(place: Place) -> str:
+    return f"{place.role.name.lower()}{place.number}"

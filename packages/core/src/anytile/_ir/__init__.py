@@ -1,0 +1,1 @@
+"""The compiler's two representations: a `Function` of whole arrays, and a `BlockKernel` for one launch."""

@@ -1,0 +1,32 @@
+"""What the compiler needs to know of a device."""
+
+import math
+from dataclasses import dataclass
+
+from anytile._dtypes import ARRAY_TYPES, DType, Shape
+from anytile._ir.primitives import Primitive
+
+
+@dataclass(frozen=True)
+class Target:
+    block: tuple[int, int]
+    """The rows and columns of a block in a map or a reduction."""
+    dot_block: tuple[int, int, int]
+    """The rows, columns and inner size of a `Dot`."""
+    types: tuple[DType, ...] = ARRAY_TYPES
+    """What it can load, compute on and store. Another becomes a float where that is exact, or is refused."""
+    dot_types: tuple[DType, ...] | None = None
+    """What a `Dot` takes, if that is not all of them."""
+    expanded: frozenset[Primitive] = frozenset()
+    """Those of erf, erfc, expit, tanh, reciprocal, minimum and maximum that it lacks, for core to rewrite."""
+    word: int = 1
+    """The bytes that its DMA moves at a time, from consecutive addresses. With 1, it takes any strides."""
+    has_scratch: bool = False
+    """Whether a row's expensive values can be kept between passes. If not, they are computed again."""
+    branches_on_data: bool = False
+    library: frozenset[str] = frozenset()
+    """Those of `"exp"`, `"vecadd"` and `"matmul"` that it has its own bfloat16 routine for."""
+
+    def block_for(self, rank: int, multiplies: bool) -> Shape:
+        """A block of an iteration space with that many axes."""
+        return self.dot_block[:2] if multiplies else self.block if rank > 1 else (math.prod(self.block),)

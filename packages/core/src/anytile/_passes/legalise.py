@@ -1,0 +1,61 @@
+"""Makes each access one that the device's DMA can do. Where it cannot, the launch takes a packed copy."""
+
+from dataclasses import replace
+
+from anytile._ir.function import Operation
+from anytile._ir.target import Target
+from anytile._passes.group import Access, Group
+
+
+def legalise(group: Group, target: Target) -> Group:
+    def legal(access: Access, *, is_written: bool) -> Access:
+        axis = _run_axis(group, target, access)
+        if access.stands_for or not _is_legal(group, target, access, axis, is_written):
+            return _packed(group, target, access, axis)
+        return access
+
+    nodes = (
+        replace(node, detail=legal(node.detail, is_written=False)) if node.op is Operation.ARRAY else node
+        for node in group.nodes
+    )
+    writes = (legal(write, is_written=True) for write in group.writes)
+    return replace(group, nodes=tuple(nodes), writes=tuple(writes))
+
+
+def _run_axis(group: Group, target: Target, access: Access) -> int | None:
+    """Which of its `steps` a DMA would move consecutive elements along."""
+    block = (1,) * (len(group.sizes) - 2) + target.block_for(len(group.sizes), bool(group.inner))
+    sizes = (*block[-len(group.sizes) :], target.dot_block[2])
+    spanned = [
+        axis
+        for axis, step in enumerate(access.steps)
+        if step and sizes[axis] > 1 and sizes[axis] * access.dtype.itemsize % target.word == 0
+    ]
+    # A matmul takes either order of its right operand.
+    in_order = [axis for axis in spanned if access.inner_stride and access.steps[axis] == 1]
+    return max(in_order or spanned, default=None)
+
+
+def _is_legal(group: Group, target: Target, access: Access, axis: int | None, is_written: bool) -> bool:
+    if target.word == 1:
+        return True
+    shape = group.shape_of(access)
+    jumps = [step for other, step in enumerate(access.steps) if other != axis and shape[other] > 1]
+    run = 1 if axis is None else shape[axis]
+    # A read may run on to the end of a word, and so may a write that ends its array.
+    whole_words = [access.offset, *jumps, *[run] * (is_written and bool(jumps))]
+    is_contiguous = axis is None or run == 1 or access.steps[axis] == 1
+    return is_contiguous and all(n >= 0 and n * access.dtype.itemsize % target.word == 0 for n in whole_words)
+
+
+def _packed(group: Group, target: Target, access: Access, axis: int | None) -> Access:
+    """Row-major but for `axis`, which comes last and is padded to whole words."""
+    shape, steps = group.shape_of(access), [0] * len(access.steps)
+    per_word = max(1, target.word // access.dtype.itemsize)
+    pitch = per_word
+    if axis is not None:
+        steps[axis], pitch = 1, -(-shape[axis] // per_word) * per_word
+    for other in reversed(range(len(steps))):
+        if other != axis and access.steps[other]:
+            steps[other], pitch = pitch, pitch * shape[other]
+    return Access(access.place, access.dtype, 0, tuple(steps[:-1]), steps[-1], access.stands_for or access)

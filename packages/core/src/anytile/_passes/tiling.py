@@ -1,0 +1,267 @@
+"""Turns a group into a block kernel, with the block sizes of a `Target`."""
+
+import functools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from anytile._dtypes import BFLOAT16, BOOL, INT64, Shape, is_float
+from anytile._ir import block
+from anytile._ir.block import BlockKernel, Index, LibraryCall, Value, Window
+from anytile._ir.builder import KernelBuilder
+from anytile._ir.function import Node, Operation, dependencies
+from anytile._ir.primitives import Primitive
+from anytile._ir.target import Target
+from anytile._passes import rows
+from anytile._passes.expand import expand
+from anytile._passes.group import Access, Group
+from anytile._passes.legalise import legalise
+from anytile._passes.types import convert_types
+
+_INNER = -1  # stands for a matmul's inner axis, among the numbers of the others
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """What follows from the shapes and strides of one kind of call."""
+
+    grid: Shape
+    indices: Mapping[str, int]
+    """The kernel's last scalars, by name: sizes and strides."""
+    spans: tuple[int, ...]
+    """For each array, the elements from its first to its furthest."""
+    elements: int
+    """The points of the iteration space, which say how much work it is."""
+
+
+@dataclass(frozen=True)
+class Tiled:
+    """A kernel, and all that one launch of it takes."""
+
+    group: Group
+    kernel: BlockKernel
+    geometry: Geometry
+    arrays: tuple[Access, ...]
+    host_nodes: tuple[int, ...]
+    """The function's nodes that give its first scalars."""
+
+
+def tile(group: Group, target: Target, name: str, native: str | None = None) -> Tiled:
+    """`native` names the library routine that the whole group is, if the target has it."""
+    group = legalise(expand(convert_types(group, target, name), target.expanded), target)
+    return _Tiler(group, target).finish(name, native)
+
+
+class _Tiler:
+    def __init__(self, group: Group, target: Target) -> None:
+        self._group, self._target, self._nodes = group, target, group.nodes
+        self._out = out = KernelBuilder()
+        self._rank = rank = len(group.sizes)
+        self._last = rank - 1
+        shape = target.block_for(rank, bool(group.inner))
+        self._axes = list(range(rank - len(shape), rank))
+        """Those that a block spans."""
+        self._block = dict.fromkeys(range(rank), 1) | dict(zip(self._axes, shape, strict=True))
+        self._block[_INNER] = target.dot_block[2]
+
+        self._accesses = [*group.reads, *group.writes]
+        self._names = [f"input{n}" for n in range(len(group.reads))]
+        self._names += [f"result{n}" for n in range(len(group.writes))]
+        for access, name in zip(self._accesses, self._names, strict=True):
+            out.array(name, access.dtype, is_written=access in group.writes)
+        scalars = sorted(
+            (node.detail, p) for p, node in enumerate(self._nodes) if node.op is Operation.SCALAR
+        )
+        self._host_nodes = tuple(detail for detail, _ in scalars)
+        self._values = {p: out.scalar(f"scalar{n}", self._nodes[p].dtype) for n, (_, p) in enumerate(scalars)}
+
+        self._indices: dict[str, tuple[Value, int]] = {}
+        self._starts: dict[int, Index] = {}
+        self._bounds: dict[int, Index] = {}
+        self._grid = [self._blocks(axis) for axis in range(rank - group.reduces)]
+
+    def finish(self, name: str, native: str | None) -> Tiled:
+        for axis in range(len(self._grid)):
+            self._enter(axis, self._out.define(block.ProgramId, INT64, (), axis))
+        library = LibraryCall(native) if native in self._target.library else None
+        if self._group.reduces:
+            self._rows()
+        else:
+            library = self._map() or library
+        kernel = self._out.finish(name, len(self._grid), library)
+        group, indices = self._group, {name: number for name, (_, number) in self._indices.items()}
+        spans, elements = tuple(map(group.span, self._accesses)), math.prod(group.sizes) * max(group.inner, 1)
+        geometry = Geometry(tuple(self._grid), indices, spans, elements)
+        return Tiled(group, kernel, geometry, tuple(self._accesses), self._host_nodes)
+
+    # Schedules.
+
+    def _map(self) -> LibraryCall | None:
+        library = None
+        for position, node in enumerate(self._nodes):
+            if node.op is Operation.DOT:
+                library = self._dot(position)
+        self._compute(dependencies(self._nodes, self._group.results, stop=self._values))
+        self._store(range(len(self._group.results)))
+        return library
+
+    def _dot(self, position: int) -> LibraryCall | None:
+        out, node = self._out, self._nodes[position]
+        left, right = (self._nodes[operand].detail for operand in node.operands)
+        *batch, row, column = range(self._rank)
+        spans = (left, [row, _INNER]), (right, [_INNER, column])
+
+        def step(counter: Value, total: Value) -> list[Value]:
+            self._enter(_INNER, counter)
+            zero = out.constant(0, left.dtype)
+            blocks = [
+                out.define(block.Load, access.dtype, *self._window(access, [*batch, *axes], whole=True), zero)
+                for access, axes in spans
+            ]
+            return [out.define(block.Dot, total.dtype, total.shape, *blocks, total)]
+
+        out.line = node.line
+        zeros = out.broadcast(out.constant(0, node.dtype), self._shape(self._axes))
+        (self._values[position],) = out.loop(self._count(_INNER), [zeros], step)
+        if "matmul" not in self._target.library or left.dtype != BFLOAT16:
+            return None
+        sizes = [self._size(axis) for axis in (row, column, _INNER)]
+        strides = [
+            self._stride(access, axis, whole=True) for access, axes in spans for axis in (*batch, *axes)
+        ]
+        return LibraryCall("matmul", tuple(map(self._accesses.index, (left, right))), (*sizes, *strides))
+
+    def _rows(self) -> None:
+        out, group = self._out, self._group
+        planned = {step.reduction: step for step in rows.passes(group, self._target)}
+        shape, count = self._shape(self._axes), self._count(self._last)
+        scratches = {
+            p: out.scratch(self._nodes[p].dtype, shape, count) for s in planned.values() for p in s.kept
+        }
+        full = [number for number, write in enumerate(group.writes) if write.strides[-1]]
+
+        def chunk(step: rows.Pass, counter: Value) -> list[Value]:
+            self._enter(self._last, counter)
+            for position in step.recalled:
+                dtype = self._nodes[position].dtype
+                self._values[position] = out.define(block.Recall, dtype, shape, scratches[position], counter)
+            self._compute(step.computed, again=True)
+            bounds = tuple(self._bounds[axis] for axis in self._axes)
+            for position in step.kept:
+                kept = out.broadcast(self._values[position], shape)
+                out.emit(block.Keep, [], scratches[position], counter, kept, bounds)
+            if step.reduction is None:
+                self._store(full)
+                return []
+            node = self._nodes[step.reduction]
+            terms = out.broadcast(self._values[node.operands[0]], shape)
+            return [out.define(block.Reduce, node.dtype, (shape[0], 1), node.detail, terms, bounds[-1])]
+
+        def reduce(position: int) -> Sequence[Value]:
+            node, step = self._nodes[position], planned[position]
+            fold = functools.partial(out.fold, count, node.detail, functools.partial(chunk, step))
+            if step.skipped_if is None:
+                return fold()
+            condition = out.define(block.Reshape, BOOL, (), self._values[step.skipped_if])
+            return out.branch(condition, lambda: [out.broadcast(out.constant(0, node.dtype), (1, 1))], fold)
+
+        for position in sorted(rows.per_row_nodes(group)):
+            if position in planned:
+                (self._values[position],) = reduce(position)
+            else:
+                self._compute([position])
+        if full:
+            out.fold(count, None, functools.partial(chunk, planned[None]))
+        self._store(number for number in range(len(group.writes)) if number not in full)
+
+    # Values.
+
+    def _compute(self, positions: Iterable[int], *, again: bool = False) -> None:
+        for position in positions:
+            if again or position not in self._values:
+                self._out.line = self._nodes[position].line
+                self._values[position] = self._lower(self._nodes[position])
+
+    def _lower(self, node: Node) -> Value:
+        out, operands = self._out, [self._values[operand] for operand in node.operands]
+        match node.op:
+            case Operation.CONSTANT:
+                return out.constant(node.constant, node.dtype)
+            case Operation.ARRAY:
+                return out.define(block.Load, node.dtype, *self._window(node.detail, range(self._rank)), None)
+            case Operation.CAST:
+                return out.define(block.Cast, node.dtype, operands[0].shape, *operands)
+            case Operation.STAGE:
+                return out.define(block.Stage, node.dtype, operands[0].shape, *operands, node.detail)
+        assert isinstance(node.op, Primitive)
+        return out.apply(node.op, *operands)
+
+    def _store(self, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            write, value = self._group.writes[number], self._values[self._group.results[number]]
+            assert is_float(write.dtype) or write.dtype == value.dtype
+            shape, window = self._window(write, range(self._rank))
+            self._out.emit(block.Store, [], window, self._out.broadcast(value, shape))
+
+    # Indices.
+
+    def _enter(self, axis: int, counter: Value) -> None:
+        """Move to a block along an axis."""
+        out, size = self._out, self._block[axis]
+        self._starts[axis] = start = out.index(Primitive.MULTIPLY, counter, size)
+        if size == 1:
+            self._bounds[axis] = 1
+        else:
+            left = out.index(Primitive.SUBTRACT, self._size(axis), start)
+            self._bounds[axis] = out.index(Primitive.MINIMUM, left, size)
+
+    def _window(self, access: Access, axes: Iterable[int], *, whole: bool = False) -> tuple[Shape, Window]:
+        """Unless it is `whole`, a block has one element on each axis along which the array repeats."""
+        strides = {axis: self._stride(access, axis, whole=whole) for axis in axes}
+        offset: Index = 0
+        for axis, stride in strides.items():
+            if stride != 0:
+                step = self._out.index(Primitive.MULTIPLY, self._starts[axis], stride)
+                offset = self._out.index(Primitive.ADD, offset, step)
+        spanned = list(strides)[-len(self._axes) :]
+        shape = tuple(self._block[axis] if strides[axis] != 0 else 1 for axis in spanned)
+        bounds = tuple(self._bounds[axis] if strides[axis] != 0 else 1 for axis in spanned)
+        return shape, Window(
+            self._accesses.index(access), offset, tuple(map(strides.__getitem__, spanned)), bounds
+        )
+
+    def _stride(self, access: Access, axis: int, *, whole: bool) -> Index:
+        """Compiled in only where it changes the code: 0 within a block, and 1 along it."""
+        stride = access.inner_stride if axis == _INNER else access.strides[axis]
+        if self._length(axis) == 1:
+            stride = 1
+        if self._block[axis] > 1 and (
+            (stride == 0 and not whole) or (stride == 1 and axis in (self._last, _INNER))
+        ):
+            return stride
+        return self._index(
+            f"{self._names[self._accesses.index(access)]}_{self._axis_name(axis)}_stride", stride
+        )
+
+    def _size(self, axis: int) -> Value:
+        return self._index(self._axis_name(axis) + "s" * (axis != _INNER), self._length(axis))
+
+    def _count(self, axis: int) -> Value:
+        return self._index(f"{self._axis_name(axis)}_blocks", self._blocks(axis))
+
+    def _index(self, name: str, number: int) -> Value:
+        if name not in self._indices:
+            self._indices[name] = self._out.scalar(name), number
+        return self._indices[name][0]
+
+    def _axis_name(self, axis: int) -> str:
+        return "inner" if axis == _INNER else {1: "column", 2: "row"}.get(self._rank - axis, f"axis{axis}")
+
+    def _length(self, axis: int) -> int:
+        return self._group.inner if axis == _INNER else self._group.sizes[axis]
+
+    def _blocks(self, axis: int) -> int:
+        return -(-self._length(axis) // self._block[axis])
+
+    def _shape(self, axes: Iterable[int]) -> Shape:
+        return tuple(self._block[axis] for axis in axes)

@@ -1,0 +1,44 @@
+"""One report for launches that ran one after another."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from anytile._report.report import ActorReport, ChannelReport, Report, Timeline
+
+
+def in_sequence(reports: Sequence[Report]) -> Report:
+    """An actor's or a channel's name starts with its launch's, as its sources' do."""
+    if len(reports) == 1:
+        return reports[0]
+    actors: dict[str, ActorReport] = {}
+    channels: dict[str, ChannelReport] = {}
+    start = 0
+    for number, report in enumerate(reports, 1):
+        for name, actor in report.actors.items():
+            actors[f"launch{number}/{name}"] = replace(
+                actor, timeline=actor.timeline and _delayed(actor.timeline, start)
+            )
+        channels |= {f"launch{number}/{name}": channel for name, channel in report.channels.items()}
+        start += report.cycles or 0
+    links = [report.link for report in reports if report.link]
+    return Report(
+        cycles=None if any(report.cycles is None for report in reports) else start,
+        modelled=any(report.modelled for report in reports),
+        actors=actors,
+        channels=channels,
+        link=replace(links[0], nbytes=sum(link.nbytes for link in links)) if links else None,
+        notes=tuple(note for report in reports for note in report.notes),
+        launches=len(reports),
+    )
+
+
+def _delayed(timeline: Timeline, cycles: int) -> Timeline:
+    stalls = np.frombuffer(timeline.stalls, np.uint64).reshape(-1, 3) + np.array(
+        [cycles, cycles, 0], np.uint64
+    )
+    wait = np.array([0, cycles, len(timeline.reasons)] if cycles else [], np.uint64)
+    return Timeline(
+        timeline.end + cycles, wait.tobytes() + stalls.tobytes(), (*timeline.reasons, "earlier launches")
+    )

@@ -1,0 +1,1 @@
+"""The NumPy front end: `recording` notes what a function does, and `tracing` builds its `Function`."""

@@ -1,0 +1,158 @@
+"""NumPy's and SciPy's elementwise functions on traced values."""
+
+from typing import Any
+
+import numpy as np
+
+from anytile._dtypes import BOOL, FLOAT32, INT64, DType, is_float, promote
+from anytile._ir.function import Operation
+from anytile._ir.primitives import COMPARISONS, ON_FLOATS, Primitive
+from anytile._trace.tracer import Tracer
+
+MAX_POWER = 32
+
+_ON_BOOLS = {
+    Primitive.ADD: Primitive.BITWISE_OR,
+    Primitive.MULTIPLY: Primitive.BITWISE_AND,
+    Primitive.MAXIMUM: Primitive.BITWISE_OR,
+    Primitive.MINIMUM: Primitive.BITWISE_AND,
+}
+
+
+def common_type(*values: Tracer) -> DType:
+    """A Python number changes an array's type only if it is of a higher kind: bool, integer, float."""
+    strong = [value._dtype for value in values if not value._is_weak]
+    weak = promote(*(value._dtype for value in values if value._is_weak), BOOL)
+    dtype = promote(*strong) if strong else weak
+    return weak if dtype == BOOL or (is_float(weak) and not is_float(dtype)) else dtype
+
+
+def apply(primitive: Primitive, *values: Tracer) -> Tracer:
+    trace, dtype = values[0]._trace, common_type(*values)
+    if dtype == BOOL and primitive in _ON_BOOLS and not all(value._is_weak for value in values):
+        primitive = _ON_BOOLS[primitive]  # in NumPy, True + True is True
+    elif primitive in ON_FLOATS and not is_float(dtype):
+        dtype = FLOAT32
+    elif dtype == BOOL and not primitive.takes(BOOL):
+        dtype = np.dtype(np.int8) if primitive in COMPARISONS else INT64
+    elif not is_float(dtype) and not all(_fits(value, dtype) for value in values):
+        if primitive in COMPARISONS:
+            dtype = INT64
+        elif any(value._node.op is Operation.CONSTANT and not _fits(value, dtype) for value in values):
+            trace.refuse(f"a number that {dtype} cannot hold; cast the array to a wider type first")
+    if not primitive.takes(FLOAT32 if is_float(dtype) else dtype):
+        trace.refuse(
+            f"{primitive} on floats; for & | ~, compare them first, in parentheses: (x > 0) & (x < 1)"
+        )
+    trace.common_shape(*(value._shape for value in values))
+    position = trace.apply(primitive, *(value._as(dtype) for value in values))
+    return _result(position, primitive.result_type(dtype), *values)
+
+
+def _result(position: int, dtype: DType, *operands: Tracer) -> Tracer:
+    """Arithmetic on Python's numbers gives another."""
+    is_weak = all(operand._is_weak for operand in operands)
+    is_python = all(operand._class in (bool, int, float) for operand in operands)
+    poses_as = {BOOL: bool, INT64: int}.get(dtype, float) if is_python else None
+    return Tracer(operands[0]._trace, position, dtype, is_weak=is_weak, poses_as=poses_as)
+
+
+def _fits(value: Tracer, dtype: DType) -> bool:
+    """Whether an integer type is known to hold a value. A scalar argument is checked at the call."""
+    if not value._is_weak or value._dtype in (BOOL, dtype):
+        return True
+    limits = np.iinfo(dtype)
+    return value._node.op is Operation.CONSTANT and limits.min <= int(value._node.constant) <= limits.max
+
+
+def logical(primitive: Primitive, *values: Tracer) -> Tracer:
+    return apply(primitive, *(astype(value, BOOL) for value in values))
+
+
+def where(condition: Tracer, if_true: Any, if_false: Any) -> Tracer:
+    trace = condition._trace
+    choices = trace.lift(if_true), trace.lift(if_false)
+    trace.common_shape(condition._shape, *(choice._shape for choice in choices))
+    dtype = common_type(*choices)
+    position = trace.apply(Primitive.WHERE, condition._as(BOOL), *(choice._as(dtype) for choice in choices))
+    return Tracer(trace, position, dtype, is_weak=all(value._is_weak for value in (condition, *choices)))
+
+
+def astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Tracer:
+    trace = x._trace
+    dtype = trace.array_type(dtype)
+    if not copy and dtype == x._dtype:
+        return x
+    position = x._as(dtype)
+    if is_float(dtype) and dtype != FLOAT32:
+        node = trace.nodes[position]
+        is_exact = node.op is Operation.CAST and trace.nodes[node.operands[0]].dtype in (dtype, BOOL)
+        position = position if is_exact else trace.stage(position, dtype)
+    return Tracer(trace, position, dtype)
+
+
+def copy(x: Tracer) -> Tracer:
+    return Tracer(x._trace, x._position, x._dtype, is_weak=x._is_weak, poses_as=x._class)
+
+
+def stage(x: Tracer) -> Tracer:
+    trace = x._trace
+    trace.line = trace.here()
+    return (
+        Tracer(trace, trace.stage(x._position, trace.float_type), x._dtype) if is_float(x._dtype) else copy(x)
+    )
+
+
+def absolute(x: Tracer) -> Tracer:
+    return copy(x) if x._dtype == BOOL else apply(Primitive.ABSOLUTE, x)
+
+
+def reciprocal(x: Tracer) -> Tracer:
+    if not is_float(x._dtype):
+        x._trace.refuse("reciprocal of integers, which NumPy truncates; write 1 / x")
+    return apply(Primitive.RECIPROCAL, x)
+
+
+def power(base: Tracer, exponent: Tracer) -> Tracer:
+    trace = base._trace
+    if exponent._node.op not in (Operation.CONSTANT, Operation.SIZE) or exponent._shape:
+        trace.refuse("** with a traced exponent; write np.exp(exponent * np.log(base))")
+    number = float(exponent._node.constant)
+    if abs(number) != 0.5 and not (number.is_integer() and abs(number) <= MAX_POWER):
+        trace.refuse(
+            f"** {number:g}: the exponent must be 0.5 or a whole number up to {MAX_POWER}, of either sign; "
+            f"write np.exp({number:g} * np.log(x))"
+        )
+    dtype = common_type(base, exponent)
+    if number < 0 and not is_float(dtype):
+        if not base._is_weak:
+            trace.reject("integers cannot be raised to a negative power; write x ** -1.0, with a point")
+        dtype = FLOAT32
+    raised = _raised(_result(base._as(dtype), dtype, base), abs(number))
+    return apply(Primitive.RECIPROCAL, raised) if number < 0 else raised
+
+
+def _raised(base: Tracer, exponent: float) -> Tracer:
+    if exponent == 0.5:
+        return apply(Primitive.SQRT, base)
+    if exponent <= 1:
+        return base if exponent else full_like(base, 1)
+    root = _raised(base, exponent // 2)
+    square = apply(Primitive.MULTIPLY, root, root)
+    return apply(Primitive.MULTIPLY, square, base) if exponent % 2 else square
+
+
+def full_like(x: Tracer, fill_value: Any, dtype: Any = None) -> Tracer:
+    trace, fill = x._trace, x._trace.lift(fill_value)
+    if trace.common_shape(x._shape, fill._shape) != x._shape:
+        trace.reject(f"a fill of shape {fill._shape} does not fit an array of shape {x._shape}")
+    dtype = x._dtype if dtype is None else trace.array_type(dtype)
+    return Tracer(trace, trace.broadcast(fill._as(dtype), x._shape), dtype)
+
+
+def clip(x: Tracer, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Tracer:
+    bounds = zip((Primitive.MAXIMUM, Primitive.MINIMUM) * 2, (a_min, a_max, min, max), strict=True)
+    for primitive, bound in bounds:
+        if bound is not None:
+            x = apply(primitive, x, x._trace.lift(bound))
+    return copy(x)

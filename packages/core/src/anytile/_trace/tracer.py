@@ -1,0 +1,322 @@
+"""The stand-in for an array or a scalar of one call, with its shape and type.
+
+Whatever Python asks of it is answered as NumPy would, or refused with the user's line. NumPy's functions
+reach it through the two dispatch protocols, and `functions.py` fills the tables for those.
+"""
+
+from __future__ import annotations
+
+import math
+import numbers
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from anytile._caller import user_line
+from anytile._dtypes import ARRAY_TYPES, BOOL, FLOAT32, INT64, DType, Shape, computed_type, is_float
+from anytile._errors import CompileError
+from anytile._ir.function import Coordinates, FunctionBuilder, Node, Operation, common_shape
+from anytile._ir.primitives import Primitive
+
+MAX_NODES = 2048
+
+UFUNCS: dict[str, Callable[..., Tracer]] = {}
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+"""By name. A ufunc's reduction is `add.reduce`, and indexing is `getitem`."""
+METHODS: set[str] = set()
+REWRITES: dict[str, str] = {}
+"""What to write for a function that is in neither table."""
+
+_UFUNC_HOMES = ("numpy", "numpy._core.umath", "scipy.special")
+_ARRAY_ATTRIBUTES = frozenset(dir(np.ndarray))
+
+
+class Size(int):
+    """A number that follows from the call's shapes. It comes with the launch, and is not compiled in."""
+
+
+class RealSize(float):
+    """The same, such as the root of a length."""
+
+
+class Trace(FunctionBuilder):
+    """A function under construction, and the user's place in it."""
+
+    def __init__(self, name: str, float_type: DType) -> None:
+        super().__init__()
+        self.name = name
+        self.float_type = float_type
+        """Of floating results and stages."""
+        self.replayed_line = ""
+        self.refusals: list[CompileError] = []
+        """One that the function caught still counts, as NumPy would not have raised it."""
+
+    def here(self) -> str:
+        return self.replayed_line or user_line()
+
+    def refuse(self, problem: str) -> NoReturn:
+        self.refusals.append(error := CompileError(f"cannot trace {problem}{self.here()}"))
+        raise error
+
+    def reject(self, problem: str) -> NoReturn:
+        """For what NumPy rejects too."""
+        raise ValueError(f"{self.name}: {problem}{self.here()}")
+
+    def common_shape(self, *shapes: Shape) -> Shape:
+        if (shape := common_shape(shapes)) is None:
+            listed = " and ".join(str(shape) for shape in dict.fromkeys(shapes) if shape)
+            self.reject(
+                f"shapes {listed} do not broadcast; counting from the last axis, sizes must be equal or 1"
+            )
+        return shape
+
+    def array_type(self, dtype: Any) -> DType:
+        known: DType = np.dtype(dtype)
+        if known not in ARRAY_TYPES:
+            remedy = (
+                "computes floats in float32" if is_float(known) else f"has {', '.join(map(str, ARRAY_TYPES))}"
+            )
+            self.refuse(f"a cast to {known}; a kernel {remedy}, so use that, or no cast")
+        return known
+
+    def lift(self, value: object) -> Tracer:
+        """A traced value of this trace, for a traced value or a number."""
+        if isinstance(value, Tracer):
+            if value._trace is not self:
+                self.refuse("a value kept from another trace; pass it as an argument")
+            return value
+        typed = value.dtype if isinstance(value, np.ndarray | np.generic) and value.ndim == 0 else None
+        number = value if typed is None else np.asarray(value).item()
+        if hasattr(number, "__array__") or isinstance(number, list | tuple):
+            self.refuse(
+                f"a captured array of shape {getattr(number, 'shape', None) or (len(number),)}; "  # type: ignore[arg-type]
+                "make it a parameter of the function, and pass it in the call"
+            )
+        if not isinstance(number, numbers.Real):
+            self.refuse(
+                f"a value of type {type(value).__name__}; use real numbers and the function's arguments"
+            )
+        if isinstance(number, int) and not -(2**63) <= number < 2**63 and abs(number) > sys.float_info.max:
+            self.refuse("a number too large for any float; write math.inf")
+        dtype, is_weak = scalar_type(number if typed is None else typed.type(number))
+        op = Operation.SIZE if isinstance(number, Size | RealSize) else Operation.CONSTANT
+        position = self.constant(float(number) if dtype == FLOAT32 else number, dtype, (), op)
+        return Tracer(self, position, dtype, is_weak=is_weak)
+
+
+def scalar_type(number: object) -> tuple[DType, bool]:
+    """The type of a scalar, and whether it is weak: whether it takes the type of an array that it meets."""
+    if isinstance(number, bool | np.bool_):
+        return BOOL, True
+    if isinstance(number, np.integer):
+        return number.dtype if number.dtype in ARRAY_TYPES else INT64, False
+    return INT64 if isinstance(number, int) and -(2**63) <= number < 2**63 else FLOAT32, True
+
+
+class _NoSuchAttribute(CompileError, AttributeError):
+    """What it stands for has none either, so `hasattr` may go on."""
+
+
+class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
+    """Its own attributes start with an underscore, so that none passes for an array's."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        position: int,
+        dtype: DType,
+        *,
+        is_weak: bool = False,
+        poses_as: type | None = None,
+    ) -> None:
+        """`dtype` is the type that NumPy would give it. The node holds any float as a float32."""
+        if len(trace.nodes) > MAX_NODES:
+            trace.refuse(
+                f"a function with more than {MAX_NODES:,} operations and constants; shorten its loops, or "
+                "split it into several kernels"
+            )
+        self._trace, self._dtype, self._is_weak = trace, dtype, is_weak
+        self._shape = trace.nodes[position].shape
+        self._class = poses_as or (np.ndarray if self._shape else dtype.type)
+        self._own = position
+        self._base: tuple[Tracer, Coordinates] | None = None
+        self._lost_at = ""
+
+    @property
+    def _position(self) -> int:
+        """Of the node that it holds now."""
+        if self._lost_at:
+            self._trace.refuse(
+                "an array that was changed in place through a view; write a = a + b for a += "
+                f"b{self._lost_at}"
+            )
+        if self._base:
+            return self._trace.view(self._base[0]._position, self._shape, self._base[1])
+        return self._own
+
+    @property
+    def _node(self) -> Node:
+        return self._trace.nodes[self._position]
+
+    def _as(self, dtype: DType) -> int:
+        """The position of its values, converted for an operation on `dtype`."""
+        trace, node, wanted = self._trace, self._node, computed_type(dtype)
+        if wanted == BOOL != node.dtype:
+            is_zero = trace.apply(Primitive.EQUAL, self._position, trace.constant(0, node.dtype))
+            return trace.apply(Primitive.INVERT, is_zero)
+        return trace.cast(self._position, wanted)
+
+    def _view(self, shape: Shape, coordinates: Coordinates, *, shares: bool = True) -> Tracer:
+        view = Tracer(self._trace, self._trace.view(self._position, shape, coordinates), self._dtype)
+        if shares and self._class is view._class is np.ndarray:
+            view._base = self, coordinates
+        return view
+
+    def _assign(self, value: Tracer) -> Tracer:
+        trace = self._trace
+        if self._class is not np.ndarray:  # `s += 1` only rebinds the name of a scalar
+            return value
+        if common_shape([self._shape, value._shape]) != self._shape:
+            trace.reject(
+                f"a value of shape {value._shape} cannot be stored in place in an array of shape "
+                f"{self._shape}; write a = a + b for a += b"
+            )
+        if not is_float(self._dtype) and not np.can_cast(
+            computed_type(value._dtype), self._dtype, "same_kind"
+        ):
+            trace.refuse(f"storing {value._dtype} in place in {self._dtype}; write a = a + b for a += b")
+        self._own, base, self._base = trace.broadcast(value._as(self._dtype), self._shape), self._base, None
+        while base:
+            base[0]._lost_at, base = trace.here(), base[0]._base
+        return self
+
+    # NumPy's protocols.
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        trace, name = self._trace, ufunc.__name__
+        if not any(getattr(sys.modules.get(home), name, None) is ufunc for home in _UFUNC_HOMES):
+            trace.refuse(
+                f"{name}, a ufunc that is neither NumPy's nor SciPy's; call its Python function instead"
+            )
+        if method != "__call__":
+            if f"{name}.{method}" not in FUNCTIONS:
+                trace.refuse(f"{name}.{method}; only calls, sums, maxima and minima are supported")
+            return self._call(f"{name}.{method}", inputs, {"axis": 0} | options)
+        (target,) = options.pop("out", (None,))[:1]
+        if options:
+            trace.refuse(f"{name} with {', '.join(options)}=; leave it out, or choose with np.where")
+        trace.line = trace.here()
+        result = (UFUNCS.get(name) or self._unsupported(name))(*map(trace.lift, inputs))
+        if target is None:
+            return result
+        if not isinstance(target, Tracer):
+            trace.refuse(f"{name} into an array that the function captured; return the value instead")
+        return trace.lift(target)._assign(result)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return self._call(function.__name__, args, options)
+
+    def _call(self, name: str, args: Any, options: Any) -> Any:
+        trace, handler = self._trace, FUNCTIONS.get(name) or self._unsupported(name)
+        trace.line = trace.here()
+        lifted = [trace.lift(args[0]), *args[1:]] if args else []
+        try:
+            return handler(*lifted, **options)
+        except TypeError as error:
+            trace.refuse(f"{name} with these arguments ({str(error).rpartition('() ')[2]})")
+
+    def _unsupported(self, name: str) -> NoReturn:
+        remedy = REWRITES.get(name) or (
+            "it with + - * / **, comparisons, abs, sqrt, exp, log, tanh, minimum, maximum, clip, where, erf, "
+            "erfc, expit, sum, max, min, mean and @"
+        )
+        self._trace.refuse(f"{name}, which is not a primitive; write {remedy}")
+
+    # What `isinstance` and `hasattr` see.
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self._class
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self._class, name):
+            what = self._class.__name__
+            raise _NoSuchAttribute(f"cannot trace .{name}, which {what} does not have{self._trace.here()}")
+        match name:
+            case "dtype":
+                return self._dtype
+            case "shape":
+                return tuple(map(Size, self._shape))
+            case "ndim":
+                return len(self._shape)
+            case "size":
+                return Size(math.prod(self._shape))
+            case "T" | "mT":
+                return self._call("transpose" if name == "T" else "matrix_transpose", [self], {})
+        if name not in METHODS:
+            self._trace.refuse(f".{name} of a traced value; its methods are {', '.join(sorted(METHODS))}")
+        if name == "transpose":
+            return lambda *axes: self._call(name, (self, axes[0] if len(axes) == 1 else axes or None), {})
+        return lambda *args, **options: self._call(name, (self, *args), options)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _ARRAY_ATTRIBUTES:
+            self._trace.refuse(f"assignment to .{name}; compute a new value instead")
+        object.__setattr__(self, name, value)
+
+    # Python's protocols.
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._call("getitem", (self, index), {})
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        self._trace.refuse("assignment to elements; write x = np.where(condition, value, x)")
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise TypeError(f"a value with no axes has no len{self._trace.here()}")
+        return self._shape[0]
+
+    def __iter__(self) -> Any:
+        return map(self.__getitem__, range(len(self)))
+
+    def __copy__(self, memo: Any = None) -> Any:
+        return self._call("copy", [self], {})
+
+    __deepcopy__ = __copy__
+
+    def __bool__(self) -> NoReturn:
+        self._trace.refuse(
+            "a branch on a traced value, which is not known until the launch; write np.where(condition, a, "
+            "b) for `if`, & | ~ for `and`, `or` and `not`, and np.maximum or np.minimum for max and min"
+        )
+
+    def __float__(self) -> NoReturn:
+        self._trace.refuse(
+            "a conversion to a Python number; use NumPy's functions, such as np.exp for math.exp"
+        )
+
+    __int__ = __index__ = __complex__ = __trunc__ = __float__
+
+    def __hash__(self) -> NoReturn:
+        self._trace.refuse("a traced value in a set or as a key, as it is not known yet; compare it with ==")
+
+    def __reduce_ex__(self, protocol: Any) -> NoReturn:
+        self._trace.refuse("pickling a traced value, which is not known yet; return it instead")
+
+    def __round__(self, digits: Any = None) -> NoReturn:
+        self._unsupported("round")
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        self._trace.refuse(
+            "a conversion to a NumPy array; use the argument as it is, without np.asarray, np.array or "
+            "np.float32, and call another kernel's function rather than the kernel"
+        )
+
+    def __format__(self, style: str) -> str:
+        return repr(self)
+
+    def __repr__(self) -> str:
+        return f"<traced {self._dtype}{list(self._shape)}>"

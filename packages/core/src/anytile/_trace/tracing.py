@@ -1,0 +1,96 @@
+"""Builds the `Function` that a recording is, for one kind of call."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from anytile._dtypes import FLOAT32, DType, Shape, computed_type, is_float, promote
+from anytile._ir.function import Function, Operation
+from anytile._stage import stage_handler
+from anytile._trace import elementwise, functions  # noqa: F401 (`functions` fills the tracer's tables)
+from anytile._trace.recording import MAX_ARGUMENTS, Recording
+from anytile._trace.tracer import Trace, Tracer, scalar_type
+
+MAX_RESULTS = 8
+
+
+class ArraySpec(NamedTuple):
+    shape: Shape
+    dtype: DType
+
+
+InputSpec: TypeAlias = ArraySpec | type
+"""A scalar is known by its class."""
+
+
+def trace(
+    recording: Recording, inputs: Sequence[InputSpec], dtypes: DType | tuple[DType, ...] | None
+) -> Function:
+    """`dtypes` overrides the types of the results: one for all, or one each."""
+    try:
+        return _trace(recording, inputs, dtypes, may_replay=True)
+    except AttributeError:  # the function may only have been asking, with `hasattr`
+        return _trace(recording, inputs, dtypes, may_replay=False)
+
+
+def identifier(name: str) -> str:
+    """ASCII letters, digits and single underscores, starting with a letter."""
+    plain = unicodedata.normalize("NFKD", name[:200]).encode("ascii", "ignore").decode()
+    return "_".join(re.findall(r"[A-Za-z0-9]+", plain)).lstrip("0123456789_")[:40].rstrip("_") or "function"
+
+
+def _trace(
+    recording: Recording,
+    inputs: Sequence[InputSpec],
+    dtypes: DType | tuple[DType, ...] | None,
+    may_replay: bool,
+) -> Function:
+    floats = [spec.dtype for spec in inputs if isinstance(spec, ArraySpec) and is_float(spec.dtype)]
+    state = Trace(recording.name, promote(*floats) if floats else FLOAT32)
+    if len(inputs) > MAX_ARGUMENTS:
+        state.refuse(f"{state.name}: a kernel takes up to {MAX_ARGUMENTS} arguments, not {len(inputs)}")
+    arguments = [_argument(state, number, spec) for number, spec in enumerate(inputs)]
+    before = [argument._position for argument in arguments]
+    token = stage_handler.set(lambda value: elementwise.stage(state.lift(value)))
+    try:
+        returned = recording.run(state, arguments, may_replay=may_replay)
+    finally:
+        stage_handler.reset(token)
+    if state.refusals:
+        raise state.refusals[0]
+
+    updated = tuple(number for number, each in enumerate(arguments) if each._position != before[number])
+    returns_tuple = type(returned) is not Tracer and isinstance(returned, tuple | list)
+    values: Sequence[Any] = returned if returns_tuple else [] if returned is None and updated else [returned]
+    has_none = any(value is None for value in values)
+    if has_none or not 1 <= len(values) + len(updated) <= MAX_RESULTS:
+        got = "None" if has_none else f"{len(values) + len(updated)}, with what it changes in place"
+        state.refuse(f"{state.name}: it must return 1 to {MAX_RESULTS} values, not {got}")
+
+    results = [state.lift(value) for value in values]
+    types = dtypes if isinstance(dtypes, tuple) else (dtypes,) * len(results)
+    if len(types) != len(results):
+        raise ValueError(f"{state.name}: dtype= needs one type a result, {len(results)}, not {len(types)}")
+    positions = [
+        _stored(result, dtype or (state.float_type if is_float(result._dtype) else result._dtype))
+        for result, dtype in zip(results, types, strict=True)
+    ]
+    positions += [_stored(arguments[number], arguments[number]._dtype) for number in updated]
+    return Function(identifier(state.name), tuple(state.nodes), tuple(positions), updated, returns_tuple)
+
+
+def _argument(state: Trace, number: int, spec: InputSpec) -> Tracer:
+    if isinstance(spec, ArraySpec):
+        array = state.add(Operation.ARRAY, [], spec.dtype, spec.shape, number)
+        return Tracer(state, state.cast(array, computed_type(spec.dtype)), spec.dtype, poses_as=np.ndarray)
+    dtype, is_weak = scalar_type(spec(0))
+    return Tracer(
+        state, state.add(Operation.SCALAR, [], dtype, (), number), dtype, is_weak=is_weak, poses_as=spec
+    )
+
+
+def _stored(value: Tracer, dtype: DType) -> int:
+    return value._trace.cast(value._as(dtype), dtype)

@@ -1,0 +1,123 @@
+"""Seeded programs of maps, views, reductions and products, on strided arrays of every type, against NumPy."""
+
+import random
+import re
+
+import numpy as np
+import pytest
+
+import anytile as at
+from anytile._dtypes import ARRAY_TYPES, ELEMENT_TYPES, is_float
+from anytile.backend import Primitive, Target
+from anytile.testing import assert_ulp, reference
+from anytile.testing._interpreter import InterpretedDevice
+
+TARGETS = [
+    Target(block=(1, 4), dot_block=(1, 4, 2), has_scratch=True, branches_on_data=True),
+    Target(block=(2, 4), dot_block=(2, 2, 4), has_scratch=True),
+    Target(block=(4, 2), dot_block=(4, 4, 4)),
+    Target(
+        block=(2, 4), dot_block=(2, 4, 4), word=4, expanded=frozenset({Primitive.TANH, Primitive.MINIMUM})
+    ),
+    Target(block=(1, 8), dot_block=(4, 8, 8), word=8, has_scratch=True),
+]
+FLOATS_ONLY = Target(block=(2, 4), dot_block=(2, 4, 4), word=4, types=ELEMENT_TYPES)
+SMALL_SIZES = [0, 1, 2, 3, 3, 3, 5, 5, 5]
+
+
+def interpreter(target):
+    return InterpretedDevice(lambda group: target, splits=not target.branches_on_data, word=target.word)
+
+
+def draw_step(rng, values):
+    """A function of the values so far. Whole numbers stay small, so that every type holds them exactly."""
+    a, b = len(values) - 1 - rng.randrange(min(3, len(values))), rng.randrange(len(values))
+    rank = values[a].ndim
+    axis, order = rng.randrange(-rank, rank) if rank else None, rng.sample(range(rank), rank)
+    index = tuple(rng.choice([slice(None), slice(1, None), slice(None, None, -2), None, -1]) for _ in order)
+    keepdims, dtype = rng.random() < 0.6, rng.choice([bool, np.int16, np.int64, np.float32])
+    return rng.choice(
+        [
+            lambda v: v[a] + v[b],
+            lambda v: np.clip(v[a] * v[b], 0, 5),
+            lambda v: np.where(v[a] > v[b], v[a], 2),
+            lambda v: np.maximum(v[a], v[b]) * (v[b] != 1),
+            lambda v: np.abs(v[a] * 2 - 3) // 2 if v[a].dtype.kind == "i" else np.tanh(v[a] * 0.0) + v[a],
+            lambda v: v[a].astype(dtype),
+            lambda v: v[a][index],
+            lambda v: v[a].transpose(order),
+            lambda v: np.minimum(v[a].sum(axis, keepdims=keepdims), 7),
+            lambda v: v[a] + v[a].max(axis, keepdims=True),
+            lambda v: v[a].min(axis, keepdims=keepdims),
+            lambda v: np.minimum(np.minimum(v[a], 3) @ np.minimum(v[b], 3), 9),
+            lambda v: np.minimum(np.minimum(v[a], 3) @ np.matrix_transpose(np.minimum(v[b], 3)), 9),
+        ]
+    )
+
+
+def draw_array(rng, sizes):
+    shape = [rng.choice([size, size, size, 1]) for size in sizes[rng.randrange(len(sizes)) :]]
+    whole = np.random.default_rng(rng.randrange(2**32)).integers(0, 4, [2 * size for size in shape])
+    steps = [rng.choice([slice(size), slice(size), slice(None, None, -2)]) for size in shape]
+    array = whole.astype(rng.choice(ARRAY_TYPES))[tuple(steps)]
+    return array if rng.random() < 0.4 else array.copy(rng.choice("CCF"))
+
+
+def draw(seed, length, sizes):
+    rng = random.Random(seed)
+    sizes = [rng.choice(sizes) for _ in range(rng.randint(1, 4))]
+    inputs = [draw_array(rng, sizes) for _ in range(3)]
+    values, steps = [x.astype(np.float64) if is_float(x.dtype) else x for x in inputs], []
+    while len(steps) < length:
+        step = draw_step(rng, values)
+        try:
+            value = np.asarray(step(values))
+        except (ValueError, TypeError, IndexError):  # NumPy refuses it too
+            continue
+        if value.size < 20_000 and value.ndim < 6 and (not value.size or value.max() < 100):
+            values.append(value.astype(np.int32) if value.dtype == np.uint64 else value)  # a sum of uint8
+            steps.append(step)
+
+    def function(*arguments):
+        values = list(arguments)
+        for step in steps:
+            values.append(step(values))
+        return values[-1], values[-2], values[-3]
+
+    return function, inputs, values[:-4:-1]
+
+
+def check(device, seed, length, sizes):
+    function, inputs, want = draw(seed, length, sizes)
+    if seed % 3 == 0:
+        inputs = [device.buffer(np.stack([x, x]).T).T[1] for x in inputs]
+    got = device.kernel(function)(*inputs)
+    assert [is_float(x.dtype) for x in got] == [is_float(x.dtype) for x in want]
+    assert_ulp(got, tuple(want))
+    outputs = tuple(np.empty((*x.shape[::-1], 2), x.dtype)[..., 0].T for x in got)
+    if seed % 4 == 0:
+        assert_ulp(device.kernel(function)(*inputs, out=outputs), reference(function, *inputs))
+
+
+@pytest.mark.parametrize("first", range(0, 300, 100))
+def test_in_the_interpreter(first):
+    for seed in range(first, first + 100):
+        check(interpreter(TARGETS[seed % len(TARGETS)]), seed, 3 + seed % 7, SMALL_SIZES)
+
+
+def test_a_device_without_integers_is_exact_or_refuses():
+    refused = 0
+    for seed in range(100):
+        try:
+            check(interpreter(FLOATS_ONLY), seed, 3, SMALL_SIZES)
+        except at.CompileError as error:
+            assert re.search("it has no u?int|it cannot round to float16", str(error))
+            refused += 1
+    assert refused < 75
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(6), *(pytest.param(n, marks=pytest.mark.slow) for n in range(6, 30))]
+)
+def test_on_the_cpu(cpu, seed):
+    check(cpu, seed, 5, [1, 3, 3, 37, 37])

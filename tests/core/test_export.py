@@ -1,0 +1,47 @@
+import subprocess
+import sys
+
+import numpy as np
+from click.testing import CliRunner
+from ml_dtypes import bfloat16
+
+from anytile._cli import main
+from anytile.testing import assert_ulp
+
+MODEL = """
+def model(x, weight, scale):
+    y = x @ weight.T
+    return y - y.max(-1, keepdims=True) * scale, y[:, 1:] > x.shape[0]
+"""
+WITHOUT_ANYTILE = """
+import runpy, sys
+sys.modules["anytile"] = None
+del sys.argv[0]
+runpy.run_path("run.py", run_name="__main__")
+"""
+
+
+def test_an_export_runs_every_launch_by_itself(tmp_path):
+    (tmp_path / "model.py").write_text(MODEL)
+    folder, rng = tmp_path / "mon modèle", np.random.default_rng(0)
+    shapes = "--shape", "5x7", "--shape", "9x7", "--shape", "scalar"
+    exported = CliRunner().invoke(main, ["export", f"{tmp_path}/model.py:model", *shapes, "-o", str(folder)])
+    assert exported.exit_code == 0, exported.output
+    x, weight = rng.integers(-3, 4, (5, 7)), rng.integers(-3, 4, (9, 7))
+    np.save(folder / "x.npy", x.astype(bfloat16))
+    np.save(folder / "w.npy", weight.astype(bfloat16))
+
+    def run(*inputs):
+        command = [sys.executable, "-c", WITHOUT_ANYTILE, "run.py", *inputs, "-o", "y.npy", "mask.npy"]
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True).stderr
+
+    assert "run make first" in run("x.npy", "w.npy", "0.5")
+    subprocess.run(["make", "-s", "CXXFLAGS=-O0"], cwd=folder, check=True)
+    assert "x.npy holds bfloat16[5, 7], and this was exported for bfloat16[9, 7]" in run(
+        "x.npy", "x.npy", "1"
+    )
+    assert not run("x.npy", "w.npy", "-0.5")
+    y = x @ weight.T
+    assert_ulp(np.load(folder / "y.npy").view(bfloat16), y + y.max(-1, keepdims=True) / 2)
+    assert_ulp(np.load(folder / "mask.npy"), y[:, 1:] > 5)
+    assert "y.npy exists; pass --force" in run("x.npy", "w.npy", "2")
