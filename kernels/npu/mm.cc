@@ -46,8 +46,18 @@ constexpr unsigned position(unsigned row, unsigned column, unsigned rows, unsign
 }
 
 template <bool Transposed, class V>
-V oriented(const V& block, unsigned rows, unsigned columns) {
-  if constexpr (Transposed) return aie::transpose(block, rows, columns);
+V oriented(V block, unsigned rows, unsigned columns) {
+  if constexpr (Transposed && V::bits() <= 1024) {
+    return aie::transpose(block, rows, columns);
+  } else if constexpr (Transposed) {
+    // aie::transpose takes no more. Each perfect shuffle moves one bit of the row's number to the column's.
+    constexpr unsigned half = V::size() / 2;
+    for (; rows > 1; rows /= 2) {
+      const auto [low, high] =
+          aie::interleave_zip(block.template extract<half>(0), block.template extract<half>(1), 1);
+      block = aie::concat(low, high);
+    }
+  }
   return block;
 }
 

@@ -99,12 +99,15 @@ def test_matmul(stock, rng, pair):
     assert not stock(f"zero_{pair.split('_')[1]}", c, flags=SIZES).any()
 
 
-def test_matmul_with_transposed_operands_on_aie2p(stock, rng):
-    a, b, c, want = operands(rng, "i16_i32")
-    options = {"arch": "aie2p", "flags": [*SIZES, "-Di16_i32_ONLY", "-DB_COL_MAJ", "-DC_COL_MAJ"]}
-    np.testing.assert_array_equal(stock("matmul_scalar_i16_i32", a, b.T, c.T, **options), want.T)
-    got = stock("matmul_i16_i32", blocked(a, 4, 4), blocked(b.T, 8, 4), blocked(c.T, 8, 4), **options)
-    np.testing.assert_array_equal(got, blocked(want.T, 8, 4))
+@pytest.mark.parametrize(
+    ("pair", "r", "s"), [("i16_i32", 4, 4), pytest.param("i8_i32", 8, 8, marks=pytest.mark.slow)]
+)
+def test_matmul_with_transposed_operands_on_aie2p(stock, rng, pair, r, s):
+    a, b, c, want = operands(rng, pair)
+    options = {"arch": "aie2p", "flags": [*SIZES, f"-D{pair}_ONLY", "-DB_COL_MAJ", "-DC_COL_MAJ"]}
+    np.testing.assert_array_equal(stock(f"matmul_scalar_{pair}", a, b.T, c.T, **options), want.T)
+    got = stock(f"matmul_{pair}", blocked(a, r, s), blocked(b.T, 8, s), blocked(c.T, 8, r), **options)
+    np.testing.assert_array_equal(got, blocked(want.T, 8, r))
 
 
 def test_block_floating_point_loses_what_is_small_beside_its_neighbours(stock):

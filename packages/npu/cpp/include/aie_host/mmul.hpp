@@ -28,11 +28,22 @@ inline void share_exponent(float* values, unsigned stride) {
   for (unsigned i = 0; i < 8; ++i) values[i * stride] = __builtin_ldexpf(float(mantissas[i]), unit);
 }
 
+// AMD's headers have these shapes for bfloat16.
+constexpr bool is_bfloat16_shape(unsigned m, unsigned k, unsigned n) {
+  if (k == 8) return (m == 4 || m == 8) && (n == 4 || n == 8);
+  if (k == 16) return !is_aie2p && m == 4 && (n == 4 || n == 8);
+  return m == 8 && k == 1 && n == 8;
+}
+
 }  // namespace detail
 
 template <unsigned Rows, unsigned Inner, unsigned Columns, class TypeA, class TypeB = TypeA,
           class Tag = accauto>
 class mmul {
+  static_assert(!std::is_same_v<TypeA, bfloat16> || !std::is_same_v<TypeB, bfloat16> ||
+                    detail::is_bfloat16_shape(Rows, Inner, Columns),
+                "AMD's aie::mmul has no such shape for bfloat16; 4 x 8 x 4 and 4 x 8 x 8 suit both chips");
+
  public:
   static constexpr unsigned M = Rows, K = Inner, N = Columns;
   static constexpr unsigned size_A = M * K, size_B = K * N, size_C = M * N;
