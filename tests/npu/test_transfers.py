@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import anytile as at
+from anytile.npu import iron
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -45,6 +46,17 @@ def test_an_argument_is_only_an_address(npu, mlir):
     assert np.array_equal(kernel(X), X)
     with pytest.raises(ValueError, match="64"):
         kernel(X[:8])
+    assert np.array_equal(kernel(np.r_[X, X], out=np.full(70, -1, np.int32)), np.r_[X, [-1] * 6])
+
+
+def test_a_computed_transfer_is_bounded_by_the_array_that_is_passed(npu, mlir):
+    steps = fill(mlir, "offset = %at len = 64"), drain(mlir)
+    design, x = copying(mlir, *steps, arguments=ARRAYS + ", %at: i32"), np.arange(80, dtype=np.int32)
+    assert np.array_equal(npu.kernel(design)(x, 16), x[16:])
+    with pytest.raises(at.KernelFault, match="of argument 1 of the sequence, which has 320"):
+        npu.kernel(design)(x, 17)
+    with pytest.raises(ValueError, match="has 64 elements, and the tensor has 80"):
+        iron.jit(design)(x, np.zeros_like(X), 0)
 
 
 @pytest.mark.parametrize(("sizes", "strides"), [((2, 1024), (1100, 1)), ((1031, 1), (2, 1))])

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from anytile.npu import iron
-from anytile.npu.iron import CompileTime, In, Out, algorithms
+from anytile.npu.iron import CompileTime, ExternalFunction, In, Out, algorithms
 
 TILE = np.ndarray[(16,), np.dtype[np.int32]]
 X = np.ones(16, np.int32)
@@ -124,6 +124,23 @@ def test_a_compile_time_value_that_changes_in_place():
     assert first(design, options=options) == 2
     options.factor = 3
     assert first(design, options=options) == 3
+
+
+def test_the_cpp_and_its_headers(tmp_path):
+    source, header = tmp_path / "kernel.cc", tmp_path / "headers/factor.h"
+    header.parent.mkdir()
+
+    @iron.jit
+    def design(x: In, y: Out):
+        types = [TILE, TILE, np.int32]
+        kernel = ExternalFunction("f", source_file=source, arg_types=types, include_dirs=[header.parent])
+        return algorithms.transform(kernel, TILE)
+
+    for factor, term in ((2, 0), (3, 0), (3, 4)):
+        header.write_text(f"#define FACTOR {factor}\n")
+        body = f"y[0] = x[0] * FACTOR + {term};"
+        source.write_text(f'#include <factor.h>\nextern "C" void f(int* x, int* y, int) {{ {body} }}')
+        assert first(design) == factor + term
 
 
 def test_a_file_of_mlir(mlir):

@@ -95,7 +95,7 @@ class _Built:
     contents: str
 
     def is_current(self) -> bool:
-        return fingerprint(self.files) == self.contents
+        return fingerprint(self.files) == self.contents and self.kernel.is_current()
 
 
 @dataclass
@@ -312,6 +312,13 @@ class CallableDesign:
                 # Scripts pass words for bytes and the like, as the card sees only memory.
                 fits = value.nbytes == math.prod(argument.shape or ()) * argument.dtype.itemsize
                 value = value.reshape(-1).view(argument.dtype) if fits and value.flags.c_contiguous else value
+            size = math.prod(argument.shape or ())
+            if isinstance(value, np.ndarray) and argument.may_be_longer and value.size > size:
+                # A kernel would take it, but upstream's jit does not.
+                raise ValueError(
+                    f"{self.__name__}: argument {position} of its sequence has {size:,} elements, "
+                    f"and the tensor has {value.size:,}{user_line()}"
+                )
             matched.append(value)
         return matched
 
