@@ -76,7 +76,7 @@ class NpuDevice(GraphDevice):
         generated = _codegen.generate(graph, extent, self.target)
         design = elaborate(parse_module(sources[DESIGN_FILE]))
         headers = tuple(name for name in generated.kernels if not name.endswith(".cc"))
-        units = [Unit(name, headers=headers) for name in _units(generated.kernels)]
+        units = [Unit(name, headers=headers, generated=True) for name in _units(generated.kernels)]
         launch = self.launcher(design, sources, dict.fromkeys(design.external_functions, units))
 
         def execute(inputs: Sequence[Any], outputs: Sequence[HostBuffer], profile: bool) -> Report | None:

@@ -23,7 +23,7 @@ _PROMISE = re.compile(rf"\b({'|'.join(_PROMISES)})\s*\(")
 _HINT = re.compile(r"\s*(?:\#\s*pragma\b[^\n]*|(?:AIE_\w+|_Pragma)\b\s*(\()?)")
 _LOOP = re.compile(r"\s*\b(for|while)\s*\(")
 _DECLARES = re.compile(r"\w[\s*&]+\w+\s*=(?!=)")
-_SHIFTED_NUMBER = re.compile(r"\b\d+[uUlL]*\s*<<(?=\s*[(A-Za-z_])")
+_SHIFTED_NUMBER = re.compile(r"\b\d\w*\s*<<(?=\s*[(A-Za-z_])")
 
 
 class _Insertion(NamedTuple):
@@ -33,7 +33,8 @@ class _Insertion(NamedTuple):
 
 def instrument(text: str) -> str:
     code = _NOT_CODE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text)
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for position, inserted in sorted([*_loop_counts(code), *_shifts(code)]):
         pieces += text[done:position], inserted
         done = position
@@ -75,7 +76,8 @@ def _loop_counts(code: str) -> Iterator[_Insertion]:
 
 def _marks(code: str, start: int) -> list[int]:
     """From just inside a parenthesis, the positions of its own semicolons and then of its end."""
-    depth, found = 0, []
+    found: list[int] = []
+    depth = 0
     for mark in re.compile(r"[(){};]").finditer(code, start):
         depth += (mark[0] in "({") - (mark[0] in ")}")
         if depth < 0:

@@ -48,7 +48,7 @@ class Linker:
         names = [*wanted, *map(plain_name, wanted), *(own for unit in units for own, _ in unit.renamed)]
         found = {}
         for unit, path, exported in zip(units, paths, self._exported(paths, names), strict=True):
-            linked = (unit,)
+            linked: tuple[Unit, ...] = (unit,)
             if isinstance(exported, str):  # it may call into another file
                 linked = tuple(other for other in units if other == unit or _may_serve(other, unit))
                 path = self._compile(files, linked)
@@ -71,7 +71,8 @@ class Linker:
         self, files: Mapping[str, str], library: Library, name: str, stack: int
     ) -> list[_stack.LocalArray]:
         """The arrays that are on the stack at once in a call of `name`, if `stack` bytes cannot hold them."""
-        if _stack.large_frames(library.path.parent) <= stack:
+        # Finding them takes a second compile, which small frames and anytile's own code are spared.
+        if library.units[0].generated or _stack.large_frames(library.path.parent) <= stack:
             return []
         listings = [
             self._build(files, [unit], _stack.LISTING_FLAGS, ()).read_text(errors="replace")

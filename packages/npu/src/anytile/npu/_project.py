@@ -27,6 +27,7 @@ class Unit:
     """The other sources that it includes."""
     renamed: tuple[tuple[str, str], ...] = ()
     """Pairs of a function's name in the C++ and its symbol in the design."""
+    generated: bool = False
 
 
 def outside_headers(texts: Iterable[str], flags: Sequence[str], folder: Path) -> list[Path]:

@@ -70,7 +70,11 @@ def deepest_arrays(listings: Sequence[str], files: Mapping[str, str], function: 
 
 
 def _is_users(path: str) -> bool:
-    ours = (resource("npu/include"), resource("include"), "/usr/include", "/usr/lib", "/usr/bin")
+    ours = (
+        resource("npu/include"),
+        resource("include"),
+        *map(Path, ("/usr/include", "/usr/lib", "/usr/bin")),
+    )
     return not any(map(Path(path).is_relative_to, ours)) and Path(path).is_file()
 
 

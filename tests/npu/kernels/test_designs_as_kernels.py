@@ -1,0 +1,51 @@
+"""What a user's design takes as arguments, and what its export holds."""
+
+import numpy as np
+import pytest
+
+from anytile.npu._design import elaborate
+from anytile.npu._mlir.text import parse_module
+
+X = np.arange(4, dtype=np.int32)
+
+
+def test_an_export_has_the_places_that_were_simulated(npu, mlir):
+    design = mlir.through_core(mlir.add("%y", "%x"))
+    assert npu.kernel(design).sources(X)["aie.mlir"] == design.read_text()
+
+    unplaced = design.read_text().replace("aie.tile(0, 2)", "aie.logical_tile<CoreTile>(?, ?)")
+    design.write_text(unplaced.replace("%core5 = aie.tile(0, 5)", "%core5 = aie.tile(0, 2)"))
+    kernel = npu.kernel(design)
+    exported = kernel.sources(X)["aie.mlir"]
+    assert "logical_tile" not in exported
+    assert [core.tile.place for core in elaborate(parse_module(exported)).cores] == [(0, 5)]
+    assert "core (0, 5)" in kernel.profile(X).actors
+
+
+def test_an_integer_scalar_keeps_every_bit(npu, mlir):
+    design = mlir.through_core(
+        "%v = memref.load %held[%c0] : memref<2xi32>",
+        "memref.store %v, %y[%c0] : memref<4xi32>",
+        declare='%held = aie.buffer(%core2) {sym_name = "held"} : memref<2xi32>',
+        first="%low = arith.trunci %n : i64 to i32\naiex.npu.rtp_write(@held, 0, %low) : i32",
+    )
+    design.write_text(design.read_text().replace("runtime_sequence(", "runtime_sequence(%n: i64, "))
+    kernel = npu.kernel(design)
+    assert kernel(2**53 + 1, X).numpy()[0] == 1
+    assert kernel(7.0, X).numpy()[0] == 7
+    for wrong in (2**64, 0.5, np.nan):
+        with pytest.raises(ValueError, match="must fit the sequence's int64"):
+            kernel(wrong, X)
+
+
+def test_arrays_may_be_longer_than_transfers_past_their_declared_end(npu, mlir):
+    design = mlir.through_core(mlir.add("%y", "%x"))
+    design.write_text(design.read_text().replace("4xi32> )", "4xi32> offset = 0 len = 8)"))
+    with pytest.warns(RuntimeWarning, match="declares 4"):
+        kernel = npu.kernel(design)
+    x = np.arange(12, dtype=np.int32)
+    for out in (np.full((2, 5), -1, np.int32), npu.buffer(np.full(10, -1, np.int32))):
+        assert kernel(x, out=out) is out
+        assert np.asarray(out).ravel().tolist() == [*range(8), -1, -1]
+    with pytest.raises(ValueError, match="must have 8 elements"):
+        kernel(X)
