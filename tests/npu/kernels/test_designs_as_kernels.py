@@ -1,8 +1,11 @@
 """What a user's design takes as arguments, and what its export holds."""
 
+import os
+
 import numpy as np
 import pytest
 
+import anytile as at
 from anytile.npu._design import elaborate
 from anytile.npu._mlir.text import parse_module
 
@@ -49,3 +52,19 @@ def test_arrays_may_be_longer_than_transfers_past_their_declared_end(npu, mlir):
         assert np.asarray(out).ravel().tolist() == [*range(8), -1, -1]
     with pytest.raises(ValueError, match="must have 8 elements"):
         kernel(X)
+
+
+def test_folders_whose_names_are_not_utf8(mlir, tmp_path, monkeypatch):
+    odd = tmp_path / os.fsdecode(b"jos\xe9")
+    monkeypatch.setenv("ANYTILE_CACHE_DIR", str(odd / "cache"))
+    mlir.write(odd / "headers/shift.h", "inline int shifted(int x, int n) { return x >> n; }")
+    source = '#include <shift.h>\nextern "C" void f(int* x, int* y) { *y = shifted(x[0], x[1]); }'
+    design = mlir.calling("f").rename(odd / "design.mlir")
+    with at.device("npu") as dev:
+        kernel = dev.kernel(design, link=mlir.write(odd / "f.cc", source), include_dirs=[odd / "headers"])
+        assert kernel(np.int32([40, 2, 0, 0])).numpy()[0] == 10
+        with pytest.raises(at.KernelFault, match=r"(?s)shifts by -1.*shift\.h:1|shift\.h:1.*shifts by -1"):
+            kernel(np.int32([40, -1, 0, 0]))
+        mlir.write(design, design.read_text().replace(mlir.send("out"), ""))
+        with pytest.raises(at.DeadlockError, match=r"design\.mlir:\d+"):
+            dev.kernel(design, link=odd / "f.cc", include_dirs=[odd / "headers"])(X)
