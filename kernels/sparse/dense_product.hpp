@@ -1,5 +1,5 @@
-// A sparse matrix times a dense vector or matrix, and sums along axes. The dense operand `x` and the result
-// `y` are row-major, and have the type that sums are taken in.
+// A sparse matrix times a dense matrix, and sums along axes. The dense operand `x` and the result `y`
+// are row-major, and have the type that sums are taken in.
 #pragma once
 
 #include "tensor.hpp"
@@ -13,29 +13,6 @@ inline constexpr int vector_bytes = 32;
 #else
 inline constexpr int vector_bytes = 16;
 #endif
-
-// Calls `visit(rows)` for parts of a CSR matrix that are about equal work.
-template <class Csr, class Visit>
-void for_rows(const Pool& pool, Index parts, const Csr& matrix, Visit visit) {
-  const auto start = [&](Index row) { return Index{matrix.positions()[row]}; };
-  pool.for_each(parts, [&](Index part) { visit(balanced_part(matrix.segments(), start, part, parts)); });
-}
-
-template <class Csr, class Sum>
-Index times_vector(const Pool& pool, Index parts, const Csr& matrix, const Sum* x, Sum* y) {
-  for_rows(pool, parts, matrix, [&](Range rows) {
-    const Csr a = matrix;
-    for (Index row = rows.first; row < rows.last; ++row) {
-      const auto [first, last] = a.entries_of(row);
-      prefetch_stream(a.values + first);
-      prefetch_stream(a.coordinates() + first);
-      Sum sum{};
-      for (Index n = first; n < last; ++n) sum = sum + promote<Sum>(a.values[n]) * x[a.coordinates()[n]];
-      y[row] = sum;
-    }
-  });
-  return 0;
-}
 
 // Columns `column` to `columns` of one row of the result, in strips of `bytes` whose sums stay in registers.
 // What is left over goes to narrower strips.

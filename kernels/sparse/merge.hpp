@@ -1,7 +1,7 @@
 // An elementwise operation on two flat arrays of one format, in which a missing entry counts as zero.
 #pragma once
 
-#include "avx512.hpp"
+#include "avx2.hpp"
 #include "patterns.hpp"
 #include "segments.hpp"
 
@@ -37,30 +37,55 @@ Index merge_segments(const Flat a, const Flat b, Range segments, const Flat out,
   return position;
 }
 
-#ifdef ANYTILE_SPARSE_AVX512
-namespace avx512 {
+#ifdef __AVX2__
+namespace avx2 {
 
-// Sorts the 32 lanes of two sorted vectors: a bitonic merge, wired as five perfect shuffles.
-inline void merge_sorted(Lanes<unsigned>& low, Lanes<unsigned>& high) {
-  high = __builtin_shufflevector(high, high, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
-#pragma GCC unroll 5
-  for (int round = 0; round < 5; ++round) {
-    const Lanes<unsigned> x = low, y = high, less = x < y ? x : y, more = x < y ? y : x;
-    low = __builtin_shufflevector(less, more, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-    high = __builtin_shufflevector(less, more, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
-  }
+using Keys = Lanes<unsigned>;
+
+inline void order(Keys& low, Keys& high) {
+  const Keys x = low, y = high;
+  low = x < y ? x : y;
+  high = x < y ? y : x;
 }
 
-inline constexpr int beyond = 0x7fffffff;  // no coordinate is so large
-inline Lanes<unsigned> padding() { return Lanes<unsigned>{} + beyond; }
+inline void swap_halves(Keys& low, Keys& high) {
+  const Keys x = low, y = high;
+  low = __builtin_shufflevector(x, y, 0, 1, 2, 3, 8, 9, 10, 11);
+  high = __builtin_shufflevector(x, y, 4, 5, 6, 7, 12, 13, 14, 15);
+}
+
+// Stores 16 keys that rise and then fall, in order.
+inline void sort_bitonic(Keys low, Keys high, unsigned* to) {
+  order(low, high);
+  swap_halves(low, high);
+#pragma GCC unroll 3
+  for (int round = 0; round < 3; ++round) {
+    Keys less = low, more = high;
+    order(less, more);
+    low = __builtin_shufflevector(less, more, 0, 8, 1, 9, 4, 12, 5, 13);
+    high = __builtin_shufflevector(less, more, 2, 10, 3, 11, 6, 14, 7, 15);
+  }
+  swap_halves(low, high);
+  store(to, low);
+  store(to + 8, high);
+}
+
+// Twice each of the first `count` coordinates, plus `side`. The other lanes are larger than any such key.
+inline Keys keys_of(const int* coordinates, Index count, unsigned side) {
+  const Words wanted = first_lanes<int>(count);
+  return (reinterpret_cast<Keys>(load_where(coordinates, wanted)) * 2 + side) |
+         reinterpret_cast<Keys>(~wanted);
+}
 
 // Cuts both counts to 16 or fewer, at one coordinate.
 inline void shorten(const int* a, Index& from_a, const int* b, Index& from_b) {
-  const int a_limit = from_a > 16 ? a[15] : beyond - 1, b_limit = from_b > 16 ? b[15] : beyond - 1;
-  const Lanes<unsigned> limit = Lanes<unsigned>{} + (a_limit < b_limit ? a_limit : b_limit);
+  constexpr int largest = 0x7ffffffe;
+  const int a_limit = from_a > 16 ? a[15] : largest, b_limit = from_b > 16 ? b[15] : largest;
+  const Keys limit = Keys{} + 2u * (a_limit < b_limit ? a_limit : b_limit);
   const auto within = [&](const int* coordinates, Index count) {
-    const Lanes<unsigned> lanes = load(coordinates, first_lanes(count < 16 ? count : 16), padding());
-    return __builtin_popcount(equal<unsigned>(lanes, lanes < limit ? lanes : limit));
+    count = count < 16 ? count : 16;
+    return __builtin_popcount(mask_of(keys_of(coordinates, count, 0) <= limit)) +
+           __builtin_popcount(mask_of(keys_of(coordinates + 8, count - 8, 0) <= limit));
   };
   from_a = within(a, from_a);
   from_b = within(b, from_b);
@@ -69,21 +94,23 @@ inline void shorten(const int* a, Index& from_a, const int* b, Index& from_b) {
 // A run of the entries of both sides, in merged order. It is made and used in separate short loops, whose
 // iterations overlap; one loop over segments would wait for each result's length.
 struct Batch {
-  static constexpr int room = 1024, vectors = room / 16 + 4;
+  static constexpr int room = 1024, vectors = room / 8 + 8;
 
-  unsigned keys[16 * vectors];  // twice the coordinate, plus 1 for an entry of the right side
-  Mask starts[vectors] = {};    // the keys that cannot pair with the one before
-  Mask kept[vectors];           // those that gave an entry of the result
-  Index places[vectors];        // where each vector's entries went
+  unsigned keys[8 * vectors];           // twice the coordinate, plus 1 for an entry of the right side
+  unsigned short starts[vectors] = {};  // masks of the keys that cannot pair with the one before
+  unsigned short kept[vectors];         // and of those that gave an entry of the result
+  Index places[vectors];                // where each vector's entries went
 
-  // Adds up to 16 coordinates of each side after the first `size` keys.
+  // Merges up to 16 coordinates of each side, after the first `size` keys.
   [[gnu::always_inline]] void add(const int* a, Index from_a, const int* b, Index from_b, Size size) {
-    Lanes<unsigned> low = load(a, first_lanes(from_a), padding()) * 2;
-    Lanes<unsigned> high = load(b, first_lanes(from_b), padding()) * 2 + 1;
-    merge_sorted(low, high);
-    *reinterpret_cast<Unaligned*>(keys + size) = low;
-    *reinterpret_cast<Unaligned*>(keys + size + 16) = high;
-    starts[size / 16] |= 1 << size % 16;
+    const auto reversed = [](Keys x) { return __builtin_shufflevector(x, x, 7, 6, 5, 4, 3, 2, 1, 0); };
+    Keys low[] = {keys_of(a, from_a, 0), keys_of(a + 8, from_a - 8, 0)};
+    Keys high[] = {reversed(keys_of(b + 8, from_b - 8, 1)), reversed(keys_of(b, from_b, 1))};
+    order(low[0], high[0]);
+    order(low[1], high[1]);
+    sort_bitonic(low[0], low[1], keys + size);
+    sort_bitonic(high[0], high[1], keys + size + 16);
+    starts[size / 8] |= 1 << size % 8;
   }
 
   // Spreads each side's values to its keys' lanes, but both of a pair to the first. The second lane then
@@ -91,25 +118,25 @@ struct Batch {
   template <class Operation, class Value>
   Index write(unsigned size, const Value* a, const Value* b, int* coordinates, Value* values,
               Index position) {
-    starts[size / 16] |= 1 << size % 16;
+    starts[size / 8] |= 1 << size % 8;
+    store(keys + size + 1, Keys{});  // so that the last vector reads nothing unset
     unsigned carry = 0;
-    for (unsigned n = 0, first = 0; first <= size; ++n, first += 16) {
-      const Lanes<unsigned> here = *reinterpret_cast<Unaligned*>(keys + first);
-      const Lanes<unsigned> next = *reinterpret_cast<Unaligned*>(keys + first + 1);
-      const unsigned valid = first_lanes(size - first < 16 ? size - first : 16), is_b = odd(here);
-      const unsigned paired =
-          equal<unsigned>(here + 1, next) & ~is_b & ~(starts[n] >> 1 | starts[n + 1] << 15) & valid;
-      const unsigned has_a = ~is_b & valid, has_b = (is_b & valid & ~(paired << 1 | carry)) | paired;
-      carry = paired >> 15;
+    for (unsigned n = 0, first = 0; first <= size; ++n, first += 8) {
+      const Keys here = load<Keys>(keys + first), next = load<Keys>(keys + first + 1);
+      const unsigned valid = size - first < 8 ? (1 << (size - first)) - 1 : 255, is_b = mask_of(here << 31);
+      const unsigned has_a = ~is_b & valid;
+      const unsigned paired = mask_of(here + 1 == next) & has_a & ~(starts[n] >> 1 | starts[n + 1] << 7);
+      const unsigned has_b = (is_b & valid & ~(paired << 1 | carry)) | paired;
+      carry = paired >> 7;
 
       prefetch_stream(coordinates + position);
       const Index place = places[n] = position;
       unsigned nonzero = 0;
 #pragma GCC unroll 2
-      for (int lane = 0, width = 64 / sizeof(Value); lane < 16; lane += width) {
+      for (int lane = 0, width = 32 / sizeof(Value); lane < 8; lane += width) {
         const unsigned lanes = (1 << width) - 1, of_a = has_a >> lane & lanes, of_b = has_b >> lane & lanes;
         const Lanes<Value> results = Operation::of(expand(a, of_a), expand(b, of_b));
-        const unsigned keep = ~equal<Value>(results, Lanes<Value>{}) & lanes;
+        const unsigned keep = mask_of(results != 0);
         prefetch_stream(values + position);
         prefetch_stream(a);
         prefetch_stream(b);
@@ -127,27 +154,23 @@ struct Batch {
 
   // Where the entries from the first `count` keys ended.
   Index end_of(unsigned count) const {
-    return places[count / 16] + __builtin_popcount(kept[count / 16] & first_lanes(count % 16));
+    return places[count / 8] + __builtin_popcount(kept[count / 8] & ((1 << count % 8) - 1));
   }
 };
 
-}  // namespace avx512
+}  // namespace avx2
 
-template <class Flat>
-concept MergesInVectors = Entry<Flat>::key_length == 1 && sizeof(typename Flat::Coordinate) == 4 &&
-                          sizeof(typename Flat::Value) >= 4 && !__is_class(typename Flat::Value);
-
-template <class Operation, MergesInVectors Flat>
+template <class Operation, avx2::Fits Flat>
 Index merge_segments(const Flat a, const Flat b, Range segments, const Flat out, Index position) {
   Index i = a.positions()[segments.first], j = b.positions()[segments.first];
   for (Index segment = segments.first; segment < segments.last;) {
-    avx512::Batch batch;
+    avx2::Batch batch;
     const Index a_start = i, b_start = j, first_segment = segment;
     Size size = 0;
     while (segment < segments.last && size < batch.room) {
       Index from_a = a.positions()[segment + 1] - i, from_b = b.positions()[segment + 1] - j;
       if (from_a > 16 || from_b > 16) [[unlikely]] {
-        avx512::shorten(a.coordinates() + i, from_a, b.coordinates() + j, from_b);
+        avx2::shorten(a.coordinates() + i, from_a, b.coordinates() + j, from_b);
       } else {
         ++segment;
       }
@@ -169,7 +192,8 @@ Index merge_segments(const Flat a, const Flat b, Range segments, const Flat out,
 }
 #endif
 
-// `result` has room for the entries of both. Returns how many it has, without those that came to zero.
+// `result` has room for the entries of both, and `overrun` more. Returns how many it has, without those that
+// came to zero.
 template <class Operation, class Flat>
 Index merge(const Pool& pool, Index workers, const Flat& left, const Flat& right, const Flat& result) {
   const auto start = [&](Index segment) {

@@ -1,6 +1,7 @@
 // Elementwise operations on segments whose regular pattern spares them a merge.
 #pragma once
 
+#include "avx2.hpp"
 #include "tensor.hpp"
 
 namespace anytile::sparse {
@@ -27,11 +28,14 @@ template <class Operation, class Flat>
 Index pair_off(const Flat a, const Flat b, Range segments, const Flat out, Index position) {
   const Index i = a.positions()[segments.first], j = b.positions()[segments.first];
   const Index count = a.positions()[segments.last] - i;
+  // With -fwrapv, a compiler would gather from `values[i + n]`, in case the sum wraps.
+  const auto *x = a.values + i, *y = b.values + j;
+  auto* results = out.values + position;
   unsigned has_zero = 0;
 #pragma omp simd reduction(| : has_zero)
   for (Index n = 0; n < count; ++n) {
-    out.values[position + n] = apply<Operation>(a.values[i + n], b.values[j + n]);
-    has_zero |= is_zero(out.values[position + n]);
+    results[n] = apply<Operation>(x[n], y[n]);
+    has_zero |= is_zero(results[n]);
   }
   if (has_zero) return needs_merging;
   for (int depth = Flat::key_start; depth < Flat::rank; ++depth) {
@@ -47,66 +51,128 @@ Index pair_off(const Flat a, const Flat b, Range segments, const Flat out, Index
 
 inline constexpr Index widest_band = 64;
 
+// Whether each of `count` indices is `step` less than the one `gap` further on.
+template <class Integer>
+bool rises_by(const Integer* indices, Index gap, Size count, Index step) {
+  const Integer* later = indices + gap;
+  Integer differences = 0;
+#pragma omp simd reduction(| : differences)
+  for (Size n = 0; n < count; ++n) differences |= later[n] - indices[n] - static_cast<Integer>(step);
+  return differences == 0;
+}
+
 // Whether each segment is the one before, moved along by one, as in a band or a stencil.
 template <class Flat>
 bool is_band(const Flat& a, Range segments) {
   const Index second = a.positions()[segments.first + 1], width = second - a.positions()[segments.first];
   const Index last = a.positions()[segments.last];
   if (Flat::key_start + 1 != Flat::rank || width > widest_band) return false;
-  for (Index segment = segments.first; segment < segments.last; ++segment) {
-    if (a.positions()[segment + 1] - a.positions()[segment] != width) return false;
-  }
-  const auto* coordinates = a.coordinates();
-  typename Flat::Coordinate differences = 0;
-#pragma omp simd reduction(| : differences)
-  for (Index n = second; n < last; ++n) differences |= coordinates[n] - coordinates[n - width] - 1;
-  return differences == 0;
+  const Index rows = segments.last - segments.first;
+  return rises_by(a.positions() + segments.first, 1, rows, width) &&
+         rises_by(a.coordinates() + second - width, width, last - second, 1);
 }
 
-// For two bands: merges their first segments, and follows each entry of those down its diagonal.
+// The first segments of two bands, merged. Each entry heads a diagonal of the result.
+template <class Flat>
+struct Diagonals {
+  Range left, right;
+  Index count = 0;
+  typename Flat::Coordinate coordinates[2 * widest_band + 8] = {};
+  bool in_a[2 * widest_band], in_b[2 * widest_band];
+
+  Diagonals(const Flat& a, const Flat& b, Index segment)
+      : left(a.entries_of(segment)), right(b.entries_of(segment)) {
+    for (Index i = left.first, j = right.first; i < left.last || j < right.last; ++count) {
+      in_a[count] = i < left.last && (j == right.last || a.coordinates()[i] <= b.coordinates()[j]);
+      in_b[count] = j < right.last && (i == left.last || b.coordinates()[j] <= a.coordinates()[i]);
+      coordinates[count] = in_a[count] ? a.coordinates()[i] : b.coordinates()[j];
+      i += in_a[count];
+      j += in_b[count];
+    }
+  }
+};
+
+// Writes `rows` segments of the result, a diagonal at a time, and says whether any entry came to zero.
 template <class Operation, class Flat>
-Index merge_diagonals(const Flat a, const Flat b, Range segments, const Flat out, Index position) {
+bool follow(const Diagonals<Flat>& diagonals, const Flat a, const Flat b, Index rows, const Flat out,
+            Index position) {
   using Value = typename Flat::Value;
   static constexpr Value zero{};
-  struct Diagonal {
-    const Value* values;
-    Index step;
-  } of_a[2 * widest_band], of_b[2 * widest_band];
-  const Range left = a.entries_of(segments.first), right = b.entries_of(segments.first);
-  Index width = 0;
-  for (Index i = left.first, j = right.first; i < left.last || j < right.last; ++width) {
-    const bool takes_a = i < left.last && (j == right.last || a.coordinates()[i] <= b.coordinates()[j]);
-    const bool takes_b = j < right.last && (i == left.last || b.coordinates()[j] <= a.coordinates()[i]);
-    out.coordinates()[position + width] = takes_a ? a.coordinates()[i] : b.coordinates()[j];
-    of_a[width] = takes_a ? Diagonal{a.values + i++, left.last - left.first} : Diagonal{&zero, 0};
-    of_b[width] = takes_b ? Diagonal{b.values + j++, right.last - right.first} : Diagonal{&zero, 0};
-  }
-
-  const Index rows = segments.last - segments.first, end = position + rows * width;
-  for (Index diagonal = 0; diagonal < width; ++diagonal) {
-    Diagonal x = of_a[diagonal], y = of_b[diagonal];
-    auto coordinate = out.coordinates()[position + diagonal];
+  const Range left = diagonals.left, right = diagonals.right;
+  const Index width = diagonals.count, end = position + rows * width;
+  const Index a_width = left.last - left.first, b_width = right.last - right.first;
+  bool has_zero = false;
+  for (Index diagonal = 0, i = left.first, j = right.first; diagonal < width; ++diagonal) {
     // Each pass fetches its share of the memory that comes after these segments.
     for (Index n = diagonal * rows; n < (diagonal + 1) * rows; n += 64 / sizeof(Value)) {
-      __builtin_prefetch(a.values + a.positions()[segments.last] + n);
-      __builtin_prefetch(b.values + b.positions()[segments.last] + n);
-      __builtin_prefetch(a.coordinates() + a.positions()[segments.last] + n);
-      __builtin_prefetch(b.coordinates() + b.positions()[segments.last] + n);
+      __builtin_prefetch(a.values + left.first + rows * a_width + n);
+      __builtin_prefetch(b.values + right.first + rows * b_width + n);
+      __builtin_prefetch(a.coordinates() + left.first + rows * a_width + n);
+      __builtin_prefetch(b.coordinates() + right.first + rows * b_width + n);
       __builtin_prefetch(out.values + end + n);
       __builtin_prefetch(out.coordinates() + end + n);
     }
-    for (Index n = position + diagonal; n < end; n += width, x.values += x.step, y.values += y.step) {
-      out.values[n] = apply<Operation>(*x.values, *y.values);
+    const bool in_a = diagonals.in_a[diagonal], in_b = diagonals.in_b[diagonal];
+    const Value *x = in_a ? a.values + i++ : &zero, *y = in_b ? b.values + j++ : &zero;
+    auto coordinate = diagonals.coordinates[diagonal];
+    for (Index n = position + diagonal; n < end; n += width, x += in_a * a_width, y += in_b * b_width) {
+      out.values[n] = apply<Operation>(*x, *y);
       out.coordinates()[n] = coordinate++;
+      has_zero |= is_zero(out.values[n]);
     }
   }
-  unsigned has_zero = 0;
-#pragma omp simd reduction(| : has_zero)
-  for (Index n = position; n < end; ++n) has_zero |= is_zero(out.values[n]);
+  return has_zero;
+}
+
+#ifdef __AVX2__
+// A vector of diagonals at a time. The last goes first, since it spills into the next segment.
+template <class Operation, avx2::Fits Flat>
+bool follow(const Diagonals<Flat>& diagonals, const Flat a, const Flat b, Index rows, const Flat out,
+            Index position) {
+  using Value = typename Flat::Value;
+  constexpr Index lanes = 32 / sizeof(Value);
+  const Range left = diagonals.left, right = diagonals.right;
+  const Index width = diagonals.count, a_width = left.last - left.first, b_width = right.last - right.first;
+  unsigned zeros = 0;
+  for (Index last = width, i = left.last, j = right.last; last > 0;) {
+    const Index first = (last - 1) / lanes * lanes;
+    unsigned of_a = 0, of_b = 0;
+    for (; last > first; --last) {
+      of_a = 2 * of_a + diagonals.in_a[last - 1];
+      of_b = 2 * of_b + diagonals.in_b[last - 1];
+    }
+    i -= __builtin_popcount(of_a);
+    j -= __builtin_popcount(of_b);
+    auto coordinates = load<Vector<int, 4 * lanes>>(diagonals.coordinates + first);
+    for (Index row = 0; row < rows; ++row, coordinates += 1) {
+      const Index from_a = i + row * a_width, from_b = j + row * b_width, to = position + row * width + first;
+      __builtin_prefetch(a.values + from_a + rows * a_width);
+      __builtin_prefetch(b.values + from_b + rows * b_width);
+      __builtin_prefetch(out.values + to + rows * width);
+      __builtin_prefetch(a.coordinates() + from_a + rows * a_width);
+      __builtin_prefetch(b.coordinates() + from_b + rows * b_width);
+      __builtin_prefetch(out.coordinates() + to + rows * width);
+      const auto results =
+          Operation::of(avx2::expand(a.values + from_a, of_a), avx2::expand(b.values + from_b, of_b));
+      zeros |= avx2::mask_of(results == 0) & (of_a | of_b);
+      store(out.values + to, results);
+      store(out.coordinates() + to, coordinates);
+    }
+  }
+  return zeros;
+}
+#endif
+
+// As `pair_off`, for two bands.
+template <class Operation, class Flat>
+Index merge_diagonals(const Flat& a, const Flat& b, Range segments, const Flat& out, Index position) {
+  const Diagonals diagonals(a, b, segments.first);
+  const Index rows = segments.last - segments.first, width = diagonals.count;
+  if (follow<Operation>(diagonals, a, b, rows, out, position)) return needs_merging;
   for (Index row = 1; row <= rows; ++row) {
     out.positions()[segments.first + row] = static_cast<typename Flat::Position>(position + row * width);
   }
-  return has_zero ? needs_merging : end;
+  return position + rows * width;
 }
 
 }  // namespace anytile::sparse

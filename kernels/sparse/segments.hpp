@@ -7,6 +7,9 @@ namespace anytile::sparse {
 
 inline constexpr Index out_of_memory = -1;
 
+// How many entries past its last a kernel may spoil, by storing a whole vector.
+inline constexpr Index overrun = 8;
+
 template <class Flat>
 struct Entry {
   static constexpr int key_length = Flat::rank - Flat::key_start;
@@ -46,6 +49,7 @@ struct Draft {
   Index room;
 
   bool reserve(Index entries) {
+    entries += overrun;
     if (memory && entries <= room) return true;
     __builtin_free(memory);
     room = (entries + entries / 8) / 16 * 16 + 16;  // a multiple of 16 keeps every buffer aligned

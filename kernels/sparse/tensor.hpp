@@ -49,6 +49,13 @@ Range balanced_part(Index segments, Start start, Index number, Index parts) {
   return {segment_at(work.first), segment_at(work.last)};
 }
 
+// Calls `visit(rows)` for parts of a CSR matrix that are about equal work.
+template <class Csr, class Visit>
+void for_rows(const Pool& pool, Index parts, const Csr& matrix, Visit visit) {
+  const auto start = [&](Index row) { return Index{matrix.positions()[row]}; };
+  pool.for_each(parts, [&](Index part) { visit(balanced_part(matrix.segments(), start, part, parts)); });
+}
+
 // Python lays these out as words: the values' address, and then three for each level.
 template <class PositionType, class CoordinateType, class ValueType, Level... format>
 struct Tensor {

@@ -94,6 +94,30 @@ bool is_zero(Value value) {
 template <class Value, int bytes>
 using Vector [[gnu::vector_size(bytes)]] = Value;
 
+template <class Lanes>
+Lanes load(const void* from) {
+  Lanes lanes;
+  __builtin_memcpy(&lanes, from, sizeof lanes);
+  return lanes;
+}
+
+void store(void* to, auto lanes) { __builtin_memcpy(to, &lanes, sizeof lanes); }
+
+using Words = Vector<int, 32>;
+
+// All ones in the first `count` lanes of a vector of `Value`s, and zeros in the rest. `count` is from -16
+// to 16.
+template <class Value>
+static Words first_lanes(long long count) {
+  static constexpr struct Window {
+    int words[72] = {};
+    constexpr Window() {
+      for (int n = 0; n < 32; ++n) words[n] = -1;
+    }
+  } window;
+  return load<Words>(window.words + 32 - count * static_cast<int>(sizeof(Value) / 4));
+}
+
 // Masks the bits, since a compiler turns `keep ? value : 0` into a branch that it cannot predict.
 template <class Value>
 Value zero_unless(bool keep, Value value) {

@@ -23,6 +23,8 @@ from anytile.sparse._convert import (
 from anytile.sparse._format import DENSE, Format, Shape, flat, for_result, holding, is_dense, named, widest
 from anytile.sparse._storage import Storage, check_room, dense_zeros, is_nonzero
 
+_OVERRUN = 8  # as in kernels/sparse/segments.hpp
+
 
 def combine(ufunc: np.ufunc, a: Storage, b: Storage) -> Storage:
     """`ufunc` is `add`, `subtract` or `multiply`. Both operands have the result's type."""
@@ -87,7 +89,7 @@ def _merge(ufunc: np.ufunc, a: Storage, b: Storage, shape: Shape) -> Storage:
     entries = sum(most_entries(x, shape, BROADCAST) for x in (a, b))
     format = _sparse_format(a, b, shape, entries)
     a, b = (convert(x, flat(format), shape, _map(x, shape)) for x in (a, b))
-    result = allocate_flat(shape, flat(format), a.values.dtype, a.values.size + b.values.size)
+    result = allocate_flat(shape, flat(format), a.values.dtype, a.values.size + b.values.size + _OVERRUN)
     function, workers = f"merge<{ufunc.__name__.title()}>", _kernels.parts_for(entries, per_thread=1)
     return nest(truncate(result, _kernels.call("merge.hpp", function, a, b, result, parts=workers)), format)
 

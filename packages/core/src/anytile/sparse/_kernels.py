@@ -79,7 +79,7 @@ def _instantiate(header: str, function: str, kinds: tuple[_Kind, ...]) -> Callab
     path = compile_library(
         {"sparse.cpp": _SOURCE.format(header=header, function=function, arguments=arguments)},
         name=f"the sparse kernel {function}",
-        flags=("-fno-exceptions", "-fno-rtti", "-fopenmp-simd", "-fwrapv", "-falign-loops=32"),
+        flags=("-fno-exceptions", "-fno-rtti", "-fopenmp-simd", "-fwrapv", "-falign-loops=32", "-Wno-psabi"),
         include_dirs=[resource("kernels/sparse")],
     )
     library = load_library(path, "long long run(uintptr_t pool, long long parts, long long* arguments);")

@@ -62,6 +62,7 @@ def matmul(a: Storage, b: Storage, dtype: DType) -> Storage:
 def times_dense(a: Storage, x: Array, dtype: DType) -> Array:
     shape, sums = _result_shape(a.shape, x.shape), sum_type(dtype)
     check_room(math.prod(shape) * sums.itemsize, shape)
+    check_room(x.size * sums.itemsize, x.shape)
     x = contiguous(x, sums)
     if is_dense(a.format):
         return cast(np.asarray(a.dense_view().astype(sums, copy=False) @ x), dtype)
@@ -75,7 +76,7 @@ def times_dense(a: Storage, x: Array, dtype: DType) -> Array:
     parts = _kernels.parts_for(a.values.size * (1 + columns // 4)) if by_rows else 1
     if by_rows and columns == 1:
         y = np.empty(shape, sums)
-        _kernels.call("dense_product.hpp", "times_vector", a, x, y, parts=parts)
+        _kernels.call("vector_product.hpp", "times_vector", a, x, y, parts=parts)
     elif by_rows and sums.kind in "fiu":
         y = np.empty(shape, sums)
         _kernels.call("dense_product.hpp", "times_matrix", a, x, y, columns, parts=parts)
