@@ -38,7 +38,7 @@ def test_scipys_other_formats(make):
 
 
 @pytest.mark.parametrize("operation", [operator.add, operator.sub, operator.mul, operator.matmul])
-@pytest.mark.parametrize("make", [np.array, sp.csr_array, sp.coo_array])
+@pytest.mark.parametrize("make", [np.array, sp.csr_array, sp.coo_array, sp.dia_array])
 def test_either_side_may_be_numpy_or_scipy(operation, make):
     x, y = X[:, :3], X[:, 1:]
     for result in operation(sparse.asarray(x, "csr"), make(y)), operation(make(x), sparse.asarray(y, "csr")):
@@ -227,6 +227,8 @@ def test_what_cannot_fit_is_refused():
     for attempt in (
         huge.to_numpy,
         lambda: huge + 1,
+        lambda: huge.T @ np.broadcast_to(np.float32(1), 10**12),
+        lambda: sparse.asarray(np.zeros((10**12, 0))).sum(1),
         lambda: sparse.asformat(huge, "csr"),
         lambda: sparse.broadcast_to(huge, (10**13, *huge.shape)),
         lambda: sparse.broadcast_to(X, (10**13, 3, 4)),
@@ -275,6 +277,15 @@ def test_columns_out_of_range_that_scipy_accepts():
         (lambda: A * A.T, ValueError, "multiply: shapes .* do not broadcast"),
         (lambda: A / A, TypeError, "divided only by a scalar"),
         (lambda: sp.csr_matrix(X) * A, TypeError, "the matrix product for a SciPy matrix"),
+        (lambda: X.view(np.matrix) * A, TypeError, "the matrix product for .* an np.matrix"),
+        (lambda: sp.csr_array(X).multiply(A), TypeError, "does not turn dense by accident"),
+        (lambda: A != 0, TypeError, "no == or !="),
+        (lambda: X == A, TypeError, "no == or !="),
+        (lambda: A == A.T, TypeError, "no == or !="),
+        (lambda: 3 in A, TypeError, "no == or !="),
+        (lambda: A.sum(1.0), TypeError, "sum: axes are whole numbers, not 1.0"),
+        (lambda: A[1, 2], TypeError, r"for one element, a\[2\]\[8\]"),
+        (lambda: A.astype(bfloat16).to_pydata(), TypeError, r"astype\(np.float32\)"),
         (lambda: A.astype(bool) - A.astype(bool), TypeError, "boolean subtract"),
         (lambda: A.transpose(0), ValueError, "give each axis of shape"),
         (lambda: A.sum(2), ValueError, "sum: axis 2 is out of bounds"),
@@ -298,6 +309,10 @@ def test_columns_out_of_range_that_scipy_accepts():
 def test_wrong_arguments(attempt, error, message):
     with pytest.raises(error, match=message):
         attempt()
+
+
+def test_an_array_is_a_key_by_its_identity():
+    assert {A: 1, A.T: 2}[A] == 1 and A not in (None, "csr")
 
 
 def test_a_pickle_names_only_what_is_public():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex
@@ -153,10 +154,10 @@ class Array:
         return _combine(np.multiply, self, other)
 
     def __rmul__(self, other: object) -> Array:
-        if _scipy.is_matrix(other):
+        if isinstance(other, np.matrix) or _scipy.is_matrix(other):
             raise TypeError(
-                "* is the matrix product for a SciPy matrix, and elementwise for a sparse array; write m @ a "
-                "or a * m"
+                "* is the matrix product for a SciPy matrix or an np.matrix, and elementwise for a sparse "
+                "array; write m @ a or a * m"
             )
         return _combine(np.multiply, other, self)
 
@@ -176,6 +177,14 @@ class Array:
 
     def __rmatmul__(self, other: object) -> Any:
         return _matmul_of(other, self)
+
+    def __eq__(self, other: object) -> bool:
+        # Comparing identities would let `np.all(a != 0)` pass on any data.
+        if isinstance(other, numbers.Number | list | tuple) or hasattr(other, "shape"):
+            raise TypeError("a sparse array has no == or !=; compare its to_numpy(), or test (a - b).nnz")
+        return NotImplemented
+
+    __hash__ = object.__hash__
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if _scipy.is_probing(sys._getframe().f_back):

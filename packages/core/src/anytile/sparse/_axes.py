@@ -1,5 +1,6 @@
 """Sums over axes, and slices of the first."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from anytile._dtypes import DType
 from anytile.sparse import _kernels
 from anytile.sparse._convert import entries_of, from_entries, without_zeros
 from anytile.sparse._format import COMPRESSED, DENSE, dwarfs, for_result, is_dense
-from anytile.sparse._storage import Level, Storage, cast, from_dense
+from anytile.sparse._storage import Level, Storage, cast, check_room, from_dense
 
 
 def sum_over(a: Storage, axes: tuple[int, ...], dtype: DType, keepdims: bool) -> Storage:
@@ -22,6 +23,7 @@ def sum_over(a: Storage, axes: tuple[int, ...], dtype: DType, keepdims: bool) ->
     shape = tuple(a.shape[axis] if axis in kept else 1 for axis in remaining)
 
     if is_dense(a.format):
+        check_room(math.prod(shape) * wide.itemsize, shape)
         sums = np.asarray(a.dense_view().sum(axes, wide))
     elif not kept:
         sums = np.asarray(a.values.sum(dtype=wide))
@@ -48,7 +50,7 @@ def select(a: Storage, key: Any) -> Storage:
     if not (is_index or first is ... or isinstance(first, slice)) or not all(map(_is_whole, rest)):
         raise TypeError(
             f"a sparse array takes an index or a slice of its first axis, as in a[2:8], and not {key!r}; "
-            "for columns, write a.T[2:8].T"
+            "for columns, write a.T[2:8].T, and for one element, a[2][8]"
         )
     if sum(part is not ... for part in parts) > len(a.shape):
         raise IndexError(f"{key!r} has too many indices for an array of shape {a.shape}")

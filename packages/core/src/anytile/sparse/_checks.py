@@ -30,7 +30,10 @@ def value_type(dtype: DType) -> DType:
 
 
 def as_axes(operation: str, axes: Any, rank: int) -> tuple[int, ...]:
-    return tuple(np.lib.array_utils.normalize_axis_tuple(axes, rank, operation))
+    try:
+        return tuple(np.lib.array_utils.normalize_axis_tuple(axes, rank, operation))
+    except TypeError:
+        raise TypeError(f"{operation}: axes are whole numbers, not {axes!r}") from None
 
 
 def checked(shape: Shape, format: Format, buffers: Sequence[Any]) -> Storage:

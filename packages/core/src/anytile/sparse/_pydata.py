@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from anytile._dtypes import BFLOAT16
 from anytile.sparse._checks import checked
 from anytile.sparse._convert import convert
 from anytile.sparse._format import named, resolve, widths_of
@@ -35,6 +36,10 @@ def to_storage(array: Any) -> Storage:
 
 
 def from_storage(storage: Storage) -> Any:
+    if (dtype := storage.values.dtype) in (BFLOAT16, np.float16):
+        raise TypeError(
+            f"to_pydata: pydata/sparse cannot compute in {dtype}; write a.astype(np.float32).to_pydata()"
+        )
     try:
         import sparse
     except ModuleNotFoundError as error:

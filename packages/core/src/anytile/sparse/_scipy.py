@@ -24,10 +24,12 @@ def is_matrix(value: object) -> bool:
 
 
 def is_probing(frame: FrameType | None) -> bool:
-    """Whether `frame` is SciPy's `@` or `*`, which leave an operand alone only if NumPy finds it opaque."""
-    if frame is None or not str(frame.f_globals.get("__name__")).startswith("scipy.sparse."):
-        return False
-    return "multiply" in frame.f_code.co_name or frame.f_code.co_name.endswith("mul_dispatch")
+    """Whether `frame` works for SciPy's `@` or `*`, which defer only to what NumPy finds opaque."""
+    while frame and str(frame.f_globals.get("__name__")).startswith("scipy.sparse._"):
+        if frame.f_code.co_name in ("__matmul__", "__mul__"):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def to_storage(array: Any) -> Storage:
