@@ -77,6 +77,24 @@ ANYTILE_INLINE Words read_part(const void* from, Size bytes) {
 ANYTILE_INLINE void write_part(void* to, Words vector, Size bytes) {
   asm volatile("vmovdqu16 %1, (%0)%{%2%}" : : "r"(to), "v"(vector), "Yk"(first_halves(bytes)) : "memory");
 }
+#elif defined(ANYTILE_AVX2)
+constexpr Ints places = {0, 1, 2, 3, 4, 5, 6, 7};
+
+// The masked moves take whole words, so a last bf16 goes by itself.
+ANYTILE_INLINE Words read_part(const void* from, Size bytes) {
+  const int words = bytes / 4;
+  Words vector;
+  asm("vpmaskmovd (%1), %2, %0" : "=x"(vector) : "r"(from), "x"(places < words) : "memory");
+  if (bytes % 4 == 0) return vector;
+  const unsigned last = read<unsigned short>(static_cast<const char*>(from) + bytes - 2);
+  return places == words ? Words{} + last : vector;
+}
+
+ANYTILE_INLINE void write_part(void* to, Words vector, Size bytes) {
+  const int words = bytes / 4;
+  asm volatile("vpmaskmovd %1, %2, (%0)" : : "r"(to), "x"(vector), "x"(places < words) : "memory");
+  if (bytes % 4) write(static_cast<char*>(to) + bytes - 2, static_cast<unsigned short>(vector[words]));
+}
 #else
 [[gnu::noinline]] inline Words read_part(const void* from, Size bytes) {
   Words vector{};

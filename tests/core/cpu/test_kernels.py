@@ -182,6 +182,16 @@ def test_tiles_confine_a_launch_to_their_cores(cpu):
     assert os.sched_getaffinity(0) == before
 
 
+def test_short_rows_are_joined_whatever_lies_between_them(cpu):
+    kernel = cpu.kernel(lambda x, scale, shift: x * scale + shift)
+    for rows, columns in [(3, 3), (5, 7), (4100, 3), (1001, 100), (9, 1024), (9, 1025)]:
+        whole = np.arange(rows * (columns + 1)).reshape(rows, -1).astype(np.int32)
+        scale, shift = np.arange(columns, dtype=np.int8), np.arange(columns, dtype=np.int32)
+        for x in (whole[:, 1:].copy(), whole[:, 1:]):
+            want = x * scale + shift
+            assert_ulp(kernel(x, scale, shift, out=x), want)
+
+
 def test_too_little_working_memory_is_an_error(run_script):
     message = run_script("""
         import resource
