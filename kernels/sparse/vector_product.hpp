@@ -6,25 +6,15 @@
 namespace anytile::sparse {
 
 template <class Csr, class Sum>
-Index times_vector(const Pool& pool, Index parts, const Csr& matrix, const Sum* x, Sum* y) {
-  for_rows(pool, parts, matrix, [&](Range rows) {
-    const Csr a = matrix;
-    for (Index row = rows.first; row < rows.last; ++row) {
-      const auto [first, last] = a.entries_of(row);
-      prefetch_stream(a.values + first);
-      prefetch_stream(a.coordinates() + first);
-      Sum sum{};
-      for (Index n = first; n < last; ++n) sum = sum + promote<Sum>(a.values[n]) * x[a.coordinates()[n]];
-      y[row] = sum;
-    }
-  });
-  return 0;
+void rows_by_entries(const Csr a, Range rows, const Sum* x, Sum* y) {
+  Index n = a.positions()[rows.first];
+  for (Index row = rows.first; row < rows.last; ++row) {
+    const Index last = a.positions()[row + 1];
+    Sum sum{};
+    for (; n < last; ++n) sum = sum + promote<Sum>(a.values[n]) * x[a.coordinates()[n]];
+    y[row] = sum;
+  }
 }
-
-// With short rows, that loop spends half its time on mispredicting their ends. So floating point first forms
-// the products of a block of rows, and then sums each row's under a mask.
-template <class Sum>
-concept SumsInVectors = __is_same(Sum, float) || __is_same(Sum, double);
 
 // The width is the same on every CPU, so that the order of the additions is too.
 template <class Sum>
@@ -92,51 +82,77 @@ bool has_unbroken_rows(const Csr& a, Range rows) {
   return true;
 }
 
-template <class Csr, SumsInVectors Sum>
-Index times_vector(const Pool& pool, Index parts, const Csr& matrix, const Sum* x, Sum* y) {
+// Forms the products of a block of rows, and then sums each row's under a mask.
+template <class Csr, class Sum>
+void rows_by_vectors(const Csr a, Range part, const Sum* x, Sum* y) {
   constexpr Index rows_per_block = 128, room = 2048;
-  for_rows(pool, parts, matrix, [=](Range part) {
-    const Csr a = matrix;
-    Sum products[room + terms_per_step] = {};
-    const auto sum_products = [&](Index first, Index count) {
-      return sum_terms<Sum>(count, [&](Index n) { return load<Terms<Sum>>(products + first + n); });
-    };
+  Sum products[room + terms_per_step] = {};
+  const auto sum_products = [&](Index first, Index count) {
+    return sum_terms<Sum>(count, [&](Index n) { return load<Terms<Sum>>(products + first + n); });
+  };
 
-    for (Range rows{part.first, part.first}; (rows.first = rows.last) < part.last;) {
-      const Index start = a.positions()[rows.first];
-      Index count = part.last - rows.first < rows_per_block ? part.last - rows.first : rows_per_block;
-      while (count > 1 && a.positions()[rows.first + count] - start > room) count /= 2;
-      rows.last += count;
-      const Index end = a.positions()[rows.last];
+  for (Range rows{part.first, part.first}; (rows.first = rows.last) < part.last;) {
+    const Index start = a.positions()[rows.first];
+    Index count = part.last - rows.first < rows_per_block ? part.last - rows.first : rows_per_block;
+    while (count > 1 && a.positions()[rows.first + count] - start > room) count /= 2;
+    rows.last += count;
+    const Index end = a.positions()[rows.last];
 
-      if (end - start > room) {  // one long row
-        Sum sum{};
-        for (Index first = start; first < end; first += room) {
-          const Index some = end - first < room ? end - first : room;
-          form_products(a, first, some, x, products);
-          sum += sum_products(0, some);
-        }
-        y[rows.first] = sum;
-      } else if (__is_same(typename Csr::Value, Sum) && has_unbroken_rows(a, rows)) {
-        for (Index row = rows.first; row < rows.last; ++row) {
-          const auto [first, last] = a.entries_of(row);
-          const auto* values = a.values + first;
-          const Sum* factors = x + a.coordinates()[first];
-          prefetch_stream(values);
-          __builtin_prefetch(a.coordinates() + first + (end - start));  // for the next block's check
-          y[row] = sum_terms<Sum>(last - first, [&](Index n) {
-            return load<Terms<Sum>>(values + n) * load<Terms<Sum>>(factors + n);
-          });
-        }
-      } else {
-        form_products(a, start, end - start, x, products);
-        for (Index row = rows.first; row < rows.last; ++row) {
-          const auto [first, last] = a.entries_of(row);
-          y[row] = sum_products(first - start, last - first);
-        }
+    if (end - start > room) {  // one long row
+      Sum sum{};
+      for (Index first = start; first < end; first += room) {
+        const Index some = end - first < room ? end - first : room;
+        form_products(a, first, some, x, products);
+        sum += sum_products(0, some);
+      }
+      y[rows.first] = sum;
+    } else if (__is_same(typename Csr::Value, Sum) && has_unbroken_rows(a, rows)) {
+      for (Index row = rows.first; row < rows.last; ++row) {
+        const auto [first, last] = a.entries_of(row);
+        const auto* values = a.values + first;
+        const Sum* factors = x + a.coordinates()[first];
+        prefetch_stream(values);
+        __builtin_prefetch(a.coordinates() + first + (end - start));  // for the next block's check
+        y[row] = sum_terms<Sum>(last - first, [&](Index n) {
+          return load<Terms<Sum>>(values + n) * load<Terms<Sum>>(factors + n);
+        });
+      }
+    } else {
+      form_products(a, start, end - start, x, products);
+      for (Index row = rows.first; row < rows.last; ++row) {
+        const auto [first, last] = a.entries_of(row);
+        y[row] = sum_products(first - start, last - first);
       }
     }
-  });
+  }
+}
+
+// Vectors pay for short rows whose ends a branch predictor would miss, and for wide bands. The choice is made
+// from a sample of the whole matrix, so that it does not depend on the number of threads.
+template <class Sum, class Csr>
+bool suits_vectors(const Csr& a) {
+  constexpr Index samples = 64;
+  const Index rows = a.segments(), mean_length = a.positions()[rows] / rows;
+  if (rows < 2 * samples) return false;
+  Index uneven = 0, unbroken = 0;
+  for (Index n = 0; n < samples; ++n) {
+    const Index row = n * (rows / samples);
+    const Range here = a.entries_of(row), next = a.entries_of(row + 1);
+    uneven += here.last - here.first != next.last - next.first;
+    unbroken += has_unbroken_rows(a, {row, row + 1});
+  }
+  const bool is_wide_band =
+      __is_same(typename Csr::Value, Sum) && unbroken > samples * 7 / 8 && mean_length >= 8;
+  return is_wide_band || (uneven > samples / 4 && mean_length * sizeof(Sum) <= 64);
+}
+
+template <class Csr, class Sum>
+Index times_vector(const Pool& pool, Index parts, const Csr& a, const Sum* x, Sum* y) {
+  auto* multiply = rows_by_entries<Csr, Sum>;
+  if constexpr (__is_same(Sum, float) || __is_same(Sum, double)) {
+    if (suits_vectors<Sum>(a)) multiply = rows_by_vectors<Csr, Sum>;
+  }
+  for_rows(pool, parts, a, [&](Range rows) { multiply(a, rows, x, y); });
   return 0;
 }
 
