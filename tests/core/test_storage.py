@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
+import anytile as at
 from anytile._backend.memory import Memory
 from anytile._backend.storage import CardMemory
 from anytile.backend import HostBuffer, Target
@@ -106,6 +107,17 @@ def test_a_result_survives_a_fork_and_the_device(dev):
     dev.close()
     assert child.exitcode == 0
     assert_ulp(last, 4 * X)
+
+
+def test_what_a_fault_loses_is_an_error_to_read(dev):
+    add, a = dev.kernel(np.add), dev.buffer(X)
+    total = add(a, a)
+    dev.card.forget()
+    for use in (total.numpy, lambda: add(total, a), lambda: total[0].write(X[0])):
+        with pytest.raises(at.KernelFault, match="only on the card .* are lost"):
+            use()
+    total.write(X)
+    assert_ulp(add(total, a), 2 * X)
 
 
 def test_a_packed_copy_is_kept_until_its_buffer_changes():

@@ -86,7 +86,7 @@ class HostBuffer:
     def store(self, array: Array) -> None:
         """Take the contents from an array whose shape and type have been checked."""
         if self.storage and self.base is self:
-            self.storage.newer_on = None
+            self.storage.discard()
         np.copyto(self.view(), array)
         self.written()
         count_host_bytes(self.nbytes)

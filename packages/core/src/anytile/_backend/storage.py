@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from anytile._backend.memory import Memory
 from anytile._backend.traffic import count_host_bytes
+from anytile._errors import KernelFault
 
 Handle = TypeVar("Handle")
 Copy = TypeVar("Copy")
@@ -30,6 +31,7 @@ class Storage:
         self.card_is_stale = False
         """At first neither copy holds anything."""
         self.newer_on: CardMemory[Any] | None = None
+        self.is_lost = False
         self._layouts: dict[Hashable, Any] = {}
         self._loans: weakref.WeakSet[_Loan] = weakref.WeakSet()
 
@@ -41,6 +43,15 @@ class Storage:
     def fetch(self) -> None:
         if card := self.newer_on:
             card.fetch(self)
+        if self.is_lost:
+            raise KernelFault(
+                "this buffer's contents were only on the card when a fault or an interrupt stopped it, and "
+                "are lost; compute it again"
+            )
+
+    def discard(self) -> None:
+        """Before a write that replaces everything."""
+        self.newer_on, self.is_lost = None, False
 
     def written(self, *, by_launch: bool = False) -> None:
         self._layouts = {}
@@ -96,6 +107,7 @@ class CardMemory(Generic[Handle]):
         """Of an up-to-date copy on the card."""
         with self.lock:
             if storage.on_card is None:
+                storage.fetch()
                 storage.on_card = self._driver.allocate(storage.memory.nbytes)
                 self._resident.add(storage)
             if storage.card_is_stale or storage.is_lent:
@@ -127,8 +139,9 @@ class CardMemory(Generic[Handle]):
             self.fetch(storage)
 
     def forget(self) -> None:
-        """After the card has lost its memory. What only it held reverts to the host's last copy."""
+        """After the card has lost its memory. Reading what only it held is then an error."""
         for storage in list(self._resident):
+            storage.is_lost |= storage.newer_on is not None
             storage.on_card = storage.newer_on = None
             storage.written()
         self._resident.clear()
