@@ -11,10 +11,10 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from anytile._backend.arrays import host_array
-from anytile._dtypes import BFLOAT16, Array, DType, round_once
+from anytile._dtypes import BFLOAT16, FLOAT32, Array, DType, is_float, round_once
 from anytile._ir.primitives import Primitive
 from anytile._trace import moments
-from anytile._trace.elementwise import apply
+from anytile._trace.elementwise import apply, astype
 from anytile._trace.recording import Placeholder
 from anytile._trace.tracer import Tracer
 
@@ -67,6 +67,11 @@ def _expit(x: Any) -> Any:
     return apply(Primitive.EXPIT, x) if isinstance(x, Tracer) else 1 / (1 + np.exp(-x))
 
 
+def _real(x: Any) -> Any:
+    """Integers would wrap round when they are squared or subtracted."""
+    return astype(x, FLOAT32) if isinstance(x, Tracer) and not is_float(x._dtype) else x
+
+
 def _gated(x: Any, gate: Any) -> Any:
     """`x * gate`, for a gate that closes faster than `x` falls: at minus infinity, the limit is zero."""
     return np.where(x == -np.inf, -1.0, x) * gate
@@ -101,6 +106,7 @@ def swiglu(gate: Any, up: Any) -> Any:
 @_widening
 def softmax(x: Any) -> Any:
     """Over the last axis. Large values and `-inf` masks are safe."""
+    x = _real(x)
     weights = np.exp(x - np.max(x, axis=-1, keepdims=True))
     return weights * (1 / np.sum(weights, axis=-1, keepdims=True))
 
@@ -108,7 +114,7 @@ def softmax(x: Any) -> Any:
 @_widening
 def rms_norm(x: Any, weight: Any = None, eps: Any = 1e-6) -> Any:
     """Over the last axis."""
-    normal = moments.normalise(moments.about_zero(x, eps), eps)
+    normal = moments.normalise(moments.about_zero(_real(x), eps), eps)
     return normal if weight is None else normal * weight
 
 

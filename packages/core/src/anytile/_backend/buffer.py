@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -117,6 +117,9 @@ class HostBuffer:
             raise TypeError("a buffer with no axes has no len")
         return self.shape[0]
 
+    def __iter__(self) -> Iterator[BufferView]:
+        return map(self.__getitem__, range(len(self)))
+
     def __getitem__(self, index: Any) -> BufferView:
         if not is_basic(index):
             raise IndexError(
@@ -198,6 +201,9 @@ class HostBuffer:
         return self.numpy() != other
 
     __hash__ = object.__hash__
+
+    def __contains__(self, value: object) -> bool:
+        return value in self.numpy()
 
     def __bool__(self) -> bool:
         return bool(self.numpy())

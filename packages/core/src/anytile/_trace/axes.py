@@ -22,7 +22,7 @@ def _axes(x: Tracer, axis: Any, rank: int | None = None) -> tuple[int, ...]:
     try:
         return tuple(range(rank)) if axis is None else normalize_axis_tuple(axis, rank)
     except ValueError as error:
-        x._trace.reject(f"shape {x._shape} has no such axis: {error}")
+        x._trace.reject(f"shape {x._shape} has no such axis: {error}", type(error))
 
 
 def _arranged(x: Tracer, order: Sequence[int | None], *, shares: bool = True) -> Tracer:
@@ -36,9 +36,11 @@ def getitem(x: Tracer, index: Any) -> Tracer:
     if not _indexing.is_basic(index):
         x._trace.refuse("indexing by an array or a traced value; choose elements with np.where")
     try:
-        return x._view(*_indexing.select(x._shape, index))
+        shape, coordinates = _indexing.select(x._shape, index)
     except IndexError as error:
         raise IndexError(f"{x._trace.name}: {error}{x._trace.here()}") from None
+    is_element = not shape and Ellipsis not in (index if type(index) is tuple else [index])
+    return x._view(shape, coordinates, shares=not is_element)
 
 
 def transpose(x: Tracer, axes: Iterable[int] | None = None) -> Tracer:
@@ -70,7 +72,7 @@ def _over_axes(per_row: Callable[[Tracer], Tracer], x: Tracer, axis: Any, keepdi
     """Applies a reduction of the last axis to each of several in turn."""
     axes, rank = _axes(x, axis), len(x._shape)
     if not axes:
-        return _arranged(per_row(x[..., None]), range(rank), shares=False)
+        return _arranged(per_row(expand_dims(x, -1)), range(rank), shares=False)
     for each in sorted(axes, reverse=True):
         x = swapaxes(per_row(swapaxes(x, each, -1)), each, -1)
     return _arranged(x, [each for each in range(rank) if keepdims or each not in axes], shares=False)

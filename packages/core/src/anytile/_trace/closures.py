@@ -1,87 +1,252 @@
-"""Holds a function to the values that its free names have now, since it may be run again later."""
+"""Holds a function to what it can read now, since it may be run again later, or in another process.
 
+What it can read is a graph: its globals, closure and defaults, their items, and those of their attributes
+that some code in the graph names. Nothing is copied unless it has changed.
+"""
+
+import abc
+import contextlib
+import copy
 import functools
 import numbers
 import types
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from anytile._caller import is_library_module
 
+MAX_OBJECTS = 4096
+MAX_ITEMS = 4096
+"""Of a list, dict or array. A larger one is read as it is when the function runs."""
 
-class Bindings(dict[str, Any]):
-    """A function's closure and globals. Another function among them is a `Frozen`."""
+_Parts: TypeAlias = dict[Any, Any]
+_TOO_LARGE = "<too large>"
+_IMPLICIT_NAMES = ("__call__", "__getattr__", "__getitem__")
+_WRAPPERS: dict[type, tuple[str, ...]] = {
+    types.MethodType: ("__func__", "__self__"),
+    functools.partial: ("func", "args", "keywords"),
+    property: ("fget", "fset"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+}
 
-    def numbers_only(self) -> "Bindings":
-        """What can be pickled beside any function. The rest is found again by name."""
-        kept = Bindings()
-        for name, value in self.items():
-            if isinstance(value, Frozen):
-                kept[name] = value.bindings.numbers_only()
-            elif _is_plain(value):
-                kept[name] = value
-        return kept
+
+class _Link(NamedTuple):
+    """In a pickle, an object that is found again from the function."""
+
+    number: int
 
 
 class Frozen:
-    """Objects are not copied, so a later change to an attribute or an item of one still shows."""
-
-    def __init__(
-        self, function: Any, bindings: Bindings | None = None, outer: frozenset[Any] = frozenset()
-    ) -> None:
+    def __init__(self, function: Any, stored: list[_Parts] | None = None) -> None:
         self.function = function
-        self.bindings = Bindings()
-        code = _python_function(function)
-        for name, value in _free_names(code) if code and code not in outer else ():
-            stored = (bindings or Bindings()).get(name, value)
-            if _python_function(value):
-                stored = Frozen(value, stored if isinstance(stored, Bindings) else None, outer | {code})
-            self.bindings[name] = stored
+        self._names = set(_IMPLICIT_NAMES)
+        while True:
+            known = len(self._names)
+            self._graph = self._walk()
+            if len(self._names) == known:
+                break
+        if stored:
+            self._restore(stored)
 
     def thaw(self) -> Any:
-        values = {name: x.thaw() if isinstance(x, Frozen) else x for name, x in self.bindings.items()}
-        return _rebound(self.function, values) if values else self.function
+        """The function, or a copy of it that reads the old values."""
+        graph, holders = self._graph, dict[int, list[int]]()
+        for key, (_, parts) in graph.items():
+            for part in parts.values():
+                holders.setdefault(id(part), []).append(key)
+        pending = [key for key, (each, parts) in graph.items() if not _same(parts, _parts(each, self._names))]
+        changed = set[int]()
+        while pending:
+            if (key := pending.pop()) not in changed:
+                changed.add(key)
+                pending += holders.get(key, ())
+
+        # Copies are made empty and filled afterwards, because they may hold each other.
+        copies: dict[int, Any] = {}
+        unfilled: list[int] = []
+
+        def old(value: Any) -> Any:
+            if (key := id(value)) in changed and key not in copies:
+                parts = graph[key][1]
+                if type(value) in _WRAPPERS or isinstance(value, tuple | np.ndarray):
+                    copies[key] = _immutable(value, [*map(old, parts.values())])
+                else:
+                    copies[key] = _blank(value)
+                    unfilled.append(key)
+            return copies.get(key, value)
+
+        function = old(self.function)
+        for key in unfilled:
+            value, parts = graph[key]
+            _fill(copies[key], {name: old(part) for name, part in parts.items()})
+            if "__class__" in parts:  # a newer attribute would hide the class's default
+                for name in _parts(value, self._names).keys() - parts.keys():
+                    object.__delattr__(copies[key], name)
+        return function
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Frozen, (self.function, self.bindings.numbers_only())
+        """Only plain values are stored, which can be pickled beside any function."""
+        links = {key: _Link(number) for number, key in enumerate(self._graph)}
+        stored = [
+            {
+                name: part if _is_plain(part) else links.get(id(part), _Link(-1))
+                for name, part in parts.items()
+                if _is_plain(name)
+            }
+            for _, parts in self._graph.values()
+        ]
+        return Frozen, (self.function, stored)
+
+    def _walk(self) -> dict[int, tuple[Any, _Parts]]:
+        """Each object and its parts, by its id. The nearest come first."""
+        graph: dict[int, tuple[Any, _Parts]] = {}
+        reached = [self.function]
+        for value in reached:
+            if id(value) not in graph and len(graph) < MAX_OBJECTS:
+                if type(value) is types.FunctionType and not is_library_module(value.__globals__):
+                    self._names.update(_names_in(value.__code__))
+                graph[id(value)] = value, (parts := _parts(value, self._names))
+                reached += (part for part in parts.values() if not _is_plain(part))
+        return graph
+
+    def _restore(self, stored: list[_Parts]) -> None:
+        pending, seen = [(self.function, 0)], {-1}
+        for value, number in pending:
+            if number in seen or id(value) not in self._graph:
+                continue
+            seen.add(number)
+            found = self._graph[id(value)][1]
+            parts = {name: part for name, part in found.items() if not _is_plain(name)}
+            for name, part in stored[number].items():
+                if type(part) is not _Link:
+                    parts[name] = part
+                elif name in found:
+                    parts[name] = found[name]
+                    pending.append((found[name], part.number))
+            self._graph[id(value)] = value, parts
 
 
-def _python_function(function: Any) -> types.FunctionType | None:
-    while isinstance(function, functools.partial | types.MethodType):
-        function = function.func if isinstance(function, functools.partial) else function.__func__
-    is_users = isinstance(function, types.FunctionType) and not is_library_module(function.__globals__)
-    return function if is_users else None
+def _names_in(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _names_in(constant)
+        elif isinstance(constant, str) and constant.isidentifier():  # perhaps for `getattr`
+            yield constant
+
+
+def _parts(value: Any, names: set[str]) -> _Parts:
+    kind = type(value)
+    if kind is types.FunctionType:
+        return dict(_free_names(value))
+    if kind in _WRAPPERS:
+        return {name: getattr(value, name) for name in _WRAPPERS[kind]}
+    if kind is np.ndarray:
+        if value.size > MAX_ITEMS or value.dtype.hasobject:
+            return {_TOO_LARGE: None}
+        return {"shape": value.shape, "dtype": value.dtype, "buffer": value.tobytes()}
+    if issubclass(kind, dict | list | tuple):
+        items = value.items() if issubclass(kind, dict) else enumerate(value)
+        return dict(items) if len(value) <= MAX_ITEMS else {_TOO_LARGE: None}
+    if issubclass(kind, types.ModuleType):
+        return {} if is_library_module(vars(value)) else _named(vars(value), names)
+    if kind in (type, abc.ABCMeta):
+        bases = (base for base in reversed(value.__mro__) if _is_users(base))
+        return {name: part for base in bases for name, part in _named(vars(base), names).items()}
+    if type(kind) not in (type, abc.ABCMeta) or issubclass(kind, type):  # an enum, say, cannot be copied
+        return {}
+    parts = _named(object.__getattribute__(value, "__dict__"), names) if kind.__dictoffset__ else {}
+    if _is_users(kind):
+        for name, member in _parts(kind, names).items():
+            if type(member) is types.MemberDescriptorType:  # a slot
+                with contextlib.suppress(AttributeError):
+                    parts[name] = member.__get__(value)
+        parts["__class__"] = kind
+    return parts
 
 
 def _free_names(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
-    codes = [function.__code__]
-    for code in codes:
-        codes += (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
-        yield from (
-            (name, function.__globals__[name]) for name in code.co_names if name in function.__globals__
-        )
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        if cell != types.CellType():
-            yield name, cell.cell_contents
+    """A library's function counts too, as it may be a decorator's wrapper round the user's."""
+    if not is_library_module(scope := function.__globals__):
+        yield from _named(scope, set(_names_in(function.__code__))).items()
+        yield from ((name, getattr(function, name)) for name in ("__defaults__", "__kwdefaults__"))
+    for number, cell in enumerate(function.__closure__ or ()):
+        if cell != types.CellType() and function.__code__.co_freevars[number] != "__class__":
+            yield str(number), cell.cell_contents
 
 
-def _rebound(function: Any, values: dict[str, Any]) -> Any:
-    if isinstance(function, functools.partial):
-        return functools.partial(_rebound(function.func, values), *function.args, **function.keywords)
-    if isinstance(function, types.MethodType):
-        return types.MethodType(_rebound(function.__func__, values), function.__self__)
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    closure = tuple(types.CellType(values.pop(name)) if name in values else cell for name, cell in cells)
-    copy = types.FunctionType(
-        function.__code__, function.__globals__ | values, None, function.__defaults__, closure
-    )
-    copy.__kwdefaults__ = function.__kwdefaults__
-    return copy
+def _immutable(value: Any, parts: list[Any]) -> Any:
+    if isinstance(value, functools.partial):
+        return _Partial(*parts)
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), parts)
+    return type(value)(*parts)
+
+
+class _Partial(NamedTuple):
+    """`functools.partial` would copy the keywords before they are filled in."""
+
+    function: Any
+    args: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self.function(*self.args, *args, **self.keywords | keywords)
+
+
+def _blank(value: Any) -> Any:
+    if isinstance(value, types.FunctionType):
+        cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
+        closure = tuple(cell if name == "__class__" else types.CellType() for name, cell in cells)
+        blank = types.FunctionType(value.__code__, dict(value.__globals__), None, value.__defaults__, closure)
+        blank.__kwdefaults__ = value.__kwdefaults__
+        vars(blank).update(vars(value))
+        return blank
+    if isinstance(value, types.ModuleType):
+        vars(module := types.ModuleType(value.__name__)).update(vars(value))
+        return module
+    if isinstance(value, type):
+        return type(value.__name__, (value,), {"__slots__": ()})
+    return copy.copy(value)
+
+
+def _fill(blank: Any, parts: _Parts) -> None:
+    if isinstance(blank, dict):
+        blank.clear()
+        blank.update(parts)
+    elif isinstance(blank, list):
+        blank[:] = parts.values()
+    else:
+        for name, part in parts.items():
+            if isinstance(blank, type):
+                setattr(blank, name, part)
+            elif not isinstance(blank, types.FunctionType) or name in ("__defaults__", "__kwdefaults__"):
+                object.__setattr__(blank, name, part)
+            elif name.isdigit():
+                cast(Any, blank.__closure__)[int(name)].cell_contents = part
+            else:
+                blank.__globals__[name] = part
+
+
+def _named(scope: Any, names: set[str]) -> _Parts:
+    return {name: scope[name] for name in sorted(scope.keys() & names)}
+
+
+def _is_users(kind: type) -> bool:
+    return not is_library_module({"__name__": kind.__module__})
+
+
+def _same(old: _Parts, new: _Parts) -> bool:
+    def same(a: Any, b: Any) -> bool:
+        return a is b or (_is_plain(a) and _is_plain(b) and type(a) is type(b) and repr(a) == repr(b))
+
+    return _TOO_LARGE in old or (old.keys() == new.keys() and all(same(old[name], new[name]) for name in old))
 
 
 def _is_plain(value: Any) -> bool:
     if type(value) is tuple:
-        return all(map(_is_plain, value))
-    return value is None or isinstance(value, numbers.Number | np.generic | str)
+        return len(value) <= MAX_ITEMS and all(map(_is_plain, value))
+    return value is None or issubclass(type(value), numbers.Number | np.generic | np.dtype | str | bytes)

@@ -1,16 +1,18 @@
 """NumPy's and SciPy's elementwise functions on traced values."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from anytile._dtypes import BOOL, FLOAT32, INT64, DType, is_float, promote
 from anytile._ir.function import Operation
-from anytile._ir.primitives import COMPARISONS, ON_FLOATS, Primitive
+from anytile._ir.primitives import COMPARISONS, ON_FLOATS, ON_INTEGERS, Primitive
 from anytile._trace.tracer import Tracer
 
 MAX_POWER = 32
 
+_INT8 = np.dtype(np.int8)
 _ON_BOOLS = {
     Primitive.ADD: Primitive.BITWISE_OR,
     Primitive.MULTIPLY: Primitive.BITWISE_AND,
@@ -29,17 +31,21 @@ def common_type(*values: Tracer) -> DType:
 
 def apply(primitive: Primitive, *values: Tracer) -> Tracer:
     trace, dtype = values[0]._trace, common_type(*values)
-    if dtype == BOOL and primitive in _ON_BOOLS and not all(value._is_weak for value in values):
+    if primitive in COMPARISONS and (exact := _compared_as_integers(primitive, *values)) is not None:
+        return exact
+    if primitive not in COMPARISONS | ON_FLOATS:
+        _check_unsigned(dtype, *values)
+    if dtype == BOOL and primitive in _ON_BOOLS:
         primitive = _ON_BOOLS[primitive]  # in NumPy, True + True is True
     elif primitive in ON_FLOATS and not is_float(dtype):
         dtype = FLOAT32
     elif dtype == BOOL and not primitive.takes(BOOL):
-        dtype = np.dtype(np.int8) if primitive in COMPARISONS else INT64
+        dtype = _INT8 if primitive in COMPARISONS | ON_INTEGERS else INT64
     elif not is_float(dtype) and not all(_fits(value, dtype) for value in values):
         if primitive in COMPARISONS:
             dtype = INT64
-        elif any(value._node.op is Operation.CONSTANT and not _fits(value, dtype) for value in values):
-            trace.refuse(f"a number that {dtype} cannot hold; cast the array to a wider type first")
+        else:
+            _check_constants(dtype, *values)
     if not primitive.takes(FLOAT32 if is_float(dtype) else dtype):
         trace.refuse(
             f"{primitive} on floats; for & | ~, compare them first, in parentheses: (x > 0) & (x < 1)"
@@ -49,12 +55,42 @@ def apply(primitive: Primitive, *values: Tracer) -> Tracer:
     return _result(position, primitive.result_type(dtype), *values)
 
 
-def _result(position: int, dtype: DType, *operands: Tracer) -> Tracer:
-    """Arithmetic on Python's numbers gives another."""
-    is_weak = all(operand._is_weak for operand in operands)
-    is_python = all(operand._class in (bool, int, float) for operand in operands)
-    poses_as = {BOOL: bool, INT64: int}.get(dtype, float) if is_python else None
+def _result(position: int, dtype: DType, *operands: Tracer, poses_as: type | None = None) -> Tracer:
+    """Of Python's integers NumPy makes an int64, but a float that follows from scalars stays weak."""
+    is_weak = dtype.kind not in "iu" and all(operand._is_weak for operand in operands)
     return Tracer(operands[0]._trace, position, dtype, is_weak=is_weak, poses_as=poses_as)
+
+
+def _compared_as_integers(primitive: Primitive, a: Tracer, b: Tracer) -> Tracer | None:
+    """float32 cannot tell large integers apart, so a large float that one meets is made an integer."""
+    for integer, limit, is_right in (a, b, True), (b, a, False):
+        number = limit._number
+        if integer._dtype.kind == "i" and isinstance(number, float) and 2**24 <= abs(number) < 2**63:
+            if primitive is Primitive.EQUAL and not number.is_integer():
+                return apply(Primitive.LESS, integer, integer)
+            rounded = math.ceil if (primitive is Primitive.LESS) == is_right else math.floor
+            whole = a._trace.lift(rounded(number))
+            return apply(primitive, *((integer, whole) if is_right else (whole, integer)))
+    return None
+
+
+def _check_unsigned(dtype: DType, *values: Tracer) -> None:
+    """A wide unsigned scalar is held as an int64, which does not wrap round where NumPy's result does."""
+    arrays = [value._dtype for value in values if value._shape]
+    for value in values:
+        is_wide = issubclass(value._class, np.unsignedinteger) and value._dtype == INT64
+        if is_wide and arrays and not is_float(dtype) and np.result_type(value._class, *arrays).kind != "i":
+            value._trace.refuse(f"arithmetic in {value._class.__name__}; make the scalar an int or an int64")
+
+
+def _check_constants(dtype: DType, *values: Tracer) -> None:
+    for value in values:
+        if dtype.kind in "iu" and value._is_weak and isinstance(value._number, int):
+            limits = np.iinfo(dtype)
+            if not limits.min <= value._number <= limits.max:
+                value._trace.refuse(
+                    f"a number that {dtype} cannot hold; cast the array to a wider type first"
+                )
 
 
 def _fits(value: Tracer, dtype: DType) -> bool:
@@ -74,8 +110,9 @@ def where(condition: Tracer, if_true: Any, if_false: Any) -> Tracer:
     choices = trace.lift(if_true), trace.lift(if_false)
     trace.common_shape(condition._shape, *(choice._shape for choice in choices))
     dtype = common_type(*choices)
+    _check_unsigned(dtype, *choices)
     position = trace.apply(Primitive.WHERE, condition._as(BOOL), *(choice._as(dtype) for choice in choices))
-    return Tracer(trace, position, dtype, is_weak=all(value._is_weak for value in (condition, *choices)))
+    return _result(position, dtype, condition, *choices, poses_as=np.ndarray)
 
 
 def astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Tracer:
@@ -88,23 +125,36 @@ def astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Tracer:
         node = trace.nodes[position]
         is_exact = node.op is Operation.CAST and trace.nodes[node.operands[0]].dtype in (dtype, BOOL)
         position = position if is_exact else trace.stage(position, dtype)
-    return Tracer(trace, position, dtype)
+    return Tracer(trace, position, dtype, poses_as=np.ndarray if x._class is np.ndarray else None)
 
 
 def copy(x: Tracer) -> Tracer:
-    return Tracer(x._trace, x._position, x._dtype, is_weak=x._is_weak, poses_as=x._class)
+    return _result(
+        x._position, x._dtype, x, poses_as=None if issubclass(x._class, np.generic) else np.ndarray
+    )
+
+
+def positive(x: Tracer) -> Tracer:
+    return _result(x._position, x._dtype, x)
+
+
+def square(x: Tracer) -> Tracer:
+    x = astype(x, _INT8) if x._dtype == BOOL else x
+    return apply(Primitive.MULTIPLY, x, x)
 
 
 def stage(x: Tracer) -> Tracer:
     trace = x._trace
     trace.line = trace.here()
     return (
-        Tracer(trace, trace.stage(x._position, trace.float_type), x._dtype) if is_float(x._dtype) else copy(x)
+        Tracer(trace, trace.stage(x._position, trace.float_type), x._dtype)
+        if is_float(x._dtype)
+        else x.__copy__()
     )
 
 
 def absolute(x: Tracer) -> Tracer:
-    return copy(x) if x._dtype == BOOL else apply(Primitive.ABSOLUTE, x)
+    return positive(x) if x._dtype == BOOL else apply(Primitive.ABSOLUTE, x)
 
 
 def reciprocal(x: Tracer) -> Tracer:
@@ -136,7 +186,7 @@ def _raised(base: Tracer, exponent: float) -> Tracer:
     if exponent == 0.5:
         return apply(Primitive.SQRT, base)
     if exponent <= 1:
-        return base if exponent else full_like(base, 1)
+        return positive(base if exponent else full_like(base, 1))
     root = _raised(base, exponent // 2)
     square = apply(Primitive.MULTIPLY, root, root)
     return apply(Primitive.MULTIPLY, square, base) if exponent % 2 else square
@@ -147,7 +197,8 @@ def full_like(x: Tracer, fill_value: Any, dtype: Any = None) -> Tracer:
     if trace.common_shape(x._shape, fill._shape) != x._shape:
         trace.reject(f"a fill of shape {fill._shape} does not fit an array of shape {x._shape}")
     dtype = x._dtype if dtype is None else trace.array_type(dtype)
-    return Tracer(trace, trace.broadcast(fill._as(dtype), x._shape), dtype)
+    _check_constants(dtype, fill)
+    return Tracer(trace, trace.broadcast(fill._as(dtype), x._shape), dtype, poses_as=np.ndarray)
 
 
 def clip(x: Tracer, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Tracer:
@@ -155,4 +206,4 @@ def clip(x: Tracer, a_min: Any = None, a_max: Any = None, *, min: Any = None, ma
     for primitive, bound in bounds:
         if bound is not None:
             x = apply(primitive, x, x._trace.lift(bound))
-    return copy(x)
+    return positive(x)

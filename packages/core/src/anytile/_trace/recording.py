@@ -20,7 +20,7 @@ import numpy as np
 from anytile._caller import user_line
 from anytile._stage import stage, stage_handler
 from anytile._trace.closures import Frozen
-from anytile._trace.tracer import MAX_NODES, RealSize, Size, Trace
+from anytile._trace.tracer import MAX_NODES, PROTOCOLS, NumPySize, RealSize, Size, Trace
 
 MAX_ARGUMENTS = 64
 
@@ -83,9 +83,12 @@ class Recording:
     def with_keywords(self, keywords: tuple[str, ...]) -> Recording:
         return replace(self, keywords=keywords)
 
+    def can_replay(self, inputs: int) -> bool:
+        return not self.keywords and inputs in self.scripts
+
     def run(self, trace: Trace, arguments: Sequence[Any], *, may_replay: bool) -> Any:
         count = len(arguments) - len(self.keywords)
-        if not (may_replay and not self.keywords and count in self.scripts):
+        if not (may_replay and self.can_replay(count)):
             return self.function.thaw()(
                 *arguments[:count], **dict(zip(self.keywords, arguments[count:], strict=True))
             )
@@ -103,14 +106,8 @@ class Recording:
 
 def _marked(result: Any) -> Any:
     """A plain number that a replayed call gives was computed from shapes."""
-    kind = type(result)
-    return (
-        Size(result)
-        if kind in (int, np.int64)
-        else RealSize(result)
-        if kind in (float, np.float64)
-        else result
-    )
+    marker = {int: Size, np.int64: NumPySize, float: RealSize, np.float64: RealSize}.get(type(result))
+    return marker(result) if marker else result
 
 
 def _map(function: Callable[[Any], Any], structure: Any) -> Any:
@@ -195,6 +192,12 @@ class Placeholder:
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Placeholder:
         return self._record(function, *args, **options)
 
+    def __getattribute__(self, name: str) -> Any:
+        asks_type = name == "__class__" and not sys._getframe(1).f_globals.get("__name__", "").startswith(
+            "anytile."
+        )
+        return self._give_up() if asks_type or name in PROTOCOLS else object.__getattribute__(self, name)
+
     def __getattr__(self, name: str) -> Placeholder:
         if name.startswith("__"):
             raise AttributeError(name)
@@ -204,19 +207,12 @@ class Placeholder:
     def __call__(self, *args: Any, **options: Any) -> Placeholder:
         return self._record(operator.call, self, *args, **options)
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        is_ours = sys._getframe(1).f_globals.get("__name__", "").startswith("anytile.")
-        return Placeholder if is_ours else self._give_up()
-
-    def __format__(self, style: str) -> str:
-        return repr(self)
-
     def __repr__(self) -> str:
         return "<traced>"
 
     __bool__ = __int__ = __float__ = __complex__ = __index__ = __round__ = __trunc__ = __hash__ = _give_up
     __len__ = __iter__ = __array__ = __reduce_ex__ = __setattr__ = __divmod__ = __rdivmod__ = _give_up
+    __str__ = __format__ = _give_up
 
 
 def _record_operators() -> None:

@@ -31,10 +31,17 @@ REWRITES: dict[str, str] = {}
 
 _UFUNC_HOMES = ("numpy", "numpy._core.umath", "scipy.special")
 _ARRAY_ATTRIBUTES = frozenset(dir(np.ndarray))
+_CONVERSIONS = frozenset({"__array__", "__array_interface__", "__array_namespace__", "__dlpack__"})
+PROTOCOLS = _CONVERSIONS | {"__call__", "__contains__", "__getitem__", "__iter__", "__len__", "__setitem__"}
+"""What code looks for with `hasattr`, to tell an array from a scalar."""
 
 
 class Size(int):
     """A number that follows from the call's shapes. It comes with the launch, and is not compiled in."""
+
+
+class NumPySize(np.int64):
+    """The same, from one of NumPy's functions."""
 
 
 class RealSize(float):
@@ -60,9 +67,9 @@ class Trace(FunctionBuilder):
         self.refusals.append(error := CompileError(f"cannot trace {problem}{self.here()}"))
         raise error
 
-    def reject(self, problem: str) -> NoReturn:
+    def reject(self, problem: str, kind: type[ValueError] = ValueError) -> NoReturn:
         """For what NumPy rejects too."""
-        raise ValueError(f"{self.name}: {problem}{self.here()}")
+        raise kind(f"{self.name}: {problem}{self.here()}")
 
     def common_shape(self, *shapes: Shape) -> Shape:
         if (shape := common_shape(shapes)) is None:
@@ -89,6 +96,7 @@ class Trace(FunctionBuilder):
             return value
         typed = value.dtype if isinstance(value, np.ndarray | np.generic) and value.ndim == 0 else None
         number = value if typed is None else np.asarray(value).item()
+        number = float(number) if isinstance(number, np.longdouble) else number
         if hasattr(number, "__array__") or isinstance(number, list | tuple):
             self.refuse(
                 f"a captured array of shape {getattr(number, 'shape', None) or (len(number),)}; "  # type: ignore[arg-type]
@@ -101,16 +109,20 @@ class Trace(FunctionBuilder):
         if isinstance(number, int) and not -(2**63) <= number < 2**63 and abs(number) > sys.float_info.max:
             self.refuse("a number too large for any float; write math.inf")
         dtype, is_weak = scalar_type(number if typed is None else typed.type(number))
-        op = Operation.SIZE if isinstance(number, Size | RealSize) else Operation.CONSTANT
+        op = Operation.SIZE if isinstance(value, Size | NumPySize | RealSize) else Operation.CONSTANT
         position = self.constant(float(number) if dtype == FLOAT32 else number, dtype, (), op)
-        return Tracer(self, position, dtype, is_weak=is_weak)
+        constant = Tracer(
+            self, position, dtype, is_weak=is_weak, poses_as=None if typed is None else typed.type
+        )
+        constant._number = number
+        return constant
 
 
 def scalar_type(number: object) -> tuple[DType, bool]:
     """The type of a scalar, and whether it is weak: whether it takes the type of an array that it meets."""
     if isinstance(number, bool | np.bool_):
         return BOOL, True
-    if isinstance(number, np.integer):
+    if isinstance(number, np.integer) and int(number) < 2**63:
         return number.dtype if number.dtype in ARRAY_TYPES else INT64, False
     return INT64 if isinstance(number, int) and -(2**63) <= number < 2**63 else FLOAT32, True
 
@@ -121,6 +133,13 @@ class _NoSuchAttribute(CompileError, AttributeError):
 
 class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
     """Its own attributes start with an underscore, so that none passes for an array's."""
+
+    _number: Any = None
+    """A constant as it was written, before it is rounded to float32."""
+
+    def __new__(cls, trace: Trace, position: int, *_: Any, poses_as: type | None = None, **__: Any) -> Any:
+        is_array = poses_as is np.ndarray or trace.nodes[position].shape
+        return object.__new__(_Array if is_array else _Scalar)
 
     def __init__(
         self,
@@ -169,16 +188,18 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         return trace.cast(self._position, wanted)
 
     def _view(self, shape: Shape, coordinates: Coordinates, *, shares: bool = True) -> Tracer:
-        view = Tracer(self._trace, self._trace.view(self._position, shape, coordinates), self._dtype)
-        if shares and self._class is view._class is np.ndarray:
-            view._base = self, coordinates
+        position = self._trace.view(self._position, shape, coordinates)
+        if not (shares and self._class is np.ndarray):
+            return Tracer(self._trace, position, self._dtype)
+        view = Tracer(self._trace, position, self._dtype, poses_as=np.ndarray)
+        view._base = self, coordinates
         return view
 
     def _assign(self, value: Tracer) -> Tracer:
         trace = self._trace
         if self._class is not np.ndarray:  # `s += 1` only rebinds the name of a scalar
             return value
-        if common_shape([self._shape, value._shape]) != self._shape:
+        if common_shape([self._node.shape, value._shape]) != self._shape:  # `_node` refuses one that is lost
             trace.reject(
                 f"a value of shape {value._shape} cannot be stored in place in an array of shape "
                 f"{self._shape}; write a = a + b for a += b"
@@ -241,6 +262,8 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         return self._class
 
     def __getattr__(self, name: str) -> Any:
+        if name in _CONVERSIONS and hasattr(self._class, name):
+            self.__array__()
         if name.startswith("_") or not hasattr(self._class, name):
             what = self._class.__name__
             raise _NoSuchAttribute(f"cannot trace .{name}, which {what} does not have{self._trace.here()}")
@@ -274,16 +297,8 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         self._trace.refuse("assignment to elements; write x = np.where(condition, value, x)")
 
-    def __len__(self) -> int:
-        if not self._shape:
-            raise TypeError(f"a value with no axes has no len{self._trace.here()}")
-        return self._shape[0]
-
-    def __iter__(self) -> Any:
-        return map(self.__getitem__, range(len(self)))
-
-    def __copy__(self, memo: Any = None) -> Any:
-        return self._call("copy", [self], {})
+    def __copy__(self, memo: Any = None) -> Tracer:
+        return Tracer(self._trace, self._position, self._dtype, is_weak=self._is_weak, poses_as=self._class)
 
     __deepcopy__ = __copy__
 
@@ -320,3 +335,61 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __repr__(self) -> str:
         return f"<traced {self._dtype}{list(self._shape)}>"
+
+
+class _Array(Tracer):
+    def __len__(self) -> int:
+        if not self._shape:
+            raise TypeError(f"a value with no axes has no len{self._trace.here()}")
+        return self._shape[0]
+
+    def __iter__(self) -> Any:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: object) -> NoReturn:
+        self.__bool__()
+
+
+class _Scalar(Tracer):
+    """One of NumPy's or of Python's. Python's operators on its own numbers give another."""
+
+    __iter__ = None
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in PROTOCOLS and not hasattr(self._class, name):
+            if name == "__array__":  # without it, `np.asarray` would make an array of objects
+                Tracer.__array__(self)
+            raise AttributeError(name)
+        return object.__getattribute__(self, name)
+
+    def __getitem__(self, index: Any) -> Any:
+        if _is_pythons(self):
+            raise TypeError(f"a {self._class.__name__} cannot be indexed{self._trace.here()}")
+        return super().__getitem__(index)
+
+
+def _is_pythons(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, np.generic)
+
+
+def _as_pythons(value: Tracer, dtype: DType) -> Tracer:
+    kind = {BOOL: bool, INT64: int}.get(dtype, float)
+    return Tracer(value._trace, value._as(dtype), dtype, is_weak=True, poses_as=kind)
+
+
+def _define_operator(name: str, keeps_bools: bool) -> None:
+    numpys = getattr(Tracer, name)
+
+    def method(*operands: Any) -> Any:
+        if not all(map(_is_pythons, operands)):
+            return numpys(*operands)
+        values = map(operands[0]._trace.lift, operands)
+        result = numpys(*(x if keeps_bools or x._dtype != BOOL else _as_pythons(x, INT64) for x in values))
+        return _as_pythons(result, result._dtype)
+
+    setattr(_Scalar, name, method)
+
+
+for _name, _member in vars(np.lib.mixins.NDArrayOperatorsMixin).items():
+    if callable(_member):
+        _define_operator(_name, keeps_bools=_name.endswith(("and__", "or__")))

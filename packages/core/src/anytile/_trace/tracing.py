@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from anytile._dtypes import FLOAT32, DType, Shape, computed_type, is_float, promote
+from anytile._errors import CompileError
 from anytile._ir.function import Function, Operation
 from anytile._stage import stage_handler
 from anytile._trace import elementwise, functions  # noqa: F401 (`functions` fills the tracer's tables)
@@ -32,8 +33,11 @@ def trace(
     """`dtypes` overrides the types of the results: one for all, or one each."""
     try:
         return _trace(recording, inputs, dtypes, may_replay=True)
-    except AttributeError:  # the function may only have been asking, with `hasattr`
-        return _trace(recording, inputs, dtypes, may_replay=False)
+    except Exception as error:  # the function may only have been asking, with `hasattr` or `try`
+        is_refusal = isinstance(error, CompileError) and not isinstance(error, AttributeError)
+        if is_refusal or not recording.can_replay(len(inputs)):
+            raise
+    return _trace(recording, inputs, dtypes, may_replay=False)
 
 
 def identifier(name: str) -> str:
@@ -63,7 +67,7 @@ def _trace(
         raise state.refusals[0]
 
     updated = tuple(number for number, each in enumerate(arguments) if each._position != before[number])
-    returns_tuple = type(returned) is not Tracer and isinstance(returned, tuple | list)
+    returns_tuple = isinstance(returned, tuple | list)
     values: Sequence[Any] = returned if returns_tuple else [] if returned is None and updated else [returned]
     has_none = any(value is None for value in values)
     if has_none or not 1 <= len(values) + len(updated) <= MAX_RESULTS:
