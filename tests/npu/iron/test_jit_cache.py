@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import functools
+import sys
 import threading
 import types
 
@@ -85,6 +86,30 @@ def another_module(patch, folder):
     return lambda: settings.factor, lambda: setattr(settings, "factor", 3)
 
 
+def a_module_that_is_passed_on(patch, folder):
+    def read(modules):
+        return getattr(modules[0], "factor", 1)
+
+    settings.factor = 2
+    return lambda: read([settings]), lambda: setattr(settings, "factor", 3)
+
+
+def a_module_that_it_imports(patch, folder):
+    def read():
+        from design_settings import factor
+
+        return factor
+
+    settings.factor = 2
+    patch.setitem(sys.modules, "design_settings", settings)
+    return read, lambda: setattr(settings, "factor", 3)
+
+
+def the_command_line(patch, folder):
+    patch.setattr(sys, "argv", ["design.py", "2"])
+    return lambda: sys.argv[-1], lambda: sys.argv.append("3")
+
+
 def a_file(patch, folder):
     (path := folder / "factor.txt").write_text("2")
     return path.read_text, lambda: path.write_text("3")
@@ -101,6 +126,9 @@ def a_file(patch, folder):
         a_method,
         parsed_arguments,
         another_module,
+        a_module_that_is_passed_on,
+        a_module_that_it_imports,
+        the_command_line,
         a_file,
     ],
 )

@@ -5,6 +5,7 @@ import functools
 import inspect
 import math
 import os
+import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -221,7 +222,7 @@ class CallableDesign:
         return self._cache.built
 
     def _surroundings(self) -> Snapshot:
-        return Snapshot.of((self._generator, dict(os.environ), Path.cwd()))
+        return Snapshot.of((self._generator, dict(os.environ), sys.argv, Path.cwd()))
 
     def _kernel(self, arguments: inspect.BoundArguments) -> DesignKernel:
         values = [

@@ -37,6 +37,7 @@ class Snapshot:
         pickler = _Pickler(digest)
         try:
             pickler.dump(value)
+            pickler.dump_modules()
         except (RecursionError, pickle.PicklingError):
             return cls(os.urandom(16), [])
         return cls(digest.digest(), pickler.kept)
@@ -50,32 +51,25 @@ def _is_installed(module_name: str | None) -> bool:
 
 
 def _names(code: CodeType) -> set[str]:
-    """The globals and attributes that it, or a function inside it, may read."""
-    return set(code.co_names).union(*(_names(each) for each in code.co_consts if isinstance(each, CodeType)))
+    """The globals, modules and attributes that it, or a function inside it, may read, by name or string."""
+    constants = code.co_consts
+    return {*code.co_names, *(each for each in constants if isinstance(each, str))}.union(
+        *(_names(each) for each in constants if isinstance(each, CodeType))
+    )
 
 
-def _named(
-    namespace: dict[str, Any], names: set[str], modules: tuple[ModuleType, ...] = ()
-) -> dict[str, Any]:
-    """Of a user's module among them, again only those names."""
-
-    def expanded(value: Any) -> Any:
-        if isinstance(value, ModuleType) and value not in modules and not _is_installed(value.__name__):
-            return _named(vars(value), names, (*modules, value))
-        return value
-
-    return {name: expanded(namespace[name]) for name in sorted(names & namespace.keys())}
-
-
-def _state(function: FunctionType) -> tuple[object, ...]:
-    code, cells = function.__code__, {}
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+def _state(function: FunctionType, names: set[str]) -> tuple[object, ...]:
+    cells, scope = [], function.__globals__
+    for cell in function.__closure__ or ():
         with suppress(ValueError):  # it is not assigned yet
-            cells[name] = cell.cell_contents
-    names = _names(code)
-    named = {} if _is_installed(function.__globals__.get("__name__")) else _named(function.__globals__, names)
-    closed = _named(cells, names | cells.keys())
-    return code, closed, named, function.__defaults__, function.__kwdefaults__, vars(function)
+            cells.append(cell.cell_contents)
+    own = function.__code__, cells, function.__defaults__, function.__kwdefaults__, vars(function)
+    if _is_installed(scope.get("__name__")):
+        return own
+    package = scope.get("__package__") or ""
+    importable = {package, *names, *(f"{package}.{name}" for name in names)}
+    imported = [sys.modules[name] for name in sorted(importable) if name in sys.modules]
+    return own, imported, {name: scope[name] for name in sorted(names & scope.keys())}
 
 
 class _Pickler(pickle.Pickler):
@@ -84,13 +78,32 @@ class _Pickler(pickle.Pickler):
     def __init__(self, digest: Any) -> None:
         super().__init__(SimpleNamespace(write=digest.update), protocol=5)
         self.kept: list[object] = []
+        self._names: set[str] = set()
+        self._modules: dict[ModuleType, set[str]] = {}
+        """The user's modules that were met, each with the names in it that have been dumped."""
+
+    def dump_modules(self) -> None:
+        """A module may be passed between functions, so it counts for all that any of them names."""
+        while unread := [
+            (module, name)
+            for module, done in self._modules.items()
+            for name in sorted((self._names & vars(module).keys()) - done)
+        ]:
+            for module, name in unread:
+                self._modules[module].add(name)
+                self.dump((name, vars(module).get(name)))
 
     def reducer_override(self, value: Any) -> Any:
         if value is list:
             return NotImplemented  # it stands for every constructor
         state: object
         if isinstance(value, FunctionType):
-            state = _state(value)
+            names = _names(value.__code__)
+            self._names |= names
+            state = _state(value, names)
+        elif isinstance(value, ModuleType) and not _is_installed(value.__name__):
+            self._modules.setdefault(value, set())
+            state = self._address(value)
         elif isinstance(value, type) and not _is_installed(value.__module__):
             own = {
                 name: each for name, each in vars(value).items() if not name.startswith(("__slot", "_abc"))
