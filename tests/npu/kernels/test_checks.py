@@ -8,7 +8,7 @@ import pytest
 import anytile as at
 from anytile.npu import Source
 
-# x[0] picks what to do, with the number in x[1]. Case n is on line n + 4.
+# x[0] picks what to do, with the number in x[1]. Cases 0 to 5 are on lines 4 to 9.
 PLAIN = r"""#include "aie_kernel_utils.h"
 #define WIDE (1 << BITS)
 extern "C" void f(int* x, int* y) { const int n = x[1]; int i = 0; y[0] = 0; switch (x[0]) {
@@ -20,8 +20,11 @@ case 4: y[0] = (5 + (1 << (n - 1))) >> n; break;
 case 5: y[0] = x[2] >> n; break;
 #define BITS 2
 #if WIDE == 4 && defined(__AIE2__) && !defined(__AIE2P__) && defined(__PEANO__) && defined(__AIECC__)
-case 6: y[0] = WIDE + (aie::broadcast<int32, 16>(3) << 1 << n)[0];
+case 6: y[0] = WIDE + (aie::broadcast<int32, 16>(3) << 1 << n)[0]; break;
 #endif
+case 7: AIE_LOOP_RANGE(2, 3) do { y[0] += 3; } while (++i < n); break;
+case 8: _Pragma("clang loop min_iteration_count(2) unroll(disable)") while (i++ < n) y[0] += 3; break;
+case 9: y[0] = (5 + (int32_t(1) << (n - 1))) >> n; break;
 } }
 """
 
@@ -56,6 +59,23 @@ def test_a_loop_is_held_to_the_count_that_it_promises(plain):
         )
     assert [plain(case, 2) for case in range(4)] == 4 * [(6, "")]
     assert plain(2, 9) == (-1, "")
+    for case in (7, 8):
+        assert plain(case, 2) == (6, "")
+        assert "count is 1, but it promises at least 2" in plain(case, 1)[1]
+
+
+def test_headers_in_other_folders_are_checked_too(npu, mlir):
+    mlir.write("my library/common.h", "#pragma once\nconstexpr int step = 3;")
+    header = mlir.write(
+        "my library/aie2/sum.h",
+        '#include "../common.h"\nvoid sum(int n, int* y) {\n'
+        "AIE_LOOP_MIN_ITERATION_COUNT(2) while (n--) *y += step; }",
+    )
+    text = '#include <aie_kernel_utils.h>\n#include <aie2/sum.h>\n#include "common.h"\n'
+    text += 'extern "C" void f(int* x, int* y) { *y = 0; sum(*x, y); }'
+    kernel = npu.kernel(mlir.calling("f"), link=Source("f.cc", text=text), include_dirs=[header.parents[1]])
+    with pytest.warns(RuntimeWarning, match="my library/aie2/sum.h:3: the loop's iteration count is 1"):
+        assert kernel(np.int32([1, 0, 0, 0])).numpy()[0] == 3
 
 
 def test_a_shift_out_of_range_is_never_silent(plain):
@@ -63,6 +83,7 @@ def test_a_shift_out_of_range_is_never_silent(plain):
     value, said = plain(4, 0)
     assert value == 5
     assert "shifts 1 left by -1" in said
+    assert plain(9, 0) == (value, said)
     assert "plain.cc:9: a shift of 32 bits by 33" in plain(5, 33)[1]
     with pytest.raises(at.KernelFault, match=r"(?s)shifts by -2.*plain\.cc:9"):
         plain(5, -2)
@@ -77,12 +98,13 @@ ARRAYS = """#include <array>
 __attribute__((noinline)) static void inner(int* x, int* y) { std::array<int, 150> held; FILL(held); }
 __attribute__((noinline)) static void other(int* x, int* y) { int apart[150]; FILL(apart); }
 extern "C" void nested(int* x, int* y) {
-  short outer[300];
+  short outer[300];  // no vector
   y[0] = 0; FILL(outer); inner(x, y); y[1] = outer[x[1]];
 }
 extern "C" void in_turn(int* x, int* y) {
   static int kept[5000];
-  y[0] = 0; FILL(kept); inner(x, y); other(x, y);
+  constexpr int table[300] = {0, 1, 0, 2};
+  y[0] = table[x[2]]; FILL(kept); inner(x, y); other(x, y);
 }
 """
 

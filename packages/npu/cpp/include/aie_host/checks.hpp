@@ -20,6 +20,11 @@ class PromisedLoop {
     return *this;
   }
 
+  constexpr PromisedLoop tested_after_each() {
+    rounds_ = 1;
+    return *this;
+  }
+
   AIE_HOST_INLINE constexpr bool starts() { return ++starts_ == 1; }
 
   AIE_HOST_INLINE constexpr bool goes_on(bool condition) {
@@ -28,8 +33,7 @@ class PromisedLoop {
     } else if ((rounds_ < least_ || rounds_ > most_) && !std::is_constant_evaluated()) [[unlikely]] {
       anytile::sim::warn(
           "%s:%d: the loop's iteration count is %ld, but it promises at %s %ld; AMD's compiler relies on "
-          "that, "
-          "so a card may hang or give wrong results. Correct the promise, or change the sizes",
+          "that, so a card may hang or give wrong results. Correct the promise, or change the sizes",
           site_.file, site_.line, rounds_, rounds_ < least_ ? "least" : "most",
           rounds_ < least_ ? least_ : most_);
     }

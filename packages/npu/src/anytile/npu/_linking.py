@@ -12,7 +12,7 @@ from anytile._jit import compile_library, engine_link_flags
 from anytile._sim import Worker
 from anytile.npu import _stack
 from anytile.npu._host_flags import CHECK_FLAGS, CHECK_LINK_FLAGS, defer_macros, host_flags
-from anytile.npu._instrument import instrument
+from anytile.npu._instrument import instrument, instrument_outside
 from anytile.npu._project import Unit
 from anytile.npu._simulator import image
 
@@ -98,11 +98,12 @@ class Linker:
         flags, macros = defer_macros(flag for group in groups for flag in _for_host(group))
         # One file under two sets of symbols is two objects on a card, each with its own static data.
         renamed = {".renamed": repr([unit.renamed for unit in units])}
+        headers, searching = instrument_outside((files[name] for name in names), flags)
         return compile_library(
-            {name: instrument(files[name]) for name in names} | macros | renamed,
+            {name: instrument(files[name]) for name in names} | headers | macros | renamed,
             name=" and ".join(unit.file for unit in units),
             units=[unit.file for unit in units],
-            flags=[*host_flags(self._arch), *options, *flags],
+            flags=[*host_flags(self._arch), *options, *searching, *flags],
             link_flags=linking,
         )
 

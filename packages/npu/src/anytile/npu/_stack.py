@@ -12,8 +12,8 @@ from typing import NamedTuple
 from anytile._jit import read_source, resource
 
 FRAME_FLAGS = ("-fstack-usage",)
-LISTING_FLAGS = ("-S", "-fsanitize=address", "-fno-sanitize-address-use-after-scope")
-"""The assembly is only read."""
+LISTING_FLAGS = ("-S", "-fsanitize=address", "-fno-sanitize-address-use-after-scope", "-fmerge-all-constants")
+"""The assembly is only read. The last flag makes GCC keep a constant table off the stack, as Peano does."""
 
 _SMALL_FRAME = 128
 _LARGEST_VECTOR = 256
@@ -82,7 +82,7 @@ def _arrays(description: str, lines: Mapping[str, Sequence[str]]) -> Iterator[Lo
     """A variable comes with its line but not its file, so it is sought in each of the user's files."""
     for size, name, number in _VARIABLE.findall(description):
         for file, text in lines.items():
-            line = "".join(text[int(number) - 1 : int(number)])
+            line = "".join(text[int(number) - 1 : int(number)]).partition("//")[0]
             if declared := re.search(rf"\b{name}\b\s*(\[)?", line):
                 least = (
                     _REGISTER_BYTES if _VECTOR_TYPE.search(line) else 0 if declared[1] else _LARGEST_VECTOR
