@@ -40,6 +40,16 @@ SNIPPETS = {
     "push_then_store": "PAGES { RESERVE cb_push_back(0, 1);\nword(at)[9] = 1; }  // here",
     "pop_then_write": "PAGES { WAIT cb_pop_front(0, 1);\nWRITE }  // here",
     "pop_then_load": "PAGES { WAIT cb_pop_front(0, 1);\n*scratch() = word(at)[9]; }  // here",
+    "write_then_wait": """const uint32_t page = 0, at = get_read_ptr(0);
+        WRITE  // here
+        consume(0, 1);""",
+    "write_two_wait_one": """WAIT noc_async_write(at, dram.get_noc_addr(0), 2 * 4096);  // here
+        noc_async_write_barrier(); consume(0, 2);""",
+    "write_with_padding": """WAIT noc_async_write(at, dram.get_noc_addr(0), 4096 + 32);
+        noc_async_write_barrier(); consume(0, 2);""",
+    "load_when_signalled": "consume(1, 1); *scratch() = *word(get_read_ptr(0)); consume(0, 2);",
+    "synchronise_push_read": """noc_semaphore_wait(word(get_semaphore(0)), 0);
+        PAGES { RESERVE cb_push_back(0, 1); READ }""",
     "scratch_after_a_push": "RESERVE cb_push_back(0, 1); *word(at) = 1; consume(0, 1);",
     "push_unreserved": "cb_push_back(0, 1); cb_push_back(0, 1);",
     "push_two_at_once": "produce(0, 2);",
@@ -124,6 +134,23 @@ def test_a_page_is_not_used_once_it_is_given_up(run, kernel, shuffled, reader, w
     assert str(caught.value).endswith(f".cpp:{kernel.marked_line(writer if reader == 'read' else reader)}")
 
 
+@pytest.mark.parametrize(("writer", "pages"), [("write_then_wait", 1), ("write_two_wait_one", 2)])
+def test_a_page_is_not_used_before_it_is_waited_for(run, kernel, shuffled, writer, pages):
+    data = shuffled.buffer(np.zeros(32 * 1024, np.uint32))
+    with pytest.raises(at.KernelFault, match="of cb0, which .*call cb_wait_front first") as caught:
+        run("read", writer, pages=pages, device=shuffled, data=data)
+    assert str(caught.value).endswith(f".cpp:{kernel.marked_line(writer)}")
+
+
+def test_a_load_may_run_over_into_padding(run, wormhole):
+    run("read", "write_with_padding", pages=2, data=wormhole.buffer(np.zeros(32 * 1024, np.uint32)))
+
+
+def test_a_semaphore_does_not_hide_an_early_push(run, shuffled):
+    with pytest.warns(RuntimeWarning, match="a race unless its semaphores order them"):
+        run("synchronise_push_read", "write", pages=1, device=shuffled)
+
+
 def test_a_popped_page_that_nothing_refills_is_only_doubtful(run):
     with pytest.warns(RuntimeWarning, match="safe only while no more pages are pushed"):
         run("read", "pop_then_write", pages=2)
@@ -136,6 +163,7 @@ def test_a_popped_page_that_nothing_refills_is_only_doubtful(run):
         ("push_unreserved", "take_two"),
         ("push_two_at_once", "wait_one_pop_two"),
         ("push_two_then_signal", "pop_two_when_signalled"),
+        ("push_two_then_signal", "load_when_signalled"),
     ],
     ids=str,
 )

@@ -109,10 +109,15 @@ struct CircularBuffer {
     const Processor* by;
     uint32_t page;
     Site site, last_call;
+    bool may_be_ordered;  // by semaphores
   };
   std::optional<Trespass> trespass{};
+  // Of kernels that have neither end yet: one that stores to it, and a load that came before any push.
+  const Processor* scratch_user = nullptr;
+  std::optional<Trespass> early_load{};
 
   uint32_t address_of(const End& end) const { return address + end.page * page_size; }
+  uint32_t page_at(uint32_t at) const { return (at - address) / page_size; }
 };
 
 struct Watch {

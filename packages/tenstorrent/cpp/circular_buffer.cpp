@@ -1,6 +1,7 @@
 #include "circular_buffer.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "compute.hpp"
 
@@ -52,13 +53,17 @@ void grant(const Processor& self, CircularBuffer& cb, CircularBuffer::End& end, 
   self.clock() = merged;
 }
 
+bool knows_of(const Processor& self, const Handover& handover) {
+  return handover.clock[handover.lane] <= self.clock()[handover.lane];
+}
+
 // Whether that many pages at an end are the kernel's. It need not have asked for them, if it cannot have got
 // here before the other end gave them up: a buffer starts empty, and one push may bring many pages.
 bool holds(const Processor& self, CircularBuffer& cb, CircularBuffer::End& end, uint64_t pages) {
   if (pages <= end.granted) return true;
   const bool back = &end == &cb.back;
   if (pages > (back ? cb.channel->room() : cb.channel->filled())) return false;
-  if (const Handover& last = last_handover(cb, end, pages); last.clock[last.lane] > self.clock()[last.lane]) {
+  if (!knows_of(self, last_handover(cb, end, pages))) {
     if (!self.has_synchronised) return false;
     warn_near("uses pages of cb" + std::to_string(cb.index) + " without " +
               (back ? "cb_reserve_back" : "cb_wait_front") +
@@ -74,15 +79,39 @@ const char* trespass_remedy(bool by_producer) {
 }
 
 // For a kernel that takes or fills pages at its end.
-void check_trespass(const Processor& self, const CircularBuffer& cb, const CircularBuffer::End& end,
+void check_trespass(const Processor& self, CircularBuffer& cb, const CircularBuffer::End& end,
                     uint32_t pages) {
   if (cb.trespass->by == &self) return;
-  const auto [by, page, site, _] = *cb.trespass;
+  const auto [by, page, site, last_call, may_be_ordered] = *cb.trespass;
   if ((page + cb.pages - end.page) % cb.pages >= pages) return;
   const bool back = &end == &cb.back;
+  if (may_be_ordered) {
+    cb.trespass.reset();
+    return sim::warn(
+        "%s, near %s:%d, uses a page of cb%u that it does not hold, which is a race unless its semaphores "
+        "order "
+        "them; %s",
+        by->actor->name(), last_call.file, last_call.line, cb.index, trespass_remedy(!back));
+  }
   fault(site, "%s page %u of cb%u, which %s %s; there, %s", back ? "fills" : "takes", page, cb.index,
         by->actor->name(), back ? "uses after its pop, or before its wait" : "changes after its push",
         trespass_remedy(!back));
+}
+
+// A kernel with neither end may use a buffer as scratch space. Only a later wait shows that it is the
+// consumer.
+void note_early_use(const Processor& self, Site site, CircularBuffer& cb, uint32_t page, bool store) {
+  if (store) cb.scratch_user = &self;
+  if (cb.scratch_user == &self || cb.front.owner || cb.early_load || self.has_synchronised) return;
+  if (page >= cb.channel->filled() || !knows_of(self, cb.handovers[page]))
+    cb.early_load = {&self, page, site, self.actor->site, false};
+}
+
+void check_early_load(const Processor& self, CircularBuffer& cb) {
+  const CircularBuffer::Trespass load = *std::exchange(cb.early_load, std::nullopt);
+  if (load.by != &self || !cb.back.owner || cb.back.owner == &self) return;
+  fault(load.site, "uses page %u of cb%u, which it has not waited for, so %s may be writing it; %s",
+        load.page, cb.index, cb.back.owner->actor->name(), trespass_remedy(false));
 }
 
 // Gives up pages at one end.
@@ -179,29 +208,29 @@ uint32_t granted_address(Processor& self, Site site, CircularBuffer& cb, bool at
 void check_held(const Processor& self, Site site, const char* action, uint32_t index, uint32_t address,
                 uint32_t bytes, bool store) {
   CircularBuffer& cb = *self.core.circular_buffers[index];
-  const bool producer = cb.back.owner == &self;
-  if (producer == (cb.front.owner == &self) || (producer && !store) || cb.aliased) return;
+  const bool producer = cb.back.owner == &self, consumer = cb.front.owner == &self;
+  if (cb.aliased || (producer && (consumer || !store))) return;
+  if (!producer && !consumer) return note_early_use(self, site, cb, cb.page_at(address), store);
   CircularBuffer::End& end = producer ? cb.back : cb.front;
+  // A load may run over by less than a page, or than a DRAM read's alignment, which is commonly padding.
+  if (!store) bytes -= std::min(bytes, std::max(cb.page_size, chip->model.dram_alignment)) - 1;
   if (uint64_t{address - cb.address_of(end)} + bytes <= end.granted * cb.page_size) [[likely]]
     return;
 
-  const auto ahead = [&](uint32_t at) {
-    return ((at - cb.address) / cb.page_size + cb.pages - end.page) % cb.pages;
-  };
+  const auto ahead = [&](uint32_t at) { return (cb.page_at(at) + cb.pages - end.page) % cb.pages; };
   const uint32_t last = ahead(address + bytes - 1), needed = ahead(address) <= last ? last + 1 : cb.pages;
   if (holds(self, cb, end, needed)) return;
   const uint32_t page = (end.page + needed - 1) % cb.pages;
   const char* state = producer ? "pushed and not reserved again" : "popped, or not waited for";
   const Processor* other = (producer ? cb.front : cb.back).owner;
-  if (self.has_synchronised) {
-    if (!other) return;
+  if (other && self.has_synchronised) {
     warn_near(std::string(action) + " a page of cb" + std::to_string(index) + " that it has " + state +
               ", which is a race unless its semaphores order them");
   } else if (other && (producer || needed <= cb.channel->filled())) {
     fault(site, "%s page %u of cb%u, which it has %s, so %s may be %s it; %s", action, page, index, state,
           other->actor->name(), producer ? "reading" : "writing", trespass_remedy(producer));
   } else if (!cb.trespass) {
-    cb.trespass = {&self, page, site, self.actor->site};
+    cb.trespass = {&self, page, site, self.actor->site, self.has_synchronised};
   }
 }
 
@@ -237,6 +266,7 @@ void wait(Site site, uint32_t index, uint32_t pages) {
   CircularBuffer& cb = begin_step(self, site, index, false);
   if (self.compute && cb.back.owner == &self && cb.channel->filled() < pages) self.compute->packer.catch_up();
   cb.channel->wait(pages, site);
+  if (cb.early_load) check_early_load(self, cb);
   if (cb.trespass) check_trespass(self, cb, cb.front, pages);
   grant(self, cb, cb.front, pages);
 }

@@ -171,9 +171,8 @@ void Processor::check_departed(Site site, const char* action, uint32_t address, 
 void Processor::check_load(Site site, const char* action, uint32_t address, uint32_t bytes) const {
   const Object& object = core.check(site, action, address, bytes);
   check_arrived(site, action, address, bytes);
-  // What a load takes from beyond its first page is commonly padding.
   if (object.kind == Object::circular_buffer)
-    check_held(*this, site, action, object.index, address, 1, false);
+    check_held(*this, site, action, object.index, address, bytes, false);
 }
 
 void Processor::check_store(Site site, const char* action, uint32_t address, uint32_t bytes,
