@@ -162,4 +162,26 @@ extern "C" void add_actor(const char* library, const char* name, int col, const 
   actor.attach(sim::Library::open(library));
 }
 
+// The one core of a session, which counts the items that it passes on.
+extern "C" std::uintptr_t configure_relay() {
+  begin(0);
+  add_channel("in", 2);
+  add_channel("out", 2);
+  const auto relay = [](void* context) {
+    World& kept = *static_cast<World*>(context);
+    for (int seen = 1;; ++seen) {
+      kept.channels[0]->wait(1);
+      kept.channels[1]->reserve(1);
+      std::printf("item %d\n", seen);
+      sim::current->stall_until(kept.link->transfer(sim::current->now, 80, 8), "DRAM");
+      kept.channels[0]->pop(1);
+      kept.channels[1]->push(1);
+    }
+  };
+  sim::engine().add_actor("relay", {9, 0}, relay, world).set_daemon();
+  return reinterpret_cast<std::uintptr_t>(world);
+}
+
+extern "C" void enter(std::uintptr_t kept) { world = reinterpret_cast<World*>(kept); }
+
 extern "C" void open_library(const char* library) { sim::Library::open(library); }

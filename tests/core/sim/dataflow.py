@@ -15,6 +15,8 @@ SOURCE = Path(__file__).with_suffix(".cpp").read_text()
 DECLARATIONS = """
 void open_library(const char*);
 void begin(uintptr_t);
+uintptr_t configure_relay(void);
+void enter(uintptr_t);
 void add_channel(const char*, int);
 void add_actor(const char*, const char*, int, const int*, int);
 """
@@ -71,3 +73,15 @@ class Program:
         return _sim.simulate(
             worker, self, profile=profile, schedule_seed=seed, resizing=resizing if search else None
         )
+
+
+def configure_relay(path):
+    loaded(path).open_library(bytes(path))
+    return loaded(path).configure_relay()
+
+
+def host(path, script, world):
+    """A launch of a relay's session. The channels are 0, into it, and 1."""
+    words = [word for step in [*script, (END,)] for word in (*step, 0, 0)[:3]]
+    loaded(path).enter(world)
+    loaded(path).add_actor(bytes(path), b"host", 0, words, len(words))

@@ -42,16 +42,16 @@ class Recorder {
   nb::tuple record() {
     nb::list actors, channels, links, warnings, reasons;
     for (const auto& actor : engine_.actors) {
-      actors.append(nb::make_tuple(text(actor.label), place(actor.where), actor.now, actor.stalled,
-                                   actor.done, actor.daemon, site(actor.site), wait(actor.wait),
-                                   stalls(actor), actor.traced_until));
+      actors.append(nb::make_tuple(text(actor.label), place(actor.where), since_start(actor.now),
+                                   actor.stalled, actor.done, actor.daemon, site(actor.site),
+                                   wait(actor.wait), stalls(actor), since_start(actor.traced_until)));
     }
     for (const auto& channel : engine_.channels) {
-      channels.append(nb::make_tuple(text(channel.label), place(channel.where), channel.depth(),
-                                     channel.slot_bytes, channel.unit, channel.pushed(), channel.popped(),
-                                     channel.preloaded, std::max(channel.high_water, channel.filled()),
-                                     index(channel.producer), index(channel.consumer),
-                                     channel.reports_leftovers));
+      channels.append(nb::make_tuple(
+          text(channel.label), place(channel.where), channel.depth(), channel.slot_bytes, channel.unit,
+          channel.pushed() - channel.popped_earlier, channel.popped() - channel.popped_earlier,
+          channel.preloaded, std::max(channel.high_water, channel.filled()), index(channel.producer),
+          index(channel.consumer), channel.reports_leftovers));
     }
     for (const auto& link : engine_.links) {
       links.append(nb::make_tuple(link.label, link.bytes_per_cycle, link.bytes));
@@ -66,6 +66,10 @@ class Recorder {
   }
 
  private:
+  std::optional<sim::Cycles> since_start(std::optional<sim::Cycles> time) const {
+    return time ? std::optional(*time - engine_.origin) : std::nullopt;
+  }
+
   std::optional<std::size_t> index(const sim::ActorState* actor) const {
     return actor ? std::optional(actors_.at(actor)) : std::nullopt;
   }
@@ -94,7 +98,7 @@ class Recorder {
     for (const sim::Stall& stall : actor.stalls) {
       const auto [entry, added] = reason_indices_.emplace(stall.why, reasons_.size());
       if (added) reasons_.push_back(stall.why);
-      rows.insert(rows.end(), {stall.start, stall.end, entry->second});
+      rows.insert(rows.end(), {stall.start - engine_.origin, stall.end - engine_.origin, entry->second});
     }
     return nb::bytes(rows.data(), rows.size() * sizeof(std::uint64_t));
   }
@@ -110,24 +114,51 @@ bool has_notes(const sim::EngineState& engine) {
   });
 }
 
-nb::tuple run(nb::callable build, std::optional<std::uint64_t> schedule_seed, bool tracing) {
-  nb::object kept;
-  sim::EngineState engine(schedule_seed, tracing);
-  {
-    const sim::SettingUp setting_up;
-    kept = build();
-  }
+nb::object set_up(const nb::callable& build) {
+  const sim::SettingUp setting_up;
+  return build();
+}
+
+nb::tuple finish(sim::EngineState& engine) {
   const bool finished = engine.run();
   std::fflush(stdout);
   // Recording hundreds of actors would be a good part of a plain launch.
-  if (finished && !tracing && !has_notes(engine)) return nb::make_tuple(finished, nb::tuple(), kept);
-  return nb::make_tuple(finished, Recorder(engine).record(), kept);
+  const bool is_plain = finished && !engine.tracing && !has_notes(engine);
+  return nb::make_tuple(finished, is_plain ? nb::tuple() : Recorder(engine).record());
 }
+
+nb::tuple run(nb::callable build, std::optional<std::uint64_t> schedule_seed, bool tracing) {
+  nb::object kept;
+  sim::EngineState engine(schedule_seed, tracing);
+  kept = set_up(build);
+  return finish(engine);
+}
+
+struct Session {
+  nb::object state, last_launch;  // they outlive the engine, whose actors may point into them
+  sim::EngineState engine;
+
+  Session(const nb::callable& configure, std::optional<std::uint64_t> seed) : engine(seed, false) {
+    state = set_up(configure);
+    engine.make_resident();
+  }
+
+  nb::tuple launch(const nb::callable& build, bool tracing) {
+    engine.begin_launch(tracing);
+    last_launch = set_up(build);
+    return finish(engine);
+  }
+};
 
 }  // namespace
 
 void bind_engine(nb::module_& module) {
   module.def("run_engine", run, nb::arg("build"), nb::arg("schedule_seed").none(), nb::arg("tracing"));
+  nb::class_<Session>(module, "Session")
+      .def(nb::init<nb::callable, std::optional<std::uint64_t>>(), nb::arg("configure"),
+           nb::arg("seed").none())
+      .def_ro("state", &Session::state)
+      .def("launch", &Session::launch);
   module.def("progress", sim::progress);
   module.def("supervise", [](std::uintptr_t page, std::size_t bytes, int parent) {
     sim::supervise(reinterpret_cast<std::byte*>(page), bytes, parent);

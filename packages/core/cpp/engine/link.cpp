@@ -30,7 +30,8 @@ Cycles Link::transfer(Cycles start, std::uint64_t bytes, double port_rate) {
   const double rate = std::min(port_rate, self.bytes_per_cycle);
   self.bytes += bytes;
 
-  double time = static_cast<double>(start), left = static_cast<double>(bytes);
+  double time = static_cast<double>(std::max(start, active->origin) - active->origin),
+         left = static_cast<double>(bytes);
   for (auto index = static_cast<std::size_t>(time / window_cycles); left > 0 && index < max_windows;
        ++index) {
     index = self.first_open(index);
@@ -44,7 +45,7 @@ Cycles Link::transfer(Cycles start, std::uint64_t bytes, double port_rate) {
     time = std::max(time + booked / rate, opens + window.bytes / self.bytes_per_cycle);
     left -= booked;
   }
-  return static_cast<Cycles>(std::ceil(time + left / rate - 1e-3));
+  return active->origin + static_cast<Cycles>(std::ceil(time + left / rate - 1e-3));
 }
 
 Link& Engine::add_link(const char* name, double bytes_per_cycle) {

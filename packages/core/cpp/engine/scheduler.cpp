@@ -177,7 +177,7 @@ void EngineState::leave() {
 
 Actor& Engine::add_actor(const char* name, Place place, void (*body)(void*), void* context) {
   ActorState& actor = active->actors.emplace_back(Named{name, place}, body, context);
-  if (current) actor.now = current->now;
+  actor.now = current ? current->now : active->origin;
   active->arrivals.push_back(&actor);
   ++active->unfinished;
   return actor;

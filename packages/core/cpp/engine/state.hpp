@@ -50,6 +50,7 @@ struct ChannelState : Channel, Named {
   ActorState* blocked_consumer = nullptr;
   std::uint32_t preloaded = 0;
   bool reports_leftovers = true;
+  std::uint64_t popped_earlier = 0;  // in a session's launches before this one
 
   // When each of the last `depth` slots was pushed and popped, in rings whose size is `mask + 1`.
   std::uint64_t mask;
@@ -138,10 +139,16 @@ struct Fault {
 class EngineState : public Engine {
  public:
   EngineState(std::optional<std::uint64_t> schedule_seed, bool tracing);
+  EngineState(const EngineState&) = delete;
   ~EngineState();
 
   // Returns false on a fault or a deadlock.
   bool run();
+
+  // For a session: what has been added so far stays for all its launches.
+  void make_resident();
+  // Drops what the last launch added, and starts the counts again. Clocks go on from `origin`.
+  void begin_launch(bool traces);
 
   void make_ready(ActorState& actor);
   // These three are called by the running actor.
@@ -152,7 +159,8 @@ class EngineState : public Engine {
   }
   [[noreturn]] void leave();
 
-  const bool tracing;
+  bool tracing;
+  Cycles origin = 0;
   std::size_t traced_stalls = 0;
   Cycles last_signal = 0;
   std::size_t unfinished = 0;  // daemons aside
@@ -176,11 +184,15 @@ class EngineState : public Engine {
     bool queued = false;
   };
 
+  void forget(ActorState& actor);
   ActorState* next_ready();
   bool release_pollers();
   void dispatch(ActorState& actor);
   void maybe_yield();
 
+  struct {
+    std::size_t actors, channels, semaphores, links, blocks, regions;
+  } resident_{};
   std::optional<std::mt19937_64> random_;
   std::deque<Group> groups_;
   std::deque<int> queued_groups_;

@@ -134,6 +134,10 @@ inline constexpr std::byte poison{0xff};
 
 // One launch. The worker process makes it, lets the vendor fill it, and runs it. It owns all that it
 // hands out, and copies names. Things may share a name if their places differ: reports merge them.
+//
+// In a session it serves many launches. What was added before the first stays, and must not point at what a
+// launch adds, which is dropped when the next begins. Clocks never go back, and reports count from each
+// start.
 class Engine {
  public:
   Actor& add_actor(const char* name, Place place, void (*body)(void* context), void* context);

@@ -66,8 +66,7 @@ def run_engine(
     build: Callable[[], object], schedule_seed: int | None, tracing: bool
 ) -> tuple[bool, tuple[Any, ...]]:
     """Runs in the worker."""
-    finished, records, _ = _native.run_engine(build, schedule_seed, tracing)
-    return finished, records
+    return _native.run_engine(build, schedule_seed, tracing)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,16 @@ def simulate(
     only after a deadlock.
     """
     outcome = Outcome.of(*worker.call(run_engine, job, schedule_seed, profile))
+    return conclude(outcome, worker, profile, schedule_seed, resizing)
+
+
+def conclude(
+    outcome: Outcome,
+    worker: Worker,
+    profile: bool,
+    schedule_seed: int | None,
+    resizing: Callable[[], Resizing] | None,
+) -> Report | None:
     if outcome.fault:
         raise KernelFault(outcome.describe_fault())
     if not outcome.finished:

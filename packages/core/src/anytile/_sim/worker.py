@@ -42,13 +42,13 @@ class Worker:
     def __init__(self, timeout: float, *, environment: Mapping[str, str] | None = None) -> None:
         self.timeout = timeout
         self._environment = dict(environment or {})
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._process: _Process | None = None
         _workers.add(self)
 
     def start(self) -> None:
         """Start the process without waiting for it, so that it boots while kernels compile."""
-        with self._lock:
+        with self.lock:
             if self._process and not self._process.alive():
                 self.close()
             if self._process is None:
@@ -66,7 +66,7 @@ class Worker:
         `KernelFault` if the worker dies, or goes `timeout` seconds without calling `progress()`.
         """
         payload, descriptors = wire.pack((function, args), private=silent)
-        with self._lock:
+        with self.lock:
             self.start()
             assert self._process
             try:
@@ -83,13 +83,13 @@ class Worker:
 
     def close(self) -> None:
         """Stop the process, once any call in progress has ended. A later call starts another."""
-        with self._lock:
+        with self.lock:
             if self._process:
                 self._process.stop()
                 self._process = None
 
     def forget_parents_process(self) -> None:
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self.close()
 
 

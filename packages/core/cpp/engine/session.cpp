@@ -1,0 +1,67 @@
+// An engine that outlives a launch, as a configured chip does.
+#include <algorithm>
+
+#include "state.hpp"
+
+namespace anytile::sim {
+namespace {
+
+void truncate(auto& things, std::size_t count) {
+  while (things.size() > count) things.pop_back();
+}
+
+}  // namespace
+
+void EngineState::make_resident() {
+  resident_ = {actors.size(), channels.size(), semaphores.size(),
+               links.size(),  blocks.size(),   regions.size()};
+}
+
+void EngineState::begin_launch(bool traces) {
+  for (const ActorState& actor : actors) origin = std::max(origin, actor.now);
+  for (; actors.size() > resident_.actors; actors.pop_back()) forget(actors.back());
+  truncate(channels, resident_.channels);
+  truncate(semaphores, resident_.semaphores);
+  truncate(links, resident_.links);
+  truncate(blocks, resident_.blocks);
+  truncate(regions, resident_.regions);
+
+  for (ActorState& actor : actors) {
+    actor.now = origin;
+    actor.stalled = 0;
+    actor.stalls.clear();
+    actor.traced_until.reset();
+  }
+  for (ChannelState& channel : channels) {
+    channel.popped_earlier = channel.popped();
+    channel.high_water = 0;
+  }
+  for (LinkState& link : links) {
+    link.bytes = 0;
+    link.windows.clear();
+  }
+  tracing = traces;
+  traced_stalls = idle_polls_ = 0;
+  warnings.clear();
+}
+
+void EngineState::forget(ActorState& actor) {
+  for (StaticsCopy& copy : actor.statics) {
+    if (copy.library->resident == copy.bytes.data()) copy.library->resident = nullptr;
+  }
+  for (ChannelState& channel : channels) {
+    for (ActorState** end :
+         {&channel.producer, &channel.consumer, &channel.blocked_producer, &channel.blocked_consumer}) {
+      if (*end == &actor) *end = nullptr;
+    }
+  }
+  for (SemaphoreState& semaphore : semaphores) {
+    std::erase(semaphore.waiters, &actor);
+    std::erase(semaphore.signallers, &actor);
+  }
+  for (Group& group : groups_) std::erase(group.ready, &actor);
+  std::erase(arrivals, &actor);
+  std::erase(pollers, &actor);
+}
+
+}  // namespace anytile::sim
