@@ -47,6 +47,11 @@ def test_an_argument_is_only_an_address(npu, mlir):
     with pytest.raises(ValueError, match="64"):
         kernel(X[:8])
     assert np.array_equal(kernel(np.r_[X, X], out=np.full(70, -1, np.int32)), np.r_[X, [-1] * 6])
+    for part in (np.s_[10:80], np.s_[::2]):
+        whole, expected = npu.buffer(np.full(140, 7, np.uint32)), np.full(140, 7)
+        kernel(X, out=whole[part])
+        expected[part][:64] = X
+        assert np.array_equal(whole.numpy(), expected)
 
 
 def test_a_computed_transfer_is_bounded_by_the_array_that_is_passed(npu, mlir):

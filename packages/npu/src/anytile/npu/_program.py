@@ -14,6 +14,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from anytile import _text
+from anytile._backend.buffer import BufferView
 from anytile._caller import user_frame, user_line
 from anytile._errors import CompileError
 from anytile._jit import read_source
@@ -157,6 +158,11 @@ class DesignKernel(BaseKernel):
         given = list(out) if isinstance(out, tuple | list) else [out]
         shaped, copies = out, []
         if out is not None and len(given) == len(results):
+            # A view's `memory` is all of its base's, so it goes as a NumPy view does.
+            given = [
+                np.asarray(each) if isinstance(each, BufferView) and each.device is self.device else each
+                for each in given
+            ]
             shaped = [_viewed(value, each) for value, each in zip(given, results, strict=True)]
             for position, (value, argument) in enumerate(zip(shaped, results, strict=True)):
                 if not argument.filled and _is_longer(value, argument):
