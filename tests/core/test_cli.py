@@ -246,6 +246,18 @@ def test_an_argument_changed_in_place_is_the_result_and_its_file_stays(folder, n
     assert (folder / name).read_bytes() == before
 
 
+def test_integers_stay_exact():
+    np.save("n.npy", whole := np.array([2**53 + 1, -3]))
+    anytile("run", "numpy:maximum", "n.npy", "0", "-o", "y.npy")
+    assert load("y.npy").tolist() == [2**53 + 1, 0]
+    assert "int8 cannot hold" in refusal(
+        "run", "numpy:maximum", "n.npy", "0", "--dtype", "int8", "-o", "y.npy"
+    )
+    np.save("n.npy", whole[1:] * 1.0)
+    anytile("run", "numpy:negative", "n.npy", "--dtype", "int64", "-o", "y.npy")
+    assert load("y.npy").dtype == np.int64 and load("y.npy").tolist() == [3]
+
+
 def test_a_negative_zero_keeps_its_sign():
     anytile("run", "f.py:scale", "x.npy", "-0", "-o", "y.npy")
     assert np.array_equal(np.signbit(load("y.npy")), X > 0)

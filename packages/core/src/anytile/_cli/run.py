@@ -8,7 +8,8 @@ import numpy as np
 
 from anytile._cli.arrays import check_outputs, read_array, write_arrays
 from anytile._cli.kernels import dtype_option, kernel_options, open_kernel
-from anytile._dtypes import BFLOAT16, Array, DType, round_once
+from anytile._dtypes import BFLOAT16, Array, DType, is_float, round_once
+from anytile._ir.primitives import cast
 
 _EXAMPLES = """\b
 Examples:
@@ -68,7 +69,8 @@ def run(
 
 def _number(argument: str) -> float | None:
     with contextlib.suppress(ValueError):
-        return int(argument) or float(argument)  # an integer stays exact, and -0 keeps its sign
+        whole = int(argument)
+        return -0.0 if whole == 0 and "-" in argument else whole
     with contextlib.suppress(ValueError):
         return float(argument)
     return None
@@ -87,4 +89,8 @@ def _operand(argument: str, dtype: DType | None) -> Array | float:
                 "to convert"
             )
         return array
-    return round_once(array, dtype)
+    if is_float(dtype):
+        return round_once(array, dtype)
+    if not np.array_equal(converted := cast(array, dtype), array):
+        raise click.ClickException(f"{argument} has values that {dtype} cannot hold; choose another --dtype")
+    return converted
