@@ -154,6 +154,14 @@ def test_a_time_out_and_ctrl_c_stop_a_launch(run_script, threads):
     assert (in_handler, interrupted) == ("8", "KeyboardInterrupt() 1 8")
 
 
+def test_a_time_out_stops_one_long_block_of_an_integer_product():
+    # It would take minutes. Its pages of zeros are never written, so they take no memory.
+    row = np.zeros(1 << 30, np.int8)
+    left, right = np.broadcast_to(row, (1, row.size)), np.broadcast_to(row[:128], (row.size, 128))
+    with at.device("cpu", timeout=0.2) as dev, pytest.raises(at.KernelFault, match="timed out"):
+        dev.kernel(np.matmul)(left, right)
+
+
 def test_expensive_values_are_kept_between_passes(cpu):
     def function(x, weight):
         e = np.exp(x * weight)

@@ -377,6 +377,11 @@ class _VectorRenderer(Renderer):
             return f"scratch{scratch}[{self.name(slot)}][0][0]"
         return f"scratch{scratch}[({rows}) * {_pairs(shape)} + block.index()][half]"
 
+    def rounds(self, counter: Value, count: Index, body: Lines) -> Lines:
+        """One block of a product can take longer than anyone waits for Ctrl-C."""
+        check = f"if ({self.name(counter)} % 64 == 63 && launch.pool->stopped()) break;"
+        return super().rounds(counter, count, [*body, check])
+
     def fold(self, instruction: block.Fold) -> Lines:
         (counter,), count = instruction.body.arguments, self.name(instruction.count)
         each_round = f"[=](Int64 {self.name(counter)}) ANYTILE_BODY"
