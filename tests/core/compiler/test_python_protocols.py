@@ -6,6 +6,7 @@ import functools
 import math
 import pickle
 import types
+from collections import UserDict
 from collections.abc import Iterable, Sized
 
 import cloudpickle
@@ -14,6 +15,7 @@ import pytest
 
 import anytile as at
 from anytile import ops
+from anytile._dtypes import ELEMENT_TYPES
 from anytile.backend import Target
 from anytile.testing import assert_ulp
 from anytile.testing._interpreter import InterpretedDevice
@@ -105,6 +107,11 @@ def test_integers(function, x):
     check(function, x)
 
 
+def test_a_mask_of_large_integers_needs_none_on_the_device():
+    dev = InterpretedDevice(lambda group: Target(block=(1, 4), dot_block=(1, 4, 2), types=ELEMENT_TYPES))
+    assert_ulp(dev.kernel(lambda x: x + np.where(x > 0, 0, -(10**9)))(X), np.where(X > 0, X, -1e9))
+
+
 def element_is_a_copy_and_a_view_is_not(x):
     element, view = x[0, 0], x[0, 0, ...]
     x += 1
@@ -122,6 +129,7 @@ def zero_axes_are_still_an_array(x):
 def test_arrays_with_no_axes():
     check(element_is_a_copy_and_a_view_is_not, X)
     check(zero_axes_are_still_an_array, X)
+    check(lambda x: x.sum(-1).sum(-1).max(0), X[0])
 
 
 def written_through_no_axes(x):
@@ -203,6 +211,8 @@ def holders():
         Layer(),
     )
 
+    flags, mapping = {1, 2}, UserDict(scale=2.0)
+
     def recursive(x, depth=2):
         return recursive(x, depth - 1) if depth else x * table["scale"] * len(x)
 
@@ -214,6 +224,8 @@ def holders():
         (lambda x: x * array[0] * len(x), lambda: array.fill(3)),
         (lambda x: x * module.scale * len(x), lambda: setattr(module, "scale", 3.0)),
         (functools.partial(lambda x, by: x * by.scale * len(x), by=space), lambda: vars(space).clear()),
+        (lambda x: x * len(flags) * len(x), lambda: flags.add(3)),
+        (lambda x: x * mapping["scale"] * len(x), lambda: mapping.update(scale=3.0)),
         (layer, lambda: setattr(layer.inner, "scale", 3.0)),
         (other.forward, lambda: setattr(other, "default", 3.0)),
         (third.forward, lambda: setattr(Layer, "default", 3.0)),

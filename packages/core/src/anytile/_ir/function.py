@@ -141,6 +141,11 @@ class FunctionBuilder:
             return self.constant(node.constant, dtype, node.shape, node.op)
         if node.op is Operation.CAST and _is_exact(self.nodes[node.operands[0]].dtype, node.dtype):
             return self.cast(node.operands[0], dtype)
+        if node.op is Primitive.WHERE and node.dtype.kind == "i" and dtype == FLOAT32:
+            condition, *choices = node.operands
+            # A mask such as `where(keep, 0, -10**9)` then needs no integers on the device.
+            if not any(self.nodes[choice].operands for choice in choices):
+                return self.apply(node.op, condition, *(self.cast(choice, dtype) for choice in choices))
         return self.add(Operation.CAST, [operand], dtype, node.shape)
 
     def stage(self, operand: int, dtype: DType) -> int:

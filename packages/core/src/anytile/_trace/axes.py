@@ -88,11 +88,19 @@ def _sum_type(dtype: DType) -> DType:
     return dtype if is_float(dtype) else INT32 if dtype.itemsize < INT32.itemsize else INT64
 
 
+def _reduced_axis(x: Tracer, axis: Any) -> Any:
+    """NumPy's ufuncs reduce a value with no axes along axis 0 or -1, though `mean` does not."""
+    return None if not x._shape and axis in (0, -1) else axis
+
+
 def total(x: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tracer:
-    return _reduce(Primitive.ADD, _accumulated(x, dtype, _sum_type(x._dtype)), axis, keepdims)
+    return _reduce(
+        Primitive.ADD, _accumulated(x, dtype, _sum_type(x._dtype)), _reduced_axis(x, axis), keepdims
+    )
 
 
 def extreme(combiner: Primitive, x: Tracer, axis: Any = None, *, keepdims: bool = False) -> Tracer:
+    axis = _reduced_axis(x, axis)
     if any(x._shape[each] == 0 for each in _axes(x, axis)):
         x._trace.reject("rows that have no elements have no max or min")
     return _reduce(combiner, x, axis, keepdims)

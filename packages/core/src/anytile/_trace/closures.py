@@ -10,6 +10,7 @@ import copy
 import functools
 import numbers
 import types
+from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -19,11 +20,12 @@ from anytile._caller import is_library_module
 
 MAX_OBJECTS = 4096
 MAX_ITEMS = 4096
-"""Of a list, dict or array. A larger one is read as it is when the function runs."""
+"""Of a container or an array. A larger one is read as it is when the function runs."""
 
 _Parts: TypeAlias = dict[Any, Any]
+_PLAIN = (numbers.Number, np.generic, np.dtype, str, bytes, type(None))
 _TOO_LARGE = "<too large>"
-_IMPLICIT_NAMES = ("__call__", "__getattr__", "__getitem__")
+_IMPLICIT_NAMES = ("__call__", "__getattr__", "__getitem__", "data")  # a `UserDict` has `data`
 _WRAPPERS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
     functools.partial: ("func", "args", "keywords"),
@@ -148,7 +150,7 @@ def _parts(value: Any, names: set[str]) -> _Parts:
         if value.size > MAX_ITEMS or value.dtype.hasobject:
             return {_TOO_LARGE: None}
         return {"shape": value.shape, "dtype": value.dtype, "buffer": value.tobytes()}
-    if issubclass(kind, dict | list | tuple):
+    if issubclass(kind, dict | list | tuple | set | deque):
         items = value.items() if issubclass(kind, dict) else enumerate(value)
         return dict(items) if len(value) <= MAX_ITEMS else {_TOO_LARGE: None}
     if issubclass(kind, types.ModuleType):
@@ -217,8 +219,9 @@ def _fill(blank: Any, parts: _Parts) -> None:
     if isinstance(blank, dict):
         blank.clear()
         blank.update(parts)
-    elif isinstance(blank, list):
-        blank[:] = parts.values()
+    elif isinstance(blank, list | deque | set):
+        blank.clear()
+        (blank.update if isinstance(blank, set) else blank.extend)(parts.values())
     else:
         for name, part in parts.items():
             if isinstance(blank, type):
@@ -247,6 +250,5 @@ def _same(old: _Parts, new: _Parts) -> bool:
 
 
 def _is_plain(value: Any) -> bool:
-    if type(value) is tuple:
-        return len(value) <= MAX_ITEMS and all(map(_is_plain, value))
-    return value is None or issubclass(type(value), numbers.Number | np.generic | np.dtype | str | bytes)
+    items = value if type(value) is tuple and len(value) <= MAX_ITEMS else [value]
+    return all(issubclass(type(item), _PLAIN) for item in items)
