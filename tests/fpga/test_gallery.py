@@ -40,10 +40,15 @@ def test_a_fifo_too_shallow_for_the_row_that_goes_around_a_reduction(ecp5):
         "  FIFO v1_to_stage0 is empty (0 of 4 words), from reduce0 to stage0",
         "  port in0 took 16 of 100 words",
         "  port out0 gave 0 of 100 words",
+        "A copy of the run finished with these depths: in0_to_stage0 = 99.",
         "A full FIFO is too shallow: in0_to_stage0 was worked out to need 4,110; "
         "raise it in depths=, or leave it out.",
     ]
-    assert_ulp(kernel(X[:16]), np.zeros(16))
+    assert caught.value.depths == {"in0_to_stage0": 99}
+    # That is a word less than the row, which is just where this kernel's own FIFO gives out.
+    assert_ulp(kernel(X[:17]), np.zeros(17))
+    with pytest.raises(at.DeadlockError, match="in0_to_stage0 = 17\\."):
+        kernel(X[:18])
 
 
 def test_a_pipeline_that_swallows_its_words(ecp5):

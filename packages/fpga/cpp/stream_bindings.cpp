@@ -29,9 +29,9 @@ std::vector<Port> ports(const std::vector<PortTuple>& described) {
 
 nb::tuple drive_streams(std::uintptr_t create_model, const std::vector<PortTuple>& inputs,
                         const std::vector<PortTuple>& outputs,
-                        std::vector<std::pair<std::string, float>> scalars, std::vector<std::string> probes,
-                        std::int64_t patience, std::optional<std::uint64_t> stall_seed, bool tracing,
-                        int waveform) {
+                        std::vector<std::pair<std::string, std::uint32_t>> scalars,
+                        std::vector<std::string> probes, std::int64_t patience,
+                        std::optional<std::uint64_t> stall_seed, bool tracing, int waveform) {
   const Job job{ports(inputs), ports(outputs), std::move(scalars), std::move(probes), patience,
                 stall_seed,    tracing};
   Outcome outcome;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <anytile/sim.hpp>
-#include <bit>
 #include <cstring>
 #include <random>
 
@@ -203,8 +202,7 @@ class Driver {
     std::uint32_t number = 0;
     for (const Port& port : job.inputs) sources_.emplace_back(model, port, job, number++);
     for (const Port& port : job.outputs) sinks_.emplace_back(model, port, job, number++);
-    for (const auto& [name, value] : job.scalars)
-      *model.find(name.c_str()) = std::bit_cast<std::uint32_t>(value);
+    for (const auto& [name, value] : job.scalars) *model.find(name.c_str()) = value;
     for (const std::string& name : job.probes) {
       if (const std::uint32_t* wire = model.find(name.c_str()))
         probes_.emplace_back(wire, Watch(name, job.tracing));

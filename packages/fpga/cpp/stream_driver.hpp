@@ -25,7 +25,7 @@ struct Port {
 
 struct Job {
   std::vector<Port> inputs, outputs;
-  std::vector<std::pair<std::string, float>> scalars;
+  std::vector<std::pair<std::string, std::uint32_t>> scalars;
   std::vector<std::string> probes;
   std::int64_t patience;                    // the cycles without a transfer that mean a stall
   std::optional<std::uint64_t> stall_seed;  // makes every port pause at random

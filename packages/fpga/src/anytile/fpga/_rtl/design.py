@@ -19,6 +19,8 @@ class Request:
     row_words: int
     """The longest row, in words, that the row buffers must hold."""
     depths: tuple[tuple[str, int], ...]
+    adjustable: tuple[str, ...] = ()
+    """FIFOs that hold no more words than an input `limit_NAME` says, so that one design tries every depth."""
 
     @property
     def top(self) -> str:

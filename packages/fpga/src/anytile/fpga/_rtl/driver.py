@@ -37,7 +37,8 @@ class Job:
     library: Path
     inputs: Sequence[Port]
     outputs: Sequence[Port]
-    scalars: Sequence[tuple[str, float]]
+    scalars: Sequence[tuple[str, int]]
+    """The bits to hold each of these inputs at."""
     probes: Sequence[str]
     patience: int
     stall_seed: int | None

@@ -71,9 +71,12 @@ class RtlFlow:
     def load(self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Options) -> Executable:
         self._worker.start()
         request = self._request(graph, extent, options)
-        design, _ = verilog.generate(request)
+        design, generated = verilog.generate(request)
         library = cxxrtl.compile_model(design, sources, waveform=options.waveform is not None)
-        return Simulation(self._worker, library, request, design, extent, self._seed, options.waveform)
+        is_edited = not generated.items() <= sources.items()
+        return Simulation(
+            self._worker, library, request, design, extent, self._seed, options.waveform, is_edited
+        )
 
     def synthesize(
         self,

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,10 @@ from anytile._errors import DeadlockError, KernelFault
 from anytile._graph.ir import Extent, Span
 from anytile._report import ActorReport, ChannelReport, LinkReport, Report, Timeline
 from anytile._sim import Worker
+from anytile._sim.depths import Depths, search
 from anytile.backend import HostBuffer
 from anytile.fpga._partition import MATMUL_DEPTH
+from anytile.fpga._rtl import cxxrtl, verilog
 from anytile.fpga._rtl.design import Design, Fifo, Request
 from anytile.fpga._rtl.driver import Activity, Job, Outcome, Port, drive
 from anytile.fpga._rtl.outputs import waveform_file
@@ -34,6 +36,8 @@ class Simulation:
     extent: Extent
     stall_seed: int | None
     waveform: Path | None
+    is_edited: bool
+    """Whether postprocess changed the Verilog, which no other design would then stand for."""
 
     def __call__(
         self, inputs: Sequence[HostBuffer | float], outputs: Sequence[HostBuffer], profile: bool
@@ -47,8 +51,32 @@ class Simulation:
                 "pass waveform='run.vcd' to the kernel to see its signals"
             )
         if outcome.stalled:
-            raise DeadlockError(self._explain_stall(job, outcome))
+            depths = self._least_depths(inputs, outputs)
+            raise DeadlockError(self._explain_stall(job, outcome, depths), depths)
         return self._report(job, outcome) if profile else None
+
+    def _least_depths(
+        self, inputs: Sequence[HostBuffer | float], outputs: Sequence[HostBuffer]
+    ) -> dict[str, int] | None:
+        """Search between the depths that the user gave and those that were worked out."""
+        shallow = [fifo for fifo in self.design.fifos if fifo.depth < fifo.planned_depth]
+        if self.is_edited or not shallow:
+            return None
+        choices = {fifo.name: range(fifo.depth, fifo.planned_depth + 1) for fifo in shallow}
+        others = tuple((name, depth) for name, depth in self.request.depths if name not in choices)
+        request = replace(self.request, depths=others, adjustable=tuple(choices))
+        design, sources = verilog.generate(request)
+        library = cxxrtl.compile_model(design, sources, waveform=False)
+        job = replace(self, library=library, design=design)._job(inputs, outputs, False, None)
+
+        def finishes(depths: Depths) -> bool:
+            limits = [(f"limit_{name}", depth) for name, depth in depths.items()]
+            return not self.worker.call(
+                drive, replace(job, scalars=[*job.scalars, *limits]), silent=True
+            ).stalled
+
+        found = search(choices, finishes)
+        return found and {name: depth for name, depth in found.items() if depth > choices[name][0]}
 
     def _job(
         self,
@@ -61,7 +89,7 @@ class Simulation:
         sources, scalars = [], []
         for index, (value, span) in enumerate(zip(inputs, graph.inputs, strict=True)):
             if isinstance(value, float):
-                scalars.append((f"in{index}", value))
+                scalars.append((f"in{index}", int(np.float32(value).view(np.uint32))))
                 continue
             # Across units, a result may leave before a later unit has read the input that it overwrites.
             if len(design.units) > 1 and any(value.memory.address == out.memory.address for out in outputs):
@@ -104,7 +132,7 @@ class Simulation:
                 again_for_each_row = [(batch, inner * columns, 1), (rows, 0, 1)]
                 return [*again_for_each_row, (inner, down, MATMUL_DEPTH), (columns, across, lanes)]
 
-    def _explain_stall(self, job: Job, outcome: Outcome) -> str:
+    def _explain_stall(self, job: Job, outcome: Outcome, depths: Depths | None) -> str:
         lines = [f"{self.design.top} stalled: no word has crossed a port since cycle {outcome.cycles:,}"]
         shallow = []
         for fifo in self.design.fifos:
@@ -121,6 +149,9 @@ class Simulation:
             for port in ports:
                 words = _text.count(_words(port), "word")
                 lines.append(f"  port {port.name} {verb} {outcome.activity[port.name].cycles:,} of {words}")
+        if depths:
+            listed = ", ".join(f"{name} = {depth}" for name, depth in depths.items())
+            lines.append(f"A copy of the run finished with these depths: {listed}.")
         if shallow:
             lines.append(
                 f"A full FIFO is too shallow: {', '.join(shallow)}; raise it in depths=, or leave it out."

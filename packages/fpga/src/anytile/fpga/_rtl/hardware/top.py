@@ -134,8 +134,18 @@ class Top:
     ) -> None:
         depth = dict(self._request.depths).get(name, planned)
         self._fifos.append(Fifo(name, depth, planned, -(-len(source.data) // 8), producer, consumer))
-        for suffix, value in streams.fifo(self.module, name, depth, source, sink).items():
+        entry = source.like(f"{name}_entry") if name in self._request.adjustable else source
+        signals = streams.fifo(self.module, name, depth, entry, sink)
+        for suffix, value in signals.items():
             self._probe(f"{name}_{suffix}", value)
+        if entry is not source:
+            self.ports.append(limit := Signal(32, name=f"limit_{name}"))
+            has_room = signals["level"] < limit
+            self.module.d.comb += [
+                entry.payload.eq(source.payload),
+                entry.valid.eq(source.valid & has_room),
+                source.ready.eq(entry.ready & has_room),
+            ]
 
     def _probe(self, name: str, value: Value) -> None:
         """A wire for the simulator to watch. It drives nothing, so synthesis drops it."""
