@@ -34,6 +34,7 @@ def site(code):
         ("tasks", [-(0 + 1 + 4), -(7 + 11 + 17)]),
         ("blocks", [2 * 10 * 10] * 2),
         ("spread", [66, 66]),
+        ("patient", [300_000] * 2),
     ],
 )
 def test_channels(case, results):
@@ -75,6 +76,11 @@ def test_a_testbench_that_gives_too_little(options):
     ("case", "message"),
     [
         ("crash", f"segmentation fault, through a null or invalid pointer\n  at {site('// the crash')}"),
+        (
+            "forgotten",
+            f"never_sent, which holds 0 of 2; that is up to count, which has finished\n"
+            f"    at {site('// the poll')}",
+        ),
         ("two_readers", "reads contested, and so does add_up"),
         ("exit", ""),
     ],

@@ -24,12 +24,14 @@ void bind_hls(nanobind::module_& module) {
   });
 
   module.def("hls_results", [] {
-    const hls::Results& results = hls::results();
-    nb::list depths;
+    const hls::Results results = hls::results();
+    nb::list depths, polls;
     for (const auto& [name, depth] : results.depths) {
       depths.append(nb::make_tuple(name, depth.declared, depth.word_bytes));
     }
-    return nb::make_tuple(results.status, results.calls, depths);
+    for (const auto& poll : results.polls)
+      polls.append(nb::make_tuple(poll.actor, poll.channel, poll.wants_room));
+    return nb::make_tuple(results.status, results.calls, depths, polls);
   });
 }
 

@@ -182,6 +182,27 @@ int spread() {
   return total;
 }
 
+void poll_for(Words& in, int* word) {
+  while (!in.read_nb(*word)) {  // the poll
+  }
+}
+
+int forgotten() {
+#pragma HLS dataflow
+  Words never_sent;
+  int word;
+  count(never_sent, 0);
+  poll_for(never_sent, &word);
+  return word;
+}
+
+int patient() {
+  Words settings;
+  int turns = 0;
+  while (turns < 300000 && settings.empty()) ++turns;
+  return turns;
+}
+
 int crash(const volatile int* nowhere) {
   return *nowhere;  // the crash
 }
@@ -203,6 +224,8 @@ void top(const std::string& name, Words& in, Words& out) {
   if (name == "tasks") out << tasks();
   if (name == "blocks") out << blocks();
   if (name == "spread") out << spread();
+  if (name == "forgotten") out << forgotten();
+  if (name == "patient") out << patient();
   if (name == "crash") out << crash(nullptr);
   if (name == "two_readers") out << two_readers();
   if (name == "exit") std::exit(256);

@@ -10,7 +10,9 @@ namespace anytile::hls {
 namespace {
 
 constexpr long max_depth = 1 << 22;
-constexpr std::uint32_t port_depth = 2;  // enough for a word a clock
+constexpr std::uint64_t max_idle_polls = 1 << 22;
+constexpr std::uint64_t max_port_bytes = std::uint64_t{1} << 30;  // with the time of each word
+constexpr std::uint32_t port_depth = 2;                           // enough for a word a clock
 
 std::string element_name(const Name& name) {
   std::string text = std::string(name.variable) + name.member;
@@ -33,6 +35,7 @@ void resize(Queue& queue, std::uint64_t slots) {
     std::byte* to = reinterpret_cast<std::byte*>(ring.data()) + (word & (slots - 1)) * queue.word_bytes;
     std::memcpy(to, queue.slot(word), queue.word_bytes);
   }
+  if (!queue.has_locks) queue.rings.clear();
   queue.rings.push_back(std::move(ring));
   queue.slots = slots;
 }
@@ -47,9 +50,17 @@ bool are_concurrent(const Process* first, const Process* second) {
   return false;
 }
 
+// Who is likely to be at the end of a stream that nothing has used yet.
+sim::Actor* other_end(const Queue& queue, const Process& process) {
+  const Process* holder = queue.holders[queue.holders[0] == &process];
+  if (!holder && queue.is_port && process.design_depth > 0) holder = &state.processes.front();
+  return holder ? holder->actor : nullptr;
+}
+
 // Gives the running process one end of a stream. An end moves one word a clock.
 void take_end(Queue& queue, Queue::End& end, Site site) {
   Process& process = self();
+  state.idle_polls = 0;
   if (end.process != &process) {
     const bool reads = &end == &queue.reader;
     if (end.process && !queue.is_shared && are_concurrent(end.process, &process)) {
@@ -57,12 +68,7 @@ void take_end(Queue& queue, Queue::End& end, Site site) {
             reads ? "reads" : "writes", queue.name.c_str(), end.process->actor->name());
     }
     end.process = &process;
-    sim::Actor* other = nullptr;
-    if (!(reads ? queue.writer : queue.reader).process) {
-      const Process* holder = queue.holders[queue.holders[0] == &process];
-      if (!holder && queue.is_port && process.design_depth > 0) holder = &state.processes.front();
-      if (holder) other = holder->actor;
-    }
+    sim::Actor* other = (reads ? queue.writer : queue.reader).process ? nullptr : other_end(queue, process);
     queue.channel->connect(reads ? other : process.actor, reads ? process.actor : other);
   }
   if (process.design_depth > 0) process.actor->now = std::max(process.actor->now, end.free_from);
@@ -70,6 +76,21 @@ void take_end(Queue& queue, Queue::End& end, Site site) {
 
 // The other end sees a change a clock later, so a FIFO needs a depth of two to run at full rate.
 sim::Cycles landing(Queue::End& end) { return end.free_from = self().actor->now + 1; }
+
+// Lets the other processes run. A loop may poll a stream all through its real work, so the engine is told of
+// progress for a long while before it may call that a deadlock.
+void poll(Queue& queue, bool wants_room, Site site) {
+  Process& process = self();
+  if (++state.idle_polls < max_idle_polls) sim::progress();
+  process.polled = &queue;
+  process.wants_room = wants_room;
+  if (!(wants_room ? queue.reader : queue.writer).process) {
+    sim::Actor* other = other_end(queue, process);
+    queue.channel->connect(wants_room ? nullptr : other, wants_room ? other : nullptr);
+  }
+  sim::poll(engine_site(site));
+  process.polled = nullptr;
+}
 
 // Shows the reader of a port as many of its words as the channel holds.
 void top_up(Queue& queue) {
@@ -160,6 +181,8 @@ Queue& Fifo::open() {
     queue.declared_depth = depth_;
     queue.is_port = is_port;
     queue.is_shared = is_shared_;
+    queue.has_locks = kind_ == blocks;
+    queue.number = state.queues.size() - 1;
     const std::uint32_t depth = is_port ? port_depth : tried_depth(variable, depth_);
     queue.channel =
         &sim::engine().add_channel(name.c_str(), {}, depth, word_bytes_, kind_ == blocks ? "block" : "word");
@@ -181,16 +204,14 @@ std::size_t Fifo::size() const { return queue().written - queue().taken; }
 std::size_t Fifo::capacity() const { return queue().is_port ? depth_ : queue().channel->depth(); }
 
 bool Fifo::empty(Site site) const {
-  self();
-  if (size() == 0) sim::poll(engine_site(site));
+  if (size() == 0) poll(queue(), false, site);
   return size() == 0;
 }
 
 bool Fifo::full(Site site) const {
-  const Queue& queue = this->queue();
+  Queue& queue = this->queue();
   if (queue.is_port) return false;
-  self();
-  if (queue.channel->room() == 0) sim::poll(engine_site(site));
+  if (queue.channel->room() == 0) poll(queue, true, site);
   return queue.channel->room() == 0;
 }
 
@@ -199,7 +220,7 @@ const void* Fifo::front(Site site) {
   Queue& queue = this->queue();
   take_end(queue, queue.reader, site);
   if (queue.is_shared) {
-    while (queue.channel->filled() == 0) sim::poll(engine_site(site));
+    while (queue.channel->filled() == 0) poll(queue, false, site);
   }
   queue.channel->wait(1, engine_site(site));
   return queue.slot(queue.taken);
@@ -217,11 +238,17 @@ void* Fifo::back(Site site) {
   Queue& queue = this->queue();
   take_end(queue, queue.writer, site);
   if (queue.is_port) {
-    if (queue.written - queue.taken == queue.slots) resize(queue, 2 * queue.slots);
+    if (queue.written - queue.taken == queue.slots) {
+      if (queue.slots * (queue.word_bytes + sizeof(sim::Cycles)) >= max_port_bytes) {
+        fault(site, "has written %lu words to %s that nothing has read; look for a loop that never ends",
+              queue.slots, queue.name.c_str());
+      }
+      resize(queue, 2 * queue.slots);
+    }
     sim::progress();
   } else {
     if (queue.is_shared) {
-      while (queue.channel->room() == 0) sim::poll(engine_site(site));
+      while (queue.channel->room() == 0) poll(queue, true, site);
     }
     queue.channel->reserve(1, engine_site(site));
   }

@@ -53,7 +53,14 @@ void prepare(Launch launch) {
   add_process(state.launch.name, run_main);
 }
 
-const Results& results() { return state.results; }
+Results results() {
+  Results results = state.results;
+  for (std::size_t actor = 0; const Process& process : state.processes) {
+    if (process.polled) results.polls.push_back({actor, process.polled->number, process.wants_room});
+    ++actor;
+  }
+  return results;
+}
 
 void finish(int status) {
   self();

@@ -38,14 +38,20 @@ struct Results {
     std::size_t word_bytes = 0;  // of all the FIFOs that it sets
   };
 
+  struct Poll {
+    std::size_t actor, channel;
+    bool wants_room;
+  };
+
   int status = 0;
   std::uint64_t calls = 0;  // of the top function
   std::map<std::string, Depth> depths;
+  std::vector<Poll> polls;  // the processes that were polling a stream at the end
 };
 
 // Fills the engine. The arguments must outlive the run.
 void prepare(Launch launch);
 // Of the last launch.
-const Results& results();
+Results results();
 
 }  // namespace anytile::hls

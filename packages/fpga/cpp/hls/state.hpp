@@ -28,6 +28,8 @@ struct Process {
   void* body = nullptr;
   Site site = {};
   std::vector<Process*> after;
+  Queue* polled = nullptr;  // while it lets others run because this was empty or full
+  bool wants_room = false;
   std::uint32_t starts = 0, ends = 0;
   sim::Semaphore *started = nullptr, *ended = nullptr;
 
@@ -53,12 +55,13 @@ struct Queue {
   std::string name;
   std::size_t word_bytes = 0;
   long declared_depth = 0;
-  bool is_port = false, is_shared = false;
+  std::size_t number = 0;  // among the engine's channels
+  bool is_port = false, is_shared = false, has_locks = false;
   // A port's channel shows only its first words. The rest wait their turn.
   sim::Channel* channel = nullptr;
   std::deque<sim::Cycles> write_times;
   std::uint64_t written = 0, taken = 0, slots = 0;
-  // A port's ring grows. The old ones stay, as a lock may point into one.
+  // A port's ring grows. The old ones stay if a lock may point into them.
   std::vector<std::vector<Line>> rings;
   End reader, writer;
   Process* holders[2] = {};
@@ -89,6 +92,7 @@ struct State {
   std::map<std::string, int> namesakes;
   std::string next_task;
   std::uint64_t region_runs = 0;
+  std::uint64_t idle_polls = 0;  // since a word last moved
   std::size_t stacks_taken = 0;
   bool is_loading = false;
   Memory memory;

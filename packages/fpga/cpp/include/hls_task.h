@@ -42,4 +42,12 @@ class task {
   bool is_started_ = false;
 };
 
+// Stands in a testbench for a top function that restarts itself.
+struct autorestart {
+  template <class Function, class... Arguments>
+  autorestart(unsigned long runs, Function top, Arguments&&... arguments) {
+    while (runs--) top(arguments...);
+  }
+};
+
 }  // namespace hls

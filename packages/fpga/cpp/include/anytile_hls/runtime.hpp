@@ -256,5 +256,3 @@ auto& own(Make make) {
 }  // namespace anytile
 
 #define hls_thread_local thread_local
-// Xilinx's own hls_stream.h, where a project has a copy beside its sources, must give way to the simulator's.
-#define X_HLS_STREAM_SIM_H

@@ -73,3 +73,6 @@ class stream : public stream<Word> {
 };
 
 }  // namespace hls
+
+// Xilinx's own hls_stream.h, where a project has a copy beside its sources, must give way to this one.
+#define X_HLS_STREAM_SIM_H

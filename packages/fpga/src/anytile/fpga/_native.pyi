@@ -8,7 +8,7 @@ def drive_streams(
     create_model: int,
     inputs: Sequence[_Port],
     outputs: Sequence[_Port],
-    scalars: Sequence[tuple[str, float]],
+    scalars: Sequence[tuple[str, int]],
     probes: Sequence[str],
     patience: int,
     stall_seed: int | None,
@@ -25,7 +25,7 @@ def prepare_hls(
     may_shrink: bool,
     /,
 ) -> None: ...
-def hls_results() -> tuple[int, int, list[tuple[str, int, int]]]: ...
+def hls_results() -> tuple[int, int, list[tuple[str, int, int]], list[tuple[int, int, bool]]]: ...
 
 class OpenClHost:
     def __init__(self, library: bytes, platform: str, index: int) -> None: ...

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -17,13 +18,14 @@ from anytile._jit import (
     SIMULATOR_FLAGS,
     cached_folder,
     compile_library,
-    fingerprint,
     possible_includes,
     read_source,
     resource,
+    within_entry,
 )
 from anytile._jit.compiler import BASE_FLAGS, _compiler, host_cpu
 from anytile._jit.files import write_sources
+from anytile._jit.includes import search_folders
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -88,7 +90,7 @@ class Project:
     def flags(self) -> list[str]:
         return [*_USER_FLAGS, f"-std=gnu{self.standard[1:]}"]
 
-    def preprocess(self, folder: Path, prelude: str = "runtime.hpp") -> list[Unit]:
+    def preprocess(self, folder: Path, prelude: str = "stream.hpp") -> list[Unit]:
         """`folder` is where relative paths start."""
         from anytile.fpga._hls.preprocessor import preprocess
 
@@ -138,25 +140,57 @@ def link(name: str, units: Sequence[str], flags: Sequence[str], link_flags: Sequ
     return compile_library(sources, name=name, flags=flags, link_flags=linking)
 
 
+def enacted_testbench(project: Project) -> list[str]:
+    """The text to compile for each file of a design and its testbench."""
+
+    def translate(folder: Path) -> tuple[list[str], list[Path]]:
+        from anytile.fpga._hls.pragmas import enact
+        from anytile.fpga._hls.program import Program
+
+        units = project.preprocess(Path())
+        program = Program(units)
+        project.top_function(program)
+        if "main" not in program.functions:
+            raise CompileError("none of the files has a main function; add the testbench to them")
+        read = [Path(file).absolute() for unit in units for file in unit.files if within_entry(file) is None]
+        read += resource("fpga/include/anytile_hls").glob("*.hpp")
+        folders = [resource("fpga/include"), *project.include_dirs, *_ap_types(), *search_folders(BASE_FLAGS)]
+        return enact(program, project.top), possible_includes([], [each.absolute() for each in folders], read)
+
+    return _cached([repr(project), project.flags, str(Path.cwd()), str(_ap_types())], project.top, translate)
+
+
 def compile_generated(sources: Mapping[str, str], top: str, call: str) -> Path:
     """`call` is C++ that calls the kernel with `arguments`."""
 
-    def translate(folder: Path) -> list[Path]:
+    def translate(folder: Path) -> tuple[list[str], list[Path]]:
         from anytile.fpga._hls.pragmas import enact
         from anytile.fpga._hls.preprocessor import preprocess
         from anytile.fpga._hls.program import Program
 
         write_sources(sources, folder)
-        unit = preprocess(f"{top}.cpp", flags, folder)
-        write_sources({"enacted.ii": enact(Program([unit]), top)[0]}, folder)
-        return possible_includes(sources.values(), [lean, resource("fpga/include")])
+        program = Program([preprocess(f"{top}.cpp", flags, folder)])
+        return enact(program, top), possible_includes(sources.values(), [lean, resource("fpga/include")])
 
     lean = resource("fpga/include/anytile_hls/lean")
     flags = [*BASE_FLAGS, *_GENERATED_FLAGS, f"-I{lean}", *_prelude("runtime.hpp"), "-I."]
-    translator = fingerprint(sorted(Path(__file__).parent.glob("*.py")))
-    key = ["hls", dict(sources), flags, translator, _compiler(), host_cpu()]
-    text = read_source(cached_folder(key, translate, doing=f"reading {top}.cpp") / "enacted.ii")
-    return link(top.removesuffix("_kernel"), [f"{text}\n{ENTRY} {{ {call}; return 0; }}\n"], _GENERATED_FLAGS)
+    name = top.removesuffix("_kernel")
+    (text,) = _cached([dict(sources), flags], name, translate)
+    return link(name, [f"{text}\n{ENTRY} {{ {call}; return 0; }}\n"], _GENERATED_FLAGS)
+
+
+def _cached(key: object, name: str, translate: Callable[[Path], tuple[list[str], list[Path]]]) -> list[str]:
+    """`translate` gives the units' texts, and the outside files that they depend on."""
+
+    def build(folder: Path) -> list[Path]:
+        texts, outside = translate(folder)
+        (folder / "units.json").write_text(json.dumps(texts))
+        return [*outside, *Path(__file__).parent.glob("*.py")]
+
+    compiler = _compiler()
+    toolchain = [compiler, Path(compiler[0]).stat().st_mtime_ns, host_cpu(), str(search_folders(BASE_FLAGS))]
+    folder = cached_folder(["hls", key, toolchain], build, doing=f"reading the pragmas of {name}")
+    return list(json.loads((folder / "units.json").read_bytes()))
 
 
 def _prelude(header: str) -> list[str]:

@@ -130,7 +130,7 @@ class DesignKernel(BaseKernel):
                 f"a kernel's top function returns void; give {self.name} a pointer for its result",
             )
         call = _CALL.format(top=project.top, entry=build.ENTRY)
-        texts = enact(program, project.top.rpartition("::")[2])
+        texts = enact(program, project.top)
         units = [text + call * (unit is home) for text, (unit, _) in zip(texts, program.units, strict=True)]
         library = build.link(self.name, units, project.flags)
         declared = syntax.parameters(function)

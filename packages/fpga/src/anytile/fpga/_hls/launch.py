@@ -16,7 +16,7 @@ from anytile._errors import DeadlockError, KernelFault
 from anytile._report import Report
 from anytile._sim import Resizing, Worker
 from anytile._sim.depths import Depths, search
-from anytile._sim.outcome import Actor, Outcome, run_engine
+from anytile._sim.outcome import Actor, Outcome, Wait, run_engine
 from anytile._sim.simulate import _explain
 from anytile.fpga import _native
 from anytile.fpga._dataflow.network import Fabric
@@ -151,6 +151,11 @@ def _run(job: Job, schedule_seed: int | None, tracing: bool) -> Ending:
         is_idle = actor.wait.target == _IDLE if actor.wait else False
         has_returned = is_idle or (outcome.finished and not actors)
         actors.append(actor._replace(daemon=False, done=True, wait=None) if has_returned else actor)
-    status, calls, depths = _native.hls_results()
+    status, calls, depths, polls = _native.hls_results()
+    for index, number, wants_room in [] if outcome.finished else polls:  # to the user, a poll is a wait
+        channel = outcome.channels[number]
+        peers = [peer for peer in [channel.consumer if wants_room else channel.producer] if peer is not None]
+        wait = Wait("room" if wants_room else "filled", channel.name, 1, 0, peers, number)
+        actors[index] = actors[index]._replace(wait=wait)
     fifos = {name: Fifo(depth, word_bytes) for name, depth, word_bytes in depths}
     return Ending(dataclasses.replace(outcome, actors=actors), status, calls, fifos)

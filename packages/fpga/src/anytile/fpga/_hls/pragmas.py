@@ -21,6 +21,7 @@ _RUNTIME = "::anytile::hls"
 
 def enact(program: Program, top: str) -> list[str]:
     """The text to compile for each of the program's units."""
+    top = top.rpartition("::")[2]
     names = _shared_stream_names(program)
     return [
         syntax.apply(unit.text, list(_edits(program, unit, root, top, names))) for unit, root in program.units

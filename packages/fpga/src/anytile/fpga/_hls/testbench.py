@@ -6,15 +6,13 @@ import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from anytile._errors import CompileError, KernelFault
+from anytile._errors import KernelFault
 from anytile._jit import resource
 from anytile._report import Report
 from anytile._sim import Worker
 from anytile.fpga._hls import build
 from anytile.fpga._hls.flow import U250
 from anytile.fpga._hls.launch import VALUE, Argument, Job, Simulator
-from anytile.fpga._hls.pragmas import enact
-from anytile.fpga._hls.program import Program
 
 # A library's static destructors run as they would at the end of a program: they may close its files.
 _START = f"""
@@ -68,11 +66,7 @@ class Testbench:
 
 
 def _compile(project: build.Project) -> Path:
-    program = Program(project.preprocess(Path()))
-    project.top_function(program)
-    if "main" not in program.functions:
-        raise CompileError("none of the files has a main function; add the testbench to them")
-    units = enact(program, project.top.rpartition("::")[2])
+    units = build.enacted_testbench(project)
     # Beside main, the compiler would object to a second declaration of it.
     runtime = '#include "' + str(resource("fpga/include/anytile_hls/runtime.hpp")) + '"'
     return build.link(project.top, [*units, runtime + _START], project.flags, ["-Wl,--wrap=exit"])
