@@ -41,7 +41,7 @@ def test_a_fifo_too_shallow_for_the_row_that_goes_around_a_reduction(ecp5):
         "  port in0 took 16 of 100 words",
         "  port out0 gave 0 of 100 words",
         "A copy of the run finished with these depths: in0_to_stage0 = 99.",
-        "A full FIFO is too shallow: in0_to_stage0 was worked out to need 4,110; "
+        "A full FIFO is too shallow: in0_to_stage0 was worked out to need 4,114; "
         "raise it in depths=, or leave it out.",
     ]
     assert caught.value.depths == {"in0_to_stage0": 99}

@@ -22,6 +22,10 @@ def diamond(a, b, bias, scale):
     return c, d + a + b, scale
 
 
+def below_peak(x):
+    return x - x.max(-1, keepdims=True)
+
+
 def centre(x):
     """`x` goes around two reductions."""
     total = (x - x.max(-1, keepdims=True)).sum(-1, keepdims=True)
@@ -60,9 +64,9 @@ def test_stages_under_back_pressure(stalling, shape):
 
 def test_a_fork_that_rejoins_keeps_the_full_rate(ecp5, tmp_path):
     inputs = *whole_numbers(2, 5, 400), whole_numbers(400), 2.0
-    report = ecp5.kernel(diamond, lanes=2).profile(*inputs)
+    report = ecp5.kernel(lambda *args: diamond(*args)[:2], lanes=2).profile(*inputs)
     assert [actor.busy for actor in report.actors.values()] == [1000] * 3
-    assert report.cycles < 1000 + 70
+    assert report.cycles < 1000 + 95  # four adders and a multiplier, three roundings and five FIFOs
     around = report.channels["in0_to_stage2"]
     assert around.depth - 4 <= around.high_water <= around.depth
     assert (around.items, around.nbytes) == (1000, 4000)
@@ -84,6 +88,12 @@ def test_reductions_under_back_pressure(stalling, shape):
     assert_ulp(stalling.kernel(centre, lanes=3)(x), reference(centre, x))
 
 
+def test_a_row_that_spans_the_banks_of_a_fifo(stalling):
+    """Row after row, its words start at other places in the banks."""
+    x = whole_numbers(3, 4001)
+    assert_ulp(stalling.kernel(below_peak)(x), reference(below_peak, x))
+
+
 def test_stalls_never_change_the_order_of_a_sum(ecp5, stalling):
     def summarise(x):
         return x.sum(-1)
@@ -101,7 +111,7 @@ def test_matmul_under_back_pressure(stalling, m, k, n):
 def test_matmul_does_four_terms_a_lane_a_clock(ecp5):
     report = ecp5.kernel(np.matmul, lanes=2).profile(whole_numbers(4, 32), whole_numbers(32, 256))
     assert report.actors["matmul0"].busy == 4 * 32 * 256 // 8
-    assert report.cycles < report.actors["matmul0"].busy + 70
+    assert report.cycles < report.actors["matmul0"].busy + 80  # the latency of one word
 
 
 def test_a_row_that_outgrows_the_block_ram_is_refused(ecp5):

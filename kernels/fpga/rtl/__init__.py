@@ -24,6 +24,7 @@ OPERATORS: dict[str, tuple[str, Callable[[Pipeline], Value], tuple[int, ...]]] =
     "f32_minimum": ("the lesser of a and b, or NaN if either is", compare.minimum, (32, 32)),
     "f32_maximum": ("the greater of a and b, or NaN if either is", compare.maximum, (32, 32)),
     "f32_to_bf16": ("a, rounded to the nearest bf16", floats.to_bf16, (32,)),
+    "f56_to_f32": ("a, rounded to the nearest float32", floats.f56_to_f32, (56,)),
 }
 
 

@@ -2,7 +2,8 @@
 
 from amaranth.hdl import Cat, Const, Mux
 
-from .floats import Format, pack, shift_right_sticky
+from .floats import Format, pack, shift_left
+from .integers import leading_zeros, shift_right_sticky
 from .pipeline import Pipeline, Value
 
 
@@ -33,30 +34,23 @@ def add(p: Pipeline, format: Format) -> Value:
     p.distance = p.gap[:shift_bits] | p.gap[shift_bits:].any().replicate(shift_bits)
     p.step()
 
-    p.small = shift_right_sticky(Cat(Const(0, 3), p.small), p.distance)
+    p.small = shift_right_sticky(p, Cat(Const(0, 3), p.small), p.distance)
     p.step()
 
-    addend = Cat(p.small, 0) ^ p.subtract.replicate(width + 1)
-    p.significand = (Cat(p.subtract, Const(0, 3), p.large) + Cat(p.subtract, addend))[1 : width + 2]
+    p.addend = Cat(p.small, 0) ^ p.subtract.replicate(width + 1)
+    if width > 32:  # so long a carry chain takes a whole stage
+        p.step()
+    p.significand = (Cat(p.subtract, Const(0, 3), p.large) + Cat(p.subtract, p.addend))[1 : width + 2]
     # A bit that stops the count of leading zeros where the exponent would fall below the normals.
     p.floor = Cat(p.exponent == width - position for position in range(width))
     p.step()
 
-    p.distance = leading_zeros(p.significand | p.floor)
-    p.sign = p.sign & (p.significand.any() | ~p.subtract)  # x - x is +0
+    p.nonzero = p.significand.any()
+    p.distance = leading_zeros(p, p.significand | p.floor)
+    p.sign = p.sign & (p.nonzero | ~p.subtract)  # x - x is +0
     p.step()
 
-    p.significand = (p.significand << p.distance)[: width + 1]
+    shift_left(p)
     p.exponent = (p.exponent + 1 - p.distance)[:8]
     p.step()
     return pack(p, format)
-
-
-def leading_zeros(value: Value) -> Value:
-    """Count as a tree. The count for zero is arbitrary."""
-    if len(value) == 1:
-        return Const(0, 0)
-    half = 1 << (len(value) - 1).bit_length() - 1
-    high, low = value[-half:], value[:-half]
-    count = Mux(high.any(), leading_zeros(high), leading_zeros(low)) if half > 1 else Const(0, 0)
-    return Cat(count, ~high.any())

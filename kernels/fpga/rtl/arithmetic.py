@@ -3,6 +3,7 @@
 from amaranth.hdl import Cat, Const, Mux
 
 from .floats import BIAS, round_f32, unpack, wide_exponent
+from .integers import product
 from .pipeline import Pipeline, Value
 
 
@@ -12,8 +13,7 @@ def multiply(p: Pipeline) -> Value:
     p.infinite = a.infinite | b.infinite
     p.zero = a.zero | b.zero
     p.exponent = wide_exponent(a.exponent + b.exponent - BIAS)
-    p.significand = a.significand * b.significand
-    p.step()
+    p.significand = product(p, a.significand, b.significand)
     return round_f32(p)
 
 

@@ -1,6 +1,6 @@
 """Comparisons in float32. Nothing is ordered against a NaN, and the two zeros are equal."""
 
-from amaranth.hdl import Cat, Const, Mux
+from amaranth.hdl import Const, Mux
 
 from .floats import F32
 from .pipeline import Pipeline, Value
@@ -9,16 +9,12 @@ NAN = 0x7FC00000
 
 
 def order(p: Pipeline) -> None:
-    """Define `p.unordered`, and for other operands `p.same` and `p.below`, which puts -0 below +0."""
+    """Define `p.unordered` and `p.same`, and for operands whose bits differ `p.below`: -0 is below +0."""
     p.unordered = F32.is_nan(p.a) | F32.is_nan(p.b)
     p.same = (p.a == p.b) | ~(p.a[:-1] | p.b[:-1]).any()
-    p.below = rank(p.a) < rank(p.b)
+    p.smaller = p.a[:-1] < p.b[:-1]
     p.step()
-
-
-def rank(x: Value) -> Value:
-    """An unsigned integer that grows with the float."""
-    return Cat(x[:-1] ^ x[-1].replicate(31), ~x[-1])
+    p.below = Mux(p.a[-1] == p.b[-1], p.smaller ^ p.a[-1], p.a[-1])
 
 
 def less(p: Pipeline) -> Value:

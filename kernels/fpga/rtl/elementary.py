@@ -8,6 +8,7 @@ from amaranth.hdl import Cat, Const, Mux
 from numpy.typing import NDArray
 
 from .floats import BIAS, F32, normalize, round_f32, unpack, wide_exponent
+from .integers import FINE_BITS, product, whole_bytes
 from .pipeline import Pipeline, Value
 
 SEGMENT_BITS = 7
@@ -25,11 +26,14 @@ def exp(p: Pipeline) -> Value:
     p.distance = (BIAS + 6 - exponent)[:8]
     p.fraction = F32.fraction(p.a)
     p.step()
-    p.fixed = Cat(Const(0, 10), p.fraction, Const(1, 1)) >> p.distance  # 27 fraction bits
+    p.fixed = Cat(Const(0, 10), p.fraction, Const(1, 1)) >> whole_bytes(p.distance)
     p.step()
-    p.fixed = Mux(p.negative, -p.fixed, p.fixed)
+    p.fixed = p.fixed >> p.distance[:FINE_BITS]  # 27 fraction bits
     p.step()
-    p.power = (p.fixed * round(math.log2(math.e) * 2**34))[35:]  # 26 fraction bits
+    p.negative = p.negative & p.fixed.any()
+    p.power = product(p, p.fixed, Const(round(math.log2(math.e) * 2**34)))[35:]  # 26 fraction bits
+    # The bits that were dropped are never all zero, so this is the floor of the negated product.
+    p.power = Cat(p.power, 0) ^ p.negative.replicate(len(p.power) + 1)
     p.step()
     p.exponent = wide_exponent(p.power[26:].as_signed() + BIAS)
     p.significand = interpolate(p, np.exp2, p.power[:26])[: PRECISION + 2]
@@ -51,18 +55,19 @@ def log(p: Pipeline) -> Value:
     p.u = Mux(halved, Cat(fraction, Const(1, 1)), Cat(0, fraction)).as_signed()  # 24 fraction bits
     p.g = interpolate(p, log_ratio, fraction)[: PRECISION + 1]
     p.step()
-    p.small_part = (p.u * p.g)[3:].as_signed()  # 50 fraction bits
-    p.large_part = p.n * round(math.log(2) * 2**32)
-    p.step()
-    p.total = (p.large_part.shift_left(18) + p.small_part)[:58].as_signed()
+    whole = p.branch("whole")
+    whole.part = product(whole, p.n, Const(round(math.log(2) * 2**32)))
+    p.small_part = product(p, p.u, p.g)[3:].as_signed()  # 50 fraction bits
+    p.join(whole)
+    p.total = (whole.part.shift_left(18) + p.small_part)[:58].as_signed()
     p.step()
     p.sign = p.total[-1]
     p.significand = abs(p.total)[:57]
     p.exponent = Const(BIAS + 5)
     p.step()
     normalize(p)
-    p.zero = ~p.significand[-1]
     p.step()
+    p.zero = ~p.significand[-1]
     return round_f32(p, can_underflow=False)
 
 
@@ -88,10 +93,8 @@ def interpolate(
     p.entry = p.look_up(table, w0 + w1 + w2, x[-SEGMENT_BITS:])
     p.c0, p.c1, p.c2 = p.entry[:w0], p.entry[w0:-w2].as_signed(), p.entry[-w2:].as_signed()
     p.step()
-    p.term = (p.c2 * p.t).shift_right(len(p.t))
-    p.step()
+    p.term = product(p, p.c2, p.t).shift_right(len(p.t))
     p.slope = p.c1 + p.term
     p.step()
-    p.term = (p.slope * p.t).shift_right(len(p.t))
-    p.step()
+    p.term = product(p, p.slope, p.t).shift_right(len(p.t))
     return p.c0 + p.term

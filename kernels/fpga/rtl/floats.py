@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from amaranth.hdl import Cat, Const, Mux
 
+from .integers import FINE_BITS, NARROW, leading_zeros, shift_right_sticky, whole_bytes
 from .pipeline import Pipeline, Value
 
 EXPONENT_BITS = 8
@@ -41,24 +42,21 @@ def wide_exponent(value: Value) -> Value:
     return (value + Const(0, 11).as_signed())[:11].as_signed()
 
 
-def shift_right_sticky(value: Value, amount: Value) -> Value:
-    """Shift, keeping in bit 0 whether any set bit reached it."""
-    lost = Cat(amount >= position for position in range(len(value)))
-    return Cat((value & lost).any(), (value >> amount)[1:])
-
-
 def normalize(p: Pipeline) -> None:
     """Shift `p.significand` left until its top bit is set, and lower `p.exponent` to match."""
+    p.distance = leading_zeros(p, p.significand)
+    p.step()
+    shift_left(p)
+    p.exponent = wide_exponent(p.exponent - p.distance)
+
+
+def shift_left(p: Pipeline) -> None:
+    """Shift `p.significand` by `p.distance`. The last stage is left open."""
     width = len(p.significand)
-    p.shifted = Const(0, 1)
-    for power in reversed(range((width - 1).bit_length())):
-        distance = 1 << power
-        p.room = ~p.significand[-distance:].any()
-        p.significand = Mux(p.room, p.significand.shift_left(distance)[:width], p.significand)
-        p.shifted = Cat(p.room, p.shifted)
-        if power % 2 == 0:
-            p.step()
-    p.exponent = wide_exponent(p.exponent - p.shifted)
+    if width > NARROW:
+        p.significand = (p.significand << whole_bytes(p.distance))[:width]
+        p.step()
+    p.significand = (p.significand << (p.distance[:FINE_BITS] if width > NARROW else p.distance))[:width]
 
 
 def unpack(p: Pipeline, x: Value) -> None:
@@ -91,6 +89,9 @@ def pack(p: Pipeline, format: Format) -> Value:
 
 def round_f32(p: Pipeline, *, can_underflow: bool = True) -> Value:
     """Round a significand in [1, 4), of any width, to a float32."""
+    if len(p.significand) > 32:
+        p.significand = Cat(p.significand[:-26].any(), p.significand[-26:])
+        p.step()
     carried = p.significand[-1]
     aligned = Mux(carried, p.significand, Cat(0, p.significand[:-1]))
     p.significand = Mux(p.zero, 0, Cat(aligned[:-25].any(), aligned[-25:]))
@@ -99,18 +100,25 @@ def round_f32(p: Pipeline, *, can_underflow: bool = True) -> Value:
     if can_underflow:
         p.distance = Mux(p.exponent > 0, 0, Mux(p.exponent < -30, 31, (1 - p.exponent)[:5]))
         p.step()
-        p.significand = shift_right_sticky(p.significand, p.distance)
+        p.significand = shift_right_sticky(p, p.significand, p.distance)
         p.step()
     return pack(p, F32)
 
 
 def to_bf16(p: Pipeline) -> Value:
-    round_up = p.a[15] & Cat(p.a[:15], p.a[16]).any()
-    return Mux(F32.is_nan(p.a), Const(0x7FC0, 16), (p.a[16:] + round_up)[:16])
+    p.nan = F32.is_nan(p.a)
+    rounded = drop_bits(p, p.a, 16)
+    return Mux(p.nan, Const(0x7FC0, 16), rounded)
 
 
-def f56_to_f32(x: Value) -> Value:
-    """Round a sum to nearest even. An adder's NaN has no low bits, so it stays one."""
-    dropped = F56.fraction_bits - F32.fraction_bits
-    round_up = x[dropped - 1] & Cat(x[: dropped - 1], x[dropped]).any()
-    return (x[dropped:] + round_up)[:32]
+def f56_to_f32(p: Pipeline) -> Value:
+    """An adder's NaN has no low bits, so it stays one."""
+    return drop_bits(p, p.a, F56.fraction_bits - F32.fraction_bits)
+
+
+def drop_bits(p: Pipeline, x: Value, count: int) -> Value:
+    """Round to nearest even, which takes a step."""
+    p.round_up = x[count - 1] & Cat(x[: count - 1], x[count]).any()
+    p.kept = x[count:]
+    p.step()
+    return (p.kept + p.round_up)[: len(p.kept)]

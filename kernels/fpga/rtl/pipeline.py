@@ -37,14 +37,15 @@ def delay(m: Module, value: Value, clocks: int, name: str) -> Value:
         m.d.sync += line.eq(Cat(value, line[:-width]))
         m.d.comb += late.eq(line[-width:])
     else:
-        ring = Memory(shape=width, depth=clocks, init=[])
-        m.submodules[f"{name}_ring"] = ring
+        # A long ring is in block RAM, whose read takes most of a clock, so a register follows it.
+        depth = clocks - 1
+        m.submodules[f"{name}_ring"] = ring = Memory(shape=width, depth=depth, init=[])
         write, read = ring.write_port(), ring.read_port()
-        newest = Signal(range(clocks), name=f"{name}_newest", reset_less=True)
-        oldest = Signal(range(clocks), name=f"{name}_oldest", reset_less=True, init=1)
-        m.d.sync += [newest.eq(oldest), oldest.eq(Mux(oldest == clocks - 1, 0, oldest + 1))]
-        m.d.comb += [write.addr.eq(newest), write.data.eq(value), write.en.eq(1)]
-        m.d.comb += [read.addr.eq(oldest), late.eq(read.data)]
+        newest = Signal(range(depth), name=f"{name}_newest", reset_less=True)
+        oldest = Signal(range(depth), name=f"{name}_oldest", reset_less=True, init=1)
+        m.d.sync += [newest.eq(oldest), oldest.eq(Mux(oldest == depth - 1, 0, oldest + 1))]
+        m.d.comb += [write.addr.eq(newest), write.data.eq(value), write.en.eq(1), read.addr.eq(oldest)]
+        m.d.sync += late.eq(read.data)
     return late
 
 

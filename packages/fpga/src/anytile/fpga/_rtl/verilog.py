@@ -13,6 +13,8 @@ from anytile.fpga._rtl.design import FIFO_FILE, Design, Request
 _TIDY = ("proc -norom", "opt_clean", "opt_dff", "opt_clean")
 # Amaranth fills every RAM with zeros. Nothing reads them, and they are slow for Yosys to parse.
 _DROP_CONTENTS = "delete t:$meminit_v2"
+# In an operator, only a ring's pointers need first values. Without them, a constant operand folds away.
+_DROP_FIRST_VALUES = "setattr -unset init w:* w:*_newest %d w:*_oldest %d"
 
 
 def generate(request: Request) -> tuple[Design, dict[str, str]]:
@@ -31,7 +33,7 @@ def generate(request: Request) -> tuple[Design, dict[str, str]]:
     sources = _read(folder)
     for name in design.operators:
         sources |= _operator(name)
-    if design.fifos:
+    if not request.graph.native:
         sources[FIFO_FILE] = resource(f"kernels/fpga/rtl/{FIFO_FILE}").read_text()
     return design, sources
 
@@ -50,7 +52,8 @@ def _operator(name: str) -> dict[str, str]:
 
         made = operator(name)
         banner = f"y is {made.summary}, after {made.latency} clocks with enable high."
-        _write(folder, made.name, banner, made.module, made.ports, f"{_DROP_CONTENTS} r:MEMID=*_ring %i")
+        drop = f"{_DROP_CONTENTS} r:MEMID=*_ring %i; {_DROP_FIRST_VALUES}"
+        _write(folder, made.name, banner, made.module, made.ports, drop)
 
     return _read(cached_folder(["rtl operator", name, _generator()], build, doing=f"generating {name}"))
 

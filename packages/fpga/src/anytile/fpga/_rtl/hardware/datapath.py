@@ -31,11 +31,11 @@ def as_f32(value: Value) -> Value:
 
 
 class Datapath:
-    """Registers that all move when `advance` is high, and all hold when it is low."""
+    """Registers that all move when `advance` is high, and all hold when it is low. Undriven, it is high."""
 
     def __init__(self, parent: Module, operators: list[str]) -> None:
         """The name of each operator that is placed is appended to `operators`."""
-        self.advance = Signal(name="advance")
+        self.advance = Signal(name="advance", init=1)
         self._m = Module()
         self._operators = operators
         parent.submodules.datapath = EnableInserter(self.advance)(self._m)

@@ -3,12 +3,12 @@
 import operator
 from collections.abc import Callable, Mapping
 
-from amaranth.hdl import Cat, Const, Module, Mux
+from amaranth.hdl import Cat, Const, Module, Mux, Signal
 
 from anytile._graph.ir import Op, Span
 from anytile.fpga._partition import Kind, Partition, Unit
 from anytile.fpga._rtl.hardware.datapath import Datapath, Timed, as_f32, constant
-from anytile.fpga._rtl.hardware.streams import Stream, fork
+from anytile.fpga._rtl.hardware.streams import FIFO_LATENCY, Stream, credit_fifo, fork
 from anytile.kernels.fpga.rtl.pipeline import Value, wire
 
 # The primitives that have hardware of their own. Core expands the others into these.
@@ -56,27 +56,39 @@ class Elementwise:
         # A value that is the same for a whole row waits at the input until that row has passed.
         per_row = [node for node in unit.inputs if partition.nodes[node].span is Span.PER_ROW]
         held = per_row if unit.kind is Kind.STAGE else []
-        pace = streams[next(node for node in unit.inputs if node not in held)]
+        leader = streams[next(node for node in unit.inputs if node not in held)]
+        has_room = Signal(name="can_take")
         for node in unit.inputs:
             others = Cat(streams[other].valid for other in unit.inputs if other != node).all()
-            done = pace.last if node in held else 1
-            m.d.comb += streams[node].ready.eq(path.advance & others & done)
+            done = leader.last if node in held else 1
+            m.d.comb += streams[node].ready.eq(has_room & others & done)
         present = Cat(streams[node].valid for node in unit.inputs).all()
-        self.busy = wire(m, present & path.advance, "busy")
+        self.busy = wire(m, present & has_room, "busy")
 
         # In order, so that no call recurses deeply.
         for node in self._needed(unit):
-            for lane in range(pace.lanes):
+            for lane in range(leader.lanes):
                 self._value(node, lane)
-        words = {node: [self._value(node, lane) for lane in range(pace.lanes)] for node in unit.outputs}
+        words = {node: [self._value(node, lane) for lane in range(leader.lanes)] for node in unit.outputs}
         self.latency = max(1, *(word[0].time for word in words.values()))
-        framing = path.at(Timed("framing", Cat(pace.keep[1:], pace.last)), self.latency)
-        for node, word in words.items():
-            width = streams[node].bits
-            data = Cat(_fit(path.at(x, self.latency), width) for x in word)
-            m.d.comb += streams[node].payload.eq(Cat(data, Const(1), framing))
-        valid = path.valid_after(present, self.latency)
-        m.d.comb += path.advance.eq(~valid | fork(m, "result", valid, [streams[node] for node in words]))
+        framing = path.at(Timed("framing", Cat(leader.keep[1:], leader.last)), self.latency)
+        data = Cat(_fit(path.at(x, self.latency), streams[node].bits) for node in words for x in words[node])
+        computed = Stream("computed", len(data) // leader.lanes, leader.lanes)
+        m.d.comb += computed.payload.eq(Cat(data, Const(1), framing))
+        m.d.comb += computed.valid.eq(path.valid_after(self.busy, self.latency))
+
+        # A native kernel is small enough to stall as a whole. Across a large unit, that signal is too slow.
+        if partition.graph.native:
+            results = computed
+            m.d.comb += [has_room.eq(~computed.valid | computed.ready), path.advance.eq(has_room)]
+        else:
+            results = computed.like("results")
+            m.d.comb += has_room.eq(credit_fifo(m, self.latency, self.busy, computed, results))
+            self.latency += FIFO_LATENCY
+        outputs = [streams[node] for node in words]
+        m.d.comb += Cat(output.data for output in outputs).eq(results.data)
+        m.d.comb += [Cat(output.keep, output.last).eq(Cat(results.keep, results.last)) for output in outputs]
+        m.d.comb += results.ready.eq(fork(m, "result", results.valid, outputs))
 
     def _needed(self, unit: Unit) -> list[int]:
         """The unit's nodes, and the scalars that they are made from."""

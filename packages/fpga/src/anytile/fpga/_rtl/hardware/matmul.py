@@ -3,8 +3,7 @@
 from amaranth.hdl import Cat, Const, Module, Mux, Signal
 
 from anytile.fpga._rtl.hardware.datapath import Datapath, Timed
-from anytile.fpga._rtl.hardware.streams import Stream
-from anytile.kernels.fpga.rtl.pipeline import wire
+from anytile.fpga._rtl.hardware.streams import FIFO_LATENCY, Stream, credit_fifo
 
 
 class Matmul:
@@ -24,7 +23,7 @@ class Matmul:
 
         first_pass = Signal(name="first_pass", init=1)
         present = left.valid & right.valid & (first_pass | self.sums_in.valid)
-        self.busy = wire(m, present & path.advance, "busy")
+        self.busy = Signal(name="busy")
         m.d.comb += [
             left.ready.eq(self.busy & right.last),
             right.ready.eq(self.busy),
@@ -42,14 +41,19 @@ class Matmul:
                 addend = path.apply(f"{name}_product", "f32_multiply", factor, other)
                 sums[lane] = path.apply(f"{name}_sum", "f32_add", sums[lane], addend)
 
-        self.latency = sums[0].time
-        framing = path.at(Timed("framing", Cat(right.keep[1:lanes], right.last, left.last)), self.latency)
-        payload, final_pass = Cat(*(x.value for x in sums), Const(1), framing[:-1]), framing[-1]
-        valid = path.valid_after(present, self.latency)
+        clocks = sums[0].time
+        self.latency = clocks + FIFO_LATENCY
+        # Every word has a first lane, so that bit of `keep` is free to mark the final pass.
+        framing = path.at(Timed("framing", Cat(left.last, right.keep[1:lanes], right.last)), clocks)
+        computed, results = product.like("computed"), product.like("results")
+        payload, final_pass = Cat(results.data, Const(1), results.keep[1:], results.last), results.keep[0]
         m.d.comb += [
+            computed.payload.eq(Cat(*(x.value for x in sums), framing)),
+            computed.valid.eq(path.valid_after(self.busy, clocks)),
+            self.busy.eq(present & credit_fifo(m, clocks, self.busy, computed, results)),
             product.payload.eq(payload),
-            product.valid.eq(valid & final_pass),
+            product.valid.eq(results.valid & final_pass),
             self.sums_out.payload.eq(payload),
-            self.sums_out.valid.eq(valid & ~final_pass),
-            path.advance.eq(~valid | Mux(final_pass, product.ready, self.sums_out.ready)),
+            self.sums_out.valid.eq(results.valid & ~final_pass),
+            results.ready.eq(Mux(final_pass, product.ready, self.sums_out.ready)),
         ]

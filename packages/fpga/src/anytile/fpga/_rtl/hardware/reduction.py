@@ -6,7 +6,6 @@ from anytile._graph.ir import Op
 from anytile.fpga._rtl.hardware.datapath import Datapath, Timed, as_f32
 from anytile.fpga._rtl.hardware.streams import Stream
 from anytile.kernels.fpga.rtl import operator
-from anytile.kernels.fpga.rtl.floats import f56_to_f32
 from anytile.kernels.fpga.rtl.pipeline import wire
 
 # Each reduction's operator, and the float32 that changes no result of it.
@@ -60,24 +59,22 @@ class Reduction:
         combine = operator(name)
         self._operators.append(name)
         width, extra_bits = combine.width, Const(0, combine.width - 32)
-        occupied = Signal(combine.latency, name="occupied")
-        folding = Signal(name="folding")
+        stages = combine.latency + 1  # with the registers that choose its operands
+        occupied = Signal(stages, name="occupied")
+        folding, is_done = Signal(name="folding"), Signal(name="is_done")
         waiting, is_waiting = Signal(width, name="waiting", reset_less=True), Signal(name="is_waiting")
-        a, b = Signal(width, name="a"), Signal(width, name="b")
+        a, b = (Signal(width, name=operand, reset_less=True) for operand in "ab")
 
-        turn = wire(m, Mux(folding, ~sink.valid, source.valid), "turn")
+        turn = wire(m, Mux(folding, ~is_done, source.valid), "turn")
         emerging = combine.instantiate(m, "partial", turn, a, b)
         is_emerging = occupied[-1]
-        m.d.comb += [
-            a.eq(Mux(folding, waiting, Cat(extra_bits, source.data))),
-            b.eq(Mux(is_emerging, emerging, Cat(extra_bits, self._identity))),
-            source.ready.eq(~folding),
-            sink.payload.eq(Cat(f56_to_f32(waiting) if is_sum else waiting, Const(1), Const(1))),
-        ]
-        with m.If(sink.ready):
-            m.d.sync += sink.valid.eq(0)
+        m.d.comb += source.ready.eq(~folding)
         with m.If(turn):
-            m.d.sync += occupied.eq(Cat(~folding | (is_emerging & is_waiting), occupied[:-1]))
+            m.d.sync += [
+                a.eq(Mux(folding, waiting, Cat(extra_bits, source.data))),
+                b.eq(Mux(is_emerging, emerging, Cat(extra_bits, self._identity))),
+                occupied.eq(Cat(~folding | (is_emerging & is_waiting), occupied[:-1])),
+            ]
             with m.If(~folding):
                 m.d.sync += folding.eq(source.last)
             with m.Elif(is_emerging):
@@ -85,5 +82,20 @@ class Reduction:
                 with m.If(is_waiting | occupied[:-1].any()):
                     m.d.sync += is_waiting.eq(~is_waiting)
                 with m.Else():
-                    m.d.sync += [sink.valid.eq(1), folding.eq(0)]
-        return combine.latency * (combine.latency.bit_length() + 1) + 1
+                    m.d.sync += [is_done.eq(1), folding.eq(0)]
+
+        # The result stays in `waiting` until it is taken, so a sum can take its time to be rounded.
+        result, rounding = waiting, 0
+        if is_sum:
+            narrow = operator("f56_to_f32")
+            self._operators.append("f56_to_f32")
+            result, rounding = narrow.instantiate(m, "total", Const(1), waiting), narrow.latency
+        done_for = Signal(rounding, name="done_for")
+        m.d.sync += done_for.eq(Cat(is_done, done_for))
+        m.d.comb += [
+            sink.payload.eq(Cat(result, Const(1), Const(1))),
+            sink.valid.eq(Cat(is_done, done_for)[-1]),
+        ]
+        with m.If(sink.valid & sink.ready):
+            m.d.sync += [is_done.eq(0), done_for.eq(0)]
+        return stages * (stages.bit_length() + 1) + 1 + rounding

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from amaranth.hdl import Cat, ClockSignal, Const, Instance, Module, ResetSignal, Signal
+from amaranth.hdl import Cat, ClockSignal, Const, Instance, Module, Mux, ResetSignal, Signal
 
 from anytile.kernels.fpga.rtl.pipeline import Value, wire
 
-FIFO_LATENCY = 2
+FIFO_LATENCY = 3
 FULL_RATE_DEPTH = 4
 """Enough for a FIFO to pass a word on every clock."""
 
@@ -74,6 +74,22 @@ def fifo(m: Module, name: str, depth: int, source: Stream, sink: Stream) -> dict
         o_level=level,
     )
     return {"level": level, "full": ~source.ready, "push": source.valid & source.ready}
+
+
+def credit_fifo(m: Module, latency: int, entering: Value, source: Stream, sink: Stream) -> Value:
+    """End a pipeline that never stalls in a FIFO, and return whether that has room for one more word.
+
+    A word takes its place in the FIFO as it enters the pipeline, `latency` clocks before it gets there.
+    """
+    depth = latency + FULL_RATE_DEPTH
+    fifo(m, f"{sink.name}_fifo", depth, source, sink)
+    taken, has_room = Signal(range(depth + 1), name="places_taken"), Signal(name="has_room", init=1)
+    with m.If(entering != (sink.valid & sink.ready)):
+        m.d.sync += [
+            taken.eq(Mux(entering, taken + 1, taken - 1)),
+            has_room.eq(~entering | (taken != depth - 1)),
+        ]
+    return has_room
 
 
 def axi_ports(m: Module, stream: Stream, *, incoming: bool) -> list[Value]:
