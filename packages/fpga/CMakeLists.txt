@@ -7,6 +7,7 @@ set_target_properties(hls PROPERTIES OUTPUT_NAME anytile_hls UNITY_BUILD ON INST
 install(TARGETS hls LIBRARY DESTINATION anytile/fpga)
 
 anytile_add_module(fpga cpp/module.cpp cpp/stream_bindings.cpp cpp/stream_driver.cpp
+                   cpp/serial_bindings.cpp cpp/serial_line.cpp
                    cpp/opencl_bindings.cpp cpp/opencl_host.cpp cpp/hls_bindings.cpp)
 set_target_properties(fpga_native PROPERTIES UNITY_BUILD ON)
 target_link_libraries(fpga_native PRIVATE hls ${CMAKE_DL_LIBS})

@@ -6,6 +6,7 @@
 namespace anytile::fpga {
 
 void bind_stream_driver(nanobind::module_& module);
+void bind_serial_line(nanobind::module_& module);
 void bind_opencl_host(nanobind::module_& module);
 void bind_hls(nanobind::module_& module);
 

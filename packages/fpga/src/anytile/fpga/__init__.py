@@ -1,4 +1,4 @@
-"""FPGAs: RTL for the Lattice ECP5, Vitis HLS for the Alveo U250, and OpenCL for the Arria 10."""
+"""FPGAs: RTL for the ECP5 and the ULX3S, Vitis HLS for the Alveo U250, and OpenCL for the Arria 10."""
 
 from typing import TYPE_CHECKING
 

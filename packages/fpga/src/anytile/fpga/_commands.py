@@ -19,13 +19,17 @@ _SYNTH_EXAMPLES = """\b
 Examples:
   anytile synth exp
   anytile synth vecadd --device fpga:ecp5-25k --lanes 4 -o vecadd
+  anytile synth exp --device fpga:ulx3s --device-option part=12k
   anytile synth model.py:softmax --shape 16x384 --dtype float32 --json
 """
 
 
 @click.command(epilog=_SYNTH_EXAMPLES)
 @click.argument("what", metavar="KERNEL")
-@click.option("--device", "spec", default="fpga:ecp5-85k", show_default=True, help="An ECP5 model.")
+@click.option("--device", "spec", default="fpga:ecp5-85k", show_default=True, help="An ECP5, or fpga:ulx3s.")
+@click.option(
+    "--device-option", multiple=True, metavar="NAME=VALUE", help="For anytile.device, as in part=12k."
+)
 @click.option("--lanes", type=int, default=1, show_default=True, help="Elements a clock.")
 @shape_option
 @dtype_option(help="The element type.  [default: bfloat16]")
@@ -41,6 +45,7 @@ Examples:
 def synth(
     what: str,
     spec: str,
+    device_option: Sequence[str],
     lanes: int,
     shapes: Sequence[str],
     dtype: DType | None,
@@ -54,7 +59,7 @@ def synth(
     """
     if spec.partition(":")[0].strip().lower() != "fpga":
         raise click.BadParameter(f"{spec!r} is no FPGA; try fpga:ecp5-85k", param_hint="--device")
-    with open_kernel(what, spec, kernel_option=[f"lanes={lanes}"]) as kernel:
+    with open_kernel(what, spec, device_option=device_option, kernel_option=[f"lanes={lanes}"]) as kernel:
         assert isinstance(kernel, FpgaKernel)
         inputs = stand_in_inputs(kernel, shapes or ["1024"], dtype)
         try:

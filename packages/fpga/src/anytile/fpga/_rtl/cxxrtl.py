@@ -15,7 +15,7 @@ from anytile._errors import CompileError
 from anytile._jit import cached_folder, compile_library, resource
 from anytile._jit.files import write_sources
 from anytile.fpga._rtl import tools
-from anytile.fpga._rtl.design import FIFO_FILE, Design
+from anytile.fpga._rtl.design import Design
 
 # The runtime's headers parse much faster as C++14, and -O2 doubles the wait for little speed.
 _FLAGS = ("-std=c++14", "-O1", "-fvisibility=hidden", "-DNDEBUG", "-w")
@@ -36,7 +36,10 @@ def compile_model(design: Design, sources: Mapping[str, str], *, waveform: bool)
         operators = list(pool.map(lambda module: _compile_operator(module, sources), modules))
 
     file = f"{design.top}.v"
-    files = {name: sources[name] for name in (file, FIFO_FILE) if name in sources}
+    inside = {f"{module}.v" for module in modules}
+    files = {
+        name: text for name, text in sources.items() if name.endswith((".v", ".vh")) and name not in inside
+    }
     files["operators.v"] = "".join(map(_black_box, operators))
     model = _translate(design.top, files, "setattr -set keep 1 w:probe_*", debug_level=4 if waveform else 0)
     ports = _ports(model)

@@ -9,6 +9,8 @@ from anytile._graph.ir import Graph
 
 FIFO_FILE = "anytile_fifo.v"
 
+_LONGEST_PAUSE = 1000  # far more cycles than `schedule_seed` makes a port wait
+
 
 @dataclass(frozen=True)
 class Request:
@@ -48,6 +50,11 @@ class Design:
     """The width of each port of the top module."""
     latency: int
     """The sum of the units' latencies, in clocks."""
+
+    @property
+    def patience(self) -> int:
+        """No working kernel is silent for longer than a word takes through all its units and FIFOs."""
+        return _LONGEST_PAUSE + 2 * (self.latency + sum(fifo.depth for fifo in self.fifos))
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))

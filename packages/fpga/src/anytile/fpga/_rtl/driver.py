@@ -2,24 +2,16 @@
 
 import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import cffi
 
-from anytile._backend.memory import Memory
 from anytile._jit import load_library
 from anytile.fpga import _native
-
-
-class Port(NamedTuple):
-    name: str
-    memory: Memory
-    element_bytes: int
-    axes: Sequence[tuple[int, int, int]]
-    """Loops of (size, stride, step) in elements, outermost first. A word is a block of the last two."""
+from anytile.fpga._rtl.ports import Port
 
 
 class Activity(NamedTuple):
@@ -58,9 +50,9 @@ def drive(job: Job) -> Outcome:
         [(port.name, port.memory.address, port.element_bytes, port.axes) for port in ports]
         for ports in (job.inputs, job.outputs)
     )
-    with job.waveform.open("wb") if job.waveform else contextlib.nullcontext() as waveform:
+    with opened(job.waveform) as waveform:
         cycles, stalled, violation, activity = _native.drive_streams(
-            _load(job.library)[1],
+            load(job.library)[1],
             inputs,
             outputs,
             job.scalars,
@@ -68,15 +60,24 @@ def drive(job: Job) -> Outcome:
             job.patience,
             job.stall_seed,
             job.tracing,
-            waveform.fileno() if waveform else -1,
+            waveform,
         )
-        if waveform:
-            waveform.write(b"\n")  # the model ignores a failed write, so this is what reports a full disk
     return Outcome(cycles, stalled, violation, {name: Activity(*seen) for name, seen in activity.items()})
 
 
+@contextlib.contextmanager
+def opened(waveform: Path | None) -> Iterator[int]:
+    """The descriptor that a model writes its waveform to."""
+    if waveform is None:
+        yield -1
+        return
+    with waveform.open("wb") as file:
+        yield file.fileno()
+        file.write(b"\n")  # the model ignores a failed write, so this is what reports a full disk
+
+
 @functools.lru_cache(256)
-def _load(path: Path) -> tuple[object, int]:
+def load(path: Path) -> tuple[object, int]:
     """The library, which stays open while it is held, and the address of its factory."""
     library = load_library(path, "void *anytile_create_model(int);")
     return library, int(cffi.FFI().cast("uintptr_t", library.anytile_create_model))

@@ -15,8 +15,8 @@ from anytile.backend import DeviceSpec, Executable, TileInfo
 from anytile.fpga._flow import check_count, check_depths
 from anytile.fpga._partition import Partition
 from anytile.fpga._rtl import cxxrtl, synthesis, verilog
-from anytile.fpga._rtl.design import Request
-from anytile.fpga._rtl.parts import BRAM_BITS, PARTS
+from anytile.fpga._rtl.design import Design, Request
+from anytile.fpga._rtl.parts import BRAM_BITS, PARTS, Part
 from anytile.fpga._rtl.simulator import Simulation
 
 MAX_LANES = 256
@@ -39,12 +39,13 @@ class RtlFlow:
     capacity = HOST_MEMORY  # the chip holds no buffers: the host streams them through it
 
     def __init__(self, spec: DeviceSpec, *, schedule_seed: int | None = None) -> None:
-        if spec.index != 0:
-            raise DeviceUnavailable(
-                f"cannot open {spec.name} at index {spec.index}: its simulator is index 0"
-            )
-        self._part = PARTS[spec.model]
         self._seed = check_schedule_seed(schedule_seed)
+        self._open(spec, PARTS[spec.model])
+
+    def _open(self, spec: DeviceSpec, part: Part) -> None:
+        if spec.index != 0:
+            raise DeviceUnavailable(f"cannot open {spec.name} at index {spec.index}: it has only index 0")
+        self._part = part
         self._worker = Worker(spec.timeout)
         fabric = TileInfo(1, 0, TileKind.COMPUTE, self._part.brams * BRAM_BITS // 8)
         self.tiles = (TileInfo(0, 0, TileKind.IO, 0), fabric, TileInfo(2, 0, TileKind.IO, 0))
@@ -66,7 +67,7 @@ class RtlFlow:
 
     def generate(self, graph: Graph, extent: Extent, options: Options) -> dict[str, str]:
         design, sources = verilog.generate(self._request(graph, extent, options))
-        return synthesis.project(design, sources, self._part)
+        return synthesis.project(design, sources, self._shell(design, sources), self._part)
 
     def load(self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Options) -> Executable:
         self._worker.start()
@@ -90,10 +91,14 @@ class RtlFlow:
         design, generated = verilog.generate(self._request(graph, extent, options))
         if generated.items() <= sources.items():  # postprocess could have made it smaller
             synthesis.refuse_the_hopeless(design, self._part)
-        return synthesis.synthesize(design, sources, self._part, folder, force=force)
+        shell = self._shell(design, generated)
+        return synthesis.synthesize(design, sources, shell, self._part, folder, force=force)
 
     def release(self) -> None:
         self._worker.close()
+
+    def _shell(self, design: Design, kernel: Mapping[str, str]) -> synthesis.Shell:
+        return synthesis.bare_shell(design, self._part)
 
     def _request(self, graph: Graph, extent: Extent, options: Options) -> Request:
         graph = expand(graph, _EXPANDED)
@@ -116,6 +121,6 @@ class RtlFlow:
             raise ResourceError(
                 f"{graph.name}: the block RAM of {self._part.name} holds rows of up to {limit:,} elements "
                 f"at the {bits} bits that this kernel keeps for each, not {columns:,}; use shorter rows"
-                + ("" if self._part.name == "ecp5-85k" else ", or fpga:ecp5-85k")
+                + ("" if self._part.name == "ecp5-85k" else ", or the 85k")
             )
         return min(limit, max(USUAL_ROW, 1 << (columns - 1).bit_length()))

@@ -24,5 +24,6 @@ PARTS = {
         Part("85k", luts=83_640, dsps=156, brams=208, pins=205),
         Part("45k", luts=43_848, dsps=72, brams=108, pins=203),
         Part("25k", luts=24_288, dsps=28, brams=56, pins=197),
+        Part("12k", luts=12_096, dsps=28, brams=32, pins=197),
     )
 }

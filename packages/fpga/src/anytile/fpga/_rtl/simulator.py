@@ -1,7 +1,6 @@
 """Runs a compiled kernel in the worker, and tells how it went."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,19 +9,18 @@ import numpy as np
 
 from anytile import _text
 from anytile._errors import DeadlockError, KernelFault
-from anytile._graph.ir import Extent, Span
+from anytile._graph.ir import Extent
 from anytile._report import ActorReport, ChannelReport, LinkReport, Report, Timeline
 from anytile._sim import Worker
 from anytile._sim.depths import Depths, search
 from anytile.backend import HostBuffer
-from anytile.fpga._partition import MATMUL_DEPTH
 from anytile.fpga._rtl import cxxrtl, verilog
 from anytile.fpga._rtl.design import Design, Fifo, Request
-from anytile.fpga._rtl.driver import Activity, Job, Outcome, Port, drive
+from anytile.fpga._rtl.driver import Activity, Job, Outcome, drive
 from anytile.fpga._rtl.outputs import waveform_file
+from anytile.fpga._rtl.ports import traffic
 
 _FABRIC = (1, 0)
-_LONGEST_PAUSE = 1000  # far more cycles than `schedule_seed` makes a port wait
 
 
 @dataclass(frozen=True)
@@ -85,52 +83,15 @@ class Simulation:
         tracing: bool,
         waveform: Path | None,
     ) -> Job:
-        graph, design = self.request.graph, self.design
-        sources, scalars = [], []
-        for index, (value, span) in enumerate(zip(inputs, graph.inputs, strict=True)):
-            if isinstance(value, float):
-                scalars.append((f"in{index}", int(np.float32(value).view(np.uint32))))
-                continue
-            # Across units, a result may leave before a later unit has read the input that it overwrites.
-            if len(design.units) > 1 and any(value.memory.address == out.memory.address for out in outputs):
-                value = value.device.buffer(value.view())
-            sources.append(
-                Port(f"in{index}", value.memory.read_only(), graph.dtype.itemsize, self._walk(span))
-            )
-        sinks = [
-            Port(f"out{index}", output.memory, graph.dtype.itemsize, self._walk(span))
-            for index, (output, span) in enumerate(zip(outputs, graph.result_spans, strict=True))
-        ]
+        design = self.design
+        sources, sinks, scalars = traffic(self.request, design, self.extent, inputs, outputs)
         probes = [f"probe_{unit}_busy" for unit in design.units]
         probes += [
             f"probe_{fifo.name}_{state}" for fifo in design.fifos for state in ("level", "full", "push")
         ]
-        # No working kernel is silent for longer than a word takes through all its units and FIFOs in turn.
-        patience = _LONGEST_PAUSE + 2 * (design.latency + sum(fifo.depth for fifo in design.fifos))
         return Job(
-            self.library, sources, sinks, scalars, probes, patience, self.stall_seed, tracing, waveform
+            self.library, sources, sinks, scalars, probes, design.patience, self.stall_seed, tracing, waveform
         )
-
-    def _walk(self, span: Span) -> list[tuple[int, int, int]]:
-        """The order in which an array crosses its port, as `Port.axes`."""
-        batch, rows, columns, inner = (
-            self.extent.batch,
-            self.extent.rows,
-            self.extent.columns,
-            self.extent.inner,
-        )
-        lanes = self.request.lanes
-        match span:
-            case Span.FULL | Span.PER_COLUMN:
-                return [(batch * rows, columns if span is Span.FULL else 0, 1), (columns, 1, lanes)]
-            case Span.PER_ROW:
-                return [(batch * rows, 1, 1), (1, 1, 1)]
-            case Span.LEFT:
-                return [(batch * rows, inner, 1), (inner, 1, MATMUL_DEPTH)]
-            case _:
-                down, across = (columns, 1) if span is Span.RIGHT else (1, inner)
-                again_for_each_row = [(batch, inner * columns, 1), (rows, 0, 1)]
-                return [*again_for_each_row, (inner, down, MATMUL_DEPTH), (columns, across, lanes)]
 
     def _explain_stall(self, job: Job, outcome: Outcome, depths: Depths | None) -> str:
         lines = [f"{self.design.top} stalled: no word has crossed a port since cycle {outcome.cycles:,}"]
@@ -147,7 +108,7 @@ class Simulation:
                 shallow.append(f"{fifo.name} was worked out to need {fifo.planned_depth:,}")
         for verb, ports in (("took", job.inputs), ("gave", job.outputs)):
             for port in ports:
-                words = _text.count(_words(port), "word")
+                words = _text.count(port.words, "word")
                 lines.append(f"  port {port.name} {verb} {outcome.activity[port.name].cycles:,} of {words}")
         if depths:
             listed = ", ".join(f"{name} = {depth}" for name, depth in depths.items())
@@ -170,14 +131,10 @@ class Simulation:
             words = _probe(outcome, fifo, "push").cycles
             high_water = _probe(outcome, fifo, "level").highest
             channels[fifo.name] = ChannelReport(fifo.depth, high_water, words, words * fifo.word_bytes)
-        busiest = max([*job.inputs, *job.outputs], key=_words)
+        busiest = max([*job.inputs, *job.outputs], key=lambda port: port.words)
         word_bytes = self.design.ports[f"{busiest.name}_tdata"] // 8
-        link = LinkReport(f"port {busiest.name}", _words(busiest) * word_bytes, word_bytes)
+        link = LinkReport(f"port {busiest.name}", busiest.words * word_bytes, word_bytes)
         return Report(cycles=outcome.cycles, modelled=False, actors=actors, channels=channels, link=link)
-
-
-def _words(port: Port) -> int:
-    return math.prod(-(-size // step) for size, _, step in port.axes)
 
 
 def _probe(outcome: Outcome, fifo: Fifo, state: str) -> Activity:

@@ -44,12 +44,14 @@ class Synthesis:
     brams: int
     fmax_mhz: float
     bitstream: Path
+    load_command: str | None = None
+    """What puts the bitstream on its board. None for a bare part, whose pins nextpnr chose."""
 
     def __str__(self) -> str:
         return (
             f"{self.luts:,} LUT4, {self.flip_flops:,} flip-flops, {self.dsps} DSP, {self.brams} BRAM, "
             f"{self.fmax_mhz:.1f} MHz: {self.bitstream}"
-        )
+        ) + (f"\nTo load it: {self.load_command}" if self.load_command else "")
 
 
 class Step(NamedTuple):
@@ -60,13 +62,32 @@ class Step(NamedTuple):
     by_products: tuple[str, ...] = ()
 
 
-def project(design: Design, verilog: Mapping[str, str], part: Part) -> dict[str, str]:
+class Shell(NamedTuple):
+    """What goes between a kernel and the pins."""
+
+    top: str
+    files: Mapping[str, str]
+    constraints: str
+    """nextpnr's options for the clock and the pins."""
+    rules: tuple[str, ...] = ()
+    """More lines for the Makefile."""
+    loader: tuple[str, ...] = ()
+    """The command that loads a bitstream."""
+
+
+def bare_shell(design: Design, part: Part) -> Shell:
+    """For measuring a kernel."""
+    constraints = f"--freq {_GOAL_MHZ} --timing-allow-fail"
+    if sum(design.ports.values()) <= part.pins:
+        return Shell(design.top, {}, constraints)
+    return Shell(f"{design.top}_harness", {f"{design.top}_harness.v": _harness(design)}, constraints)
+
+
+def project(design: Design, verilog: Mapping[str, str], shell: Shell, part: Part) -> dict[str, str]:
     """All of a kernel's sources."""
-    sources = dict(verilog)
-    if _needs_harness(design, part):
-        sources[f"{design.top}_harness.v"] = _harness(design)
+    sources = {**verilog, **shell.files}
     lines = [f"# Builds {design.top}.bit for the {part.name}. The tools come with anytile's fpga extra."]
-    steps = _steps(design, sources, part)
+    steps = _steps(design, sources, shell, part)
     lines += [
         ".DELETE_ON_ERROR:",
         "",
@@ -76,7 +97,10 @@ def project(design: Design, verilog: Mapping[str, str], part: Part) -> dict[str,
     needs = [f"{' '.join(sources)} $(READ) Makefile", *(step.product for step in steps)]
     for step, need in reversed(list(zip(steps, needs, strict=False))):
         lines += ["", f"{step.product}: {need}", f"\tyowasp-{step.tool} {shlex.join(step.arguments)}"]
-    return sources | {"Makefile": "\n".join([*lines, ""])}
+    if shell.loader:
+        bitstream = steps[-1].product
+        lines += ["", ".PHONY: load", f"load: {bitstream}", f"\t{shlex.join([*shell.loader, bitstream])}"]
+    return sources | {"Makefile": "\n".join([*lines, *shell.rules, ""])}
 
 
 def refuse_the_hopeless(design: Design, part: Part) -> None:
@@ -88,10 +112,10 @@ def refuse_the_hopeless(design: Design, part: Part) -> None:
 
 
 def synthesize(
-    design: Design, sources: Mapping[str, str], part: Part, folder: Path, *, force: bool
+    design: Design, sources: Mapping[str, str], shell: Shell, part: Part, folder: Path, *, force: bool
 ) -> Synthesis:
     """The tools work in a folder of their own, so that a failure leaves the user's as it was."""
-    steps = _steps(design, sources, part)
+    steps = _steps(design, sources, shell, part)
     made = [name for step in steps for name in (*step.by_products, step.product)]
     with tempfile.TemporaryDirectory(prefix="anytile-synth-") as scratch:
         work = Path(scratch)
@@ -112,24 +136,25 @@ def synthesize(
     outputs.write_project(folder, files)
     report = json.loads(files["report.json"])
     used = {cell: figures["used"] for cell, figures in report["utilization"].items()}
+    bitstream = folder.absolute() / steps[-1].product
     return Synthesis(
         luts=used["TRELLIS_COMB"],
         flip_flops=used["TRELLIS_FF"],
         dsps=used["MULT18X18D"],
         brams=used["DP16KD"],
         fmax_mhz=min(clock["achieved"] for clock in report["fmax"].values()),
-        bitstream=folder.absolute() / steps[-1].product,
+        bitstream=bitstream,
+        load_command=shlex.join([*shell.loader, str(bitstream)]) if shell.loader else None,
     )
 
 
-def _steps(design: Design, files: Iterable[str], part: Part) -> list[Step]:
+def _steps(design: Design, files: Iterable[str], shell: Shell, part: Part) -> list[Step]:
     name = design.top
-    top = f"{name}_harness" if _needs_harness(design, part) else name
     verilog = " ".join(file for file in files if file.endswith(".v"))
-    script = f"read_verilog {verilog}; synth_ecp5 -top {top} -json {name}.json"
+    script = f"read_verilog {verilog}; synth_ecp5 -top {shell.top} -json {name}.json"
     routing = (
-        f"-q -l nextpnr.log --{part.size} --package CABGA381 --speed 6 --freq {_GOAL_MHZ} --seed 1 "
-        f"--timing-allow-fail --json {name}.json --report report.json --textcfg {name}.config"
+        f"-q -l nextpnr.log --{part.size} --package CABGA381 --speed 6 {shell.constraints} --seed 1 "
+        f"--json {name}.json --report report.json --textcfg {name}.config"
     )
     reading = ["-q", "-l", "yosys.log", "-E", tools.FILES_READ, "-p", script]
     reports = ("nextpnr.log", "report.json")
@@ -156,10 +181,6 @@ def _does_not_fit(design: Design, part: Part, needs: str) -> ResourceError:
         f"synthesize: {design.top} does not fit {part.name}: it needs {needs}; "
         "use fewer lanes, a larger part, or several smaller kernels"
     )
-
-
-def _needs_harness(design: Design, part: Part) -> bool:
-    return sum(design.ports.values()) > part.pins
 
 
 def _harness(design: Design) -> str:

@@ -1,0 +1,1 @@
+"""An RTL kernel on the ULX3S: its top level, and the host at the other end of its serial port."""

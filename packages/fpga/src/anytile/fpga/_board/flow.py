@@ -1,0 +1,72 @@
+"""The flow of the ULX3S."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from anytile._errors import DeviceUnavailable
+from anytile._graph.ir import Extent, Graph
+from anytile.backend import DeviceSpec, Executable
+from anytile.fpga._board import shell
+from anytile.fpga._board.simulator import BoardSimulation
+from anytile.fpga._rtl import cxxrtl, synthesis, verilog
+from anytile.fpga._rtl.design import Design
+from anytile.fpga._rtl.flow import Options, RtlFlow
+from anytile.fpga._rtl.parts import PARTS
+
+
+class BoardFlow(RtlFlow):
+    def __init__(
+        self, spec: DeviceSpec, *, part: str = "85k", port: str | os.PathLike[str] | None = None
+    ) -> None:
+        sizes = {each.size: each for each in PARTS.values()}
+        if (size := str(part).strip().lower()) not in sizes:
+            raise ValueError(f"device {spec.name}: part must be one of {', '.join(sizes)}, not {part!r}")
+        if spec.runtime == "sim" and port is not None:
+            raise ValueError(f"device {spec.name}: port= is for a real board; pass runtime='vendor' with it")
+        self._seed = self._port = None
+        if spec.runtime == "vendor":
+            from anytile.fpga._board.vendor import SerialPort
+
+            if not isinstance(port, str | os.PathLike) or not Path(port).is_char_device():
+                raise DeviceUnavailable(
+                    f"cannot open {spec.name}: port= must be its serial port, such as '/dev/ttyUSB0', "
+                    f"not {port!r}"
+                )
+            self._port = SerialPort(str(Path(port).absolute()))
+        self._open(spec, sizes[size])
+
+    def load(self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Options) -> Executable:
+        request = self._request(graph, extent, options)
+        design, _ = verilog.generate(request)
+        design_id = shell.design_id(sources)
+        if self._port:
+            from anytile.fpga._board.vendor import BoardKernel
+
+            if options.waveform:
+                raise ValueError("kernel: a real board has no waveform=; leave it out, or use runtime='sim'")
+            return BoardKernel(self._port, request, design, extent, design_id)
+        self._worker.start()
+        board = dataclasses.replace(design, top=shell.top_name(design), ports=dict.fromkeys(shell.PINS, 1))
+        library = cxxrtl.compile_model(board, shell.with_id(sources), waveform=options.waveform is not None)
+        unwatched = dataclasses.replace(options, waveform=None)
+        bare_kernel = functools.partial(super().load, shell.with_id(sources), graph, extent, unwatched)
+        return BoardSimulation(
+            self._worker, library, request, design, extent, design_id, options.waveform, bare_kernel
+        )
+
+    def synthesize(
+        self,
+        sources: Mapping[str, str],
+        graph: Graph,
+        extent: Extent,
+        options: Options,
+        folder: Path,
+        force: bool,
+    ) -> synthesis.Synthesis:
+        return super().synthesize(shell.with_id(sources), graph, extent, options, folder, force)
+
+    def _shell(self, design: Design, kernel: Mapping[str, str]) -> synthesis.Shell:
+        return shell.shell(design, kernel)
