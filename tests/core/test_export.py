@@ -45,3 +45,12 @@ def test_an_export_runs_every_launch_by_itself(tmp_path):
     assert_ulp(np.load(folder / "y.npy").view(bfloat16), y + y.max(-1, keepdims=True) / 2)
     assert_ulp(np.load(folder / "mask.npy"), y[:, 1:] > 5)
     assert "y.npy exists; pass --force" in run("x.npy", "w.npy", "2")
+
+    # The results fit NumPy's buffer, so a short write would show only when that is flushed.
+    before = (folder / "y.npy").read_bytes()
+    limited = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200)){WITHOUT_ANYTILE}"
+    arguments = "run.py", "x.npy", "w.npy", "2", "--force", "-o", "y.npy", "mask.npy"
+    failed = subprocess.run(
+        [sys.executable, "-B", "-c", limited, *arguments], cwd=folder, capture_output=True
+    )
+    assert b"too large" in failed.stderr and (folder / "y.npy").read_bytes() == before

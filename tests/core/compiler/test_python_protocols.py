@@ -112,6 +112,15 @@ def test_a_mask_of_large_integers_needs_none_on_the_device():
     assert_ulp(dev.kernel(lambda x: x + np.where(x > 0, 0, -(10**9)))(X), np.where(X > 0, X, -1e9))
 
 
+def test_long_arithmetic_on_a_scalar():
+    def function(x, seed):
+        for _ in range(400):
+            seed = (seed * seed + 1) % 1009
+        return x * seed
+
+    check(function, X, 5)
+
+
 def element_is_a_copy_and_a_view_is_not(x):
     element, view = x[0, 0], x[0, 0, ...]
     x += 1

@@ -12,7 +12,7 @@ import numpy as np
 from anytile._backend.buffer import HostBuffer
 from anytile._backend.traffic import count_host_bytes
 from anytile._dtypes import FLOAT32, INT64, Array, DType, Shape, is_float, round_once
-from anytile._ir.function import Function, Operation
+from anytile._ir.function import Function, Node, Operation, dependencies
 from anytile._ir.primitives import Primitive
 from anytile._passes.group import Access, Group, Place, Role
 from anytile._passes.tiling import Geometry, Tiled
@@ -83,17 +83,22 @@ class Call:
 
     def scalar(self, position: int) -> int | float:
         """Evaluates one of the function's nodes. Its integers are Python's, so none wraps round unseen."""
-        node = self.function.nodes[position]
+        values: dict[int, int | float] = {}
+        for each in dependencies(self.function.nodes, [position]):
+            values[each] = self._evaluate(self.function.nodes[each], values)
+        return values[position]
+
+    def _evaluate(self, node: Node, values: Mapping[int, int | float]) -> int | float:
         if node.op is Operation.SCALAR:
             value = self._inputs[node.detail]
         elif node.op in (Operation.CONSTANT, Operation.SIZE):
             value = node.constant.item()
         elif isinstance(node.op, Primitive):
-            operands = [(self.scalar(each), self.function.nodes[each].dtype) for each in node.operands]
+            operands = [(values[each], self.function.nodes[each].dtype) for each in node.operands]
             arrays = (np.array(number, object if dtype == INT64 else dtype) for number, dtype in operands)
             value = getattr(np, node.op)(*arrays)
         else:
-            value = self.scalar(node.operands[0])
+            value = values[node.operands[0]]
         try:
             if is_float(node.dtype):
                 return float(round_once(float(value), FLOAT32))

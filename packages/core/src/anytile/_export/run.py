@@ -14,6 +14,7 @@ the arrays and the launches, and `driver.py` has the class `Driver`, which does 
 import argparse
 import contextlib
 import importlib
+import io
 import json
 import math
 import sys
@@ -132,10 +133,15 @@ def main() -> None:
         inputs = {name: read_input(argument, program["arrays"].get(name)) for name, argument in named}
         with contextlib.closing(importlib.import_module("driver").Driver()) as driver:
             results = run(driver, program, inputs)
-        for path, result in zip(options.results, results, strict=True):
-            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-                np.save(written := Path(folder, "result.npy"), result)
-                written.replace(path)
+        with contextlib.ExitStack() as stack:  # no file changes unless all can
+            written = {}
+            for path, result in zip(options.results, results, strict=True):
+                folder = stack.enter_context(tempfile.TemporaryDirectory(dir=path.resolve().parent))
+                np.save(data := io.BytesIO(), result)  # to a file, it would ignore a failure to flush
+                written[path] = Path(folder, "result.npy")
+                written[path].write_bytes(data.getbuffer())
+            for path, scratch in written.items():
+                scratch.replace(path.resolve())
     except (OSError, ValueError) as error:
         sys.exit(f"{parser.prog}: {error}")
 
