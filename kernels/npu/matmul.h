@@ -1,56 +1,86 @@
-// A core's tile of a matrix product: `rows` x 64, summed in float32 over steps of 64.
+// One step of a matrix product: `rows` x `inner` times `inner` x `columns`, added to row-major float32 sums.
 //
-// Operands and sums are cut into the blocks that aie::mmul takes, each row-major and in row-major order.
+// A core's DMA writes each operand in panels of 16 bytes: the first eight elements of every row, then the
+// next eight of every row. So each block that aie::mmul takes is contiguous.
 #pragma once
 
 #include "primitives.h"
 
 namespace kernels {
 
-constexpr int tile_side = 64;
-
 // AIE2's own shape is 4 x 8 x 4, but Peano cannot link the vector of four floats that a row of it needs.
 using Blocks = aie::mmul<4, 8, 8, bfloat16, bfloat16, accfloat>;
-constexpr int inner_blocks = tile_side / Blocks::K;
-constexpr int column_blocks = tile_side / Blocks::N;
+constexpr int panel = 8;
 
-inline void clear_sums(float* sums, int rows) {
-  for (int i = 0; i < rows * tile_side; i += lanes) store(sums + i, constant(0));
+// Of the right operand. A DMA moves whole words, so it cannot transpose bfloat16.
+enum class Order { plain, transposed };
+
+// Zeroes the lanes outside `kept`, in `count` blocks that are `stride` apart.
+template <unsigned Size>
+inline void keep_lanes(bfloat16* blocks, int count, int stride, const aie::mask<Size>& kept) {
+  for (int i = 0; i < count; ++i, blocks += stride) {
+    aie::store_v(blocks, aie::select(aie::zeros<bfloat16, Size>(), aie::load_v<Size>(blocks), kept));
+  }
 }
 
-inline void add_block(float* sums, const Blocks& step) {
-  aie::store_v(sums, aie::add(aie::load_v<Blocks::size_C>(sums), step.to_vector<float>()));
+// Two blocks side by side are 16 columns.
+inline void add_blocks(float* sums, int columns, const Blocks& first, const Blocks& second) {
+  const auto a = first.to_vector<float>(), b = second.to_vector<float>();
+#pragma GCC unroll 4
+  for (unsigned row = 0; row < Blocks::M; ++row, sums += columns) {
+    store(sums, add(load(sums), aie::concat(a.extract<panel>(row), b.extract<panel>(row))));
+  }
 }
 
-// Two blocks at a time, which share each load of the left operand. A step is summed apart from the steps
-// before it, so that a long sum is rounded once for every 64 products.
-inline void add_products(const bfloat16* __restrict left, const bfloat16* __restrict right,
-                         float* __restrict sums, int rows) {
-  for (int row = 0; row < rows; row += Blocks::M, left += Blocks::M * tile_side) {
-    for (int j = 0; j < column_blocks; j += 2, sums += 2 * Blocks::size_C) {
+// Only `bound` of the inner axis holds numbers. A step is summed apart from the steps before it, so that a
+// long sum is rounded once for every `inner` products.
+template <Order order>
+inline void add_products(bfloat16* __restrict left, bfloat16* __restrict right, float* __restrict sums,
+                         int rows, int columns, int inner, int bound) {
+  // From a block of the right operand to the next one down, and to the next one across.
+  const int down = order == Order::plain ? Blocks::size_B : columns * panel;
+  const int across = order == Order::plain ? inner * panel : Blocks::size_B;
+  if constexpr (order == Order::transposed) {
+    for (bfloat16* block = right; block != right + inner * columns; block += Blocks::size_B) {
+      aie::store_v(block, aie::transpose(aie::load_v<Blocks::size_B>(block), panel, panel));
+    }
+  }
+  if (const int last = bound / panel, used = bound % panel; used != 0) {
+    keep_lanes(left + last * rows * panel, rows / Blocks::M, Blocks::size_A,
+               aie::mask<Blocks::size_A>::from_uint32(((1u << used) - 1) * 0x01010101u));
+    keep_lanes(right + last * down, columns / panel, across,
+               aie::mask<Blocks::size_B>::from_uint64((uint64_t{1} << used * panel) - 1));
+  }
+
+  for (int row = 0; row < rows; row += Blocks::M) {
+    for (int column = 0; column < columns; column += lanes) {
       Blocks first(aie::zeros<accfloat, Blocks::size_C>());
       Blocks second(aie::zeros<accfloat, Blocks::size_C>());
-      for (int k = 0; k < inner_blocks; ++k) {
-        const auto a = aie::load_v<Blocks::size_A>(left + k * Blocks::size_A);
-        const bfloat16* b = right + (k * column_blocks + j) * Blocks::size_B;
+      const bfloat16* b = right + column / panel * across;
+      for (int k = 0; k < bound; k += panel, b += down) {
+        const auto a = aie::load_v<Blocks::size_A>(left + k * rows + row * panel);
         first.mac(a, aie::load_v<Blocks::size_B>(b));
-        second.mac(a, aie::load_v<Blocks::size_B>(b + Blocks::size_B));
+        second.mac(a, aie::load_v<Blocks::size_B>(b + across));
       }
-      add_block(sums, first);
-      add_block(sums + Blocks::size_C, second);
+      add_blocks(sums + row * columns + column, columns, first, second);
     }
   }
 }
 
-// The 16 sums of a row from `column` on, which lie in two blocks.
-inline Value load_sums(const float* sums, int row, int column) {
-  const float* from = sums + (row / Blocks::M * column_blocks + column / Blocks::N) * Blocks::size_C +
-                      row % Blocks::M * Blocks::N;
-  return aie::concat(aie::load_v<Blocks::N>(from), aie::load_v<Blocks::N>(from + Blocks::size_C));
-}
-
-inline void copy_tile(const bfloat16* __restrict from, bfloat16* __restrict to, int rows) {
-  for (int i = 0; i < rows * tile_side; i += 32) aie::store_v(to + i, aie::load_v<32>(from + i));
+// What else a product reads comes through the right operand's FIFO: `once` bytes for every lane, and then
+// `own` bytes for each in turn. This takes a lane's part of object `number`, which was written in panels of
+// `rows`.
+extern "C" void copy_from_panels(const bfloat16* __restrict object, bfloat16* __restrict to, int32 rows,
+                                 int32 bytes, int32 number, int32 once, int32 own, int32 lane) {
+  constexpr int piece = panel * sizeof(bfloat16);
+  const int panels = bytes / piece / rows, start = once + lane * own;
+  for (int row = 0, position = number * bytes; row < rows; ++row) {
+    for (int column = 0; column < panels; ++column, position += piece) {
+      if (position >= once && (position < start || position >= start + own)) continue;
+      const int place = position < once ? position : position - lane * own;
+      aie::store_v(to + place / sizeof(bfloat16), aie::load_v<panel>(object + (column * rows + row) * panel));
+    }
+  }
 }
 
 }  // namespace kernels

@@ -18,6 +18,8 @@ using Value = aie::vector<float, lanes>;
 using Bits = aie::vector<int32, lanes>;
 using Condition = aie::mask<lanes>;
 
+constexpr int padded(int count) { return (count + lanes - 1) / lanes * lanes; }
+
 constexpr float infinity = __builtin_inff();
 constexpr float not_a_number = __builtin_nanf("");
 
@@ -39,6 +41,12 @@ inline Value load(const float* from) { return aie::load_v<lanes>(from); }
 inline Value load(const bfloat16* from) { return widen(aie::load_v<lanes>(from)); }
 inline void store(float* to, Value v) { aie::store_v(to, v); }
 inline void store(bfloat16* to, Value v) { aie::store_v(to, narrow(v)); }
+
+// One element, in every lane.
+inline Value load_one(const float* from) { return constant(*from); }
+inline Value load_one(const bfloat16* from) { return widen(aie::broadcast<bfloat16, lanes>(*from)); }
+inline void store_one(float* to, Value v) { *to = v.get(0); }
+inline void store_one(bfloat16* to, Value v) { *to = narrow(v).get(0); }
 
 inline Value round_to_bfloat16(Value v) { return widen(narrow(v)); }
 
@@ -72,6 +80,14 @@ inline Condition equal(Value a, Value b) { return aie::eq(rank(a), rank(b)) & or
 inline Value where(Condition condition, Value if_true, Value if_false) {
   return aie::select(if_false, if_true, condition);
 }
+
+inline Condition where(Condition condition, Condition if_true, Condition if_false) {
+  return (condition & if_true) | (~condition & if_false);
+}
+inline Condition bitwise_xor(Condition a, Condition b) { return where(a, ~b, b); }
+
+inline Value as_number(Condition condition) { return where(condition, constant(1), constant(0)); }
+inline Condition is_set(Value x) { return aie::neq(magnitude(x), int32{0}); }
 
 // Unlike aie::min and aie::max, these pass NaN on from either side.
 inline Value minimum(Value a, Value b) { return where(less(a, b) | is_nan(a), a, b); }

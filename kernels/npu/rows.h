@@ -1,12 +1,35 @@
-// Reductions along a row, which may arrive in several chunks.
+// Blocks whose rows follow each other with no padding, and reductions along a row.
 //
-// Each keeps a float32 total for each lane, and combines them at the end of a chunk. Between chunks, a row's
-// state is two floats, the first of which is its result so far.
+// A row may arrive in several chunks. A reduction keeps a float32 total for each lane, and combines them at
+// the end of a chunk. Between chunks, a row's state is its result so far, and one more float `pitch` further
+// on.
 #pragma once
 
 #include "primitives.h"
 
 namespace kernels {
+
+inline Value load_unaligned(const float* from) { return aie::load_unaligned_v<lanes>(from); }
+inline Value load_unaligned(const bfloat16* from) { return widen(aie::load_unaligned_v<lanes>(from)); }
+
+// It may run on into the next row, but not out of a block of `size` elements. An unaligned store writes the
+// memory round it back as it was, which would race with the DMA that fills the next object.
+template <class T>
+inline void store_lanes(T* block, int index, int size, const aie::vector<T, lanes>& v) {
+  if (index % lanes == 0) {
+    aie::store_v(block + index, v);
+  } else if ((size - index) * sizeof(T) >= 128) {
+    aie::store_unaligned_v(block + index, v);
+  } else {
+    for (int lane = 0; lane < lanes && index + lane < size; ++lane) block[index + lane] = v.get(lane);
+  }
+}
+inline void store_unaligned(float* block, int index, int size, Value v) {
+  store_lanes(block, index, size, v);
+}
+inline void store_unaligned(bfloat16* block, int index, int size, Value v) {
+  store_lanes(block, index, size, narrow(v));
+}
 
 alignas(aie::vector_decl_align) inline constexpr int32 lane_numbers[lanes] = {0, 1, 2,  3,  4,  5,  6,  7,
                                                                               8, 9, 10, 11, 12, 13, 14, 15};
@@ -28,7 +51,7 @@ class Extreme {
  public:
   void include(Value v, int32 remaining) { best_ = Combine(best_, without_padding(v, remaining, identity)); }
 
-  void finish(float* state, bool first_chunk) {
+  void finish(float* state, int /*pitch*/, bool first_chunk) {
     const Value best = across_lanes<Combine>(best_);
     state[0] = (first_chunk ? best : Combine(constant(state[0]), best)).get(0);
   }
@@ -63,13 +86,13 @@ class RowSum {
     if (++run_length_ == longest_run) end_run();
   }
 
-  void finish(float* state, bool first_chunk) {
+  void finish(float* state, int pitch, bool first_chunk) {
     end_run();
     CompensatedSum row;
-    if (!first_chunk) row = {constant(state[0]), constant(state[1])};
+    if (!first_chunk) row = {constant(state[0]), constant(state[pitch])};
     row.include(across_lanes<add>(chunk_.total));
     state[0] = row.total.get(0);
-    state[1] = row.excess.get(0);
+    state[pitch] = row.excess.get(0);
   }
 
  private:

@@ -1,7 +1,5 @@
 """The designs generated for traced functions, where they go beyond the conformance suite."""
 
-import sys
-
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -67,18 +65,32 @@ def sequence_of(kernel, *inputs):
     )
 
 
-def test_long_arrays_take_one_transfer_a_column(npu, monkeypatch):
-    kernel, (bias,) = npu.kernel(skipping(2)), whole_numbers(331, 1, bfloat16)
-    design = kernel.sources(np.broadcast_to(bias, (1 << 19, 331)), bias, 2.0)["aie.mlir"]
-    sequence = design.partition("runtime_sequence")[2]
-    assert "scf.for" not in sequence
-    assert sequence.count("dma_start_task") == 8
+def test_the_sequence_does_not_grow_with_the_arrays(npu):
+    kernel, (bias,) = npu.kernel(skipping(2)), whole_numbers(330, 1, bfloat16)
+    for rows in (1 << 12, 1 << 22):
+        design = kernel.sources(np.broadcast_to(bias, (rows + 1, 330)), bias, 2.0)["aie.mlir"]
+        assert design.count("dma_start_task") < 100
 
-    monkeypatch.setattr(sys.modules["anytile.npu._codegen.elementwise"], "_MOST_TURNS", 0)
-    (x,) = whole_numbers((41, 331), 1, bfloat16)
-    assert sequence_of(kernel, x, bias, 2.0).count(": memref") == 2
-    for got, want in zip(kernel(x, bias, 2.0), reference(skipping(2), x, bias, 2.0), strict=True):
-        assert np.array_equal(got, want)
+
+def test_more_views_than_aiecc_takes_arguments(npu):
+    def taps(x, scale):
+        return sum(x[n : n + 3000] * (n % 3) for n in range(20)) * scale
+
+    (x,) = whole_numbers(3020, 1, np.float32)
+    assert np.array_equal(npu.kernel(taps)(x, 2.0), taps(x, 2.0))
+
+
+@pytest.mark.parametrize(
+    "chosen", [[(2, 3)], [(0, 2), (0, 5), (3, 3)], [(c, r) for c in (1, 2) for r in (2, 3, 4)]]
+)
+def test_only_the_chosen_tiles_run(npu, chosen):
+    tiles = [tile for tile in npu.tiles if (tile.col, tile.row) in chosen]
+    a, b = whole_numbers((192, 192), 2, bfloat16)
+    for function in (np.add, np.matmul, lambda a, b: a - b.max(-1, keepdims=True)):
+        kernel = npu.kernel(function, tiles=tiles)
+        assert np.array_equal(kernel(a, b), reference(function, a, b))
+        ran = {name for name in kernel.profile(a, b).actors if name.startswith("core")}
+        assert ran == {f"core {place}" for place in chosen}
 
 
 @pytest.mark.parametrize("dtype", [bfloat16, np.float32])

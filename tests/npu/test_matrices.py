@@ -5,6 +5,7 @@ import pytest
 from ml_dtypes import bfloat16
 
 import anytile as at
+from anytile import ops
 from anytile.testing import assert_ulp, reference
 
 
@@ -86,18 +87,44 @@ def test_a_sum_is_as_good_at_any_length(dev):
 
 
 def test_more_transfers_than_the_driver_holds(dev):
-    many = np.broadcast_to(bfloat16(1), (200_000, 2, 2))
-    with pytest.raises(at.ResourceError, match="would take 600,000 transfers.*fewer rows or matrices"):
+    many = np.broadcast_to(bfloat16(1), (1_000_000, 2, 2))
+    with pytest.raises(at.ResourceError, match="would take [0-9,]+ transfers.*fewer rows or matrices"):
         dev.kernel(np.matmul).sources(many, many)
 
 
 def test_a_new_size_changes_no_cpp(dev):
     for function, small, large in [
         (spread, [(2, 3)], [(500, 50_000)]),
+        (ops.layer_norm, [(90, 30), 30, 30], [(2, 2000), 2000, 2000]),
         (np.matmul, [(2, 3), (3, 4)], [(300, 200), (200, 700)]),
     ]:
         first, second = (dev.kernel(function).sources(*whole_numbers(*shapes)) for shapes in (small, large))
         assert [name for name in first if first[name] != second[name]] == ["aie.mlir"]
+
+
+@pytest.mark.parametrize(("rows", "inner", "columns"), [(100, 384, 1000), (37, 70, 202)])
+def test_the_host_rearranges_nothing(dev, rows, inner, columns):
+    def dense(a, b, bias):
+        return a @ b.T + bias
+
+    inputs = whole_numbers((rows, inner), (columns, inner), columns)
+    kernel, buffers = dev.kernel(dense), [dev.buffer(x) for x in inputs]
+    assert kernel.profile(*buffers).host_bytes == 0
+    assert_ulp(kernel(*buffers), reference(dense, *inputs))
+
+
+def test_a_row_that_fits_is_sent_once(dev):
+    (x,) = whole_numbers((2, 1024))
+    assert dev.kernel(ops.softmax).profile(x).channels["in0"].nbytes == x.nbytes
+
+
+def test_attention_keeps_float32_between_launches(dev):
+    def attend(q, k, v):
+        return ops.softmax(q @ k.mT * 0.125).astype(bfloat16) @ v
+
+    inputs = whole_numbers(*3 * [(3, 50, 32)])
+    got, want = dev.kernel(attend)(*inputs).numpy(), reference(attend, *inputs)
+    np.testing.assert_allclose(got.astype(float), want.astype(float), atol=2**-5)
 
 
 def test_a_large_product_uses_every_core():

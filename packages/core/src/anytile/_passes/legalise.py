@@ -2,38 +2,48 @@
 
 from dataclasses import replace
 
-from anytile._ir.function import Operation
+from anytile._ir.function import FunctionBuilder, Node, Operation
 from anytile._ir.target import Target
 from anytile._passes.group import Access, Group
 
 
 def legalise(group: Group, target: Target) -> Group:
-    def legal(access: Access, *, is_written: bool) -> Access:
-        axis = _run_axis(group, target, access)
+    def legal(access: Access, axis: int | None, *, is_written: bool = False) -> Access:
         if access.stands_for or not _is_legal(group, target, access, axis, is_written):
             return _packed(group, target, access, axis)
         return access
 
-    nodes = (
-        replace(node, detail=legal(node.detail, is_written=False)) if node.op is Operation.ARRAY else node
-        for node in group.nodes
-    )
-    writes = (legal(write, is_written=True) for write in group.writes)
-    return replace(group, nodes=tuple(nodes), writes=tuple(writes))
+    def lower(builder: FunctionBuilder, node: Node, operands: list[int]) -> int:
+        detail = node.detail
+        if node.op is Operation.ARRAY:
+            detail = legal(detail, _run_axis(group, target, detail))
+        elif node.op is Operation.DOT:
+            # Each gets a node of its own, as the map that follows may read the array along another axis.
+            left, right = (group.nodes[operand] for operand in node.operands)
+            inner = len(group.sizes)
+            is_transposed = right.detail.inner_stride == 1 or not right.detail.strides[-1]
+            operands = [
+                builder.add(Operation.ARRAY, [], each.dtype, (), legal(each.detail, axis))
+                for each, axis in ((left, inner), (right, inner - (not is_transposed)))
+            ]
+        return builder.add(node.op, operands, node.dtype, (), detail)
+
+    if target.word == 1 and not any(each.stands_for for each in (*group.reads, *group.writes)):
+        return group
+    writes = (legal(write, _run_axis(group, target, write), is_written=True) for write in group.writes)
+    return replace(group.rewritten(lower), writes=tuple(writes))
 
 
 def _run_axis(group: Group, target: Target, access: Access) -> int | None:
-    """Which of its `steps` a DMA would move consecutive elements along."""
+    """Which of its `strides` a DMA would move consecutive elements along."""
     block = (1,) * (len(group.sizes) - 2) + target.block_for(len(group.sizes), bool(group.inner))
-    sizes = (*block[-len(group.sizes) :], target.dot_block[2])
-    spanned = [
+    sizes = zip(access.strides, block[-len(group.sizes) :], strict=True)
+    spanned = (
         axis
-        for axis, step in enumerate(access.steps)
-        if step and sizes[axis] > 1 and sizes[axis] * access.dtype.itemsize % target.word == 0
-    ]
-    # A matmul takes either order of its right operand.
-    in_order = [axis for axis in spanned if access.inner_stride and access.steps[axis] == 1]
-    return max(in_order or spanned, default=None)
+        for axis, (stride, size) in enumerate(sizes)
+        if stride and size > 1 and size * access.dtype.itemsize % target.word == 0
+    )
+    return max(spanned, default=None)
 
 
 def _is_legal(group: Group, target: Target, access: Access, axis: int | None, is_written: bool) -> bool:

@@ -1,43 +1,48 @@
 """The NPU as a Device."""
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from anytile import backend
+from anytile._backend.launches import Pointer
 from anytile._backend.options import check_options
 from anytile._dtypes import ELEMENT_TYPES
 from anytile._errors import DeviceUnavailable
-from anytile._graph.device import GraphDevice
-from anytile._graph.ir import Extent, Graph
-from anytile._protocols import TileKind
-from anytile._report import Report
+from anytile._passes.group import Group
+from anytile._passes.tiling import Geometry
+from anytile._protocols import Tile, TileKind
 from anytile._sim import Worker, check_schedule_seed
-from anytile.backend import BaseKernel, DeviceSpec, Executable, HostBuffer, TileInfo
-from anytile.npu import _codegen
+from anytile.backend import Arguments, BaseDevice, BaseKernel, BlockKernel, DeviceSpec, Signature, TileInfo
+from anytile.npu import _codegen, _packing
+from anytile.npu._codegen import sizing
+from anytile.npu._codegen.mapping import Place
 from anytile.npu._design import elaborate
 from anytile.npu._design.netlist import Design
 from anytile.npu._linking import Linker
-from anytile.npu._makefile import makefile
 from anytile.npu._mlir.text import parse_module
 from anytile.npu._program import DesignKernel, ResolvedProgram
 from anytile.npu._project import DESIGN_FILE, Unit
 from anytile.npu._runtimes import Candidates, Hardware, Launcher, Runtime, Simulator, check_runnable
 from anytile.npu._target import TARGETS, AIETileType, Target
+from anytile.npu._vendor.card import exported_files
 
 _KINDS = {AIETileType.CoreTile: TileKind.COMPUTE, AIETileType.MemTile: TileKind.MEMORY}
+_BYTES = np.dtype(np.uint8)
 _INTEGER_TYPES = tuple(np.dtype(f"{sign}{size}") for sign in "iu" for size in (1, 2, 4, 8))
 
 
-class NpuDevice(GraphDevice):
+class NpuDevice(BaseDevice):
     """An AIE array. Besides what every device runs, `kernel` takes an IRON design or the path of its MLIR."""
 
     element_types = (*ELEMENT_TYPES, *_INTEGER_TYPES, np.dtype(np.float16))
 
     def __init__(self, spec: DeviceSpec, *, schedule_seed: int | None = None) -> None:
         self.target = TARGETS[spec.model]
-        super().__init__(spec, _tiles(self.target))
+        super().__init__(spec, _tiles(self.target), sizing.TARGET)
         self.arch = self.target.arch.name.lower()
         seed = check_schedule_seed(schedule_seed)
         if seed is not None and spec.runtime != "sim":
@@ -65,27 +70,54 @@ class NpuDevice(GraphDevice):
         check_options(f"a design on {self.name}", DesignKernel, options)
         return DesignKernel(self, resolve(), **options)
 
-    def generate_graph(self, graph: Graph, extent: Extent, options: None) -> Mapping[str, str]:
-        generated = _codegen.generate(graph, extent, self.target)
-        objects = {f"{name.removesuffix('.cc')}.o": [Unit(name)] for name in _units(generated.kernels)}
-        return {DESIGN_FILE: generated.design, **generated.kernels, "Makefile": makefile(self.arch, objects)}
+    def kernel_options(self, *, tiles: Sequence[Tile] | None = None) -> list[Place]:
+        if tiles is None:
+            return self.target.places(AIETileType.CoreTile)
+        return [(tile.col, tile.row) for tile in tiles]
 
-    def load_graph(
-        self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: None
-    ) -> Executable:
-        generated = _codegen.generate(graph, extent, self.target)
+    def target_for(self, group: Group, options: list[Place]) -> backend.Target:
+        return sizing.target_for(group, self.target, options)
+
+    def generate_for(
+        self, kernel: BlockKernel, geometry: Geometry, options: list[Place]
+    ) -> Mapping[str, str]:
+        return _codegen.generate(kernel, geometry, self.target, options)
+
+    def load(
+        self, sources: Mapping[str, str], signature: Signature, options: list[Place]
+    ) -> backend.Launcher:
         design = elaborate(parse_module(sources[DESIGN_FILE]))
-        headers = tuple(name for name in generated.kernels if not name.endswith(".cc"))
-        units = [Unit(name, headers=headers, generated=True) for name in _units(generated.kernels)]
+        headers = tuple(name for name in sources if name.endswith(".h"))
+        units = [Unit(name, headers=headers, generated=True) for name in sources if name.endswith(".cc")]
         launch = self.launcher(design, sources, dict.fromkeys(design.external_functions, units))
+        return lambda arguments: launch(self._sequence_arguments(signature, arguments), arguments.profile)
 
-        def execute(inputs: Sequence[Any], outputs: Sequence[HostBuffer], profile: bool) -> Report | None:
-            arguments = generated.arguments(inputs, outputs, self.buffer)
-            report = launch(arguments, profile)
-            generated.finish(arguments, outputs)
-            return report
+    def _sequence_arguments(self, signature: Signature, arguments: Arguments) -> list[Pointer]:
+        arrays, geometry = arguments.arrays, arguments.geometry
+        scalars = arguments.scalars[: len(arguments.scalars) - len(geometry.indices)]
+        sizes = [
+            span * each.dtype.itemsize for span, each in zip(geometry.spans, signature.arrays, strict=True)
+        ]
+        starts, nbytes = _packing.packing(len(scalars), sizes)
+        if not nbytes:
+            return [*arrays, self._spare]
+        packed, copied = self.allocate((nbytes,), _BYTES), arrays[: len(starts)]
+        for pointer in copied:
+            pointer.buffer.view()  # fetches it from a card
+        data = [
+            each.buffer.memory.bytes[each.offset :][:size] for each, size in zip(copied, sizes, strict=False)
+        ]
+        _packing.pack(scalars, data, starts, packed.view())
+        packed.written()
+        backend.count_host_bytes(nbytes)
+        return [*arrays[len(starts) :], Pointer(packed, 0), self._spare]
 
-        return execute
+    @functools.cached_property
+    def _spare(self) -> Pointer:
+        return Pointer(self.allocate((_packing.SPARE_BYTES,), _BYTES), 0)
+
+    def exported_driver(self) -> Mapping[str, str]:
+        return exported_files()
 
     def launcher(self, design: Design, sources: Mapping[str, str], candidates: Candidates) -> Launcher:
         check_runnable(design, self.target)
@@ -94,10 +126,6 @@ class NpuDevice(GraphDevice):
     def release(self) -> None:
         self._runtime.close()
         self._worker.close()
-
-
-def _units(kernels: Mapping[str, str]) -> list[str]:
-    return [name for name in kernels if name.endswith(".cc")]
 
 
 def _tiles(target: Target) -> list[TileInfo]:

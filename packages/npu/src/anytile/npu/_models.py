@@ -8,7 +8,7 @@ from anytile.npu._target import TARGETS
 def _obstacle(model: str, runtime: str) -> str | None:
     if (obstacle := missing_extra("npu", "xdsl") or missing_compiler()) or runtime == "sim":
         return obstacle
-    from anytile.npu._vendor import unavailable_reason
+    from anytile.npu._vendor.card import unavailable_reason
 
     return unavailable_reason()
 

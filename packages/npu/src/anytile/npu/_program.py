@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from anytile import _text
 from anytile._backend.buffer import BufferView
+from anytile._backend.launches import Pointer
 from anytile._caller import user_frame, user_line
 from anytile._errors import CompileError
 from anytile._jit import read_source
@@ -259,9 +260,12 @@ class DesignKernel(BaseKernel):
             if argument.drained:
                 result = next(results)
                 if value is not None:
-                    result.memory.bytes[: result.nbytes] = value.memory.bytes[: result.nbytes]
+                    result.store(value.view().reshape(result.shape).view(result.dtype))
                 value = result.whole if isinstance(result, _Head) else result
-            values.append(self._integer(value, argument) if isinstance(value, int | float) else value)
+            if isinstance(value, int | float):
+                values.append(self._integer(value, argument))
+            else:
+                values.append(None if value is None else Pointer(value, 0))
         return launcher(values, profile)
 
     def _integer(self, value: int | float, argument: Argument) -> int:
@@ -280,7 +284,7 @@ class _Head(HostBuffer):
 
     def __init__(self, whole: HostBuffer, shape: tuple[int, ...]) -> None:
         super().__init__(whole.device, shape, whole.dtype, whole.memory)
-        self.whole = whole
+        self.whole, self.storage = whole, whole.storage
 
 
 def _shape(argument: Argument, size: int) -> tuple[int, ...]:
@@ -313,5 +317,7 @@ def _viewed(value: object, argument: Argument) -> object:
     if isinstance(value, HostBuffer) and value.base is not value:
         return value.reshape(shape)
     if isinstance(value, HostBuffer):
-        return HostBuffer(value.device, shape, dtype, value.memory)
+        same = HostBuffer(value.device, shape, dtype, value.memory)
+        same.storage = value.storage
+        return same
     return (value.reshape(shape) if value.flags.c_contiguous else value).view(dtype)

@@ -5,15 +5,15 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, TypeAlias
 
-import numpy as np
 from xdsl.dialects import func
 
+from anytile._backend.launches import Pointer
 from anytile._caller import user_frame
 from anytile._errors import CompileError, ResourceError
 from anytile._jit import compile_library
 from anytile._report import Report
 from anytile._sim import Worker, simulate
-from anytile.backend import DeviceSpec, HostBuffer
+from anytile.backend import DeviceSpec
 from anytile.npu._design.netlist import Argument, ArrayType, Core, Design, located
 from anytile.npu._linking import Library, Linker
 from anytile.npu._project import Unit
@@ -21,9 +21,9 @@ from anytile.npu._simulator import depths, image
 from anytile.npu._simulator.lower import lower
 from anytile.npu._simulator.trampolines import trampoline_name, trampolines
 from anytile.npu._target import Target
-from anytile.npu._vendor import Card
+from anytile.npu._vendor.card import Card
 
-Value: TypeAlias = HostBuffer | int | None
+Value: TypeAlias = Pointer | int | None
 Launcher: TypeAlias = Callable[[Sequence[Value], bool], Report | None]
 """Takes every argument of the sequence, with None for an unused one, and whether to profile."""
 
@@ -63,12 +63,12 @@ def _sizes(arguments: Sequence[Argument], values: Sequence[Value]) -> list[int]:
         raise CompileError(f"the sequence takes {len(arguments)} arguments, but the kernel has {len(values)}")
     sizes = [0 if each.shape is None else ArrayType(each.shape, each.dtype).nbytes for each in arguments]
     for position, (value, size) in enumerate(zip(values, sizes, strict=True), 1):
-        if isinstance(value, HostBuffer) and value.memory.nbytes < size:
+        if isinstance(value, Pointer) and value.buffer.memory.nbytes - value.offset < size:
             raise CompileError(
                 f"argument {position} of the sequence has {size:,} bytes, and its array has fewer"
             )
     return [
-        max(size, value.nbytes) if argument.may_be_longer and isinstance(value, HostBuffer) else size
+        max(size, value.buffer.nbytes) if argument.may_be_longer and isinstance(value, Pointer) else size
         for argument, value, size in zip(arguments, values, sizes, strict=True)
     ]
 
@@ -119,8 +119,8 @@ class Simulator:
         self, design: Design, loaded: image.Image, values: Sequence[Value], profile: bool
     ) -> Report | None:
         arguments = [
-            (value.memory if each.drained else value.memory.read_only(), size)
-            if isinstance(value, HostBuffer)
+            (value.buffer.memory if each.drained else value.buffer.memory.read_only(), value.offset, size)
+            if isinstance(value, Pointer)
             else value or 0
             for each, value, size in zip(
                 design.arguments, values, _sizes(design.arguments, values), strict=True
@@ -152,12 +152,12 @@ class Hardware:
         loaded = self._card.load(sources, (unit for units in candidates.values() for unit in units))
 
         def launch(values: Sequence[Value], profile: bool) -> None:
-            arrays = [
-                value.memory.bytes[:size] if isinstance(value, HostBuffer) else np.zeros(size, np.uint8)
-                for value, size in zip(values, _sizes(design.arguments, values), strict=True)
-            ]
+            sizes = _sizes(design.arguments, values)
+            arrays = [x if isinstance(x, Pointer) else size for x, size in zip(values, sizes, strict=True)]
             drained = [argument.drained for argument in design.arguments]
-            if loaded.run(arrays, drained, self._timeout) and any(b.initial for b in design.buffers.values()):
+            if self._card.run(loaded, arrays, drained, self._timeout) and any(
+                b.initial for b in design.buffers.values()
+            ):
                 warnings.warn(
                     "the design was taken off the card to make room for others, so this launch found its "
                     "buffers at their initial values; use fewer designs in turn on one device",

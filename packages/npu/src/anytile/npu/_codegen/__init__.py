@@ -1,16 +1,26 @@
-"""From a traced graph to an AIE design and the C++ that its cores run."""
+"""From a block kernel to an AIE design and the C++ that its cores run."""
 
-import functools
+from collections.abc import Sequence
 
-from anytile._graph.ir import Extent, Graph
-from anytile.npu._codegen.elementwise import elementwise
-from anytile.npu._codegen.matmul import matmul
-from anytile.npu._codegen.rows import rows
-from anytile.npu._codegen.writer import Generated
+from anytile._ir.block import BlockKernel
+from anytile._passes.tiling import Geometry
+from anytile.npu._codegen import cpp
+from anytile.npu._codegen.design import design
+from anytile.npu._codegen.mapping import Place, best_layout
+from anytile.npu._codegen.steps import Steps
+from anytile.npu._makefile import makefile
+from anytile.npu._project import DESIGN_FILE, Unit
 from anytile.npu._target import Target
 
 
-@functools.lru_cache(maxsize=8)
-def generate(graph: Graph, extent: Extent, target: Target) -> Generated:
-    design = matmul if graph.multiplies_matrices else rows if graph.reduces else elementwise
-    return design(graph, extent, target)
+def generate(
+    kernel: BlockKernel, geometry: Geometry, chip: Target, places: Sequence[Place]
+) -> dict[str, str]:
+    """For the cores at `places`. Only the MLIR holds the sizes."""
+    steps = Steps(kernel, geometry.indices)
+    unit = cpp.unit_name(steps)
+    return {
+        DESIGN_FILE: design(best_layout(steps, geometry.grid or (1,), chip, places), geometry.spans),
+        **cpp.sources(steps),
+        "Makefile": makefile(chip.arch.name.lower(), {f"{unit}.o": [Unit(f"{unit}.cc")]}),
+    }

@@ -3,229 +3,195 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
-import numpy as np
-from numpy.typing import DTypeLike
-
-from anytile._dtypes import Array
-from anytile._errors import ResourceError
-from anytile.backend import HostBuffer
-from anytile.npu._mlir.syntax import Pairs, format_pairs, memref_type
+from anytile._dtypes import DType
+from anytile.npu._codegen.mapping import Place
+from anytile.npu._mlir.syntax import Pairs, format_pairs
 from anytile.npu._target import Target
 
-Place: TypeAlias = tuple[int, int]
 Number: TypeAlias = int | str
 """A constant, or the name of a value."""
-Upload: TypeAlias = Callable[[Array], HostBuffer]
 
-FOREVER = (1 << 63) - 1
-QUEUE_DEPTH = 4
-"""The tasks that a shim's channel can have waiting."""
-_MOST_TASKS = 1 << 19
-"""aiecc unrolls a sequence's loops, a task takes about 120 bytes, and the driver has 64 MiB for them."""
+_FOREVER = (1 << 63) - 1
+_ELEMENTS = {"int8": "i8", "int32": "i32", "bfloat16": "bf16", "float32": "f32"}
 
 
-@dataclass(frozen=True)
-class Generated:
-    design: str
-    kernels: Mapping[str, str]
-    """C++ by file name. Each `NAME.cc` is compiled to `NAME.o`."""
-    arguments: Callable[[Sequence[Any], Sequence[HostBuffer], Upload], Sequence[HostBuffer]]
-    """The sequence's arguments for a launch's inputs and outputs."""
-    finish: Callable[[Sequence[HostBuffer], Sequence[HostBuffer]], None] = lambda arguments, outputs: None
-    """Run after the launch, for a design that does not drain straight to the outputs."""
-
-
-@dataclass(frozen=True)
-class Value:
+class Value(NamedTuple):
     name: str
     type: str
 
 
-def memref(size: int | Sequence[int], dtype: DTypeLike) -> str:
-    return str(memref_type([size] if isinstance(size, int) else size, np.dtype(dtype)))
+class Transfer(NamedTuple):
+    """In elements. The first of its four (size, stride) pairs is for the task's repeats."""
+
+    argument: str
+    offset: Number
+    dims: Pairs
+
+
+def memref(size: int, dtype: DType) -> str:
+    return f"memref<{size}x{_ELEMENTS[dtype.name]}>"
 
 
 class DesignWriter:
-    """Call its methods in the order of the text: FIFOs and functions, then cores, then the sequence."""
+    """Tiles, FIFOs and functions are declared ahead of all cores, whenever they are first named."""
 
-    def __init__(self, target: Target) -> None:
-        self._target = target
+    def __init__(self, target: Target, object_file: str) -> None:
+        self._target, self._object_file = target, object_file
         self._tiles: dict[Place, str] = {}
-        self._fifo_types: dict[str, str] = {}
+        self._declarations: dict[str, None] = {}
+        self._types: dict[str, str] = {}
+        """Of each FIFO's objects, and of the sequence's arguments."""
         self._lines: list[str] = []
         self._indent = 2
         self._serial = itertools.count()
-        self._constants: dict[tuple[int, str], str] = {}
-        self._repeats = 1
-        self._tasks = 0
+        self._results: dict[str, str] = {}
 
     def text(self) -> str:
-        if self._tasks > _MOST_TASKS:
-            raise ResourceError(
-                f"these arrays would take {self._tasks:,} transfers, and the NPU's driver has room for about "
-                f"{_MOST_TASKS:,} in a launch; call the kernel on fewer rows or matrices at a time"
-            )
-        tiles = [f"    {name} = aie.tile{place}" for place, name in sorted(self._tiles.items())]
-        return "\n".join(
-            ["module {", f"  aie.device({self._target.name}) {{", *tiles, *self._lines, "  }", "}\n"]
-        )
+        tiles = [f"{name} = aie.tile{place}" for place, name in sorted(self._tiles.items())]
+        lines = [*(f"    {line}" for line in (*tiles, *self._declarations)), *self._lines]
+        return "\n".join(["module {", f"  aie.device({self._target.name}) {{", *lines, "  }", "}\n"])
 
-    def line(self, text: str) -> None:
+    def _line(self, text: str) -> None:
         self._lines.append("  " * self._indent + text)
 
-    def value(self, operation: str, hint: str = "") -> str:
-        """Write an operation with one result, and return its name."""
-        name = f"%{hint}{next(self._serial)}"
-        self.line(f"{name} = {operation}")
+    def _value(self, operation: str) -> str:
+        self._line(f"{(name := f'%{next(self._serial)}')} = {operation}")
         return name
 
+    def _shared(self, operation: str) -> str:
+        """The result of an operation that has no effect, which is written once in a scope."""
+        if operation not in self._results:
+            self._results[operation] = self._value(operation)
+        return self._results[operation]
+
     @contextlib.contextmanager
-    def block(self, heading: str, trailer: str = "") -> Iterator[None]:
-        self.line(f"{heading} {{")
+    def _block(self, heading: str, trailer: str = "") -> Iterator[None]:
+        self._line(f"{heading} {{")
         self._indent += 1
-        visible = dict(self._constants)
+        visible = dict(self._results)
         yield
-        self._constants = visible
+        self._results = visible
         self._indent -= 1
-        self.line(f"}} {trailer}".rstrip())
+        self._line(f"}} {trailer}".rstrip())
 
     # The array.
 
-    def tile(self, place: Place) -> str:
+    def _tile(self, place: Place) -> str:
         return self._tiles.setdefault(place, f"%tile_{place[0]}_{place[1]}")
 
     def fifo(
-        self,
-        name: str,
-        producer: Place,
-        consumers: Sequence[Place],
-        depth: int | Sequence[int],
-        object_type: str,
-        *,
-        to_stream: Pairs = (),
-        from_stream: Pairs = (),
-        repeats: int = 1,
+        self, name: str, producer: Place, consumers: Sequence[Place], kind: str, layout: Pairs = ()
     ) -> str:
-        source = self.tile(producer) + (f" dimensionsToStream {format_pairs(to_stream)}" if to_stream else "")
-        layout = f" dimensionsFromStream {format_pairs(from_stream)}" if from_stream else ""
-        sinks = ", ".join(self.tile(consumer) + layout for consumer in consumers)
-        depths = f"{depth} : i32" if isinstance(depth, int) else _listed(f"{each} : i32" for each in depth)
-        options = f" {{repeat_count = {repeats} : i32}}" if repeats > 1 else ""
-        self.line(
-            f"aie.objectfifo @{name}({source}, {{{sinks}}}, {depths}){options} "
-            f": !aie.objectfifo<{object_type}>"
-        )
-        self._fifo_types[name] = object_type
+        """`layout` is the order in which the consumers write an object."""
+        order = f" dimensionsFromStream {format_pairs(layout)}" if layout else ""
+        ends = f"{self._tile(producer)}, {{{', '.join(self._tile(each) + order for each in consumers)}}}"
+        self._declarations[f"aie.objectfifo @{name}({ends}, 2 : i32) : !aie.objectfifo<{kind}>"] = None
+        self._types[name] = kind
         return name
 
-    def link(self, inputs: Sequence[str], outputs: Sequence[str], part: int = 0) -> None:
+    def link(self, inputs: Sequence[str], outputs: Sequence[str], part: int) -> None:
         """Forward, or split or join in equal parts of `part` elements."""
         sides = [_listed(f"@{name}" for name in side) for side in (inputs, outputs)]
         offsets = [
             _listed(range(0, part * len(side), part) if side[1:] else ()) for side in (inputs, outputs)
         ]
-        self.line(f"aie.objectfifo.link {sides[0]} -> {sides[1]}({offsets[0]} {offsets[1]})")
+        self._declarations[f"aie.objectfifo.link {sides[0]} -> {sides[1]}({offsets[0]} {offsets[1]})"] = None
 
-    def buffer(self, name: str, place: Place, object_type: str) -> Value:
-        self.line(f'%{name} = aie.buffer({self.tile(place)}) {{sym_name = "{name}"}} : {object_type}')
-        return Value(f"%{name}", object_type)
-
-    def declare(self, symbol: str, types: Sequence[str], object_file: str) -> None:
-        self.line(
-            f'func.func private @{symbol}({", ".join(types)}) attributes {{link_with = "{object_file}"}}'
+    def buffer(self, name: str, place: Place, kind: str) -> Value:
+        self._declarations[f'%{name} = aie.buffer({self._tile(place)}) {{sym_name = "{name}"}} : {kind}'] = (
+            None
         )
+        return Value(f"%{name}", kind)
 
     # Cores.
 
     @contextlib.contextmanager
     def core(self, place: Place, stack: int) -> Iterator[None]:
         """A core whose body repeats for ever, so that the array is ready for the next launch."""
-        heading = f"%core_{place[0]}_{place[1]} = aie.core({self.tile(place)})"
-        with self.block(heading, f"{{stack_size = {stack} : i32}}"):
-            with self.loop(FOREVER):
+        heading = f"%core_{place[0]}_{place[1]} = aie.core({self._tile(place)})"
+        with self._block(heading, f"{{stack_size = {stack} : i32}}"):
+            with self.loop(_FOREVER):
                 yield
-            self.line("aie.end")
+            self._line("aie.end")
 
-    def acquire(self, fifo: str, port: str, count: int = 1) -> list[Value]:
-        kind = self._fifo_types[fifo]
-        subview = f"!aie.objectfifosubview<{kind}>"
-        held = self.value(f"aie.objectfifo.acquire @{fifo}({port}, {count}) : {subview}")
-        accesses = (
-            f"aie.objectfifo.subview.access {held}[{index}] : {subview} -> {kind}" for index in range(count)
+    def acquire(self, fifo: str, port: str) -> Value:
+        subview = f"!aie.objectfifosubview<{(kind := self._types[fifo])}>"
+        held = self._value(f"aie.objectfifo.acquire @{fifo}({port}, 1) : {subview}")
+        return Value(self._value(f"aie.objectfifo.subview.access {held}[0] : {subview} -> {kind}"), kind)
+
+    def release(self, fifo: str, port: str) -> None:
+        self._line(f"aie.objectfifo.release @{fifo}({port}, 1)")
+
+    def view(self, whole: Value, start: int, kind: str) -> Value:
+        return Value(
+            self._value(f"memref.view {whole.name}[{self._constant(start)}][] : {whole.type} to {kind}"), kind
         )
-        return [Value(self.value(access), kind) for access in accesses]
-
-    def release(self, fifo: str, port: str, count: int = 1) -> None:
-        self.line(f"aie.objectfifo.release @{fifo}({port}, {count})")
 
     def call(self, symbol: str, arguments: Sequence[Value]) -> None:
-        names, types = (", ".join(each) for each in zip(*((a.name, a.type) for a in arguments), strict=True))
-        self.line(f"func.call @{symbol}({names}) : ({types}) -> ()")
+        names, types = (", ".join(each) for each in zip(*arguments, strict=True))
+        link = f'attributes {{link_with = "{self._object_file}"}}'
+        self._declarations[f"func.func private @{symbol}({types}) {link}"] = None
+        self._line(f"func.call @{symbol}({names}) : ({types}) -> ()")
 
     # Arithmetic and loops, for cores and the sequence.
 
-    def constant(self, number: int, kind: str = "index") -> str:
-        if (number, kind) not in self._constants:
-            self._constants[number, kind] = self.value(f"arith.constant {number} : {kind}", "c")
-        return self._constants[number, kind]
+    def _constant(self, number: int, kind: str = "index") -> str:
+        return self._shared(f"arith.constant {number} : {kind}")
 
-    def arith(self, operation: str, a: Number, b: Number, kind: str = "i32") -> str:
-        """`addi`, `muli`, `remui` or the like."""
-        a, b = (self.constant(each, kind) if isinstance(each, int) else each for each in (a, b))
-        return self.value(f"arith.{operation} {a}, {b} : {kind}")
+    def i32(self, number: Number) -> Value:
+        return Value(self._constant(number, "i32") if isinstance(number, int) else number, "i32")
 
-    def to_i32(self, index: str) -> str:
-        return self.value(f"arith.index_cast {index} : index to i32")
+    def to_i32(self, index: Number) -> Number:
+        return index if isinstance(index, int) else self._shared(f"arith.index_cast {index} : index to i32")
+
+    def arith(self, operation: str, a: Number, b: Number) -> str:
+        return self._shared(f"arith.{operation} {self.i32(a).name}, {self.i32(b).name} : i32")
 
     @contextlib.contextmanager
-    def loop(self, stop: int, step: int = 1) -> Iterator[str]:
-        bounds = f"{self.constant(0)} to {self.constant(stop)} step {self.constant(step)}"
-        index = f"%i{next(self._serial)}"
-        outer = self._repeats
-        self._repeats *= -(-stop // step)
-        with self.block(f"scf.for {index} = {bounds}"):
+    def loop(self, count: int) -> Iterator[Number]:
+        if count == 1:
+            yield 0
+            return
+        bounds = f"{self._constant(0)} to {self._constant(count)} step {self._constant(1)}"
+        with self._block(f"scf.for {(index := f'%i{next(self._serial)}')} = {bounds}"):
             yield index
-        self._repeats = outer
 
     # The sequence.
 
-    @contextlib.contextmanager
-    def sequence(self, types: Mapping[str, str]) -> Iterator[list[Value]]:
-        arguments = [Value(f"%{name}", kind) for name, kind in types.items()]
-        with self.block(f"aie.runtime_sequence({', '.join(f'{a.name}: {a.type}' for a in arguments)})"):
-            yield arguments
+    def sequence(self, types: Mapping[str, str]) -> contextlib.AbstractContextManager[None]:
+        self._types |= {f"%{name}": kind for name, kind in types.items()}
+        return self._block(
+            f"aie.runtime_sequence({', '.join(f'%{name}: {kind}' for name, kind in types.items())})"
+        )
 
-    def start(
-        self, fifo: str, array: Value, offset: Number, dims: int | Pairs, *, token: bool = False
-    ) -> str:
-        """Start a transfer of so many elements, or of up to four (size, stride) pairs. Returns the task."""
-        pairs = ((dims, 1),) if isinstance(dims, int) else dims
-        sizes, strides = zip(*((1, 0),) * (4 - len(pairs)), *pairs, strict=True)
-        options = ["issue_token = true"] * token + [f"repeat_count = {sizes[0] - 1} : i32"] * (sizes[0] > 1)
-        task = f"%task{next(self._serial)}"
-        self._tasks += self._repeats
-        with self.block(
+    def start(self, fifo: str, chain: Sequence[Transfer], *, token: bool) -> str:
+        repeats, task = chain[0].dims[0][0] - 1, f"%task{next(self._serial)}"
+        options = ["issue_token = true"] * token + [f"repeat_count = {repeats} : i32"] * bool(repeats)
+        with self._block(
             f"{task} = aiex.dma_configure_task_for @{fifo}", f"{{{', '.join(options)}}}" * any(options)
         ):
-            self.line(
-                f"aie.dma_bd({array.name} : {array.type} offset = {offset} len = {math.prod(sizes[1:])} "
-                f"sizes = {_listed(sizes)} strides = {_listed(strides)})"
-            )
-            self.line("aie.end")
-        self.line(f"aiex.dma_start_task({task})")
+            for number, (argument, offset, dims) in enumerate(chain):
+                if number:
+                    self._line(f"aie.next_bd ^bd{number}")
+                    self._line(f"^bd{number}:")
+                sizes, strides = zip(*dims, strict=True)
+                self._line(
+                    f"aie.dma_bd(%{argument} : {self._types[f'%{argument}']} offset = {offset} "
+                    f"len = {math.prod(sizes[1:])} sizes = {_listed(sizes)} strides = {_listed(strides)})"
+                )
+            self._line("aie.end")
+        self._line(f"aiex.dma_start_task({task})")
         return task
 
-    def finish(self, awaited: Sequence[str], freed: Sequence[str] = ()) -> None:
-        """Wait for tasks that issue tokens, and free others which those show to be over."""
-        for task in awaited:
-            self.line(f"aiex.dma_await_task({task})")
+    def finish(self, awaited: str, freed: Sequence[str]) -> None:
+        """Wait for a task that issues a token, and free others which that shows to be over."""
+        self._line(f"aiex.dma_await_task({awaited})")
         for task in freed:
-            self.line(f"aiex.dma_free_task({task})")
+            self._line(f"aiex.dma_free_task({task})")
 
 
-def _listed(items: Any) -> str:
+def _listed(items: Iterable[object]) -> str:
     return f"[{', '.join(map(str, items))}]"

@@ -9,7 +9,7 @@ from anytile.npu._design.netlist import End
 from anytile.npu._mlir.syntax import Pairs
 from anytile.npu._target import WORD, TileLimits
 
-_LARGEST_ITERATION = 64
+LARGEST_ITERATION = 64
 LARGEST_REPEAT = 256
 
 
@@ -118,8 +118,8 @@ def broken_shim_rule(pattern: Pattern, limits: TileLimits) -> str | None:
     if rule := broken_rule(replace(pattern, dims=pattern.dims[-3:]), limits):
         return rule
     size, stride = pattern.dims[0] if len(pattern.dims) == 4 else (1, 0)
-    if not 1 <= size <= _LARGEST_ITERATION:
-        return f"size 3 is {size:,}, and the limit is {_LARGEST_ITERATION}"
+    if not 1 <= size <= LARGEST_ITERATION:
+        return f"size 3 is {size:,}, and the limit is {LARGEST_ITERATION}"
     return _broken_stride(3, size, stride * pattern.itemsize, limits) if stride else None
 
 
@@ -135,7 +135,7 @@ def can_be_split(pattern: Pattern, limits: TileLimits, *, may_repeat: bool) -> b
                 if fits((*dims[:position], *factored, *dims[position + 1 :]), spare - 1):
                     return True
         (size, stride), *rest = dims
-        largest = _LARGEST_ITERATION if len(dims) == 4 else limits.size
+        largest = LARGEST_ITERATION if len(dims) == 4 else limits.size
         if len(dims) == 1:
             largest = largest * WORD // pattern.itemsize
         return largest < size <= largest * limits.descriptors and fits(((largest, stride), *rest), 0)

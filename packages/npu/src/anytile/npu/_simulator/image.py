@@ -116,9 +116,11 @@ class Image(NamedTuple):
     cores: tuple[Script, ...]
 
 
-def launch(image: Image, arguments: Sequence[tuple[Memory, int] | int]) -> object:
-    """Fill the engine. An argument is an array's memory and size, or a scalar."""
-    words = [(each, -1) if isinstance(each, int) else (each[0].address, each[1]) for each in arguments]
+def launch(image: Image, arguments: Sequence[tuple[Memory, int, int] | int]) -> object:
+    """Fill the engine. An argument is an array's memory, offset and size, or a scalar."""
+    words = [
+        (each, -1) if isinstance(each, int) else (each[0].address + each[1], each[2]) for each in arguments
+    ]
     return _native.Launch(image, words), arguments
 
 

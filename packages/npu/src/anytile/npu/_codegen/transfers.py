@@ -1,0 +1,221 @@
+"""Evaluates a kernel's reader and writer into the shims' tasks, as nothing on an NPU can run them.
+
+A loop is evaluated once, for all its rounds. It becomes a dimension of a descriptor if it can, or else the
+repeats of a chain of descriptors, and only failing that a loop of the sequence. A DMA has no fill value and
+objects have one size, so what a block lacks is read from a spare array, or written to it.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+from anytile._ir.block import Value
+from anytile.npu._codegen.affine import Affine, Counter, Varies, evaluate
+from anytile.npu._codegen.mapping import Channel, Layout, Reach, Visit
+from anytile.npu._codegen.steps import Port, round_up
+from anytile.npu._design.descriptors import LARGEST_ITERATION, Pattern, broken_rule
+from anytile.npu._mlir.syntax import Pairs
+from anytile.npu._packing import SPARE_BYTES
+from anytile.npu._target import WORD, AIETileType
+
+SPARE = -2
+_MOST_UNROLLED = 4
+
+
+class Descriptor(NamedTuple):
+    """In bytes. Each time that it runs, it moves on by `step`."""
+
+    array: int
+    offset: Affine
+    dims: Pairs
+    step: int = 0
+
+
+@dataclass(frozen=True)
+class Task:
+    fifo: str
+    budget: int
+    """The descriptors that its FIFO may hold at once."""
+    chain: tuple[Descriptor, ...]
+    runs: int = 1
+
+
+@dataclass(frozen=True)
+class Loop:
+    counter: Counter
+    body: "list[Item]"
+
+
+Item: TypeAlias = Task | Loop
+_Body: TypeAlias = Callable[[Affine], list[Item]]
+
+
+class Transfers:
+    """They come in the order in which the cores need them, with a step's fills before its drains."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._steps = layout, layout.steps
+        self._limits = layout.chip.limits(AIETileType.ShimNOCTile)
+
+    def items(self, *rounds: Affine) -> list[Item]:
+        layout = self._layout
+        if len(rounds) < len(layout.rounds):
+            return self._repeat(layout.rounds[len(rounds)], lambda number: self.items(*rounds, number))
+        return [item for visit in layout.visits for item in self._visit(visit, rounds)]
+
+    def _visit(self, visit: Visit, rounds: Sequence[Affine]) -> list[Item]:
+        def packets(number: Affine) -> list[Item]:
+            counters = {step.counter: number for step in visit.steps}
+            return [
+                item
+                for channel in self._layout.channels
+                if (packet := channel.packet(visit))
+                for copy in self._layout.copies(channel)
+                for item in self._packet(channel, copy, packet, rounds, counters)
+            ]
+
+        return self._repeat(visit.count, packets)
+
+    def _packet(
+        self,
+        channel: Channel,
+        copy: int,
+        packet: list[Port],
+        rounds: Sequence[Affine],
+        counters: Mapping[Value | None, Affine],
+    ) -> list[Item]:
+        layout, empty = self._layout, Task(f"{channel.name}{copy}", channel.descriptors, ())
+        column, first = (0, copy) if channel.reach is Reach.ROW else (copy, 0)
+
+        def blocks(ports: list[Port], lane: Affine) -> list[Item]:
+            ids = layout.ids(rounds, column, lane)
+            if not all((each + -size).is_negative() for each, size in zip(ids, layout.grid, strict=True)):
+                return _filler(empty, layout.nbytes(ports))
+            return [item for port in ports for item in self._block(empty, port, ids, counters)]
+
+        once, own = layout.parts(channel, packet)
+        rest = -(layout.nbytes(once) + layout.lanes * layout.nbytes(own)) % channel.nbytes
+        if channel.reach is Reach.CORE:
+            return self._repeat(layout.lanes, lambda lane: blocks(once, lane) + _filler(empty, rest))
+        turns = self._repeat(layout.lanes, lambda lane: blocks(own, lane)) if own else []
+        return blocks(once, Affine(first)) + turns + _filler(empty, rest)
+
+    def _block(
+        self, empty: Task, port: Port, ids: list[Affine], counters: Mapping[Value | None, Affine]
+    ) -> list[Item]:
+        sizes, itemsize = self._steps.sizes, port.dtype.itemsize
+        if not port.window:
+            return _run(empty, port.array, Affine(0), port.nbytes(sizes))
+        window = port.window
+        offset = evaluate(self._steps, window.offset, ids, counters) * itemsize
+        rows, length = (1, *(evaluate(self._steps, each, ids, counters).fixed() for each in window.bounds))[
+            -2:
+        ]
+        if port.axes == ("rows",):
+            rows, length = 1, rows
+        run = round_up(length * itemsize, WORD)
+        pitch = sizes[port.axes[1]] * itemsize if port.axes[1:] else run
+        stride = evaluate(self._steps, window.strides[0], ids, counters).fixed() * itemsize
+
+        def row(number: Affine) -> list[Item]:
+            return _run(empty, port.array, offset + number * stride, run) + _filler(empty, pitch - run)
+
+        return self._repeat(rows, row) + _filler(empty, port.nbytes(sizes) - rows * pitch)
+
+    def _repeat(self, count: int, body: _Body) -> list[Item]:
+        """Cuts the loop wherever its rounds stop being alike, as at a ragged edge."""
+        items: list[Item] = []
+        start, rounds = 0, count
+        while start < count:
+            try:
+                counter = Counter(rounds)
+                items += self._alike(counter, lambda number, start=start: body(number + start))  # type: ignore[misc]
+                start, rounds = start + rounds, count - start - rounds
+            except Varies as varies:
+                if varies.counter is not counter:
+                    raise
+                rounds = varies.rounds
+        return _joined(items)
+
+    def _alike(self, counter: Counter, body: _Body) -> list[Item]:
+        if (count := counter.count) == 1:
+            return body(Affine(0))
+        items = _joined(body(Affine(0, {counter: 1})))
+        fifos: dict[str, list[Task]] = {}
+        for item in items:
+            if isinstance(item, Task):
+                fifos.setdefault(item.fifo, []).append(item)
+        folded = [task for tasks in fifos.values() if (task := self._folded(tasks, counter))]
+        if len(folded) == len(fifos) and all(isinstance(item, Task) for item in items):
+            most = LARGEST_ITERATION * count // max((task.runs for task in folded), default=1)
+            if count <= most or all(task.runs == 1 for task in folded):
+                return [*folded]
+            if most > 1:
+                whole = self._repeat(
+                    count // most, lambda a: self._repeat(most, lambda b: body(a * most + b))
+                )
+                return whole + self._repeat(count % most, lambda b: body(b + count // most * most))
+        if count <= _MOST_UNROLLED and len(items) <= _MOST_UNROLLED:
+            return [item for number in range(count) for item in body(Affine(number))]
+        return [Loop(counter, items)]
+
+    def _folded(self, tasks: list[Task], counter: Counter) -> Task | None:
+        """One FIFO's tasks, in all the rounds of a loop, as one."""
+        first, count, chain = tasks[0], counter.count, [each for task in tasks for each in task.chain]
+        steps = [each.offset.step(counter) for each in chain]
+        chain = [each._replace(offset=each.offset.without(counter)) for each in chain]
+        if len(tasks) == 1 and first.runs > 1:
+            goes_on = steps == [each.step * first.runs for each in chain]
+            return replace(first, chain=tuple(chain), runs=first.runs * count) if goes_on else None
+        if len(chain) == 1 and (longer := self._extended(chain[0], count, steps[0])):
+            return replace(first, chain=(longer,))
+        if len(chain) > first.budget or any(task.runs > 1 for task in tasks):
+            return None
+        if not all(0 <= step <= self._limits.stride * WORD for step in steps):
+            return None
+        stepping = (each._replace(step=step) for each, step in zip(chain, steps, strict=True))
+        return replace(first, chain=tuple(stepping), runs=count)
+
+    def _extended(self, descriptor: Descriptor, count: int, step: int) -> Descriptor | None:
+        (size, stride), *inner = descriptor.dims
+        if descriptor.array == SPARE:
+            return descriptor._replace(dims=((count * size, 1),)) if count * size <= SPARE_BYTES else None
+        choices = [((count * size, stride), *inner)] * (step == size * stride) + [
+            ((count, step), *descriptor.dims)
+        ]
+        legal = (dims for dims in choices if broken_rule(Pattern(0, dims, 1), self._limits) is None)
+        return next((descriptor._replace(dims=dims) for dims in legal), None)
+
+
+def _run(empty: Task, array: int, offset: Affine, nbytes: int) -> list[Item]:
+    return [replace(empty, chain=(Descriptor(array, offset, ((nbytes, 1),)),))] if nbytes else []
+
+
+def _filler(empty: Task, nbytes: int) -> list[Item]:
+    return _run(empty, SPARE, Affine(0), nbytes)
+
+
+def _joined(items: list[Item]) -> list[Item]:
+    """Makes one run of two that follow each other, on a FIFO and in memory."""
+    found: list[Item] = []
+    open_runs: dict[str, tuple[int, Descriptor]] = {}
+    for item in items:
+        if isinstance(item, Loop):
+            open_runs.clear()
+        elif item.runs > 1 or len((run := item.chain[0]).dims) > 1:
+            open_runs.pop(item.fifo, None)
+        else:
+            position, last = open_runs.get(item.fifo, (0, None))
+            if last and last.array == run.array:
+                total = last.dims[0][0] + run.dims[0][0]
+                if (
+                    total <= SPARE_BYTES
+                    if run.array == SPARE
+                    else last.offset + last.dims[0][0] == run.offset
+                ):
+                    open_runs[item.fifo] = position, (longer := last._replace(dims=((total, 1),)))
+                    found[position] = replace(item, chain=(longer,))
+                    continue
+            open_runs[item.fifo] = len(found), run
+        found.append(item)
+    return found
