@@ -70,7 +70,7 @@ class BaseDevice:
     ) -> None:
         """`target` sizes the kernels that `generate` gets. `capacity` is its bytes for buffers."""
         self.buffer_types = tuple(dict.fromkeys((*self.element_types, *ARRAY_TYPES)))
-        self._compiler_target = target
+        self.compiler_target = target
         self.word = target.word if target else 1
         self.spec = spec
         self.name = spec.name
@@ -115,9 +115,9 @@ class BaseDevice:
 
     def target_for(self, group: Group, options: Any) -> Target:
         """Override this to size blocks by the work, or by the kernel's options."""
-        if self._compiler_target is None:
+        if self.compiler_target is None:
             raise TypeError(f"{type(self).__name__} passes BaseDevice no Target; see docs/new-vendor.md")
-        return self._compiler_target
+        return self.compiler_target
 
     def exported_driver(self) -> Mapping[str, str]:
         """What lets an export run by itself: a `driver.py`, as `_export/run.py` describes, and its files."""

@@ -19,6 +19,7 @@ from anytile._dtypes import ARRAY_TYPES, BFLOAT16, DType
 from anytile._ir.function import Function
 from anytile._passes.fusion import fuse
 from anytile._passes.group import Group, Place, Role
+from anytile._passes.long_rows import split_long_rows
 from anytile._trace.recording import Recording
 from anytile._trace.tracing import ArraySpec, InputSpec, trace
 
@@ -140,7 +141,8 @@ class TracedKernel(BaseKernel):
             )
         if self._native:
             self._check_native(checked)
-        return trace(self._recording, checked, self._dtypes)
+        function, target = trace(self._recording, checked, self._dtypes), self.device.compiler_target
+        return split_long_rows(function, target) if target else function
 
     def _check_native(self, inputs: Sequence[InputSpec]) -> None:
         arrays = [spec for spec in inputs if isinstance(spec, ArraySpec)]

@@ -26,6 +26,8 @@ class Target:
     branches_on_data: bool = False
     library: frozenset[str] = frozenset()
     """Those of `"exp"`, `"vecadd"` and `"matmul"` that it has its own bfloat16 routine for."""
+    cores: int = 1
+    """How many share a launch's grid. With several, a few long rows are reduced in parts."""
 
     def block_for(self, rank: int, multiplies: bool) -> Shape:
         """A block of an iteration space with that many axes."""
