@@ -8,12 +8,12 @@
 #include "launch.hpp"
 
 void kernel_main() {
-  const uint32_t x = anytile::streamed(0), y = anytile::packed(0);
+  constexpr uint32_t x = 0, y = 1;
   compute_kernel_hw_startup(x, y);
   copy_init(x);
   exp_tile_init();
 
-  for (uint32_t left = anytile::block_count(); left > 0; --left) {
+  for (uint32_t left = anytile::program_count(); left > 0; --left) {
     cb_wait_front(x, 1);
     tile_regs_acquire();
     copy_tile(x, 0, 0);

@@ -1,47 +1,55 @@
-// Where float32 tiles wait while Dst is cleared: spilled values, running totals, and values of a whole row.
+// Where float32 tiles wait while Dst is cleared: blocks, spilled values, running totals and values of a row.
 //
-// The frame is a circular buffer that is always pushed and popped whole, so that a slot keeps its address
-// and, until it is saved to again, its contents. Between an `open` and a `close` it is the packer's.
+// A frame is a circular buffer that is always pushed and popped whole, so that a slot keeps its address and,
+// until it is saved to again, its contents. Between an `open` and a `close` it is the packer's.
 #pragma once
 
 #include "primitives.hpp"
 
 namespace anytile {
 
-template <uint32_t kSlots>
 struct Frame {
-  Frame() {
-    cb_reserve_back(kFrame, kSlots);
-    cb_push_back(kFrame, kSlots);
+  Frame(uint32_t cb, uint32_t slots) : cb(cb), slots(slots) {
+    cb_reserve_back(cb, slots);
+    cb_push_back(cb, slots);
   }
 
   ~Frame() {
     wait();
-    cb_pop_front(kFrame, kSlots);
+    cb_pop_front(cb, slots);
   }
 
-  static void wait() { cb_wait_front(kFrame, kSlots); }
+  void wait() const { cb_wait_front(cb, slots); }
 
-  ANYTILE_PRIMITIVE load(uint32_t slot, uint32_t to) {
+  __attribute__((noinline)) void load(uint32_t slot, uint32_t to) const {
     wait();
-    op::load(kFrame, slot, to);
+    op::load(cb, slot, to);
+  }
+
+  // Loads a value that the slot has only in its first row, column or element.
+  template <BroadcastType kKind>
+  __attribute__((noinline)) void spread(uint32_t slot, uint32_t to) const {
+    wait();
+    op::spread<kKind>(cb, slot, to);
   }
 
   // Loads a running total, which at the start of a row is `identity`.
-  static void resume(uint32_t slot, bool starting, uint32_t identity, uint32_t to) {
+  void resume(uint32_t slot, bool starting, uint32_t identity, uint32_t to) const {
     starting ? op::fill(identity, to) : load(slot, to);
   }
 
-  ANYTILE_PRIMITIVE open() {
+  __attribute__((noinline)) void open() const {
     wait();
-    cb_pop_front(kFrame, kSlots);
-    cb_reserve_back(kFrame, kSlots);
-    pack_reconfig_data_format(kFrame);
+    cb_pop_front(cb, slots);
+    cb_reserve_back(cb, slots);
+    pack_reconfig_data_format(cb);
   }
 
-  ANYTILE_PRIMITIVE save(uint32_t from, uint32_t slot) { pack_tile<true>(from, kFrame, slot); }
+  __attribute__((noinline)) void save(uint32_t from, uint32_t slot) const { pack_tile<true>(from, cb, slot); }
 
-  ANYTILE_PRIMITIVE close() { cb_push_back(kFrame, kSlots); }
+  __attribute__((noinline)) void close() const { cb_push_back(cb, slots); }
+
+  const uint32_t cb, slots;
 };
 
 }  // namespace anytile

@@ -1,4 +1,4 @@
-// A block of a matrix product, summed in a float32 Dst and handed on, unrounded, through kProducts.
+// One step of a matrix product. Tilizing needs Dst, so the sums wait in the frame, unrounded, between steps.
 //
 // The FPU reads infinity and NaN as large numbers. So if an operand has any, the reader also sends matrices
 // of -1, 0 and 1, whose products tell, for each result, how many of its terms are not finite, and by how many
@@ -6,57 +6,97 @@
 // NaN.
 #pragma once
 
-#include <initializer_list>
-
 #include "api/compute/matmul.h"
-#include "primitives.hpp"
+#include "tiles.hpp"
 
 namespace anytile::op {
 
-ANYTILE_PRIMITIVE multiply_strips(uint32_t left, uint32_t right, bool transposed, const Blocks& blocks,
-                                  uint32_t steps, uint32_t to) {
-  reconfig_data_format<SrcOrder::Reverse>(left, right);
-  matmul_init(left, right, transposed);
-  compute();
-  for (; steps > 0; --steps) {
-    cb_wait_front(left, blocks.rows);
-    cb_wait_front(right, blocks.columns);
-    for (uint32_t row = 0; row < blocks.rows; ++row) {
-      for (uint32_t column = 0; column < blocks.columns; ++column) {
-        matmul_tiles(left, right, row, column, row * blocks.columns + column);
-      }
-    }
-    cb_pop_front(left, blocks.rows);
-    cb_pop_front(right, blocks.columns);
+// Sizes are in tiles. A transposed right operand has a row for each column of the product.
+struct Dot {
+  uint32_t left, right, rows, columns, inner;
+  bool is_transposed;
+
+  // Adds the product of the next two blocks to the slots from `first` on.
+  __attribute__((noinline)) void add_to(const Frame& frame, uint32_t first) const {
+    if (common(kNotFinite)) return add_with_tallies(frame, first);
+    for_each_tile([&](uint32_t tile) {
+      frame.load(first + tile, 0);
+      multiply(tile);
+      save(frame, first + tile);
+    });
   }
-  pack();
-  for (uint32_t tile = 0; tile < blocks.rows * blocks.columns; ++tile) store(tile, to);
-  release();
-}
 
-ANYTILE_PRIMITIVE multiply_block(uint32_t left, uint32_t right, bool transposed, const Blocks& blocks) {
-  const uint32_t steps = common(kInnerTiles), tiles = blocks.rows * blocks.columns;
-  if (!common(kNotFinite)) return multiply_strips(left, right, transposed, blocks, steps, kProducts);
+  __attribute__((noinline)) void add_with_tallies(const Frame& frame, uint32_t first) const {
+    const uint32_t tiles = rows * columns;
+    const Frame tallies(kTallies, 2 * tiles);
+    for (uint32_t product = 0; product < kProducts - 1; ++product) {
+      for_each_tile([&](uint32_t tile) {
+        const uint32_t slot = product / 2 * tiles + tile;
+        if (product % 2 == 1) tallies.load(slot, 0);
+        multiply(tile);
+        save(tallies, slot);
+      });
+    }
+    for_each_tile([&](uint32_t tile) {
+      constexpr uint32_t sum = 0, special = 1, count = 2, x = 3;
+      tallies.load(tile, count);
+      tallies.load(tiles + tile, special);
+      copy(special, x);
+      absolute(x);
+      equal(x, count, x);
+      op::multiply(special, x, special);
+      multiply_scalar(special, kInfinity);
+      where(count, special, count, special);
+      // The sum so far may not be finite either.
+      frame.load(first + tile, sum);
+      add(special, sum, special);
+      subtract(special, special, x);
+      equal(x, x, x);
+      multiply(tile);
+      where(x, sum, special, sum);
+      save(frame, first + tile);
+    });
+  }
 
-  constexpr uint32_t product = 0, count = 1, balance = 2, x = 3, zero = 4;
-  for (uint32_t passes : {1, 2, 2})
-    multiply_strips(left, right, transposed, blocks, passes * steps, kTallies);
-  cb_wait_front(kTallies, 3 * tiles);
-  for (uint32_t tile = 0; tile < tiles; ++tile) {
-    compute();
-    for (uint32_t each : {product, count, balance}) load(kTallies, each * tiles + tile, each);
-    copy(balance, x);
-    absolute(x);
-    equal(x, count, x);
-    fill(0, zero);
-    where(x, balance, zero, x);
-    multiply_scalar(x, kInfinity);
-    where(count, x, product, product);
+  // Each call of `visit` starts with Dst clear, and must release it.
+  template <typename Visit>
+  void for_each_tile(Visit visit) const {
+    take(left, rows, inner, kLeftTiles);
+    is_transposed ? take(right, columns, inner, kRightTiles) : take(right, inner, columns, kRightTiles);
+    for (uint32_t tile = 0; tile < rows * columns; ++tile) {
+      compute();
+      visit(tile);
+    }
+    cb_pop_front(kLeftTiles, rows * inner);
+    cb_pop_front(kRightTiles, inner * columns);
+  }
+
+  ANYTILE_PRIMITIVE take(uint32_t from, uint32_t rows, uint32_t columns, uint32_t to) {
+    cb_reserve_back(to, rows * columns);
+    pack_reconfig_data_format(to);
+    tilize(from, rows, columns, to, 0);
+    cb_push_back(to, rows * columns);
+    cb_wait_front(to, rows * columns);
+  }
+
+  // Adds to the first tile of Dst.
+  __attribute__((noinline)) void multiply(uint32_t tile) const {
+    const uint32_t row = tile / columns, column = tile % columns;
+    reconfig_data_format<SrcOrder::Reverse>(kLeftTiles, kRightTiles);
+    matmul_init(kLeftTiles, kRightTiles, is_transposed);
+    for (uint32_t k = 0; k < inner; ++k) {
+      const uint32_t page = is_transposed ? column * inner + k : k * columns + column;
+      matmul_tiles(kLeftTiles, kRightTiles, row * inner + k, page, 0);
+    }
+  }
+
+  ANYTILE_PRIMITIVE save(const Frame& frame, uint32_t slot) {
     pack();
-    store(product, kProducts);
+    frame.open();
+    frame.save(0, slot);
+    frame.close();
     release();
   }
-  cb_pop_front(kTallies, 3 * tiles);
-}
+};
 
 }  // namespace anytile::op

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "api/compute/bcast.h"
 #include "api/compute/binary_max_min.h"
 #include "api/compute/common.h"
 #include "api/compute/compute_kernel_api.h"
@@ -22,9 +23,6 @@
 #include "api/compute/tile_move_copy.h"
 #include "launch.hpp"
 
-// Metalium inlines every operation, and a core has about 69 KiB for all its kernels. Here a use is one call.
-#define ANYTILE_PRIMITIVE [[maybe_unused]] __attribute__((noinline)) static void
-
 namespace anytile::op {
 
 constexpr uint32_t kOne = 0x3f800000, kInfinity = 0x7f800000, kNan = 0x7fc00000;
@@ -35,6 +33,14 @@ ANYTILE_PRIMITIVE load(uint32_t cb, uint32_t page, uint32_t to) {
   reconfig_data_format_srca(cb);
   copy_init(cb);
   copy_tile(cb, page, to);
+}
+
+template <BroadcastType kKind>
+ANYTILE_PRIMITIVE spread(uint32_t cb, uint32_t page, uint32_t to) {
+  reconfig_data_format(cb, cb);
+  unary_bcast_init<kKind>(cb);
+  unary_bcast<kKind>(cb, page, to);
+  unary_bcast_uninit<kKind>(cb);
 }
 
 ANYTILE_PRIMITIVE store(uint32_t from, uint32_t cb) {
@@ -119,7 +125,7 @@ ANYTILE_PRIMITIVE multiply_scalar(uint32_t x, uint32_t bits) {
   mul_unary_tile(x, bits);
 }
 
-inline void logical_not(uint32_t x) { subtract_from_scalar(x, kOne); }
+inline void invert(uint32_t x) { subtract_from_scalar(x, kOne); }
 
 // Into `to`, which may be an operand.
 
@@ -170,8 +176,18 @@ ANYTILE_PRIMITIVE equal(uint32_t a, uint32_t b, uint32_t to) {
   eq_binary_tile(a, b, to);
 }
 
-inline void logical_and(uint32_t a, uint32_t b, uint32_t to) { multiply(a, b, to); }
-inline void logical_or(uint32_t a, uint32_t b, uint32_t to) { higher(a, b, to); }
+inline void bitwise_and(uint32_t a, uint32_t b, uint32_t to) { multiply(a, b, to); }
+inline void bitwise_or(uint32_t a, uint32_t b, uint32_t to) { higher(a, b, to); }
+
+inline void bitwise_xor(uint32_t a, uint32_t b, uint32_t to) {
+  equal(a, b, to);
+  invert(to);
+}
+
+inline void to_condition(uint32_t x, uint32_t spare) {
+  fill(0, spare);
+  bitwise_xor(x, spare, x);
+}
 
 ANYTILE_PRIMITIVE where(uint32_t condition, uint32_t a, uint32_t b, uint32_t to) {
   where_tile_init();

@@ -6,12 +6,12 @@
 #include "launch.hpp"
 
 void kernel_main() {
-  constexpr uint32_t a = 0, b = 1, sum = anytile::kFirstResult;
+  constexpr uint32_t a = 0, b = 1, sum = 2;
   compute_kernel_hw_startup(a, sum);
   copy_init(a);  // serves b too, whose format is the same
   add_binary_tile_init();
 
-  for (uint32_t left = anytile::block_count(); left > 0; --left) {
+  for (uint32_t left = anytile::program_count(); left > 0; --left) {
     cb_wait_front(a, 1);
     cb_wait_front(b, 1);
     tile_regs_acquire();

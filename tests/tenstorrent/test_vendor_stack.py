@@ -13,6 +13,7 @@ from scipy import special
 
 import anytile as at
 from anytile import ops
+from anytile._export import host_files
 from anytile.tenstorrent import metal
 from anytile.tenstorrent._vendor.stack import interpreter
 from anytile.testing import assert_ulp, reference
@@ -146,6 +147,30 @@ def test_float32_reductions_keep_every_bit(on_both):
     assert_equal_bits(on_both(summarise, whole(20, 40, dtype=np.float32, limit=400_000)))
 
 
+@each_type
+def test_views_that_the_noc_cannot_move_as_they_lie(theirs, dtype):
+    def shifted(x, row, column, one):
+        return x * column + row - one
+
+    x = whole(21, 45, dtype=dtype)
+    source, target, want = theirs.buffer(x), theirs.buffer(np.zeros_like(x)), np.zeros_like(x)
+    parts = np.s_[1:, 1:-2], np.s_[0, 3:], np.s_[0, :20, None], np.s_[2, 2:3]
+    theirs.kernel(shifted)(*(source[part] for part in parts), out=target[:-1, 1:-2])
+    want[:-1, 1:-2] = reference(shifted, *(x[part] for part in parts))
+    np.testing.assert_array_equal(target.numpy(), want)
+
+
+def test_a_buffer_is_sent_only_when_it_has_changed(theirs):
+    kernel, x = theirs.kernel("vecadd"), whole(2048)
+    buffer = theirs.buffer(x)
+    total = kernel(buffer, buffer)
+    got, report = kernel.run_profiled([buffer, total])
+    assert_ulp(got, 3 * x)
+    assert report.host_bytes == got.nbytes
+    buffer.write(-x)
+    assert_ulp(kernel(buffer, total), x)
+
+
 def test_a_long_sum_is_carried(on_both):
     assert_equal_bits(on_both(lambda x: x.sum(-1), whole(2, 1060, dtype=np.float32, limit=4000)))
 
@@ -218,13 +243,13 @@ def test_the_longest_function_allowed_fits_a_core(theirs):
             -1, keepdims=True
         )
         z = z + z.sum(-1, keepdims=True) + z.min(-1, keepdims=True)
-        for _ in range(80):
+        for _ in range(76):
             z = special.erfc(z)
         return z
 
     def with_no_work(name, text):
         """Running it would take minutes. This argument is zero, which the compiler cannot know."""
-        return text.replace("get_arg_val<uint32_t>(1)", "get_arg_val<uint32_t>(2)")
+        return text.replace("get_arg_val<uint32_t>(0)", "common(kNotFinite)")
 
     kernel, x = theirs.kernel(long, postprocess=with_no_work), whole(2, 40)
     assert kernel.sources(x, x)["compute.cpp"].count(";") > 2300
@@ -300,19 +325,26 @@ def test_a_compile_error_names_the_line(theirs, tmp_path):
         theirs.run(program)
 
 
-def test_an_export_runs_through_its_makefile(theirs, tmp_path):
+def test_an_export_runs_by_itself(theirs, tmp_path):
     def scaled(a, scale, b, bias):
-        return a @ b * scale + bias
+        product = a @ b * scale + bias
+        return product - product[:, 1:].max(-1, keepdims=True)
 
     inputs = whole(5, 40), 0.5, whole(40, 35), whole(35)
-    inputs[0][0, 0], inputs[3][1] = np.inf, np.nan
-    (tmp_path := tmp_path / "my export").mkdir()
-    for name, text in theirs.kernel(scaled).sources(*inputs).items():
-        (tmp_path / name).write_text(text)
-    for index, value in enumerate(inputs):
-        np.save(tmp_path / f"input{index}.npy", value)
+    inputs[0][0, 0], inputs[3][0] = np.inf, np.nan
+    folder = tmp_path / "my export"
+    kernel = theirs.kernel(scaled)
+    for name, text in (
+        kernel.sources(*inputs) | host_files(kernel.schedule(*inputs), kernel.specs(inputs))
+    ).items():
+        (folder / name).parent.mkdir(exist_ok=True, parents=True)
+        (folder / name).write_text(text)
+    for name, value in zip(("a", "b", "bias"), (inputs[0], *inputs[2:]), strict=True):
+        np.save(folder / name, value)
     theirs._runtime.close()  # a card serves one process at a time; the next launch opens it again
-    subprocess.run(["make", f"PYTHON={interpreter()}"], cwd=tmp_path, check=True, timeout=240)
-    got, want = np.load(tmp_path / "result0.npy").view(bfloat16)[0], reference(scaled, *inputs)
+    subprocess.run(["make"], cwd=folder, check=True)
+    command = [interpreter(), "run.py", "a.npy", "0.5", "b.npy", "bias.npy", "-o", "result.npy"]
+    subprocess.run(command, cwd=folder, check=True, timeout=240)
+    got, want = np.load(folder / "result.npy").view(bfloat16), reference(scaled, *inputs)
     assert np.isnan(got[np.isnan(want)]).all()
     assert_ulp(got[~np.isnan(want)], want[~np.isnan(want)])

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
+import threading
+import weakref
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
 from anytile._backend.buffer import HostBuffer
+from anytile._backend.traffic import count_host_bytes
 from anytile._dtypes import Array, DType
 from anytile.tenstorrent._addresses import Address
 from anytile.tenstorrent._layout import padded_shape, round_up, tilize, untilize
@@ -71,6 +74,8 @@ class TenstorrentBuffer(HostBuffer):
             super().store(array)
         else:
             tilize(np.asarray(array, self.dtype), self._tiles())
+            self.written()
+            count_host_bytes(self.nbytes)
 
     def numpy(self) -> Array:
         if self.row_major:
@@ -87,3 +92,19 @@ class TenstorrentBuffer(HostBuffer):
 
     def _tiles(self) -> Array:
         return self.memory.bytes[: stored_bytes(self.shape, self.dtype, "tile")]
+
+
+class LiveBuffers:
+    """A device's, for threads to share."""
+
+    def __init__(self) -> None:
+        self._buffers = {memory: weakref.WeakSet[TenstorrentBuffer]() for memory in ("dram", "l1")}
+        self._lock = threading.Lock()
+
+    def add(self, buffer: TenstorrentBuffer) -> None:
+        with self._lock:
+            self._buffers[buffer._region.memory].add(buffer)
+
+    def of(self, *memories: Memory) -> list[TenstorrentBuffer]:
+        with self._lock:
+            return [buffer for memory in memories for buffer in self._buffers[memory]]

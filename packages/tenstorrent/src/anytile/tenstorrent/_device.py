@@ -2,25 +2,30 @@
 
 import copy
 import dataclasses
-import threading
 import weakref
 from collections.abc import Mapping, Sequence
+from importlib import resources
 from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from anytile._backend.device import TileInfo
+from anytile._backend.device import BaseDevice, TileInfo
 from anytile._backend.kernel import BaseKernel
+from anytile._backend.launches import Launch
 from anytile._dtypes import DType
 from anytile._errors import DeviceUnavailable
-from anytile._graph.device import GraphDevice
-from anytile._graph.ir import Extent, Graph
-from anytile._protocols import TileKind
+from anytile._ir.block import BlockKernel, Signature
+from anytile._ir.function import Function
+from anytile._ir.target import Target
+from anytile._passes.group import Group, Role
+from anytile._passes.tiling import Geometry
+from anytile._protocols import Tile, TileKind
 from anytile._registry import DeviceSpec
 from anytile._report import Report
 from anytile.backend import ArraySpec, Executable, Plan
 from anytile.tenstorrent import _codegen
-from anytile.tenstorrent._buffer import Layout, TenstorrentBuffer, stored_bytes
+from anytile.tenstorrent._buffer import Layout, LiveBuffers, TenstorrentBuffer, stored_bytes
+from anytile.tenstorrent._launcher import Launcher
 from anytile.tenstorrent._layout import round_up
 from anytile.tenstorrent._models import MODELS, Core, Model
 from anytile.tenstorrent._placement import check_program, off_grid
@@ -30,6 +35,7 @@ from anytile.tenstorrent._simulator import Simulator
 from anytile.tenstorrent._vendor import VendorRuntime
 from anytile.tenstorrent.metal import Program
 
+_DRIVER_FILES = ("driver.py", "binding.py", "host.py")
 _POISON = 0xFF
 _MAX_POISONED_BYTES = 256 << 20  # pages that nothing has touched cost the host no memory
 _MAKEFILE = """\
@@ -41,7 +47,7 @@ install:
 """
 
 
-class TenstorrentDevice(GraphDevice):
+class TenstorrentDevice(BaseDevice):
     """An `anytile.Device` that also runs a `metal.Program`."""
 
     element_types = tuple(DATA_FORMATS)
@@ -49,9 +55,9 @@ class TenstorrentDevice(GraphDevice):
     def __init__(self, spec: DeviceSpec, *, schedule_seed: int | None = None) -> None:
         self._runtime = _open_runtime(spec, schedule_seed)
         self._model = model = self._runtime.model
-        super().__init__(spec, _tiles(model), capacity=model.dram_banks * model.dram_bank_size)
-        self._buffers = {memory: weakref.WeakSet[TenstorrentBuffer]() for memory in ("dram", "l1")}
-        self._buffers_lock = threading.Lock()
+        target = dataclasses.replace(_codegen.TARGET, cores=len(model.portable_cores))
+        super().__init__(spec, _tiles(model), target, capacity=model.dram_banks * model.dram_bank_size)
+        self._buffers = LiveBuffers()
 
     @property
     def grid(self) -> Core:
@@ -89,6 +95,7 @@ class TenstorrentDevice(GraphDevice):
         buffer = super().empty(shape, dtype, **options)
         assert isinstance(buffer, TenstorrentBuffer)
         buffer._region.data[:_MAX_POISONED_BYTES].fill(_POISON)
+        buffer.written()
         return buffer
 
     def allocate(
@@ -120,8 +127,7 @@ class TenstorrentDevice(GraphDevice):
         region.data[used:] = 0
         buffer = TenstorrentBuffer(self, shape, dtype, region, order, self._model)
         weakref.finalize(buffer, self._runtime.free, address, place).atexit = False
-        with self._buffers_lock:
-            self._buffers[place].add(buffer)
+        self._buffers.add(buffer)
         return buffer
 
     def make_kernel(self, what: object, **options: Any) -> BaseKernel:
@@ -131,26 +137,42 @@ class TenstorrentDevice(GraphDevice):
             raise TypeError(f"kernel: a metal.Program takes no option {next(iter(options))}=; leave it out")
         return _ProgramKernel(self, what)
 
-    def generate_graph(self, graph: Graph, extent: Extent, options: Any) -> Mapping[str, str]:
-        return _codegen.generate(graph, extent, self._model)
+    def kernel_options(self, *, tiles: Sequence[Tile] | None = None) -> _codegen.Options:
+        return _codegen.Options(tuple((t.col, t.row) for t in tiles) if tiles else self._model.portable_cores)
 
-    def load_graph(
-        self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Any
-    ) -> Executable:
-        return _codegen.load(sources, graph, extent, self)
+    def launch(
+        self, function: Function, group: Group, native: str | None, options: _codegen.Options
+    ) -> Launch:
+        is_temporary = all(write.place.role is Role.TEMPORARY for write in group.writes)
+        return super().launch(function, group, native, options._replace(writes_temporary=is_temporary))
+
+    def target_for(self, group: Group, options: _codegen.Options) -> Target:
+        return _codegen.target_for(group, self._model, len(options.cores))
+
+    def generate_for(
+        self, kernel: BlockKernel, geometry: Geometry, options: _codegen.Options
+    ) -> Mapping[str, str]:
+        return _codegen.generate(kernel, geometry, options)
+
+    def load(self, sources: Mapping[str, str], signature: Signature, options: Any) -> Launcher:
+        return Launcher(sources, signature.name, self._runtime, self._buffers)
+
+    def exported_driver(self) -> Mapping[str, str]:
+        folder = resources.files("anytile.tenstorrent._vendor")
+        return {name: folder.joinpath(name).read_text(encoding="utf-8") for name in _DRIVER_FILES}
 
     def release(self) -> None:
         self._runtime.close()
 
-    def _live_buffers(self, *memories: Memory) -> list[TenstorrentBuffer]:
-        with self._buffers_lock:
-            return [buffer for memory in memories for buffer in self._buffers[memory]]
-
     def _launch(self, program: Program, profile: bool) -> Report | None:
-        buffers = self._live_buffers("dram", "l1")  # which holds their addresses until the launch is over
+        buffers = self._buffers.of("dram", "l1")  # which holds their addresses until the launch is over
         regions = sorted((buffer._region for buffer in buffers), key=lambda region: region.address)
         check_program(program, self._model, regions)
-        return self._runtime.run(program, regions, profile=profile)
+        try:
+            return self._runtime.run(program, regions, profile=profile)
+        finally:
+            for buffer in buffers:
+                buffer.written()
 
 
 class _ProgramKernel(BaseKernel):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from anytile._backend.memory import Memory as HostMemory
+    from anytile._backend.storage import Storage
     from anytile._report import Report
     from anytile.tenstorrent._models import Model
     from anytile.tenstorrent.metal import Program
@@ -50,5 +51,14 @@ class Runtime(Protocol):
 
     def run(self, program: Program, regions: Sequence[Region], *, profile: bool = False) -> Report | None:
         """Run to the end, with each region's data at its address, and leave the results in that data."""
+
+    def run_on(
+        self,
+        buffers: Mapping[Storage, Region],
+        bind: Callable[[Mapping[Storage, int]], Program],
+        *,
+        profile: bool,
+    ) -> Report | None:
+        """`run`, for a program that takes its buffers at any address: `bind` is told where they are."""
 
     def close(self) -> None: ...

@@ -1,6 +1,6 @@
-"""Turns a graph into Metalium kernels, and those into a program over the grid."""
+"""Turns a block kernel into a reader, a compute kernel and a writer, and shares its grid among the cores."""
 
-from anytile.tenstorrent._codegen.executable import load
-from anytile.tenstorrent._codegen.sources import generate
+from anytile.tenstorrent._codegen.blocks import TARGET, target_for
+from anytile.tenstorrent._codegen.sources import Options, generate
 
-__all__ = ["generate", "load"]
+__all__ = ["TARGET", "Options", "generate", "target_for"]

@@ -1,17 +1,27 @@
-"""Writes a graph's compute kernel, which depends on no size."""
+"""Writes the compute kernel, from the body of a split kernel.
 
+Between two loops the body is a straight stretch. What a stretch must leave behind is computed a tile at a
+time, in one sweep for each shape. A value that outlives its stretch has slots of the frame (see `frame.hpp`).
+"""
+
+import collections
 import contextlib
-import functools
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from anytile._errors import ResourceError
-from anytile._graph.expand import expand
-from anytile._graph.ir import REDUCTIONS, Graph, Op, Span
-from anytile.tenstorrent._codegen.schedule import Operation, Schedule, Step, Store, TooFewTiles, Value
+from anytile._dtypes import BFLOAT16, BOOL, INT64, Shape
+from anytile._errors import CompileError, ResourceError
+from anytile._ir import block
+from anytile._ir.block import BlockKernel, Instruction, Region, Value
+from anytile._ir.primitives import Primitive, identity
+from anytile._passes.render import Lines, Renderer, braces
+from anytile.tenstorrent._codegen import schedule
+from anytile.tenstorrent._codegen.schedule import Operation, Schedule, Step, Store, TooFewTiles
+from anytile.tenstorrent._codegen.streams import Streams, matrix
+from anytile.tenstorrent._program import TILE_SIDE
 
 # Float32 tiles in Dst. Using the whole of it gives up packing one tile while the next is computed.
 HALF_DST = 4
@@ -19,313 +29,322 @@ WHOLE_DST = 8
 
 # A core has 69 KiB for its kernels. The primitives take half, and a call 8 to 14 bytes of the rest.
 MAX_CALLS = 2400
-
-# What is left of L1 beside the largest buffers of inputs and results, in float32 tiles.
 MAX_FRAME_SLOTS = 192
 
-MULTIPLIED = (Span.LEFT, Span.RIGHT, Span.RIGHT_TRANSPOSED)
-
-# erf_tile is 3e-3 off, and recip_tile gives zero for the smallest normal results.
-_COMPOSED = frozenset({Op.ERF, Op.ERFC, Op.EXPIT, Op.RECIPROCAL})
-
-# The rest are called in primitives.hpp what they are in the graph.
-_RENAMED = {Op.AND: "logical_and", Op.OR: "logical_or", Op.NOT: "logical_not", Op.STAGE: "round_to_bfloat16"}
-
-# The primitives that take two spare tiles, to keep NaN.
-_WITH_SPARES = frozenset({Op.MINIMUM, Op.MAXIMUM, Op.STAGE})
+# The spare tiles that a primitive takes, mostly to keep NaN.
+_SPARES = {"minimum": 2, "maximum": 2, "round_to_bfloat16": 2, "to_condition": 1}
 
 # The primitive to use if the first operand is a scalar, and if the second is.
 _WITH_SCALAR = {
-    Op.ADD: ("add_scalar", "add_scalar"),
-    Op.SUBTRACT: ("subtract_from_scalar", "subtract_scalar"),
-    Op.MULTIPLY: ("multiply_scalar", "multiply_scalar"),
+    Primitive.ADD: ("add_scalar", "add_scalar"),
+    Primitive.SUBTRACT: ("subtract_from_scalar", "subtract_scalar"),
+    Primitive.MULTIPLY: ("multiply_scalar", "multiply_scalar"),
 }
+_SPREADS = {(True, False): "ROW", (False, True): "COL", (True, True): "SCALAR"}
 
 
-class _Reduction(NamedTuple):
-    combine: Op
-    identity: str
-
-
-_REDUCTIONS = {
-    Op.ROW_SUM: _Reduction(Op.ADD, "0x00000000"),
-    Op.ROW_MAX: _Reduction(Op.MAXIMUM, "0xff800000"),
-    Op.ROW_MIN: _Reduction(Op.MINIMUM, "0x7f800000"),
-}
-
-
-@dataclass(frozen=True)
-class ComputeKernel:
+class Compute(NamedTuple):
     text: str
     dst_tiles: int
     frame_slots: int
-    passes: tuple[tuple[int, ...], ...]
-    """The inputs of each reading of a row."""
+    """Without those of the scratches."""
+    scratch_tiles: int
+    """What one slot of every scratch adds to them."""
 
 
-@functools.lru_cache(256)
-def compute_kernel(graph: Graph) -> ComputeKernel:
-    graph = expand(graph, _COMPOSED)
-    if not graph.multiplies_matrices:
-        with contextlib.suppress(TooFewTiles):
-            if not (writer := _Writer(graph, HALF_DST)).spills:
-                return writer.kernel()
-    return _Writer(graph, WHOLE_DST).kernel()
+def compute_kernel(body: BlockKernel, streams: Streams) -> Compute:
+    with contextlib.suppress(TooFewTiles):
+        if not (writer := _Writer(body, streams, HALF_DST)).spills:
+            return writer.finish()
+    return _Writer(body, streams, WHOLE_DST).finish()
 
 
 class _Writer:
-    """A value is a node's position, or a tuple for what is made from one along the way."""
+    def __init__(self, kernel: BlockKernel, streams: Streams, dst_tiles: int) -> None:
+        self.kernel, self.streams, self._dst_tiles = kernel, streams, dst_tiles
+        self.indices = Renderer(kernel)
+        self.made_by = {result: each for each in kernel.body.walk() for result in each.results}
+        self.homes: dict[Value, str] = {}
+        """The first slot of each value that is in the frame."""
+        self._uses = collections.Counter(value for each in kernel.body.walk() for value in each.operands)
+        self._headers = {"tiles.hpp" if streams.is_tilized else "primitives.hpp"}
+        self._reduces = any(isinstance(each, block.Reduce) for each in kernel.body.walk())
+        self._slots_in_use = self._frame_slots = int(self._reduces)  # kColumnNumbers
+        sizes = (self._count(each.shape) for each in kernel.scratches)
+        *self._scratch_offsets, self._scratch_tiles = itertools.accumulate(sizes, initial=0)
+        self.spills = False
+        self._lines = self._region(kernel.body)
 
-    def __init__(self, graph: Graph, dst_tiles: int) -> None:
-        self._graph = graph
-        self._nodes = graph.nodes
-        self._dst_tiles = dst_tiles
-        self._rounds = graph.dtype != np.float32
-        self._passes: list[tuple[int, ...]] = []
-
-        # A value's depth is the number of passes over its row that must end before it is known.
-        self._depths: list[int] = []
-        for node in graph.nodes:
-            self._depths.append(
-                max((self._depths[arg] for arg in node.args), default=0) + (node.op in REDUCTIONS)
-            )
-        self._slots = {position: slot for slot, position in enumerate(self._kept_row_values())}
-        sums = [position for position, node in enumerate(graph.nodes) if node.op is Op.ROW_SUM]
-        self._total_slots = {position: slot for slot, position in enumerate(sums, len(self._slots))}
-        self._frame_slots = self._first_spill = len(self._slots) + len(sums)
-
-        if graph.reduces:
-            self._header, self._body = "rows.hpp", self._rows()
-        elif graph.multiplies_matrices:
-            self._header, self._body = "matmul.hpp", self._matmul()
-        else:
-            self._header, self._body = "primitives.hpp", self._tile_of_results(Span.FULL)
-
-    @property
-    def spills(self) -> bool:
-        return self._frame_slots > self._first_spill
-
-    def kernel(self) -> ComputeKernel:
-        graph = self._graph
-        if (calls := sum(line.endswith(";") for line in self._body)) > MAX_CALLS:
+    def finish(self) -> Compute:
+        name, remedy = self.kernel.signature.name, "split it into kernels that pass a Buffer"
+        if (calls := sum(line.endswith(";") for line in self._lines)) > MAX_CALLS:
             raise ResourceError(
-                f"{graph.name}: a Tensix core has room for the code of {MAX_CALLS:,} tile operations, and "
-                f"this function needs {calls:,}; split it into kernels that pass a Buffer"
+                f"{name}: a Tensix core has room for the code of {MAX_CALLS:,} tile operations, and "
+                f"this function needs {calls:,}; {remedy}"
             )
         if self._frame_slots > MAX_FRAME_SLOTS:
             raise ResourceError(
-                f"{graph.name}: a Tensix core's L1 has room for {MAX_FRAME_SLOTS} values at once, and this "
-                f"function keeps {self._frame_slots}; split it into kernels that pass a Buffer"
+                f"{name}: a Tensix core's L1 has room for {MAX_FRAME_SLOTS} values at once, and this "
+                f"function keeps {self._frame_slots}; {remedy}"
             )
-        arrays = [index for index, span in enumerate(graph.inputs) if span is not Span.SCALAR]
-        scalars = [index for index, span in enumerate(graph.inputs) if span is Span.SCALAR]
-        buffers = {i: i if graph.inputs[i] in MULTIPLIED else f"streamed({i})" for i in arrays}
-        headers = {self._header, *(["frame.hpp"] if self._frame_slots else [])}
-        main = [
-            "using namespace anytile;",
-            *(f"const uint32_t in{index} = {buffer};" for index, buffer in buffers.items()),
-            *(f"const uint32_t out{index} = packed({index});" for index in range(len(graph.results))),
-            *(f"const uint32_t scalar{index} = common(kInputs + {index});" for index in scalars),
-            *self._startup(arrays[0]),
-            *([f"const Frame<{self._frame_slots}> frame;"] if self._frame_slots else []),
-            "",
-            *_block("for (uint32_t left = block_count(); left > 0; --left)", self._body),
-        ]
-        lines = [
-            f"// {graph.name} in {graph.dtype}, generated by anytile. Small numbers are tiles of Dst.",
-            *(f'#include "{header}"' for header in sorted(headers)),
-            "",
-            *_block("void kernel_main()", main),
-        ]
-        return ComputeKernel("\n".join(lines) + "\n", self._dst_tiles, self._frame_slots, tuple(self._passes))
+        start = [f"compute_kernel_hw_startup(0, {len(self.streams.arrays) - 1});"]
+        if self._frame_slots:
+            self._headers.add("frame.hpp")
+            start.append("const Frame frame(kFrame, common(kFrameSlots));")
+        if self._scratch_tiles:
+            start.append(f"constexpr uint32_t scratch = {self._frame_slots};")
+        if self._reduces:
+            self._headers.add("rows.hpp")
+            start.append("op::number_columns(frame);")
+        title = (
+            f"// {name}, generated by anytile. Small numbers are circular buffers, slots or tiles of Dst.\n"
+        )
+        text = title + self.streams.main(sorted(self._headers), start, self._lines, [])
+        return Compute(text, self._dst_tiles, self._frame_slots, self._scratch_tiles)
 
-    def _startup(self, first_array: int) -> list[str]:
-        if self._graph.multiplies_matrices:
-            left, right = matmul_operands(self._graph)
-            return [
-                f"compute_kernel_hw_startup<SrcOrder::Reverse>(in{left}, in{right}, kProducts);",
-                "const Blocks blocks;",
-            ]
-        lines = [f"compute_kernel_hw_startup(in{first_array}, out0);"]
-        if self._graph.reduces:
-            lines += ["const uint32_t tiles = common(kTileColumns);", "const op::RowConstants constants;"]
+    def _region(self, region: Region, reduction: "_Reduction | None" = None) -> Lines:
+        lines, stretch, in_use = Lines(), list[Instruction](), self._slots_in_use
+        for instruction in region.instructions:
+            if instruction.regions or isinstance(instruction, block.Dot):
+                lines += self._stretch(stretch) + self._between_stretches(instruction)
+                stretch = []
+            elif instruction.results and instruction.result.dtype == INT64:
+                lines += self.indices.steps([instruction])
+            else:
+                stretch.append(instruction)
+        lines += self._stretch(stretch, reduction)
+        self._slots_in_use = in_use
         return lines
 
-    def _matmul(self) -> list[str]:
-        left, right = matmul_operands(self._graph)
-        transposed = str(self._graph.inputs[right] is Span.RIGHT_TRANSPOSED).lower()
-        loop = "for (uint32_t tile = 0; tile < blocks.rows * blocks.columns; ++tile)"
-        return [
-            f"op::multiply_block(in{left}, in{right}, /*transposed=*/{transposed}, blocks);",
-            *_block(loop, self._tile_of_results(Span.FULL)),
-        ]
+    def _between_stretches(self, instruction: Instruction) -> Lines:
+        match instruction:
+            case block.Fold(count=count, combiner=None, body=body):
+                return self.indices.rounds(body.arguments[0], count, self._region(body))
+            case block.Fold(body=Region(yields=[part])) if isinstance(self.made_by[part], block.Reduce):
+                return self._reduce(instruction, self.made_by[part])
+            case block.Loop([result], count, [initial], Region([counter, carried]) as body):
+                self.homes[carried] = self.homes[result] = home = self._take(self._count(result.shape))
+                (sweep := _Sweep(self, result.shape)).save(initial, home)
+                lines = self._sweep(sweep) + self.indices.rounds(counter, count, self._region(body))
+                if self.homes.get(body.yields[0]) == home:
+                    return lines
+            case block.Dot([result], left, right, total) if self._uses[total] == 1 and total in self.homes:
+                self._headers.add("matmul.hpp")
+                self.homes[result] = self.homes[total]
+                match self.made_by.get(left), self.made_by.get(right):
+                    case block.Pop(array=first), block.Pop(array=second):
+                        order = str(self.streams.arrays[second].is_transposed).lower()
+                        sizes = *self.tiles(result.shape), self.tiles(left.shape)[1]
+                        fields = ", ".join(map(str, (first, second, *sizes, order)))
+                        return [f"op::Dot{{{fields}}}.add_to(frame, {self.homes[total]});"]
+        raise self.refusal(instruction)
 
-    def _rows(self) -> list[str]:
-        lines = []
-        for depth in range(1, max(self._depths) + 1):
-            reductions = [
-                position
-                for position, node in enumerate(self._nodes)
-                if node.op in REDUCTIONS and self._depths[position] == depth
+    def _reduce(self, fold: block.Fold, reduce: Instruction) -> Lines:
+        """A tile of running totals takes every block of the rows, and its columns are folded at the end."""
+        assert isinstance(reduce, block.Reduce)
+        (counter,), (rows, columns) = fold.body.arguments, self.tiles(reduce.source.shape)
+        if rows > 1 or TILE_SIDE % columns or reduce.combiner is not fold.combiner:
+            raise self.refusal(reduce)
+        self.homes[fold.result] = slot = self._take(1)
+        in_use, carry, name = self._slots_in_use, [], self.indices.name
+        if reduce.combiner is Primitive.ADD:
+            carry = [
+                f"op::carry(frame, {slot}, {self._take(1)}, {columns}, "
+                f"{name(counter)} + 1, {name(fold.count)});"
             ]
-            lines += _block(_ALONG_THE_ROW, self._accumulate(reductions))
-            lines += self._finish_row_values(depth)
-        if Span.FULL in self._graph.result_spans:
-            lines += _block(_ALONG_THE_ROW, self._tile_of_results(Span.FULL))
-        if Span.PER_ROW in self._graph.result_spans:
-            lines += self._tile_of_results(Span.PER_ROW)
+        body = self._region(fold.body, _Reduction(slot, name(counter)))
+        self._slots_in_use = in_use
+
+        last = _Sweep(self, fold.result.shape)
+        last.loads["totals"] = f"frame.load({slot}, {{to}});"
+        call = f"op::fold_{fold.combiner}(frame, {{0}}, {{1}}, {{2}});"
+        last.steps += [Operation(call, ("totals",), "folded", spares=2), Store("folded", slot, in_frame=True)]
+        return self.indices.rounds(counter, fold.count, body + carry) + self._sweep(last)
+
+    def _stretch(self, stretch: Sequence[Instruction], reduction: "_Reduction | None" = None) -> Lines:
+        before, after, sweeps = Lines(), Lines(), dict[Shape, _Sweep]()
+        uses = collections.Counter(value for each in stretch for value in each.operands)
+
+        def sweep_of(value: Value) -> _Sweep:
+            return sweeps.setdefault(value.shape, _Sweep(self, value.shape))
+
+        for instruction in stretch:
+            match instruction:
+                case block.Pop([result], array) if not self.streams.is_tilized:
+                    before.append(f"cb_wait_front({array}, 1);")
+                    after.append(f"cb_pop_front({array}, 1);")
+                case block.Pop([result], array):
+                    if not self.streams.arrays[array].side:  # a Dot takes its own
+                        self.homes[result] = home = self._take(self._count(result.shape))
+                        rows, columns = self.tiles(result.shape)
+                        is_wide = (
+                            "common(kWidened)" if self.streams.arrays[array].dtype == BFLOAT16 else "true"
+                        )
+                        before.append(f"op::pop({array}, {is_wide}, {rows}, {columns}, frame, {home});")
+                case block.Push(_, array, source):
+                    sweep = sweep_of(source)
+                    value = sweep.rounded(source) if self.streams.arrays[array].dtype == BFLOAT16 else source
+                    if self.streams.is_tilized:
+                        sweep.save(value, home := self._take(self._count(source.shape)))
+                        after.append(f"op::push<{sweep.columns}>(frame, {home}, {sweep.rows}, {array});")
+                    else:
+                        sweep.steps.append(Store(sweep.value(value), str(array)))
+                case block.Keep(_, scratch, slot, source):
+                    sweep_of(source).save(source, self._scratch(scratch, slot))
+                case block.Recall([result], scratch, slot):
+                    self.homes[result] = self._scratch(scratch, slot)
+                case block.Reduce(source=source) if reduction:
+                    sweep_of(source).accumulate(instruction, reduction)
+                case Instruction([result]) if self._uses[result] > uses[result] and not self._is_uniform(
+                    result
+                ):
+                    sweep_of(result).save(result, home := self._take(self._count(result.shape)))
+                    sweep_of(result).saved[result] = home
+        lines = before + [line for sweep in sweeps.values() for line in self._sweep(sweep)] + after
+        for sweep in sweeps.values():
+            self.homes |= sweep.saved
         return lines
 
-    def _kept_row_values(self) -> list[int]:
-        """The values, one a row, that outlive the run of steps that makes them."""
-        kept = {*self._graph.results}
-        for position, node in enumerate(self._nodes):
-            if node.op in REDUCTIONS:
-                kept.add(position)
-            depth = self._depths[position]
-            kept.update(
-                arg for arg in node.args if node.span is not Span.PER_ROW or self._depths[arg] < depth
-            )
-        return [position for position in sorted(kept) if self._nodes[position].span is Span.PER_ROW]
+    def _sweep(self, sweep: "_Sweep") -> Lines:
+        planned = Schedule(sweep.steps, sweep.loads, self._dst_tiles, first_slot=self._slots_in_use)
+        self.spills |= planned.slots > self._slots_in_use
+        self._frame_slots = max(self._frame_slots, planned.slots)
+        lines = planned.lines
+        for name, count in (("column", sweep.columns), ("row", sweep.rows)):
+            if count > 1:
+                lines = braces(f"for (int32_t {name} = 0; {name} < {count}; ++{name})", lines)
+        return lines
 
-    def _accumulate(self, reductions: Sequence[int]) -> list[str]:
-        run = _Run(self._graph, Span.FULL, self._slots)
-        for position in reductions:
-            combine, identity = _REDUCTIONS[self._nodes[position].op]
-            slot, operand = self._slots[position], run.value(self._nodes[position].args[0])
-            masked, before, after = (position, "masked"), (position, "before"), (position, "after")
-            run.loads[before] = f"frame.resume({slot}, tile == 0, {identity}, {{to}});"
-            mask = f"op::mask_padding({{0}}, {{1}}, {{2}}, tile + 1 == tiles, {identity});"
-            run.steps += [
-                Operation(mask, (operand,), masked, spares=2),
-                _primitive(combine, (before, masked), after),
-                Store(after, slot),
-            ]
-        self._passes.append(tuple(run.inputs))
-        return self._schedule(run) + [
-            f"op::carry(frame, {self._slots[position]}, {self._total_slots[position]}, tile + 1, tiles);"
-            for position in reductions
-            if position in self._total_slots
-        ]
+    def _is_uniform(self, value: Value) -> bool:
+        """It is made again wherever it is needed."""
+        made = self.made_by[value]
+        return not (made.source if isinstance(made, block.Broadcast) else value).shape
 
-    def _finish_row_values(self, depth: int) -> list[str]:
-        earlier = {position: slot for position, slot in self._slots.items() if self._depths[position] < depth}
-        run = _Run(self._graph, Span.PER_ROW, earlier)
-        for position, slot in self._slots.items():
-            if self._depths[position] != depth:
-                continue
-            if (op := self._nodes[position].op) in REDUCTIONS:
-                totals = position, "totals"
-                run.loads[totals] = f"frame.load({slot}, {{to}});"
-                fold = f"op::fold_{_REDUCTIONS[op].combine}({{0}}, {{1}}, {{2}});"
-                run.steps.append(Operation(fold, (totals,), position, spares=2))
-                run.known[position] = position
-            run.steps.append(Store(run.value(position), slot))
-        return self._schedule(run)
+    def _scratch(self, scratch: int, slot: block.Index) -> str:
+        return (
+            f"scratch + {self.indices.name(slot)} * {self._scratch_tiles} + {self._scratch_offsets[scratch]}"
+        )
 
-    def _tile_of_results(self, span: Span) -> list[str]:
-        run = _Run(self._graph, span, self._slots)
-        for index, position in enumerate(self._graph.results):
-            if self._graph.result_spans[index] is span:
-                value = run.value(position)
-                if self._rounds and self._nodes[position].op is not Op.STAGE:
-                    run.steps.append(_primitive(Op.STAGE, (value,), (position, "rounded")))
-                    value = (position, "rounded")
-                run.steps.append(Store(value, f"out{index}"))
-        if span is Span.FULL:
-            self._passes.append(tuple(run.inputs))
-        return self._schedule(run)
+    def _take(self, slots: int) -> str:
+        self._slots_in_use += slots
+        self._frame_slots = max(self._frame_slots, self._slots_in_use)
+        return str(self._slots_in_use - slots)
 
-    def _schedule(self, run: "_Run") -> list[str]:
-        if not run.steps:
-            return []
-        schedule = Schedule(run.steps, run.loads, self._dst_tiles, first_slot=self._first_spill)
-        self._frame_slots = max(self._frame_slots, schedule.slots)
-        return [
-            *(f"cb_wait_front({buffer}, 1);" for buffer in run.buffers),
-            *schedule.lines,
-            *(f"cb_pop_front({buffer}, 1);" for buffer in run.buffers),
-        ]
+    def _count(self, shape: Shape) -> int:
+        rows, columns = self.tiles(shape)
+        return rows * columns
+
+    def tiles(self, shape: Shape) -> tuple[int, int]:
+        rows, columns = matrix(shape if self.streams.is_tilized else ())
+        return -(-rows // TILE_SIDE), -(-columns // TILE_SIDE)
+
+    def refusal(self, instruction: Instruction) -> CompileError:
+        return CompileError(
+            f"cannot compile {self.kernel.signature.name} for Tenstorrent: it has no such "
+            f"{type(instruction).__name__}{instruction.line}"
+        )
 
 
-class _Run:
-    """The steps that compute some nodes for one tile. The nodes in `slots` are already in the frame.
+class _Reduction(NamedTuple):
+    slot: str
+    counter: str
 
-    If `span` is PER_ROW, only column 0 counts.
-    """
 
-    def __init__(self, graph: Graph, span: Span, slots: dict[int, int]) -> None:
-        self._load_kept = "op::spread(frame, " if span is Span.FULL else "frame.load("
-        self._graph = graph
-        self._slots = slots
+class _Sweep:
+    """The steps for one tile of a block."""
+
+    def __init__(self, writer: _Writer, shape: Shape) -> None:
+        self._writer, self._shape = writer, matrix(shape)
+        self.rows, self.columns = writer.tiles(shape)
         self.steps: list[Step] = []
-        self.loads: dict[Value, str] = {}
-        self.known: dict[int, Value] = {}
-        self.inputs: list[int] = []
-        self.buffers: list[str] = []
+        self.loads: dict[schedule.Value, str] = {}
+        self.saved: dict[Value, str] = {}
+        self._known: dict[schedule.Value, schedule.Value] = {}
 
-    def value(self, wanted: int) -> Value:
-        missing = {wanted}
-        for position in range(wanted, -1, -1):
-            node = self._graph.nodes[position]
-            if position in self.known:
-                missing.discard(position)
-            elif position in missing and position not in self._slots and node.op is not Op.MATMUL:
-                missing.update(node.args)
-        for position in sorted(missing):
-            self.known[position] = self._make(position)
-        return self.known[wanted]
+    def save(self, value: schedule.Value, home: str) -> None:
+        self.steps.append(Store(self.value(value), self._slot(home, self._shape), in_frame=True))
 
-    def _make(self, position: int) -> Value:
-        node = self._graph.nodes[position]
-        if position in self._slots:
-            self.loads[position] = f"{self._load_kept}{self._slots[position]}, {{to}});"
-        elif scalar := self._scalar(position):
-            self.loads[position] = f"op::fill({scalar}, {{to}});"
-        elif node.op is Op.INPUT:
-            self.inputs.append(node.index)
-            self._stream(position, f"in{node.index}")
-        elif node.op is Op.MATMUL:
-            self._stream(position, "kProducts")
-        elif node.op is Op.STAGE and self._graph.dtype == np.float32:
-            return self.known[node.args[0]]
-        else:
-            self.steps.append(self._operation(position))
-        return position
+    def rounded(self, value: Value) -> schedule.Value:
+        made = self._writer.made_by.get(value)
+        if isinstance(made, block.Stage) and made.precision == BFLOAT16:
+            return value
+        if (result := (value, "rounded")) not in self._known:
+            self._known[result] = self._call("round_to_bfloat16", [self.value(value)], result)
+        return result
 
-    def _stream(self, position: int, buffer: str) -> None:
-        self.buffers.append(buffer)
-        self.loads[position] = f"op::load({buffer}, 0, {{to}});"
+    def accumulate(self, reduce: block.Reduce, into: _Reduction) -> None:
+        start = _bits(identity(reduce.combiner, reduce.result.dtype))
+        column = "column" if self.columns > 1 else "0"
+        left = f"{self._writer.indices.name(reduce.bound)} - kTileSide * {column}"
+        mask = f"op::mask_padding(frame, {{0}}, {{1}}, {{2}}, {left}, {start});"
+        self.loads["before"] = f"frame.resume({into.slot}, {into.counter} + {column} == 0, {start}, {{to}});"
+        self.steps.append(Operation(mask, (self.value(reduce.source),), "masked", spares=2))
+        self.steps.append(
+            Store(self._call(reduce.combiner, ["before", "masked"], "after"), into.slot, in_frame=True)
+        )
 
-    def _scalar(self, position: int) -> str | None:
-        node = self._graph.nodes[position]
-        if node.op is Op.CONSTANT:
-            return f"{node.bits:#010x} /* {np.float32(node.value)!s} */"
-        return f"scalar{node.index}" if node.op is Op.INPUT and node.span is Span.SCALAR else None
+    def value(self, wanted: schedule.Value) -> schedule.Value:
+        missing, pending = set[Value](), [wanted]
+        while pending:
+            if (value := pending.pop()) not in self._known and value not in missing:
+                assert isinstance(value, Value)
+                missing.add(value)
+                if value not in self._writer.homes and value in self._writer.made_by:
+                    pending += self._writer.made_by[value].operands
+        for value in sorted(missing, key=lambda each: each.number):
+            self._known[value] = self._make(value)
+        return self._known[wanted]
 
-    def _operation(self, position: int) -> Operation:
-        node = self._graph.nodes[position]
-        operands = tuple(self.known[arg] for arg in node.args)
-        for side, name in enumerate(_WITH_SCALAR.get(node.op, ())):
-            if scalar := self._scalar(node.args[side]):
-                return Operation(f"op::{name}({{0}}, {scalar});", (operands[1 - side],), position)
-        return _primitive(node.op, operands, position)
+    def _make(self, value: Value) -> schedule.Value:
+        writer, made = self._writer, self._writer.made_by.get(value)
+        rows, columns = matrix(value.shape)
+        spread = _SPREADS.get((rows < self._shape[0], columns < self._shape[1]))
+        if value in writer.homes:
+            load = f"spread<BroadcastType::{spread}>" if spread else "load"
+            self.loads[value] = f"frame.{load}({self._slot(writer.homes[value], value.shape)}, {{to}});"
+            return value
+        if scalar := self._scalar(value):
+            self.loads[value] = f"op::fill({scalar}, {{to}});"
+            return value
+        assert made
+        operands = [self._known[each] for each in made.operands]
+        match made:
+            case block.Pop(array=array):
+                load = "spread<BroadcastType::SCALAR>" if value.size == 1 else "load"
+                self.loads[value] = f"op::{load}({array}, 0, {{to}});"
+                return value
+            case block.Apply(_, primitive, arguments):
+                for side, name in enumerate(_WITH_SCALAR.get(primitive, ())):
+                    if scalar := self._scalar(arguments[side]):
+                        self.steps.append(
+                            Operation(f"op::{name}({{0}}, {scalar});", (operands[1 - side],), value)
+                        )
+                        return value
+                return self._call(primitive, operands, value)
+            case block.Stage(precision=precision) if precision == BFLOAT16:
+                return self._call("round_to_bfloat16", operands, value)
+            case block.Cast() if value.dtype == BOOL:
+                return self._call("to_condition", operands, value)
+            case block.Stage() | block.Broadcast():
+                return operands[0]
+        raise writer.refusal(made)
+
+    def _scalar(self, value: Value) -> str | None:
+        made = self._writer.made_by.get(value)
+        if isinstance(made, block.Constant):
+            return f"{_bits(made.value)} /* {made.value!s} */"
+        return None if made else self._writer.indices.name(value)
+
+    def _slot(self, home: str, shape: Shape) -> str:
+        rows, columns = self._writer.tiles(shape)
+        return " + ".join([home, *[f"row * {columns}"] * (rows > 1), *["column"] * (columns > 1)])
+
+    def _call(self, name: str, operands: Sequence[schedule.Value], result: schedule.Value) -> schedule.Value:
+        spares = _SPARES.get(name, 0)
+        tiles = [f"{{{index}}}" for index in range(len(operands) + spares)] + ["{to}"] * (len(operands) > 1)
+        self.steps.append(Operation(f"op::{name}({', '.join(tiles)});", tuple(operands), result, spares))
+        return result
 
 
-def _primitive(op: Op, operands: tuple[Value, ...], result: Value) -> Operation:
-    spares = 2 * (op in _WITH_SPARES)
-    tiles = [f"{{{index}}}" for index in range(len(operands) + spares)] + ["{to}"] * (len(operands) > 1)
-    return Operation(f"op::{_RENAMED.get(op, op)}({', '.join(tiles)});", operands, result, spares)
-
-
-_ALONG_THE_ROW = "for (uint32_t tile = 0; tile < tiles; ++tile)"
-
-
-def matmul_operands(graph: Graph) -> tuple[int, int]:
-    """Which inputs are the left and the right matrix."""
-    left, right = next(node.args for node in graph.nodes if node.op is Op.MATMUL)
-    return graph.nodes[left].index, graph.nodes[right].index
-
-
-def _block(head: str, lines: Iterable[str]) -> list[str]:
-    return [f"{head} {{", *(f"  {line}" if line else "" for line in lines), "}"]
+def _bits(number: object) -> str:
+    return f"{int(np.array(number, np.float32).view(np.uint32)):#010x}"

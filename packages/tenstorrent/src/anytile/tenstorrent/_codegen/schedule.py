@@ -31,7 +31,8 @@ class Store:
     """Packs a value into a result's circular buffer, or into a slot of the frame."""
 
     value: Value
-    target: str | int
+    target: str
+    in_frame: bool = False
 
     @property
     def operands(self) -> tuple[Value, ...]:
@@ -140,12 +141,12 @@ class Schedule:
                     self.slots += 1
                 slot = self._spills[value] = self._free_slots.pop()
                 self._loads[value] = f"frame.load({slot}, {{to}});"
-                self._stores.append(Store(value, slot))
+                self._stores.append(Store(value, str(slot), in_frame=True))
 
-        packs = [(self._tiles[store.value], store.target) for store in self._stores]
+        packs = [(f"{self._tiles[each.value]}, {each.target}", each.in_frame) for each in self._stores]
         self.lines.append("op::pack();")
-        self.lines += [f"op::store({tile}, {target});" for tile, target in packs if isinstance(target, str)]
-        if saves := [f"frame.save({tile}, {target});" for tile, target in packs if isinstance(target, int)]:
+        self.lines += [f"op::store({route});" for route, in_frame in packs if not in_frame]
+        if saves := [f"frame.save({route});" for route, in_frame in packs if in_frame]:
             self.lines += ["frame.open();", *saves, "frame.close();"]
         self.lines.append("op::release();")
         self._tiles.clear()

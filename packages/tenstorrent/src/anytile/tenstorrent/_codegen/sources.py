@@ -1,85 +1,124 @@
-"""The files of a kernel: its Metalium C++, and what runs that through ttnn with no anytile."""
+"""The files of a launch: its Metalium C++, and `launch.json`, which says what each core has and does."""
 
 import functools
+import itertools
 import json
-import re
-from collections.abc import Callable
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
-from anytile._graph.ir import Extent, Graph
+import numpy as np
+
+from anytile._dtypes import BFLOAT16, FLOAT32
+from anytile._errors import ResourceError
+from anytile._ir.block import BlockKernel
 from anytile._jit import resource
-from anytile.tenstorrent._codegen.launch import Argument, Launch
-from anytile.tenstorrent._models import Model
-from anytile.tenstorrent._vendor.description import describe
-from anytile.tenstorrent._vendor.process import HOST_SCRIPT
+from anytile._passes.split import split
+from anytile._passes.tiling import Geometry
+from anytile.tenstorrent._codegen.compute import WHOLE_DST, Compute, compute_kernel
+from anytile.tenstorrent._codegen.movers import Mover
+from anytile.tenstorrent._codegen.streams import Private, Streams
+from anytile.tenstorrent._includes import with_headers
+from anytile.tenstorrent._models import Core
+from anytile.tenstorrent._program import TILE_ELEMENTS, TILE_SIDE
 
-_OWN_INCLUDE = re.compile(r'#include "(\w+\.hpp)"')
+_LEAST_TILES_PER_CORE = 4
+_LARGEST_ALIGNMENT = 64
 
 _MAKEFILE = """\
-# Runs {name} on a Tenstorrent {model}, or on the simulator that TT_METAL_SIMULATOR names. ttnn compiles the
-# kernels as it launches them. Save each input with np.save first; launch.json has the sizes.
-PYTHON ?= python3
-DEVICE ?= 0
-
-result0.npy: {prerequisites}
-\t"$(PYTHON)" host.py launch.json $(DEVICE)
-
-.PHONY: clean
-clean:
-\trm -rf generated {results}
+# ttnn compiles the kernels as it launches them, so there is nothing to build.
+.PHONY: all
+all:
 """
 
 
-def generate(graph: Graph, extent: Extent, model: Model) -> dict[str, str]:
-    launch = Launch(graph, extent, model)
-    generated = {} if graph.native else {launch.compute: launch.kernel.text}
+class Options(NamedTuple):
+    cores: tuple[Core, ...]
+    writes_temporary: bool = False
+
+
+def generate(kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[str, str]:
+    streams, compute, sources = _kernels(kernel)
+    slots = [each.slots for each in kernel.scratches]
+    names = dict(zip(kernel.body.arguments, (each.name for each in kernel.signature.scalars), strict=True))
+    counts = (each if isinstance(each, int) else geometry.indices[names[each]] for each in slots)
+    frame_slots = compute.frame_slots + compute.scratch_tiles * max(counts, default=0)
+
+    programs = math.prod(geometry.grid)
+    cores = options.cores[: programs if streams.is_tilized else -(-programs // _LEAST_TILES_PER_CORE)]
+    ends = [programs * number // len(cores) for number in range(len(cores) + 1)]
+    places = np.transpose(np.unravel_index(ends[:-1], geometry.grid)).tolist()
+    args = [
+        [end - first, *place] for (first, end), place in zip(itertools.pairwise(ends), places, strict=True)
+    ]
+    launch = {
+        # Vecadd's Dst is bf16, which a NaN reaches and leaves as it would any other.
+        "fp32_dst": _files(kernel)[-1] != "vecadd.cpp",
+        "dst_full_sync": compute.dst_tiles == WHOLE_DST,
+        "writes_temporary": options.writes_temporary,
+        "grid": geometry.grid,
+        "frame_slots": frame_slots,
+        "arrays": [
+            {"type": array.dtype.name, "is_written": array.is_written, "is_multiplied": bool(stream.side)}
+            for array, stream in zip(kernel.signature.arrays, streams.arrays.values(), strict=True)
+        ],
+        "scalars": [each.dtype.name for each in kernel.signature.scalars],
+        "circular_buffers": _circular_buffers(streams, frame_slots),
+        "kernels": [{"file": file, "cores": cores, "args": args} for file in _files(kernel)],
+    }
+    fields = ",\n".join(f'  "{name}": {json.dumps(value)}' for name, value in launch.items())
+    return sources | {"launch.json": f"{{\n{fields}\n}}\n", "Makefile": _MAKEFILE}
+
+
+def _files(kernel: BlockKernel) -> list[str]:
+    return ["reader.cpp", "writer.cpp", f"{kernel.library.name if kernel.library else 'compute'}.cpp"]
+
+
+@functools.lru_cache(256)
+def _kernels(kernel: BlockKernel) -> tuple[Streams, Compute, dict[str, str]]:
+    if (arrays := len(kernel.signature.arrays)) > min(Private):
+        raise ResourceError(
+            f"{kernel.signature.name}: a Tensix core has circular buffers for {min(Private)} arrays and "
+            f"views, and this function uses {arrays} at once; split it into kernels that pass a Buffer"
+        )
+    streams, (reader, body, writer) = Streams(kernel), split(kernel)
+    compute = compute_kernel(body, streams)
+    generated = {
+        "compute.cpp": compute.text,
+        "reader.cpp": Mover(reader, streams).reader(),
+        "writer.cpp": Mover(writer, streams).writer(),
+    }
     sources: dict[str, str] = {}
-    for kernel in (launch.compute, launch.reader, launch.writer):
-        sources |= with_headers(kernel, lambda name: generated.get(name) or _shipped(name))
-
-    inputs = [_describe_array(f"input{index}.npy", each) for index, each in enumerate(launch.inputs)]
-    results = [_describe_array(f"result{index}.npy", each) for index, each in enumerate(launch.results)]
-    files = {"reader": launch.reader, "writer": launch.writer, "compute": launch.compute}
-    program = describe(launch.program(sources), lambda kernel: {"file": files[kernel.role]})
-    sources["launch.json"] = _json({"inputs": inputs, "results": results, **program}, graph.dtype.name)
-    sources["host.py"] = _host_script()
-    sources["Makefile"] = _MAKEFILE.format(
-        name=graph.name,
-        model=model.name,
-        prerequisites=" ".join([*(each["file"] for each in inputs), *sources]),
-        results=" ".join(each["file"] for each in results),
-    )
-    return sources
+    for name in _files(kernel):
+        sources |= with_headers(name, lambda name: generated.get(name) or _shipped(name))
+    return streams, compute, sources
 
 
-def with_headers(kernel: str, text_of: Callable[[str], str | None]) -> dict[str, str]:
-    """A kernel, and those of our headers that it comes to include."""
-    texts, wanted = {}, [kernel]
-    for name in wanted:
-        if name not in texts and (text := text_of(name)) is not None:
-            texts[name] = text
-            wanted += _OWN_INCLUDE.findall(text)
-    return texts
+def _circular_buffers(streams: Streams, frame_slots: int) -> list[dict[str, Any]]:
+    """A page is a tile."""
+    buffers = {number: (each.depth * each.tiles, each.dtype) for number, each in streams.arrays.items()}
+    buffers[Private.FRAME] = frame_slots, FLOAT32
+    for index, is_written in ((Private.READ_STAGING, False), (Private.WRITE_STAGING, True)):
+        nbytes = max(
+            (
+                each.rows * (each.pitch * each.dtype.itemsize + _LARGEST_ALIGNMENT) + _LARGEST_ALIGNMENT
+                for each, array in zip(streams.arrays.values(), streams.signature.arrays, strict=True)
+                if array.is_written == is_written
+            ),
+            default=0,
+        )
+        buffers[index] = -(-nbytes // (TILE_ELEMENTS * BFLOAT16.itemsize)), BFLOAT16
+    if operands := {each.side: each for each in streams.arrays.values() if each.side}:
+        left, right = operands["Left"], operands["Right"]
+        buffers |= {Private.LEFT_TILES: (left.tiles, BFLOAT16), Private.RIGHT_TILES: (right.tiles, BFLOAT16)}
+        buffers[Private.TALLIES] = 2 * left.tiles * right.tiles // (left.pitch // TILE_SIDE) ** 2, FLOAT32
+    return [
+        {"index": index, "pages": pages, "type": dtype.name}
+        | ({"only_if_not_finite": True} if index == Private.TALLIES else {})
+        for index, (pages, dtype) in buffers.items()
+        if pages
+    ]
 
 
 @functools.cache
 def _shipped(name: str) -> str:
     return (resource("kernels/tenstorrent") / name).read_text(encoding="utf-8")
-
-
-@functools.cache
-def _host_script() -> str:
-    return HOST_SCRIPT.read_text(encoding="utf-8")
-
-
-def _describe_array(file: str, argument: Argument) -> dict[str, Any]:
-    return {"file": file, **vars(argument), "pages": argument.pages}
-
-
-def _json(lists: dict[str, list[Any]], dtype: str) -> str:
-    """An item a line."""
-    sections = [
-        f'  "{name}": [' + ",".join(f"\n    {json.dumps(item)}" for item in items) + "\n  ]"
-        for name, items in lists.items()
-    ]
-    return "{\n" + ",\n".join([f'  "dtype": "{dtype}"', *sections]) + "\n}\n"

@@ -3,9 +3,10 @@
 import dataclasses
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from anytile._backend.storage import Storage
 from anytile._errors import DeadlockError, KernelFault, ResourceError
 from anytile._report import Report
 from anytile._sim import Resizing, Worker, check_schedule_seed, legal_depths, simulate
@@ -82,6 +83,16 @@ class Simulator:
             if any(len(each) > 1 for each in libraries):
                 raise DeadlockError(f"{error}\n{_THREAD_RULES}", error.depths) from None
             raise
+
+    def run_on(
+        self,
+        buffers: Mapping[Storage, Region],
+        bind: Callable[[Mapping[Storage, int]], Program],
+        *,
+        profile: bool,
+    ) -> Report | None:
+        program = bind({storage: region.address for storage, region in buffers.items()})
+        return self.run(program, sorted(buffers.values(), key=lambda region: region.address), profile=profile)
 
     def close(self) -> None:
         self._worker.close()

@@ -1,0 +1,134 @@
+"""Launches generated kernels on a call's buffers, where they lie."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from anytile._backend.buffer import HostBuffer
+from anytile._backend.launches import Arguments, Pointer
+from anytile._backend.storage import Storage
+from anytile._backend.traffic import count_host_bytes
+from anytile._dtypes import BFLOAT16
+from anytile._errors import CompileError, ResourceError
+from anytile._jit import cached_folder
+from anytile._jit.files import write_sources
+from anytile._report import Report
+from anytile.tenstorrent._buffer import LiveBuffers, TenstorrentBuffer
+from anytile.tenstorrent._includes import with_headers
+from anytile.tenstorrent._native import largest_magnitude
+from anytile.tenstorrent._placement import misfit
+from anytile.tenstorrent._runtime import Region, Runtime
+from anytile.tenstorrent._vendor import binding
+from anytile.tenstorrent.metal import Program
+
+
+class Launcher:
+    def __init__(self, sources: Mapping[str, str], name: str, runtime: Runtime, buffers: LiveBuffers) -> None:
+        self._sources, self._name, self._runtime, self._buffers = sources, name, runtime, buffers
+        try:
+            self._launch = json.loads(sources["launch.json"])
+        except ValueError as error:
+            raise CompileError(
+                f"{name}: launch.json is not JSON ({error}); have postprocess leave it as it is"
+            ) from None
+        self._programs: dict[binding.Guards, Program] = {}
+
+    def __call__(self, arguments: Arguments) -> Report | None:
+        arrays, spans = arguments.arrays, arguments.geometry.spans
+        run = functools.partial(self._run, arguments)
+        return binding.run_guarded(self._launch, lambda n: _largest(arrays[n], spans[n]), run)
+
+    def _run(self, arguments: Arguments, guards: binding.Guards) -> Report | None:
+        program = self._program(guards)
+        self._check_l1(program)
+        regions: dict[Storage, Region] = {}
+
+        def bind(addresses: Mapping[Storage, int]) -> Program:
+            places = [(addresses[_storage(each)], each.offset) for each in arguments.arrays]
+            words = binding.common_args(self._launch, guards, places, arguments.scalars)
+            bound = copy.copy(program)
+            bound._kernels = [replace(kernel, common_args=words) for kernel in program._kernels]
+            return bound
+
+        with contextlib.ExitStack() as cleanup:
+            for pointer, array in zip(arguments.arrays, self._launch["arrays"], strict=True):
+                if (storage := _storage(pointer)) not in regions:
+                    regions[storage] = self._place(pointer.buffer.base, cleanup)
+                if array["is_written"]:
+                    regions[storage] = replace(regions[storage], writable=True)
+                    cleanup.callback(storage.written, by_launch=True)
+            return self._runtime.run_on(regions, bind, profile=arguments.profile)
+
+    def _program(self, guards: binding.Guards) -> Program:
+        if guards not in self._programs:
+            described, program = binding.program(self._launch, guards), Program()
+            for each in described["circular_buffers"]:
+                program.circular_buffer(
+                    each["cores"], each["indices"], pages=each["pages"], dtype=np.dtype(each["dtype"])
+                )
+            roles: Any = program.reader, program.writer, program.compute
+            for add, kernel in zip(roles, described["kernels"], strict=True):
+                file = _as_file(kernel["file"], self._sources)
+                args = dict(zip(map(tuple, kernel["cores"]), kernel["args"], strict=True))
+                add(
+                    file,
+                    args.keys(),
+                    args=args,
+                    compile_args=kernel["compile_args"],
+                    **kernel.get("compute", {}),
+                )
+            program._held.clear()  # its numbers are no addresses
+            self._programs[guards] = program
+        return self._programs[guards]
+
+    def _check_l1(self, program: Program) -> None:
+        resident = [buffer._region for buffer in self._buffers.of("l1")]
+        if reason := misfit(program._circular_buffers, self._runtime.model, resident):
+            remedy = (
+                "drop L1 buffers, or keep them in DRAM"
+                if resident
+                else "split it into kernels that pass a Buffer"
+            )
+            raise ResourceError(f"{self._name}: {reason}; {remedy}")
+
+    def _place(self, buffer: HostBuffer, cleanup: contextlib.ExitStack) -> Region:
+        """Where it lies, if the kernels can take it so. If not, DRAM for this launch."""
+        assert isinstance(buffer, TenstorrentBuffer)
+        own, page_size = buffer._region, binding.PAGE_ELEMENTS * buffer.dtype.itemsize
+        address = own.address
+        if (own.memory, own.page_size) != ("dram", page_size):
+            address = self._runtime.allocate(-(-buffer.nbytes // page_size), page_size, "dram")
+            cleanup.callback(self._runtime.free, address, "dram")
+            count_host_bytes(buffer.nbytes)
+        return Region(address, page_size, "dram", buffer.memory, buffer.nbytes, writable=False)
+
+
+def _storage(pointer: Pointer) -> Storage:
+    assert pointer.buffer.storage
+    return pointer.buffer.storage
+
+
+def _largest(pointer: Pointer, span: int) -> float:
+    def look() -> float:
+        if pointer.buffer.dtype == BFLOAT16:
+            return float(np.uint16(largest_magnitude(pointer.address, span)).view(BFLOAT16))
+        elements = np.frombuffer(pointer.buffer.memory.bytes, np.float32, span, pointer.offset)
+        return float(np.maximum(elements.max(), -elements.min()))
+
+    return _storage(pointer).in_layout(("largest", pointer.offset, span), look)
+
+
+def _as_file(kernel: str, sources: Mapping[str, str]) -> Path:
+    """Save a kernel beside its headers and nothing else, so that functions share a compiled reader."""
+    texts = with_headers(kernel, sources.get)
+    write = functools.partial(write_sources, texts)
+    return cached_folder(["tenstorrent", texts], write, doing=f"preparing {kernel}") / kernel
