@@ -207,7 +207,12 @@ def fpga_vendor(session: nox.Session) -> None:
     """Icarus with cocotb, Xilinx's HLS headers and Intel's emulator. Needs iverilog."""
     intel = nox.project.load_toml("pyproject.toml")["project"]["optional-dependencies"]["fpga-intel"]
     install(
-        session, ["fpga"], "cocotb", "cocotbext-axi", *(name for name in intel if name.startswith("intel"))
+        session,
+        ["fpga"],
+        "cocotb",
+        "cocotbext-axi",
+        "pyopencl",
+        *(name for name in intel if name.startswith("intel")),
     )
     pytest(session, "-m", "vendor", "tests/fpga")
 

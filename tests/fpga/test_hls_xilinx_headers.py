@@ -10,8 +10,8 @@ from ml_dtypes import bfloat16
 import anytile as at
 from anytile import ops
 from anytile._backend.launches import Call
-from anytile._graph.ir import Span
 from anytile._jit import compile_library, load_library
+from anytile.fpga._circuit import Span
 from anytile.fpga._dataflow.network import sizes
 from anytile.fpga._hls import simulator
 from anytile.testing import assert_ulp, reference
@@ -28,11 +28,11 @@ def dev():
 def c_simulation(kernel, *inputs):
     """As in Vitis: processes run one after another, and streams are never full."""
     schedule = kernel.schedule(*inputs)
-    binding, function = schedule.launches[0].binding, schedule.function
-    graph, extent = binding.graph, binding.extent
+    wiring, function = schedule.launches[0].wiring, schedule.function
+    circuit, extent = wiring.circuit, wiring.extent
     headers = metadata.distribution("hls4ml").locate_file("hls4ml/templates/vivado/ap_types")
-    bench = f'#include "{graph.name}_kernel.cpp"\n'
-    bench += 'extern "C" void run(void** at) { ' + simulator.call(graph, extent, "at[{}]") + "; }\n"
+    bench = f'#include "{circuit.name}_kernel.cpp"\n'
+    bench += 'extern "C" void run(void** at) { ' + simulator.call(circuit, extent, "at[{}]") + "; }\n"
     strict = [
         "-Wall",
         "-Wextra",
@@ -52,17 +52,15 @@ def c_simulation(kernel, *inputs):
         return whole_beats[start : start + array.size].reshape(array.shape)
 
     scalar = Call(kernel.device, function, inputs, []).scalar
-    fed = [
-        inputs[feed.access.place.number] if feed.access else scalar(feed.host_node) for feed in binding.feeds
-    ]
-    results = [on_card(np.zeros(function.nodes[result].shape, graph.dtype)) for result in function.results]
+    fed = [scalar(feed) if isinstance(feed, int) else inputs[feed.place.number] for feed in wiring.feeds]
+    results = [on_card(np.zeros(function.nodes[result].shape, circuit.dtype)) for result in function.results]
     arguments = [
         *(
             np.array(x, np.float32) if s is Span.SCALAR else on_card(x)
-            for x, s in zip(fed, graph.inputs, strict=True)
+            for x, s in zip(fed, circuit.input_spans, strict=True)
         ),
         *results,
-        *(np.array(count, np.uint64) for count in sizes(graph, extent).values()),
+        *(np.array(count, np.uint64) for count in sizes(circuit, extent).values()),
     ]
     pointers = [cffi.FFI().cast("void*", array.ctypes.data) for array in arguments]
     load_library(path, "void run(void**);").run(pointers)

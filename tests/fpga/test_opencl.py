@@ -1,13 +1,19 @@
 """The OpenCL host on Intel's emulator."""
 
+import os
+import shutil
+import subprocess
+import sys
 import time
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from ml_dtypes import bfloat16
 
 import anytile as at
 from anytile import ops
+from anytile._cli import main
 from anytile.fpga._opencl import host, runtimes
 from anytile.testing import assert_ulp, reference
 
@@ -125,7 +131,7 @@ def test_the_emulators_own_binary_reloads_in_another_process(dev, tmp_path):
     a, b = whole((2, 1025))
     subtracting = dev.kernel(two_stages, postprocess=lambda name, text: text.replace("v0 + v1", "v0 - v1"))
     path = tmp_path / "déjà built.AOCX"
-    path.write_bytes(subtracting.specialise([a, b]).executable.runners[0].args[0].binary.read_bytes())
+    path.write_bytes(subtracting.specialise([a, b]).executable.runners[0].launcher.run.binary.read_bytes())
     with at.device("fpga:arria10") as other:
         assert_ulp(other.kernel(two_stages, binary=path)(a, b), a + (a - b))
 
@@ -149,3 +155,36 @@ def test_a_second_card_is_not_there():
 @vendor
 def test_an_encoder_layer(dev, check_encoder_layer):
     check_encoder_layer(dev)
+
+
+def test_an_input_is_copied_to_the_card_again_only_if_it_has_changed(dev):
+    x = np.ones(5000, np.float32)
+    add, a, b = dev.kernel(np.add), dev.buffer(x), dev.buffer(x)
+    assert [add.profile(a, b).host_bytes // x.nbytes for _ in range(2)] == [3, 1]
+    b[7].write(np.array(5, np.float32))
+    total, report = add.run_profiled([a, b])
+    assert report.host_bytes == 2 * x.nbytes and total.numpy()[6:9].tolist() == [2, 6, 2]
+
+
+def test_an_export_runs_by_itself_on_the_emulator(dev, tmp_path, monkeypatch):
+    source = "def f(x, w, scale):\n    return (x[:, 1:] @ w.T).max(-1) * scale\n"
+    (tmp_path / "model.py").write_text(source)
+    monkeypatch.chdir(tmp_path)
+    shapes = "--shape", "5x8", "--shape", "3x7", "--shape", "scalar"
+    assert (
+        not CliRunner()
+        .invoke(main, ["export", "model.py:f", "--device", "fpga:arria10", *shapes, "-o", "f"])
+        .exit_code
+    )
+    rng = np.random.default_rng(0)
+    x, w = rng.integers(-3, 4, (5, 8)), rng.integers(-3, 4, (3, 7))
+    np.save("x.npy", x.astype(bfloat16)), np.save("w.npy", w.astype(bfloat16))
+    for folder in tmp_path.glob("f/launch*"):  # in place of aoc
+        sources = {file.name: file.read_text() for file in folder.iterdir()}
+        shutil.copy(dev._flow._card.compile(sources, "f_kernel.cl"), folder)
+    (tmp_path / "emulator.icd").write_text(runtimes.emulator().library)
+    environment = os.environ | {"OCL_ICD_VENDORS": str(tmp_path), "FPGA_PLATFORM": "FPGA Emulation"}
+    subprocess.run(
+        [sys.executable, "f/run.py", "x.npy", "w.npy", "0.5", "-o", "y.npy"], env=environment, check=True
+    )
+    assert_ulp(np.load("y.npy").view(bfloat16), (x[:, 1:] @ w.T).max(-1) / 2)

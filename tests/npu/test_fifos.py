@@ -152,7 +152,7 @@ def test_a_memory_tile_pads(npu, mlir):
         mlir,
         outward="%mem dimensionsToStream [<size = 4, stride = 4>, <size = 4, stride = 1>]",
         kinds=("16xi32", "35xi32"),
-        options=f"{{padDimensions = #aie<bd_pad_layout_array[{pairs}]>, pad_value = 0 : i32}}",
+        options=f"{{padDimensions = #aie<bd_pad_layout_array[{pairs}]>}}",
     )
     want = np.pad(X.reshape(4, 4), ((1, 0), (2, 1)))
     assert np.array_equal(npu.kernel(design)(X), want.ravel())

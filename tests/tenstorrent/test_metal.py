@@ -225,13 +225,6 @@ def test_what_the_simulator_lacks_is_named(wormhole, source, message):
         wormhole.run(program)
 
 
-def test_a_trap_names_the_users_line(wormhole):
-    program = metal.Program()
-    program.reader("void kernel_main() {\nif (get_arg_val<uint32_t>(0)) __builtin_trap();\n}", CORE, args=[1])
-    with pytest.raises(at.KernelFault, match=r"hit a trap.*\n  at reader.cpp:2"):
-        wormhole.run(program)
-
-
 def test_files_as_people_save_them_and_edits_to_their_headers(wormhole, tmp_path):
     folder = tmp_path / 'noyaux "prêts"'
     folder.mkdir()

@@ -24,18 +24,21 @@ static inline unsigned to_bits(float value) {
   return both.bits;
 }
 
+// To nearest, ties to even. A NaN stays one, whatever its payload.
+static inline unsigned bfloat16_bits(float value) {
+  const unsigned bits = to_bits(value);
+  const bool is_nan = (bits & 0x7fffffffu) > 0x7f800000u;
+  return (is_nan ? bits | 0x00400000u : bits + 0x7fffu + (bits >> 16 & 1)) >> 16;
+}
+
+static inline float round_to_bfloat16(float value) { return from_bits(bfloat16_bits(value) << 16); }
+
 // An element is kept as its bits, and widened to a float for arithmetic.
 #if ELEMENT_BITS == 16
 typedef unsigned short Element;
 
 static inline float widen(Element element) { return from_bits((unsigned)element << 16); }
-
-// To nearest, ties to even. A NaN stays one, whatever its payload.
-static inline Element narrow(float value) {
-  const unsigned bits = to_bits(value);
-  const bool is_nan = (bits & 0x7fffffffu) > 0x7f800000u;
-  return (Element)((is_nan ? bits | 0x00400000u : bits + 0x7fffu + (bits >> 16 & 1)) >> 16);
-}
+static inline Element narrow(float value) { return (Element)bfloat16_bits(value); }
 #else
 typedef unsigned Element;
 

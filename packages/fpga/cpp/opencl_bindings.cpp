@@ -1,3 +1,4 @@
+#include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
@@ -10,7 +11,7 @@ namespace anytile::fpga {
 
 void bind_opencl_host(nanobind::module_& module) {
   namespace nb = nanobind;
-  using Regions = std::vector<std::tuple<std::uintptr_t, std::size_t, bool>>;
+  using Regions = std::vector<std::tuple<std::uintptr_t, std::size_t, bool, std::string>>;
   using Calls = std::vector<std::vector<std::variant<std::size_t, nb::bytes>>>;
   static constexpr auto contents = [](const nb::bytes& bytes) {
     return std::string(bytes.c_str(), bytes.size());
@@ -26,10 +27,12 @@ void bind_opencl_host(nanobind::module_& module) {
            })
       .def("load", [](OpenClHost& host, const nb::bytes& binary,
                       const std::vector<std::string>& kernels) { host.load(contents(binary), kernels); })
+      .def("keep_only", &OpenClHost::keep_only)
+      .def_rw("bytes_copied", &OpenClHost::bytes_copied)
       .def("run", [](OpenClHost& host, const Regions& regions, const Calls& calls, double seconds) {
         std::vector<OpenClHost::Buffer> buffers;
-        for (const auto& [address, bytes, is_output] : regions) {
-          buffers.push_back({reinterpret_cast<void*>(address), bytes, is_output});
+        for (const auto& [address, bytes, is_output, held] : regions) {
+          buffers.push_back({reinterpret_cast<void*>(address), bytes, is_output, held});
         }
         std::vector<std::vector<OpenClHost::Argument>> arguments;
         for (const auto& call : calls) {

@@ -111,6 +111,7 @@ std::string OpenClHost::compile(const std::string& source, const std::string& op
 }
 
 void OpenClHost::load(const std::string& binary, const std::vector<std::string>& kernels) {
+  inputs_.clear();
   tasks_.clear();
   program_.reset();
   const char* bytes = binary.data();
@@ -130,13 +131,17 @@ void OpenClHost::load(const std::string& binary, const std::vector<std::string>&
 std::vector<std::string> OpenClHost::run(const std::vector<Buffer>& buffers,
                                          const std::vector<std::vector<Argument>>& arguments,
                                          double seconds) {
-  std::vector<Owned> on_device;
+  std::vector<cl::Handle> on_device;
+  std::map<std::size_t, Owned> made;  // by position
   for (const Buffer& buffer : buffers) {
+    if (const auto kept = inputs_.find(buffer.contents); kept != inputs_.end()) {
+      on_device.push_back(kept->second.get());
+      continue;
+    }
     cl::Status status = cl::success;
-    on_device.emplace_back(
-        api_.CreateBuffer(context_.get(), buffer.is_output ? cl::write_only : cl::read_only,
-                          buffer.bytes + spare_bytes, nullptr, &status),
-        api_.ReleaseMemObject);
+    on_device.push_back(api_.CreateBuffer(context_.get(), buffer.is_output ? cl::write_only : cl::read_only,
+                                          buffer.bytes + spare_bytes, nullptr, &status));
+    made.emplace(on_device.size() - 1, Owned(on_device.back(), api_.ReleaseMemObject));
     check_buffer_status(status, "making a buffer");
   }
   // Before any transfer, because XRT learns a buffer's DDR bank from the argument that it is.
@@ -144,7 +149,7 @@ std::vector<std::string> OpenClHost::run(const std::vector<Buffer>& buffers,
     cl::Uint position = 0;
     for (const Argument& argument : arguments.at(task)) {
       const auto* value = std::get_if<std::string>(&argument);
-      const cl::Handle buffer = value ? nullptr : on_device.at(std::get<std::size_t>(argument)).get();
+      const cl::Handle buffer = value ? nullptr : on_device.at(std::get<std::size_t>(argument));
       const cl::Status status =
           api_.SetKernelArg(tasks_[task].kernel.get(), position, value ? value->size() : sizeof buffer,
                             value ? static_cast<const void*>(value->data()) : &buffer);
@@ -155,11 +160,12 @@ std::vector<std::string> OpenClHost::run(const std::vector<Buffer>& buffers,
 
   const cl::Handle transfers = tasks_.at(0).queue.get();
   const auto transfer = [&](bool outputs, auto enqueue) {
-    for (std::size_t n = 0; n < buffers.size(); ++n) {
+    for (const auto& [n, owned] : made) {
       if (buffers[n].is_output != outputs) continue;
-      check_buffer_status(enqueue(transfers, on_device[n].get(), true, 0, buffers[n].bytes, buffers[n].host,
-                                  0, nullptr, nullptr),
-                          "copying a buffer");
+      check_buffer_status(
+          enqueue(transfers, owned.get(), true, 0, buffers[n].bytes, buffers[n].host, 0, nullptr, nullptr),
+          "copying a buffer");
+      bytes_copied += buffers[n].bytes;
       sim::progress();
     }
   };
@@ -182,14 +188,21 @@ std::vector<std::string> OpenClHost::run(const std::vector<Buffer>& buffers,
   for (auto running = unfinished(events); !running.empty(); running = unfinished(events)) {
     const Seconds waited = std::chrono::steady_clock::now() - began;
     if (waited.count() > seconds) {
-      for (Owned& buffer : on_device) static_cast<void>(buffer.release());  // the kernels still use them
+      for (auto& [n, buffer] : made) static_cast<void>(buffer.release());  // the kernels still use them
       return running;
     }
     sim::progress();
     std::this_thread::sleep_for(std::clamp(waited / 16, Seconds(20e-6), Seconds(0.02)));
   }
   transfer(true, api_.EnqueueReadBuffer);
+  for (auto& [n, buffer] : made) {
+    if (!buffers[n].is_output) inputs_.emplace(buffers[n].contents, std::move(buffer));
+  }
   return {};
+}
+
+void OpenClHost::keep_only(const std::set<std::string>& contents) {
+  std::erase_if(inputs_, [&](const auto& input) { return !contents.contains(input.first); });
 }
 
 std::vector<std::string> OpenClHost::unfinished(const std::vector<Owned>& events) const {

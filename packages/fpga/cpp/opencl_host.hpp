@@ -3,7 +3,9 @@
 // Failures are std::runtime_error, and std::bad_alloc when the device's memory runs out.
 #pragma once
 
+#include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -18,6 +20,7 @@ class OpenClHost {
     void* host;
     std::size_t bytes;
     bool is_output;
+    std::string contents;  // names what an input holds, so that it is copied only once
   };
   // A position among the buffers, or the bytes of a value.
   using Argument = std::variant<std::size_t, std::string>;
@@ -35,6 +38,11 @@ class OpenClHost {
   // ended after `seconds`. They cannot be stopped, so if there are any, the process must end.
   std::vector<std::string> run(const std::vector<Buffer>& buffers,
                                const std::vector<std::vector<Argument>>& arguments, double seconds);
+
+  // Frees the device's copies of all other inputs.
+  void keep_only(const std::set<std::string>& contents);
+
+  std::size_t bytes_copied = 0;
 
  private:
   using Owned = std::unique_ptr<void, cl::Status (*)(cl::Handle)>;
@@ -54,6 +62,7 @@ class OpenClHost {
   cl::Handle device_;
   Owned context_, program_;
   std::vector<Task> tasks_;
+  std::map<std::string, Owned> inputs_;
 };
 
 }  // namespace anytile::fpga

@@ -12,6 +12,7 @@ import numpy as np
 from anytile._backend.buffer import HostBuffer
 from anytile._backend.traffic import count_host_bytes
 from anytile._dtypes import FLOAT32, INT64, Array, DType, Shape, is_float, round_once
+from anytile._ir.block import Signature
 from anytile._ir.function import Function, Node, Operation, dependencies
 from anytile._ir.primitives import Primitive
 from anytile._passes.group import Access, Group, Place, Role
@@ -128,34 +129,66 @@ class Launch(abc.ABC):
     def load(self, sources: Mapping[str, str]) -> Runner: ...
 
 
+class Binding(NamedTuple):
+    """Where a launch's arguments come from."""
+
+    group: Group
+    signature: Signature
+    geometry: Geometry
+    arrays: tuple[Access, ...]
+    """The group's writes come last."""
+    host_nodes: tuple[int, ...]
+    """The function's nodes that give the first scalars."""
+    for_driver: Mapping[str, Any] = {}
+    """More that an export's `driver.py` needs to know."""
+
+
+class BoundLaunch(Launch):
+    @property
+    @abc.abstractmethod
+    def binding(self) -> Binding: ...
+
+    @abc.abstractmethod
+    def launcher(self, sources: Mapping[str, str]) -> Launcher: ...
+
+    def load(self, sources: Mapping[str, str]) -> BlockRunner:
+        return BlockRunner(self.binding, self.launcher(sources))
+
+
 @dataclass(frozen=True)
-class BlockLaunch(Launch):
+class BlockLaunch(BoundLaunch):
     device: BaseDevice
     tiled: Tiled
     options: Any
 
+    @property
+    def binding(self) -> Binding:
+        tiled = self.tiled
+        return Binding(tiled.group, tiled.kernel.signature, tiled.geometry, tiled.arrays, tiled.host_nodes)
+
     def generate(self) -> Mapping[str, str]:
         return self.device.generate_for(self.tiled.kernel, self.tiled.geometry, self.options)
 
-    def load(self, sources: Mapping[str, str]) -> BlockRunner:
-        return BlockRunner(self.tiled, self.device.load(sources, self.tiled.kernel.signature, self.options))
+    def launcher(self, sources: Mapping[str, str]) -> Launcher:
+        return self.device.load(sources, self.tiled.kernel.signature, self.options)
 
 
 @dataclass(frozen=True)
 class BlockRunner:
-    tiled: Tiled
+    tiled: Binding
     launcher: Launcher
 
     def __call__(self, call: Call, profile: bool) -> Report | None:
         tiled, writes = self.tiled, self.tiled.group.writes
-        typed = zip(tiled.host_nodes, tiled.kernel.signature.scalars, strict=False)
+        typed = zip(tiled.host_nodes, tiled.signature.scalars, strict=False)
         scalars = [self._scalar(call, position, each.dtype) for position, each in typed]
-        arrays = [self._array(call, access) for access in tiled.arrays]
+        arrays = [self._input(call, access) for access in tiled.arrays[: -len(writes)]]
+        results = [self._packed(call, each) if each.stands_for else call.pointer(each) for each in writes]
         indices = tiled.geometry.indices.values()
-        report = self.launcher(Arguments(arrays, [*scalars, *indices], tiled.geometry, profile))
-        for access, packed in zip(writes, arrays[-len(writes) :], strict=True):
+        report = self.launcher(Arguments([*arrays, *results], [*scalars, *indices], tiled.geometry, profile))
+        for access, packed in zip(writes, results, strict=True):
             if original := access.stands_for:
-                self._copy(packed, access, call.pointer(original), original)
+                _copy(tiled.group.shape_of(access), packed, access, call.pointer(original), original)
         return report
 
     def _scalar(self, call: Call, position: int, dtype: DType) -> int | float:
@@ -171,33 +204,28 @@ class BlockRunner:
             raise ValueError(f"{name}: an integer is too large for int64; pass a float")
         return float(number) if is_float(dtype) else number
 
-    def _array(self, call: Call, access: Access) -> Pointer:
+    def _input(self, call: Call, access: Access) -> Pointer:
         if not (original := access.stands_for):
             return call.pointer(access)
-        group, source = self.tiled.group, call.pointer(original)
-
-        def allocate() -> Pointer:
-            return Pointer(call.device.allocate((group.span(access),), access.dtype), 0)
+        source, shape = call.pointer(original), self.tiled.group.shape_of(access)
 
         def pack() -> Pointer:
-            self._copy(source, original, packed := allocate(), access)
+            _copy(shape, source, original, packed := self._packed(call, access), access)
             return packed
 
-        if access in group.writes:
-            return allocate()
-        storage, layout = (
-            source.buffer.storage,
-            (source.offset, group.shape_of(access), access[1:5], original[1:]),
-        )
-        return storage.in_layout(layout, pack) if storage else pack()
+        layout = source.offset, shape, original.steps, access.dtype, access.steps
+        return source.buffer.storage.in_layout(layout, pack) if source.buffer.storage else pack()
 
-    def _copy(self, source: Pointer, read: Access, destination: Pointer, written: Access) -> None:
-        shape = self.tiled.group.shape_of(read)
-        elements = destination.elements(shape, written)
-        with np.errstate(all="ignore"):
-            elements[...] = source.elements(shape, read)
-        destination.buffer.written()
-        count_host_bytes(elements.nbytes)
+    def _packed(self, call: Call, access: Access) -> Pointer:
+        return Pointer(call.device.allocate((self.tiled.group.span(access),), access.dtype), 0)
+
+
+def _copy(shape: Shape, source: Pointer, read: Access, destination: Pointer, written: Access) -> None:
+    elements = destination.elements(shape, written)
+    with np.errstate(all="ignore"):
+        elements[...] = source.elements(shape, read)
+    destination.buffer.written()
+    count_host_bytes(elements.nbytes)
 
 
 @dataclass(frozen=True)

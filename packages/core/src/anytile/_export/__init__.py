@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import Any
 
-from anytile._backend.launches import BlockLaunch, Schedule
+from anytile._backend.launches import Binding, BoundLaunch, Schedule
 from anytile._dtypes import is_float
 from anytile._ir.function import Function, Operation
 from anytile._ir.primitives import Primitive
 from anytile._passes.group import Access, Place, Role
-from anytile._passes.tiling import Tiled
 from anytile._trace.tracing import ArraySpec, InputSpec
 
 
@@ -24,8 +23,8 @@ def host_files(schedule: Schedule, inputs: Sequence[InputSpec]) -> Mapping[str, 
     arrays |= {Place(Role.RESULT, n): ArraySpec(node.shape, node.dtype) for n, node in enumerate(results)}
     launches = []
     for folder, launch in zip(schedule.folders, schedule.launches, strict=True):
-        assert isinstance(launch, BlockLaunch)
-        launches.append({"folder": folder or ".", **_launch(function, launch.tiled)})
+        assert isinstance(launch, BoundLaunch)
+        launches.append({"folder": folder or ".", **_launch(function, launch.binding)})
         for place in (write.place for write in launch.group.writes if write.place.role is Role.TEMPORARY):
             arrays[place] = ArraySpec(function.nodes[place.number].shape, function.nodes[place.number].dtype)
     program = {
@@ -41,31 +40,38 @@ def host_files(schedule: Schedule, inputs: Sequence[InputSpec]) -> Mapping[str, 
     return {**driver, "run.py": runner, "program.json": json.dumps(program, indent=1) + "\n"}
 
 
-def _launch(function: Function, tiled: Tiled) -> dict[str, Any]:
+def _launch(function: Function, binding: Binding) -> dict[str, Any]:
     def described(access: Access) -> dict[str, Any]:
         return {"type": access.dtype.name, "offset": access.offset, "steps": access.steps}
 
     arrays = [
         {
+            "name": parameter.name,
             "array": _name(access.place),
-            "is_written": access in tiled.group.writes,
-            "shape": tiled.group.shape_of(access),
-            "span": tiled.group.span(access),
+            "is_written": parameter.is_written,
+            "shape": binding.group.shape_of(access),
+            "span": binding.group.span(access),
             **described(access),
             **({"stands_for": described(access.stands_for)} if access.stands_for else {}),
         }
-        for access in tiled.arrays
+        for access, parameter in zip(binding.arrays, binding.signature.arrays, strict=True)
     ]
     values = [
-        *(_formula(function, position) for position in tiled.host_nodes),
-        *tiled.geometry.indices.values(),
+        *(_formula(function, position) for position in binding.host_nodes),
+        *binding.geometry.indices.values(),
     ]
     scalars = [
         {"name": each.name, "type": each.dtype.name, "value": value}
-        for each, value in zip(tiled.kernel.signature.scalars, values, strict=True)
+        for each, value in zip(binding.signature.scalars, values, strict=True)
     ]
-    geometry = tiled.geometry
-    return {"grid": geometry.grid, "elements": geometry.elements, "arrays": arrays, "scalars": scalars}
+    geometry = binding.geometry
+    return {
+        "grid": geometry.grid,
+        "elements": geometry.elements,
+        "arrays": arrays,
+        "scalars": scalars,
+        **binding.for_driver,
+    }
 
 
 def _formula(function: Function, position: int) -> Any:

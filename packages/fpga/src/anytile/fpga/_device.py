@@ -11,18 +11,19 @@ from typing import TYPE_CHECKING, Any, cast, overload
 from anytile._backend.kernel import BaseKernel
 from anytile._backend.options import check_options
 from anytile._backend.traced import TracedKernel
-from anytile._graph.device import GraphDevice, GraphLaunch
-from anytile._graph.ir import Extent, Graph
+from anytile._ir.function import Function
+from anytile._passes.group import Group
 from anytile._protocols import Kernel
-from anytile.backend import DeviceSpec, Executable
+from anytile.backend import BaseDevice, DeviceSpec
 from anytile.fpga._flow import Flow
+from anytile.fpga._launch import CircuitLaunch
 from anytile.fpga._models import MODELS
 
 if TYPE_CHECKING:
     from anytile.fpga._rtl.synthesis import Synthesis
 
 
-class FpgaDevice(GraphDevice):
+class FpgaDevice(BaseDevice):
     """What `anytile.device("fpga")` returns. Its native and traced kernels are `FpgaKernel`s."""
 
     def __init__(self, spec: DeviceSpec, **options: Any) -> None:
@@ -30,6 +31,7 @@ class FpgaDevice(GraphDevice):
         check_options(f"device {spec.name}", flow_class, options)
         self._flow: Flow = flow_class(spec, **options)
         super().__init__(spec, self._flow.tiles, capacity=self._flow.capacity)
+        self.word = self._flow.word
 
     @overload  # type: ignore[override]
     def kernel(self, what: Path | list[Path] | tuple[Path, ...], **options: Any) -> Kernel[Any]: ...
@@ -51,13 +53,11 @@ class FpgaDevice(GraphDevice):
         check_options(f"a kernel on {self.name}", self._flow.kernel_options, options)
         return FpgaKernel(self, what, self._flow.kernel_options(**options))
 
-    def generate_graph(self, graph: Graph, extent: Extent, options: Any) -> Mapping[str, str]:
-        return self._flow.generate(graph, extent, options)
+    def launch(self, function: Function, group: Group, native: str | None, options: Any) -> CircuitLaunch:
+        return CircuitLaunch(group, self._flow, self._flow.wire(function, group, native), options)
 
-    def load_graph(
-        self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Any
-    ) -> Executable:
-        return self._flow.load(sources, graph, extent, options)
+    def exported_driver(self) -> Mapping[str, str]:
+        return self._flow.exported_driver()
 
     def release(self) -> None:
         self._flow.release()
@@ -94,6 +94,6 @@ class FpgaKernel(TracedKernel):
                 f"synthesize: a bitstream holds one launch, and {self.name} takes {len(launches)} on such "
                 "inputs; make a kernel of each part"
             )
-        assert isinstance(launches[0], GraphLaunch)
-        binding, sources = launches[0].binding, self.specialise(self.operands(inputs)).sources
-        return flow.synthesize(sources, binding.graph, binding.extent, self.options, Path(folder), force)
+        assert isinstance(launches[0], CircuitLaunch)
+        sources = self.specialise(self.operands(inputs)).sources
+        return flow.synthesize(sources, launches[0].wiring, self.options, Path(folder), force)

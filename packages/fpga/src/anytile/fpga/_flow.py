@@ -1,19 +1,28 @@
 """What the three ways of programming an FPGA have in common."""
 
 import numbers
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
 
+from anytile._backend.launches import Pointer
 from anytile._errors import ResourceError
-from anytile._graph.ir import Extent, Graph
+from anytile._ir.function import Function
+from anytile._passes.group import Group
 from anytile._protocols import Tile
-from anytile.backend import Executable
+from anytile._report import Report
+from anytile.fpga._circuit import Wiring
 
 MAX_DEPTH = 1 << 20
+
+Run: TypeAlias = Callable[[Sequence[Pointer | float], Sequence[Pointer], bool], Report | None]
+"""`run(inputs, results, profile)` takes something for each of a circuit's ports."""
 
 
 class Flow(Protocol):
     """The methods are those of `BaseDevice`. Options are keyword-only parameters, here and in `__init__`."""
+
+    word: int
+    """The bytes that a memory port moves at a time."""
 
     @property
     def tiles(self) -> Sequence[Tile]: ...
@@ -24,9 +33,16 @@ class Flow(Protocol):
 
     def kernel_options(self) -> Any: ...
 
-    def generate(self, graph: Graph, extent: Extent, options: Any) -> Mapping[str, str]: ...
+    def wire(self, function: Function, group: Group, native: str | None) -> Wiring: ...
 
-    def load(self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Any) -> Executable: ...
+    def generate(self, wiring: Wiring, options: Any) -> Mapping[str, str]: ...
+
+    def load(self, sources: Mapping[str, str], wiring: Wiring, options: Any) -> Run: ...
+
+    def exported_driver(self) -> Mapping[str, str]: ...
+
+    def for_driver(self, wiring: Wiring, options: Any) -> Mapping[str, Any]:
+        """What that driver needs to know of one launch."""
 
     def release(self) -> None: ...
 

@@ -1,9 +1,11 @@
-"""Cuts a graph into units of hardware, and says which streams join them."""
+"""Cuts a circuit into units of hardware, and says which streams join them."""
 
 import enum
 from dataclasses import dataclass, field
 
-from anytile._graph.ir import CONDITIONS, REDUCTIONS, Graph, Node, Op, Span
+from anytile._dtypes import BOOL
+from anytile._ir.function import Operation
+from anytile.fpga._circuit import Cell, Circuit, Span
 
 MATMUL_DEPTH = 4
 """The multiply-accumulate units in each lane of a matmul."""
@@ -31,10 +33,10 @@ class Unit:
 class Partition:
     """A level ends at each `stage` and each reduction. Its elementwise nodes make one unit."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.nodes = list(graph.nodes)
-        self.results = list(map(self._stored, graph.results, graph.result_spans))
+    def __init__(self, circuit: Circuit) -> None:
+        self.circuit = circuit
+        self.nodes = circuit.cells
+        self.results = circuit.results
         self.units = self._group()
         self.producers = {node: unit for unit in self.units for node in unit.nodes}
         self._connect()
@@ -42,17 +44,13 @@ class Partition:
     def consumers(self, node: int) -> list[Unit]:
         return [unit for unit in self.units if node in unit.inputs]
 
-    def is_rounded(self, node: int) -> bool:
-        return self.nodes[node].op in (Op.INPUT, Op.STAGE)
-
     def bits(self, node: int) -> int:
-        if self.is_rounded(node):
-            return 8 * self.graph.dtype.itemsize
-        return 1 if self.nodes[node].op in CONDITIONS else 32
+        dtype = self.nodes[node].dtype
+        return 1 if dtype == BOOL else 8 * dtype.itemsize
 
     def label(self, node: int) -> str:
-        described = self.nodes[node]
-        return f"in{described.index}" if described.op is Op.INPUT else f"v{node}"
+        cell = self.nodes[node]
+        return f"in{cell.detail}" if cell.op is Operation.ARRAY else f"v{node}"
 
     def rows_held(self, node: int, consumer: Unit) -> int:
         """How many reductions a stream goes around. Each keeps it waiting for a whole row."""
@@ -62,7 +60,7 @@ class Partition:
 
     def row_buffer_bits(self) -> int:
         """The bits of RAM that each column of a row costs."""
-        if self.graph.multiplies_matrices:
+        if self.circuit.multiplies_matrices:
             return 32
         return sum(
             self.rows_held(node, unit) * self.bits(node)
@@ -71,22 +69,15 @@ class Partition:
             if self.nodes[node].span is not Span.PER_ROW
         )
 
-    def _stored(self, result: int, span: Span) -> int:
-        """The node that leaves through a port: a result, rounded and with one value an element or row."""
-        if self.nodes[result].op is Op.STAGE and self.nodes[result].span is not Span.SCALAR:
-            return result
-        self.nodes.append(Node(Op.STAGE, (result,), span))
-        return len(self.nodes) - 1
-
     def _group(self) -> list[Unit]:
         usable_from = [0] * len(self.nodes)
         units: dict[tuple[int, int, int], Unit] = {}
         for position, node in enumerate(self.nodes):
-            if node.op is Op.INPUT or node.span is Span.SCALAR:
+            if node.op is Operation.ARRAY or node.span is Span.SCALAR:
                 continue
             level = max(usable_from[arg] for arg in node.args)
             kind = _kind(node)
-            usable_from[position] = level + (node.op is Op.STAGE or kind is Kind.REDUCE)
+            usable_from[position] = level + (node.op is Operation.STAGE or kind is Kind.REDUCE)
             alone = position if kind is Kind.REDUCE else 0
             units.setdefault((level, list(Kind).index(kind), alone), Unit("", kind)).nodes.append(position)
         ordered = [units[key] for key in sorted(units)]
@@ -100,9 +91,9 @@ class Partition:
         for unit in self.units:
             args = dict.fromkeys(arg for node in unit.nodes for arg in self.nodes[node].args)
             streams = [arg for arg in args if self.nodes[arg].span is not Span.SCALAR]
-            unit.inputs = [arg for arg in streams if self.producers.get(arg) is not unit] or [
-                self._any_stream()
-            ]
+            unit.inputs = [arg for arg in streams if self.producers.get(arg) is not unit]
+            if unit.kind is Kind.STAGE and all(self.nodes[arg].span is Span.PER_ROW for arg in unit.inputs):
+                unit.inputs.append(self._any_stream())
             made = [node for node in unit.inputs if node in self.producers]
             self._rows_in[unit] = max(map(self._rows_out, made), default=0)
         wanted = {*self.results, *(node for unit in self.units for node in unit.inputs)}
@@ -110,11 +101,11 @@ class Partition:
             unit.outputs = [node for node in unit.nodes if node in wanted]
 
     def _any_stream(self) -> int:
-        """A stream that tells a unit which only repeats a scalar how often to do so."""
+        """A stream that tells a unit which only repeats a value how often to do so."""
         return next(
             position
             for position, node in enumerate(self.nodes)
-            if node.op in (Op.INPUT, Op.MATMUL) and node.span in (Span.FULL, Span.PER_COLUMN)
+            if node.op in (Operation.ARRAY, Operation.DOT) and node.span in (Span.FULL, Span.PER_COLUMN)
         )
 
     def _rows_out(self, node: int) -> int:
@@ -122,9 +113,9 @@ class Partition:
         return self._rows_in[producer] + (producer.kind is Kind.REDUCE)
 
 
-def _kind(node: Node) -> Kind:
-    if node.op is Op.MATMUL:
+def _kind(node: Cell) -> Kind:
+    if node.op is Operation.DOT:
         return Kind.MATMUL
-    if node.op in REDUCTIONS:
+    if node.op is Operation.REDUCE:
         return Kind.REDUCE
     return Kind.ROWS if node.span is Span.PER_ROW else Kind.STAGE

@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from anytile._errors import DeviceUnavailable
-from anytile._graph.ir import Extent, Graph
-from anytile.backend import DeviceSpec, Executable
+from anytile.backend import DeviceSpec
 from anytile.fpga._board import shell
 from anytile.fpga._board.simulator import BoardSimulation
+from anytile.fpga._circuit import Wiring
+from anytile.fpga._flow import Run
 from anytile.fpga._rtl import cxxrtl, synthesis, verilog
 from anytile.fpga._rtl.design import Design
 from anytile.fpga._rtl.flow import Options, RtlFlow
@@ -38,8 +39,8 @@ class BoardFlow(RtlFlow):
             self._port = SerialPort(str(Path(port).absolute()))
         self._open(spec, sizes[size])
 
-    def load(self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Options) -> Executable:
-        request = self._request(graph, extent, options)
+    def load(self, sources: Mapping[str, str], wiring: Wiring, options: Options) -> Run:
+        request = self._request(wiring, options)
         design, _ = verilog.generate(request)
         design_id = shell.design_id(sources)
         if self._port:
@@ -47,26 +48,25 @@ class BoardFlow(RtlFlow):
 
             if options.waveform:
                 raise ValueError("kernel: a real board has no waveform=; leave it out, or use runtime='sim'")
-            return BoardKernel(self._port, request, design, extent, design_id)
+            return BoardKernel(self._port, request, design, wiring, design_id)
         self._worker.start()
         board = dataclasses.replace(design, top=shell.top_name(design), ports=dict.fromkeys(shell.PINS, 1))
         library = cxxrtl.compile_model(board, shell.with_id(sources), waveform=options.waveform is not None)
         unwatched = dataclasses.replace(options, waveform=None)
-        bare_kernel = functools.partial(super().load, shell.with_id(sources), graph, extent, unwatched)
+        bare_kernel = functools.partial(super().load, shell.with_id(sources), wiring, unwatched)
         return BoardSimulation(
-            self._worker, library, request, design, extent, design_id, options.waveform, bare_kernel
+            self._worker, library, request, design, wiring, design_id, options.waveform, bare_kernel
         )
 
     def synthesize(
         self,
         sources: Mapping[str, str],
-        graph: Graph,
-        extent: Extent,
+        wiring: Wiring,
         options: Options,
         folder: Path,
         force: bool,
     ) -> synthesis.Synthesis:
-        return super().synthesize(shell.with_id(sources), graph, extent, options, folder, force)
+        return super().synthesize(shell.with_id(sources), wiring, options, folder, force)
 
     def _shell(self, design: Design, kernel: Mapping[str, str]) -> synthesis.Shell:
         return shell.shell(design, kernel)

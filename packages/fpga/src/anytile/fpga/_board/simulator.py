@@ -4,14 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from anytile._backend.launches import Pointer
 from anytile._errors import DeadlockError, KernelFault
-from anytile._graph.ir import Extent
 from anytile._report import LinkReport, Report
 from anytile._sim import Worker
-from anytile.backend import Executable, HostBuffer
 from anytile.fpga import _native
 from anytile.fpga._board import host
 from anytile.fpga._board.protocol import BAUD, CLOCK_HZ, LONGEST_FRAME, PAYLOAD_BYTES, Link, NoAnswer
+from anytile.fpga._circuit import Wiring
+from anytile.fpga._flow import Run
 from anytile.fpga._rtl import driver
 from anytile.fpga._rtl.design import Design, Request
 from anytile.fpga._rtl.outputs import waveform_file
@@ -47,22 +48,22 @@ class SimulatedLine:
 
 @dataclass(frozen=True)
 class BoardSimulation:
-    """Implements `Executable`."""
+    """Implements `Run`."""
 
     worker: Worker
     library: Path
     request: Request
     design: Design
-    extent: Extent
+    wiring: Wiring
     design_id: int
     waveform: Path | None
-    bare_kernel: Callable[[], Executable]
+    bare_kernel: Callable[[], Run]
     """The kernel without the board, whose FIFOs the simulator can see."""
 
     def __call__(
-        self, inputs: Sequence[HostBuffer | float], outputs: Sequence[HostBuffer], profile: bool
+        self, inputs: Sequence[Pointer | float], outputs: Sequence[Pointer], profile: bool
     ) -> Report | None:
-        ports = traffic(self.request, self.design, self.extent, inputs, outputs)
+        ports = traffic(self.wiring, self.request.lanes, self.design, inputs, outputs)
         with waveform_file(self.waveform) as waveform:
             ending = self.worker.call(_run, self.library, ports, self.design.top, self.design_id, waveform)
         if isinstance(ending, DeadlockError):

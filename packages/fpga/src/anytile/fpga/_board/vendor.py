@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import serial
 
+from anytile._backend.launches import Pointer
 from anytile._errors import DeadlockError, DeviceUnavailable, KernelFault
-from anytile._graph.ir import Extent
 from anytile._report import Report
-from anytile.backend import HostBuffer
 from anytile.fpga._board import host
 from anytile.fpga._board.protocol import BAUD, Link, NoAnswer
 from anytile.fpga._board.shell import LOADER
+from anytile.fpga._circuit import Wiring
 from anytile.fpga._rtl.design import Design, Request
 from anytile.fpga._rtl.ports import traffic
 
@@ -68,18 +68,18 @@ class SerialPort:
 
 @dataclass(frozen=True)
 class BoardKernel:
-    """Implements `Executable`."""
+    """Implements `Run`."""
 
     port: SerialPort
     request: Request
     design: Design
-    extent: Extent
+    wiring: Wiring
     design_id: int
 
     def __call__(
-        self, inputs: Sequence[HostBuffer | float], outputs: Sequence[HostBuffer], profile: bool
+        self, inputs: Sequence[Pointer | float], outputs: Sequence[Pointer], profile: bool
     ) -> Report | None:
-        ports = traffic(self.request, self.design, self.extent, inputs, outputs)
+        ports = traffic(self.wiring, self.request.lanes, self.design, inputs, outputs)
         name, board = self.design.top, f"the board on {self.port.path}"
         # The board remembers the last request's number, which may be another process's.
         link = Link(self.port, len(ports.inputs) + len(ports.outputs), number=secrets.randbits(32))

@@ -42,7 +42,7 @@ class _Stream:
         keep = (corners[:, -2:-1] + down < sizes[-2]) & (corners[:, -1:] + across < sizes[-1])
         last = corners[:, -1:] + steps[-1] >= sizes[-1]
         framing = np.packbits(np.hstack([keep, last]), axis=1, bitorder="little")
-        return _Words(elements * port.element_bytes + byte, keep, framing)
+        return _Words(port.offset + elements * port.element_bytes + byte, keep, framing)
 
 
 class Source(_Stream):

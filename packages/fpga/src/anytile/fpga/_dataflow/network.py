@@ -1,4 +1,4 @@
-"""A graph as units joined by FIFOs: the words that they carry, and how deep they must be."""
+"""A circuit as units joined by FIFOs: the words that they carry, and how deep they must be."""
 
 import os
 from collections.abc import Mapping
@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from anytile import _text
+from anytile._dtypes import BOOL
 from anytile._errors import ResourceError
-from anytile._graph.ir import CONDITIONS, Extent, Graph, Op, Span
+from anytile._ir.function import Operation
+from anytile._ir.primitives import Primitive
+from anytile.fpga._circuit import Circuit, Extent, Span
 from anytile.fpga._flow import check_count, check_depths
 from anytile.fpga._partition import Kind, Partition, Unit
 
@@ -18,9 +21,15 @@ USUAL_ROW = 4096
 """Rows up to this length share one design. Beyond it there is one for each power of two."""
 
 # Generous guesses, in clocks. One that is too low costs throughput on a card, but cannot deadlock it.
-_LATENCIES = dict.fromkeys((Op.ADD, Op.SUBTRACT, Op.MULTIPLY), 8)
-_LATENCIES |= dict.fromkeys((Op.DIVIDE, Op.RECIPROCAL, Op.SQRT, Op.EXP, Op.LOG), 32)
-_LATENCIES |= dict.fromkeys((Op.EXPIT, Op.TANH, Op.ERF, Op.ERFC, Op.ROW_SUM, Op.ROW_MAX, Op.ROW_MIN), 80)
+_LATENCIES: dict[Operation | Primitive, int] = dict.fromkeys(
+    (Primitive.ADD, Primitive.SUBTRACT, Primitive.MULTIPLY), 8
+)
+_LATENCIES |= dict.fromkeys(
+    (Primitive.DIVIDE, Primitive.RECIPROCAL, Primitive.SQRT, Primitive.EXP, Primitive.LOG), 32
+)
+_LATENCIES |= dict.fromkeys(
+    (Primitive.EXPIT, Primitive.TANH, Primitive.ERF, Primitive.ERFC, Operation.REDUCE), 80
+)
 _OTHER_LATENCY = 3
 
 
@@ -56,11 +65,11 @@ class Options:
             None if binary is None else Path(binary).absolute(),
         )
 
-    def lanes_for(self, graph: Graph) -> int:
-        most = PORT_BITS // (8 * graph.dtype.itemsize)
+    def lanes_for(self, circuit: Circuit) -> int:
+        most = PORT_BITS // (8 * circuit.dtype.itemsize)
         if self.lanes is not None and self.lanes > most:
             raise ResourceError(
-                f"{graph.name}: a {PORT_BITS}-bit port gives {most} {graph.dtype} elements a "
+                f"{circuit.name}: a {PORT_BITS}-bit port gives {most} {circuit.dtype} elements a "
                 f"clock, so lanes may be at most {most}, not {self.lanes}; choose fewer"
             )
         return self.lanes or most
@@ -75,12 +84,12 @@ class Fifo:
     nbytes: int
 
 
-def sizes(graph: Graph, extent: Extent) -> dict[str, int]:
+def sizes(circuit: Circuit, extent: Extent) -> dict[str, int]:
     """The arguments that end a kernel's list. `rows` counts those of the whole batch."""
-    if not graph.reduces and not graph.multiplies_matrices and Span.PER_COLUMN not in graph.inputs:
-        return {"size": extent.size}
+    if not circuit.reduces and not circuit.multiplies_matrices and Span.PER_COLUMN not in circuit.input_spans:
+        return {"size": extent.columns}
     matrix = {"rows": extent.batch * extent.rows, "columns": extent.columns}
-    if not graph.multiplies_matrices:
+    if not circuit.multiplies_matrices:
         return matrix
     return matrix | {"batch": extent.batch, "height": extent.rows, "inner": extent.inner}
 
@@ -90,21 +99,23 @@ class Network:
     not yet let through: the difference in latency, and a whole row for each reduction that it goes around.
     """
 
-    def __init__(self, graph: Graph, extent: Extent, options: Options, fabric: Fabric) -> None:
-        self.graph = graph
-        self.partition = Partition(graph)
+    def __init__(self, circuit: Circuit, extent: Extent, options: Options, fabric: Fabric) -> None:
+        self.circuit = circuit
+        self.partition = Partition(circuit)
         self.nodes = self.partition.nodes
-        self.top = f"{graph.name}_kernel"
-        self.sizes = list(sizes(graph, extent))
-        self.element_bits = 8 * graph.dtype.itemsize
-        self.lanes = options.lanes_for(graph)
+        self.top = f"{circuit.name}_kernel"
+        self.sizes = list(sizes(circuit, extent))
+        self.element_bits = 8 * circuit.dtype.itemsize
+        self.lanes = options.lanes_for(circuit)
         self.fifos: list[Fifo] = []
         self._fabric = fabric
         self._depths = options.depths
 
-        if graph.multiplies_matrices:  # its two buffers get half of the RAM each
+        if circuit.multiplies_matrices:  # its two buffers get half of the RAM each
             self.row_words = self._capacity("columns", extent.columns, 2 * 32 * ARRAY_ROWS)
-            self.inner_words = self._capacity("terms in a sum", extent.inner, 2 * 16 * ARRAY_ROWS)
+            self.inner_words = self._capacity(
+                "terms in a sum", extent.inner, 2 * self.element_bits * ARRAY_ROWS
+            )
         else:
             self.row_words = self._capacity("elements in a row", extent.columns, self._bits_a_column())
         self._starts: dict[Unit, int] = {}
@@ -117,14 +128,17 @@ class Network:
         """The initialiser of the `Shape` of a FULL value."""
         return "{1, size}" if "size" in self.sizes else "{rows, columns}"
 
+    def is_element(self, node: int) -> bool:
+        """Whether a value travels as memory holds it, and not as a float or a condition."""
+        cell = self.nodes[node]
+        return cell.op in (Operation.ARRAY, Operation.STAGE) and cell.dtype == self.circuit.dtype
+
     def word(self, node: int) -> str:
         """The type of one word of a value's stream."""
-        if self.partition.is_rounded(node):
+        if self.is_element(node):
             one, many = "Element", "Elements"
         else:
-            one, many = (
-                ("Condition", "Conditions") if self.nodes[node].op in CONDITIONS else ("float", "Floats")
-            )
+            one, many = ("Condition", "Conditions") if self.nodes[node].dtype == BOOL else ("float", "Floats")
         return one if self.nodes[node].span is Span.PER_ROW else many
 
     def stream(self, node: int, consumer: Unit) -> str:
@@ -146,7 +160,7 @@ class Network:
         return sorted(needed - set(unit.nodes))
 
     def scalar_inputs(self, unit: Unit) -> list[str]:
-        return [self.partition.label(n) for n in self.scalars(unit) if self.nodes[n].op is Op.INPUT]
+        return [self.partition.label(n) for n in self.scalars(unit) if self.nodes[n].op is Operation.ARRAY]
 
     def size_inputs(self, unit: Unit) -> list[str]:
         if unit.kind is Kind.MATMUL:
@@ -171,9 +185,9 @@ class Network:
         for name in self._depths:
             if name not in known:
                 remedy = f"its FIFOs are {', '.join(known)}" if known else "it has none, so leave depths= out"
-                raise ValueError(f"{self.graph.name}: depths= names {name!r}, which is no FIFO; {remedy}")
+                raise ValueError(f"{self.circuit.name}: depths= names {name!r}, which is no FIFO; {remedy}")
         if misfit := self._fabric.misfit(sum(fifo.nbytes for fifo in self.fifos)):
-            raise ResourceError(f"{self.graph.name} has {misfit}; use smaller depths, or fewer stages")
+            raise ResourceError(f"{self.circuit.name} has {misfit}; use smaller depths, or fewer stages")
 
     def _bits_a_column(self) -> int:
         return sum(
@@ -190,7 +204,7 @@ class Network:
         limit = self._fabric.ram_bytes * 7 // bits  # an eighth is left for the short FIFOs
         if count > limit:
             raise ResourceError(
-                f"{self.graph.name}: the block RAM of {self._fabric.name} lets this kernel have up to "
+                f"{self.circuit.name}: the block RAM of {self._fabric.name} lets this kernel have up to "
                 f"{limit:,} {what}, not {count:,}; split the work"
             )
         return -(-min(limit, max(USUAL_ROW, 1 << (count - 1).bit_length())) // self.lanes)

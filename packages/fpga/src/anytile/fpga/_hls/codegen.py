@@ -1,6 +1,6 @@
 """Writes a network as one Vitis HLS kernel: a dataflow region of loads, units and stores."""
 
-from anytile._graph.ir import Op, Span
+from anytile.fpga._circuit import Span
 from anytile.fpga._dataflow import text, units
 from anytile.fpga._dataflow.network import PORT_BITS, Network
 from anytile.fpga._partition import Unit
@@ -26,9 +26,9 @@ def generate(network: Network) -> dict[str, str]:
 
 
 def memory_ports(network: Network) -> list[str]:
-    graph = network.graph
-    inputs = [f"in{index}" for index, span in enumerate(graph.inputs) if span is not Span.SCALAR]
-    return inputs + [f"out{index}" for index in range(len(graph.results))]
+    circuit = network.circuit
+    inputs = [f"in{index}" for index, span in enumerate(circuit.input_spans) if span is not Span.SCALAR]
+    return inputs + [f"out{index}" for index in range(len(circuit.results))]
 
 
 class _Writer:
@@ -68,25 +68,20 @@ class _Writer:
         return text.function(f"static void {unit.name}", parameters, units.body(self.network, unit, self))
 
     def top(self) -> str:
-        network, graph = self.network, self.network.graph
+        network, circuit = self.network, self.network.circuit
         parameters = [
             *(
                 f"float in{index}" if span is Span.SCALAR else f"const Beat* in{index}"
-                for index, span in enumerate(graph.inputs)
+                for index, span in enumerate(circuit.input_spans)
             ),
-            *(f"Beat* out{index}" for index in range(len(graph.results))),
+            *(f"Beat* out{index}" for index in range(len(circuit.results))),
             *(f"Count {size}" for size in network.sizes),
         ]
-        inputs = sorted((node.index, at) for at, node in enumerate(network.nodes) if node.op is Op.INPUT)
+        streams = [node for node in circuit.inputs if network.nodes[node].span is not Span.SCALAR]
         calls = [
-            *(
-                call
-                for index, node in inputs
-                if graph.inputs[index] in _LAYOUTS
-                for call in self._loads(node)
-            ),
+            *(call for node in streams for call in self._loads(node)),
             *map(self._call, self.partition.units),
-            *(call for index in range(len(graph.results)) for call in self._stores(index)),
+            *(call for index in range(len(circuit.results)) for call in self._stores(index)),
         ]
         network.check_fifos()
         body = [
@@ -100,11 +95,11 @@ class _Writer:
             "",
             "#pragma HLS DATAFLOW",
             f"const Shape shape = {network.shape};",
-            *(["const Shape per_row = {rows, 1};"] if Span.PER_ROW in graph.result_spans else []),
+            *(["const Shape per_row = {rows, 1};"] if Span.PER_ROW in circuit.result_spans else []),
             *(
                 f"const Layout {span} = {layout};"
                 for span, layout in _LAYOUTS.items()
-                if span in graph.inputs
+                if span in circuit.input_spans
             ),
             "",
             *(

@@ -3,19 +3,25 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from anytile._backend.kernel import BaseKernel
 from anytile._errors import DeviceUnavailable
-from anytile._graph.expand import expand
-from anytile._graph.ir import Extent, Graph, Op
+from anytile._ir.function import Function
+from anytile._ir.primitives import Primitive
+from anytile._passes.group import Group
 from anytile._protocols import TileKind
 from anytile._sim import Worker, check_schedule_seed
-from anytile.backend import BaseDevice, DeviceSpec, Executable, TileInfo
+from anytile.backend import BaseDevice, DeviceSpec, TileInfo
+from anytile.fpga._circuit import Wiring, wire
 from anytile.fpga._dataflow import make
+from anytile.fpga._dataflow.memory import WORD, for_memory_ports
 from anytile.fpga._dataflow.network import Fabric, Network, Options, sizes
+from anytile.fpga._flow import Run
 from anytile.fpga._hls import codegen, simulator
 from anytile.fpga._hls.build import Project
 from anytile.fpga._hls.launch import Simulator
+from anytile.fpga._opencl import host
 from anytile.fpga._opencl.host import Card, Program
 from anytile.fpga._opencl.runtimes import XRT
 
@@ -25,7 +31,7 @@ DEFAULT_PLATFORM = "xilinx_u250_gen3x16_xdma_4_1_202210_1"
 TARGETS = ("hw", "hw_emu", "sw_emu")
 
 # The simulator's math library says nothing of Vitis's, so as little as possible rests on either.
-_EXPANDED = (Op.ERF, Op.ERFC, Op.TANH)
+_EXPANDED = (Primitive.ERF, Primitive.ERFC, Primitive.TANH)
 
 _MAKEFILE = """\
 # Builds the kernel with Vitis. `make TARGET=hw_emu PLATFORM=...` overrides these two.
@@ -55,6 +61,7 @@ emconfig.json: build/settings
 
 
 class HlsFlow:
+    word = WORD
     capacity = DDR_BANKS * 16 << 30
     tiles = (
         TileInfo(1, 0, TileKind.COMPUTE, U250.ram_bytes),
@@ -123,8 +130,11 @@ class HlsFlow:
         project = Project.checked(files, top, include_dirs, defines or {})
         return DesignKernel(device, project, Simulator(self._worker, self._seed, U250))
 
-    def generate(self, graph: Graph, extent: Extent, options: Options) -> dict[str, str]:
-        network = Network(expand(graph, _EXPANDED), extent, options, U250)
+    def wire(self, function: Function, group: Group, native: str | None) -> Wiring:
+        return for_memory_ports(wire(function, group, native, _EXPANDED))
+
+    def generate(self, wiring: Wiring, options: Options) -> dict[str, str]:
+        network = Network(wiring.circuit, wiring.extent, options, U250)
         sources = codegen.generate(network)
         banks = [
             f"--connectivity.sp 'unit.{port}:DDR[{n % DDR_BANKS}]'"
@@ -132,19 +142,20 @@ class HlsFlow:
         ]
         return sources | {"Makefile": self._makefile(network.top, " ".join(sources), " \\\n  ".join(banks))}
 
-    def load(self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Options) -> Executable:
+    def load(self, sources: Mapping[str, str], wiring: Wiring, options: Options) -> Run:
+        circuit, extent = wiring.circuit, wiring.extent
         self._worker.start()
         if not self._card:
-            library = simulator.compile_kernel(sources, graph, extent)
-            return simulator.Simulation(Simulator(self._worker, self._seed, U250), library, graph, extent)
-        top = f"{graph.name}_kernel"
+            library = simulator.compile_kernel(sources, circuit, extent)
+            return simulator.Simulation(Simulator(self._worker, self._seed, U250), library, circuit, extent)
+        top = f"{circuit.name}_kernel"
         binary = options.binary or make.build(sources, "v++", [f"{top}.xclbin"]) / f"{top}.xclbin"
-        arguments = [
-            *(f"in{index}" for index in range(len(graph.inputs))),
-            *(f"out{index}" for index in range(len(graph.results))),
-            *sizes(graph, extent),
-        ]
-        return Program(self._card, binary, {top: arguments}, graph, extent, options.lanes_for(graph))
+        return Program(self._card, binary, _kernels(wiring), circuit, extent, options.lanes_for(circuit))
+
+    exported_driver = staticmethod(host.exported_driver)
+
+    def for_driver(self, wiring: Wiring, options: Options) -> Mapping[str, Any]:
+        return host.for_driver(wiring, XRT, f"{wiring.circuit.name}_kernel.xclbin", _kernels(wiring))
 
     def release(self) -> None:
         self._worker.close()
@@ -161,3 +172,10 @@ class HlsFlow:
             return {}
         folder = make.build({"Makefile": self._makefile("kernel", "", "")}, "emconfigutil", ["emconfig.json"])
         return {"XCL_EMULATION_MODE": self._target, "EMCONFIG_PATH": str(folder)}
+
+
+def _kernels(wiring: Wiring) -> dict[str, list[str]]:
+    circuit = wiring.circuit
+    inputs = [f"in{index}" for index in range(len(circuit.inputs))]
+    results = [f"out{index}" for index in range(len(circuit.results))]
+    return {f"{circuit.name}_kernel": [*inputs, *results, *sizes(circuit, wiring.extent)]}

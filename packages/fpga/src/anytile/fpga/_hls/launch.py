@@ -33,6 +33,7 @@ class Argument(NamedTuple):
     kind: int
     data: Memory | bytes
     nbytes: int
+    offset: int = 0
 
 
 class Fifo(NamedTuple):
@@ -60,10 +61,11 @@ class Job:
         self.library.stat()  # if the cache was cleared, the error has the worker's parent restore it
         held = [
             Memory.of(np.frombuffer(data + b"\0", np.uint8).copy()) if isinstance(data, bytes) else data
-            for _, _, data, _ in self.arguments
+            for _, _, data, *_ in self.arguments
         ]
         rows = [
-            (a.name, a.kind, memory.address, a.nbytes) for a, memory in zip(self.arguments, held, strict=True)
+            (a.name, a.kind, memory.address + a.offset, a.nbytes)
+            for a, memory in zip(self.arguments, held, strict=True)
         ]
         library, depths = os.fsencode(self.library), dict(self.depths)
         _native.prepare_hls(

@@ -2,14 +2,19 @@
 
 import os
 from collections.abc import Mapping
+from typing import Any
 
 from anytile._errors import DeviceUnavailable, ResourceError
-from anytile._graph.ir import Extent, Graph
+from anytile._ir.function import Function
+from anytile._passes.group import Group
 from anytile._protocols import TileKind
-from anytile.backend import DeviceSpec, Executable, TileInfo
+from anytile.backend import DeviceSpec, TileInfo
+from anytile.fpga._circuit import Wiring, wire
 from anytile.fpga._dataflow import make
+from anytile.fpga._dataflow.memory import WORD, for_memory_ports
 from anytile.fpga._dataflow.network import Fabric, Network, Options
-from anytile.fpga._opencl import codegen, runtimes
+from anytile.fpga._flow import Run
+from anytile.fpga._opencl import codegen, host, runtimes
 from anytile.fpga._opencl.host import Card, Program
 
 # An M20K is 512 words deep at its widest, so a shallower channel would save none.
@@ -37,6 +42,7 @@ _MAKEFILE = """\
 
 
 class OpenClFlow:
+    word = WORD
     capacity = 8 << 30  # as on Intel's accelerator card
     tiles = (TileInfo(0, 0, TileKind.IO, 0), TileInfo(1, 0, TileKind.COMPUTE, ARRIA10.ram_bytes))
 
@@ -56,12 +62,15 @@ class OpenClFlow:
     ) -> Options:
         return Options.checked(lanes, depths, binary)
 
-    def generate(self, graph: Graph, extent: Extent, options: Options) -> dict[str, str]:
-        network = Network(graph, extent, options, ARRIA10)
+    def wire(self, function: Function, group: Group, native: str | None) -> Wiring:
+        return for_memory_ports(wire(function, group, native, ()))
+
+    def generate(self, wiring: Wiring, options: Options) -> dict[str, str]:
+        network = Network(wiring.circuit, wiring.extent, options, ARRIA10)
         if (count := len(network.partition.units)) > MAX_KERNELS:
             raise ResourceError(
-                f"{graph.name}: an OpenCL program may have {MAX_KERNELS} kernels, and its stages and "
-                f"reductions make {count}; use fewer, or split the function"
+                f"{wiring.circuit.name}: an OpenCL program may have {MAX_KERNELS} kernels, and its stages "
+                f"and reductions make {count}; use fewer, or split the function"
             )
         sources = codegen.generate(network)
         board = make.setting("BOARD", self._board or DEFAULT_BOARD)
@@ -70,16 +79,26 @@ class OpenClFlow:
             "Makefile": _MAKEFILE.format(board=board, top=network.top, files=files, rules=rules)
         }
 
-    def load(self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Options) -> Executable:
-        network = Network(graph, extent, options, ARRIA10)
+    def load(self, sources: Mapping[str, str], wiring: Wiring, options: Options) -> Run:
+        circuit, extent = wiring.circuit, wiring.extent
+        network = Network(circuit, extent, options, ARRIA10)
         if options.binary:
             binary = options.binary
         elif self._board:
             binary = make.build(sources, "aoc", [f"{network.top}.aocx"]) / f"{network.top}.aocx"
         else:
             binary = self._card.compile(sources, f"{network.top}.cl")
-        kernels = {unit.name: list(codegen.parameters(network, unit)) for unit in network.partition.units}
-        return Program(self._card, binary, kernels, graph, extent, network.lanes)
+        return Program(self._card, binary, _kernels(network), circuit, extent, network.lanes)
+
+    exported_driver = staticmethod(host.exported_driver)
+
+    def for_driver(self, wiring: Wiring, options: Options) -> Mapping[str, Any]:
+        network = Network(wiring.circuit, wiring.extent, options, ARRIA10)
+        return host.for_driver(wiring, runtimes.INTEL_BOARD, f"{network.top}.aocx", _kernels(network))
 
     def release(self) -> None:
         self._card.worker.close()
+
+
+def _kernels(network: Network) -> dict[str, list[str]]:
+    return {unit.name: list(codegen.parameters(network, unit)) for unit in network.partition.units}

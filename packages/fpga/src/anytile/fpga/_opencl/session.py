@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from anytile._backend.memory import Memory
 from anytile._errors import CompileError, DeviceUnavailable, KernelFault, ResourceError
@@ -13,10 +14,17 @@ from anytile.fpga import _native
 from anytile.fpga._opencl.runtimes import Runtime
 
 
+class Region(NamedTuple):
+    memory: Memory
+    offset: int
+    nbytes: int
+    contents: str
+    """For an input, a name that changes when its bytes do. For a result, empty."""
+
+
 @dataclass(frozen=True)
 class Launch:
-    regions: list[tuple[Memory, int, int, bool]]
-    """Each buffer's memory, offset and bytes, and whether it is an output."""
+    regions: list[Region]
     arguments: list[list[int | bytes]]
     """For each kernel, positions in `regions`, and values."""
 
@@ -38,8 +46,8 @@ class Session:
             log = error.object.decode(errors="replace") if isinstance(error, UnicodeDecodeError) else error
             raise CompileError(f"{source} does not compile:\n{log}".rstrip()) from None
 
-    def run(self, binary: Path, kernels: tuple[str, ...], launches: Sequence[Launch], timeout: float) -> None:
-        """After a `KernelFault`, kernels may still be running, and the process is of no more use."""
+    def run(self, binary: Path, kernels: tuple[str, ...], launches: Sequence[Launch], timeout: float) -> int:
+        """Returns the bytes that it copied. After a `KernelFault`, kernels may still be running."""
         try:
             status = binary.stat()
             host = _programmed(self, binary, (status.st_ino, status.st_size, status.st_mtime_ns), kernels)
@@ -48,9 +56,13 @@ class Session:
             raise CompileError(
                 f"cannot load {binary} on {self.name}: {why}; {self.runtime.load_remedy}"
             ) from None
+        host.keep_only({region.contents for launch in launches for region in launch.regions})
+        host.bytes_copied = 0
         try:
             for launch in launches:
-                regions = [(memory.address + at, size, writes) for memory, at, size, writes in launch.regions]
+                regions = [
+                    (memory.address + at, size, not held, held) for memory, at, size, held in launch.regions
+                ]
                 if running := host.run(regions, launch.arguments, timeout):
                     raise KernelFault(
                         f"{binary.stem} timed out: {', '.join(running)} had not ended after {timeout:g} s; "
@@ -63,6 +75,7 @@ class Session:
             ) from None
         except RuntimeError as error:
             raise KernelFault(f"{binary.name} did not run on {self.name}: {error}") from None
+        return host.bytes_copied
 
 
 @functools.cache

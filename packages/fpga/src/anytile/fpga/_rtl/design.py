@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from typing import Self
 
-from anytile._graph.ir import Graph
+from anytile.fpga._circuit import Circuit
 
 FIFO_FILE = "anytile_fifo.v"
 
@@ -16,7 +16,7 @@ _LONGEST_PAUSE = 1000  # far more cycles than `schedule_seed` makes a port wait
 class Request:
     """All that the Verilog depends on. No length is among it."""
 
-    graph: Graph
+    circuit: Circuit
     lanes: int
     row_words: int
     """The longest row, in words, that the row buffers must hold."""
@@ -26,7 +26,7 @@ class Request:
 
     @property
     def top(self) -> str:
-        return f"{self.graph.name}_kernel"
+        return f"{self.circuit.name}_kernel"
 
 
 @dataclass(frozen=True)

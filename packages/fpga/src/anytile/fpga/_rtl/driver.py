@@ -47,7 +47,7 @@ class Outcome(NamedTuple):
 
 def drive(job: Job) -> Outcome:
     inputs, outputs = (
-        [(port.name, port.memory.address, port.element_bytes, port.axes) for port in ports]
+        [(port.name, port.memory.address + port.offset, port.element_bytes, port.axes) for port in ports]
         for ports in (job.inputs, job.outputs)
     )
     with opened(job.waveform) as waveform:

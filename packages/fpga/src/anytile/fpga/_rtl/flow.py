@@ -4,15 +4,18 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from anytile._backend.device import HOST_MEMORY
 from anytile._errors import DeviceUnavailable, ResourceError
-from anytile._graph.expand import expand
-from anytile._graph.ir import Extent, Graph, Op
+from anytile._ir.function import Function
+from anytile._ir.primitives import Primitive
+from anytile._passes.group import Group
 from anytile._protocols import TileKind
 from anytile._sim import Worker, check_schedule_seed
-from anytile.backend import DeviceSpec, Executable, TileInfo
-from anytile.fpga._flow import check_count, check_depths
+from anytile.backend import DeviceSpec, TileInfo
+from anytile.fpga._circuit import Circuit, Wiring, wire
+from anytile.fpga._flow import Run, check_count, check_depths
 from anytile.fpga._partition import Partition
 from anytile.fpga._rtl import cxxrtl, synthesis, verilog
 from anytile.fpga._rtl.design import Design, Request
@@ -21,11 +24,11 @@ from anytile.fpga._rtl.simulator import Simulation
 
 MAX_LANES = 256
 MAX_OPERATIONS = 4096
-"""Of a graph, times its lanes. The largest part holds a twentieth as many adders."""
+"""Of a circuit, times its lanes. The largest part holds a twentieth as many adders."""
 USUAL_ROW = 4096
 """Rows up to this length share one design. Beyond it there is one for each power of two."""
 
-_EXPANDED = (Op.ERF, Op.ERFC, Op.EXPIT, Op.TANH, Op.RECIPROCAL)
+_EXPANDED = (Primitive.ERF, Primitive.ERFC, Primitive.EXPIT, Primitive.TANH, Primitive.RECIPROCAL)
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Options:
 
 
 class RtlFlow:
+    word = 1
     capacity = HOST_MEMORY  # the chip holds no buffers: the host streams them through it
 
     def __init__(self, spec: DeviceSpec, *, schedule_seed: int | None = None) -> None:
@@ -65,34 +69,42 @@ class RtlFlow:
             None if waveform is None else Path(waveform).absolute(),
         )
 
-    def generate(self, graph: Graph, extent: Extent, options: Options) -> dict[str, str]:
-        design, sources = verilog.generate(self._request(graph, extent, options))
+    def wire(self, function: Function, group: Group, native: str | None) -> Wiring:
+        return wire(function, group, native, _EXPANDED)
+
+    def generate(self, wiring: Wiring, options: Options) -> dict[str, str]:
+        design, sources = verilog.generate(self._request(wiring, options))
         return synthesis.project(design, sources, self._shell(design, sources), self._part)
 
-    def load(self, sources: Mapping[str, str], graph: Graph, extent: Extent, options: Options) -> Executable:
+    def load(self, sources: Mapping[str, str], wiring: Wiring, options: Options) -> Run:
         self._worker.start()
-        request = self._request(graph, extent, options)
+        request = self._request(wiring, options)
         design, generated = verilog.generate(request)
         library = cxxrtl.compile_model(design, sources, waveform=options.waveform is not None)
         is_edited = not generated.items() <= sources.items()
         return Simulation(
-            self._worker, library, request, design, extent, self._seed, options.waveform, is_edited
+            self._worker, library, request, design, wiring, self._seed, options.waveform, is_edited
         )
 
     def synthesize(
         self,
         sources: Mapping[str, str],
-        graph: Graph,
-        extent: Extent,
+        wiring: Wiring,
         options: Options,
         folder: Path,
         force: bool,
     ) -> synthesis.Synthesis:
-        design, generated = verilog.generate(self._request(graph, extent, options))
+        design, generated = verilog.generate(self._request(wiring, options))
         if generated.items() <= sources.items():  # postprocess could have made it smaller
             synthesis.refuse_the_hopeless(design, self._part)
         shell = self._shell(design, generated)
         return synthesis.synthesize(design, sources, shell, self._part, folder, force=force)
+
+    def exported_driver(self) -> Mapping[str, str]:
+        return {}
+
+    def for_driver(self, wiring: Wiring, options: Options) -> Mapping[str, Any]:
+        return {}
 
     def release(self) -> None:
         self._worker.close()
@@ -100,26 +112,26 @@ class RtlFlow:
     def _shell(self, design: Design, kernel: Mapping[str, str]) -> synthesis.Shell:
         return synthesis.bare_shell(design, self._part)
 
-    def _request(self, graph: Graph, extent: Extent, options: Options) -> Request:
-        graph = expand(graph, _EXPANDED)
-        operations = sum(bool(node.args) for node in graph.nodes)
+    def _request(self, wiring: Wiring, options: Options) -> Request:
+        circuit = wiring.circuit
+        operations = sum(bool(node.args) for node in circuit.cells)
         if operations * options.lanes > MAX_OPERATIONS:
             raise ResourceError(
-                f"{graph.name}: an RTL kernel may have {MAX_OPERATIONS:,} operators, not {operations:,} "
+                f"{circuit.name}: an RTL kernel may have {MAX_OPERATIONS:,} operators, not {operations:,} "
                 f"in each of {options.lanes} lanes; use fewer lanes, or split it into several kernels"
             )
-        row_words = -(-self._row_capacity(graph, extent.columns) // options.lanes)
-        return Request(graph, options.lanes, row_words, options.depths)
+        row_words = -(-self._row_capacity(circuit, wiring.extent.columns) // options.lanes)
+        return Request(circuit, options.lanes, row_words, options.depths)
 
-    def _row_capacity(self, graph: Graph, columns: int) -> int:
-        bits = Partition(graph).row_buffer_bits()
+    def _row_capacity(self, circuit: Circuit, columns: int) -> int:
+        bits = Partition(circuit).row_buffer_bits()
         if not bits:
             return 0
         # A ninth of a block RAM goes on framing and on widths that do not divide its own.
         limit = self._part.brams * BRAM_BITS * 8 // 9 // bits
         if columns > limit:
             raise ResourceError(
-                f"{graph.name}: the block RAM of {self._part.name} holds rows of up to {limit:,} elements "
+                f"{circuit.name}: the block RAM of {self._part.name} holds rows of up to {limit:,} elements "
                 f"at the {bits} bits that this kernel keeps for each, not {columns:,}; use shorter rows"
                 + ("" if self._part.name == "ecp5-85k" else ", or the 85k")
             )

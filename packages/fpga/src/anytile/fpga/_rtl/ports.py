@@ -6,16 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anytile._backend.launches import Pointer
 from anytile._backend.memory import Memory
-from anytile._graph.ir import Extent, Span
-from anytile.backend import HostBuffer
+from anytile._passes.group import Access, Group
+from anytile.fpga._circuit import Span, Wiring
 from anytile.fpga._partition import MATMUL_DEPTH
-from anytile.fpga._rtl.design import Design, Request
+from anytile.fpga._rtl.design import Design
 
 
 class Port(NamedTuple):
     name: str
     memory: Memory
+    offset: int
+    """Of its first element, in bytes."""
     element_bytes: int
     axes: Sequence[tuple[int, int, int]]
     """Loops of (size, stride, step) in elements, outermost first. A word is a block of the last two."""
@@ -37,43 +40,43 @@ class Traffic(NamedTuple):
 
 
 def traffic(
-    request: Request,
-    design: Design,
-    extent: Extent,
-    inputs: Sequence[HostBuffer | float],
-    outputs: Sequence[HostBuffer],
+    wiring: Wiring, lanes: int, design: Design, inputs: Sequence[Pointer | float], outputs: Sequence[Pointer]
 ) -> Traffic:
-    graph = request.graph
+    circuit, group = wiring.circuit, wiring.group
 
-    def port(name: str, memory: Memory, span: Span) -> Port:
-        return Port(name, memory, graph.dtype.itemsize, _walk(span, extent, request.lanes))
+    def port(name: str, memory: Memory, offset: int, access: Access, span: Span) -> Port:
+        return Port(name, memory, offset, access.dtype.itemsize, _walk(group, access, span, lanes))
 
     sources, scalars = [], []
-    for index, (value, span) in enumerate(zip(inputs, graph.inputs, strict=True)):
-        if isinstance(value, float):
+    for index, (value, feed, span) in enumerate(zip(inputs, wiring.feeds, circuit.input_spans, strict=True)):
+        if not isinstance(value, Pointer):
             scalars.append((f"in{index}", int(np.float32(value).view(np.uint32))))
             continue
+        assert isinstance(feed, Access)
+        buffer = value.buffer
         # Across units, a result may leave before a later unit has read the input that it overwrites.
-        if len(design.units) > 1 and any(value.memory.address == out.memory.address for out in outputs):
-            value = value.device.buffer(value.view())
-        sources.append(port(f"in{index}", value.memory.read_only(), span))
+        if len(design.units) > 1 and any(value.address == output.address for output in outputs):
+            buffer = buffer.device.buffer(buffer.base.view())
+        sources.append(port(f"in{index}", buffer.memory.read_only(), value.offset, feed, span))
     sinks = [
-        port(f"out{index}", output.memory, span)
-        for index, (output, span) in enumerate(zip(outputs, graph.result_spans, strict=True))
+        port(f"out{index}", output.buffer.memory, output.offset, write, span)
+        for index, (output, write, span) in enumerate(
+            zip(outputs, group.writes, circuit.result_spans, strict=True)
+        )
     ]
     return Traffic(sources, sinks, scalars)
 
 
-def _walk(span: Span, extent: Extent, lanes: int) -> list[tuple[int, int, int]]:
-    batch, rows, columns, inner = extent.batch, extent.rows, extent.columns, extent.inner
+def _walk(group: Group, access: Access, span: Span, lanes: int) -> list[tuple[int, int, int]]:
+    *outer, (columns, across, _) = (
+        (size, stride, 1) for size, stride in zip(group.sizes, access.strides, strict=True)
+    )
+    rows, inner = outer or [(1, 0, 1)], (group.inner, access.inner_stride, MATMUL_DEPTH)
     match span:
         case Span.FULL | Span.PER_COLUMN:
-            return [(batch * rows, columns if span is Span.FULL else 0, 1), (columns, 1, lanes)]
+            return [*rows, (columns, across, lanes)]
         case Span.PER_ROW:
-            return [(batch * rows, 1, 1), (1, 1, 1)]
+            return [*rows, (1, 1, 1)]
         case Span.LEFT:
-            return [(batch * rows, inner, 1), (inner, 1, MATMUL_DEPTH)]
-        case _:
-            down, across = (columns, 1) if span is Span.RIGHT else (1, inner)
-            again_for_each_row = [(batch, inner * columns, 1), (rows, 0, 1)]
-            return [*again_for_each_row, (inner, down, MATMUL_DEPTH), (columns, across, lanes)]
+            return [*rows, inner]
+    return [*rows, inner, (columns, across, lanes)]

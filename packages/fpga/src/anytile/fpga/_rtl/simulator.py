@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from anytile import _text
+from anytile._backend.launches import Pointer
 from anytile._errors import DeadlockError, KernelFault
-from anytile._graph.ir import Extent
 from anytile._report import ActorReport, ChannelReport, LinkReport, Report, Timeline
 from anytile._sim import Worker
 from anytile._sim.depths import Depths, search
-from anytile.backend import HostBuffer
+from anytile.fpga._circuit import Wiring
 from anytile.fpga._rtl import cxxrtl, verilog
 from anytile.fpga._rtl.design import Design, Fifo, Request
 from anytile.fpga._rtl.driver import Activity, Job, Outcome, drive
@@ -25,20 +25,20 @@ _FABRIC = (1, 0)
 
 @dataclass(frozen=True)
 class Simulation:
-    """Implements `Executable`."""
+    """Implements `Run`."""
 
     worker: Worker
     library: Path
     request: Request
     design: Design
-    extent: Extent
+    wiring: Wiring
     stall_seed: int | None
     waveform: Path | None
     is_edited: bool
     """Whether postprocess changed the Verilog, which no other design would then stand for."""
 
     def __call__(
-        self, inputs: Sequence[HostBuffer | float], outputs: Sequence[HostBuffer], profile: bool
+        self, inputs: Sequence[Pointer | float], outputs: Sequence[Pointer], profile: bool
     ) -> Report | None:
         with waveform_file(self.waveform) as waveform:
             job = self._job(inputs, outputs, profile, waveform)
@@ -54,7 +54,7 @@ class Simulation:
         return self._report(job, outcome) if profile else None
 
     def _least_depths(
-        self, inputs: Sequence[HostBuffer | float], outputs: Sequence[HostBuffer]
+        self, inputs: Sequence[Pointer | float], outputs: Sequence[Pointer]
     ) -> dict[str, int] | None:
         """Search between the depths that the user gave and those that were worked out."""
         shallow = [fifo for fifo in self.design.fifos if fifo.depth < fifo.planned_depth]
@@ -78,13 +78,13 @@ class Simulation:
 
     def _job(
         self,
-        inputs: Sequence[HostBuffer | float],
-        outputs: Sequence[HostBuffer],
+        inputs: Sequence[Pointer | float],
+        outputs: Sequence[Pointer],
         tracing: bool,
         waveform: Path | None,
     ) -> Job:
         design = self.design
-        sources, sinks, scalars = traffic(self.request, design, self.extent, inputs, outputs)
+        sources, sinks, scalars = traffic(self.wiring, self.request.lanes, design, inputs, outputs)
         probes = [f"probe_{unit}_busy" for unit in design.units]
         probes += [
             f"probe_{fifo.name}_{state}" for fifo in design.fifos for state in ("level", "full", "push")

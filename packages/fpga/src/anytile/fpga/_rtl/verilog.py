@@ -22,18 +22,18 @@ def generate(request: Request) -> tuple[Design, dict[str, str]]:
         from anytile.fpga._rtl.hardware.top import Top
 
         top = Top(request)
-        banner = f"{request.graph.name} on {request.graph.dtype}, {request.lanes} at a clock."
+        banner = f"{request.circuit.name} on {request.circuit.dtype}, {request.lanes} at a clock."
         _write(folder, request.top, banner, top.module, top.ports, _DROP_CONTENTS)
         (folder / "design.json").write_text(top.design.to_json())
 
     key = ["rtl kernel", repr(request), _generator()]
-    folder = cached_folder(key, build, doing=f"generating Verilog for {request.graph.name}")
+    folder = cached_folder(key, build, doing=f"generating Verilog for {request.circuit.name}")
     design = Design.from_json((folder / "design.json").read_text())
     _check_depths(request, design)
     sources = _read(folder)
     for name in design.operators:
         sources |= _operator(name)
-    if not request.graph.native:
+    if not request.circuit.native:
         sources[FIFO_FILE] = resource(f"kernels/fpga/rtl/{FIFO_FILE}").read_text()
     return design, sources
 
@@ -43,7 +43,7 @@ def _check_depths(request: Request, design: Design) -> None:
     for name, _ in request.depths:
         if name not in known:
             remedy = f"its FIFOs are {', '.join(known)}" if known else "it has none, so leave depths= out"
-            raise ValueError(f"{request.graph.name}: depths= names {name!r}, which is no FIFO; {remedy}")
+            raise ValueError(f"{request.circuit.name}: depths= names {name!r}, which is no FIFO; {remedy}")
 
 
 def _operator(name: str) -> dict[str, str]:

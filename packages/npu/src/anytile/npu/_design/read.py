@@ -183,7 +183,7 @@ class _Reader:
             refuse(op, f"FIFO {name} has the name of a function, buffer or lock; rename one of them")
         if op.get("repeat_count", 1) < 1:
             refuse(op, f"FIFO {name} needs a repeat_count of at least 1, not {op.get('repeat_count')}")
-        if op.get("pad_value"):
+        if op.get("pad_value") is not None:
             refuse(op, f"FIFO {name}: aiecc would ignore pad_value; write padValue, which is a 32-bit word")
         for feature in ("aie_stream", "plio", "packet", "iterate_bds"):
             if op.get(feature) is not None and (op.get(feature) or feature == "aie_stream"):

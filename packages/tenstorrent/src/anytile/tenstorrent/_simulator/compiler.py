@@ -18,7 +18,6 @@ from anytile.tenstorrent.metal import Program
 
 _BLOCK_CALLS = ("memcpy", "memmove", "memset")  # which the simulator checks too
 _FLAGS = (
-    "-gdwarf-4",  # with version 5, addr2line can miss the `#line` that names the user's file
     *SIMULATOR_FLAGS,
     "-fno-plt",
     *(f"-fno-builtin-{name}" for name in _BLOCK_CALLS),

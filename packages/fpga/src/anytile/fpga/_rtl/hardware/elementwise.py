@@ -1,11 +1,13 @@
-"""A unit that computes part of a graph, one word a clock."""
+"""A unit that computes part of a circuit, one word a clock."""
 
 import operator
 from collections.abc import Callable, Mapping
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal
 
-from anytile._graph.ir import Op, Span
+from anytile._ir.function import Operation
+from anytile._ir.primitives import Primitive
+from anytile.fpga._circuit import Span
 from anytile.fpga._partition import Kind, Partition, Unit
 from anytile.fpga._rtl.hardware.datapath import Datapath, Timed, as_f32, constant
 from anytile.fpga._rtl.hardware.streams import FIFO_LATENCY, Stream, credit_fifo, fork
@@ -13,24 +15,25 @@ from anytile.kernels.fpga.rtl.pipeline import Value, wire
 
 # The primitives that have hardware of their own. Core expands the others into these.
 OPERATORS = {
-    Op.ADD: "f32_add",
-    Op.MULTIPLY: "f32_multiply",
-    Op.DIVIDE: "f32_divide",
-    Op.SQRT: "f32_sqrt",
-    Op.EXP: "f32_exp",
-    Op.LOG: "f32_log",
-    Op.MINIMUM: "f32_minimum",
-    Op.MAXIMUM: "f32_maximum",
-    Op.LESS: "f32_less",
-    Op.LESS_EQUAL: "f32_less_equal",
-    Op.EQUAL: "f32_equal",
+    Primitive.ADD: "f32_add",
+    Primitive.MULTIPLY: "f32_multiply",
+    Primitive.DIVIDE: "f32_divide",
+    Primitive.SQRT: "f32_sqrt",
+    Primitive.EXP: "f32_exp",
+    Primitive.LOG: "f32_log",
+    Primitive.MINIMUM: "f32_minimum",
+    Primitive.MAXIMUM: "f32_maximum",
+    Primitive.LESS: "f32_less",
+    Primitive.LESS_EQUAL: "f32_less_equal",
+    Primitive.EQUAL: "f32_equal",
 }
-GATES: dict[Op, Callable[..., Value]] = {
-    Op.NEGATIVE: lambda x: Cat(x[:-1], ~x[-1]),
-    Op.ABSOLUTE: lambda x: Cat(x[:-1], Const(0, 1)),
-    Op.AND: operator.and_,
-    Op.OR: operator.or_,
-    Op.NOT: operator.invert,
+GATES: dict[Primitive, Callable[..., Value]] = {
+    Primitive.NEGATIVE: lambda x: Cat(x[:-1], ~x[-1]),
+    Primitive.ABSOLUTE: lambda x: Cat(x[:-1], Const(0, 1)),
+    Primitive.BITWISE_AND: operator.and_,
+    Primitive.BITWISE_OR: operator.or_,
+    Primitive.BITWISE_XOR: operator.xor,
+    Primitive.INVERT: operator.invert,
 }
 NATIVE_OPERATORS = {"exp": "bf16_exp", "vecadd": "bf16_add"}
 
@@ -78,7 +81,7 @@ class Elementwise:
         m.d.comb += computed.valid.eq(path.valid_after(self.busy, self.latency))
 
         # A native kernel is small enough to stall as a whole. Across a large unit, that signal is too slow.
-        if partition.graph.native:
+        if partition.circuit.native:
             results = computed
             m.d.comb += [has_room.eq(~computed.valid | computed.ready), path.advance.eq(has_room)]
         else:
@@ -107,31 +110,33 @@ class Elementwise:
         return self._values[position, lane]
 
     def _compute(self, position: int, lane: int) -> Timed:
-        node, graph, path = self._partition.nodes[position], self._partition.graph, self._path
-        name = f"v{position}_{node.op}_lane{lane}"
+        node, circuit, path = self._partition.nodes[position], self._partition.circuit, self._path
+        name = f"v{position}_{node.op.name.lower()}_lane{lane}"
         if position in self._inputs:
             return Timed(name, self._streams[position].lane(lane))
         args = [self._value(arg, lane) for arg in node.args]
         match node.op:
-            case Op.INPUT:
-                return Timed(name, self._scalars[node.index], steady=True)
-            case Op.CONSTANT:
-                return constant(node.bits)
-            case Op.STAGE if len(args[0].value) == self._partition.bits(position):
+            case Operation.ARRAY:
+                return Timed(name, self._scalars[node.detail], steady=True)
+            case Operation.CONSTANT:
+                return constant(int.from_bytes(node.detail, "little"), self._partition.bits(position))
+            case Operation.VIEW:
                 return args[0]
-            case Op.STAGE:
+            case Operation.STAGE if len(args[0].value) <= self._partition.bits(position):
+                return args[0]
+            case Operation.STAGE:
                 return path.apply(name, "f32_to_bf16", *args)
-            case _ if graph.native:
-                return path.apply(name, NATIVE_OPERATORS[graph.native], *args)
-            case Op.SUBTRACT:
-                negated = path.logic(f"{name}_negated", GATES[Op.NEGATIVE], args[1])
-                return path.apply(name, OPERATORS[Op.ADD], args[0], negated)
-            case Op.WHERE:
+            case _ if circuit.native:
+                return path.apply(name, NATIVE_OPERATORS[circuit.native], *args)
+            case Primitive.SUBTRACT:
+                negated = path.logic(f"{name}_negated", GATES[Primitive.NEGATIVE], args[1])
+                return path.apply(name, OPERATORS[Primitive.ADD], args[0], negated)
+            case Primitive.WHERE:
                 return path.logic(name, _select, *args, clocks=1)
-            case op if op in GATES:
+            case Primitive() as op if op in GATES:
                 return path.logic(name, GATES[op], *args)
-            case op:
-                return path.apply(name, OPERATORS[op], *args)
+        assert isinstance(node.op, Primitive)
+        return path.apply(name, OPERATORS[node.op], *args)
 
 
 def _select(condition: Value, if_true: Value, if_false: Value) -> Value:

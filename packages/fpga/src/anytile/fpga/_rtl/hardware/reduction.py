@@ -2,7 +2,7 @@
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal
 
-from anytile._graph.ir import Op
+from anytile._ir.primitives import Primitive
 from anytile.fpga._rtl.hardware.datapath import Datapath, Timed, as_f32
 from anytile.fpga._rtl.hardware.streams import Stream
 from anytile.kernels.fpga.rtl import operator
@@ -10,9 +10,9 @@ from anytile.kernels.fpga.rtl.pipeline import wire
 
 # Each reduction's operator, and the float32 that changes no result of it.
 REDUCERS = {
-    Op.ROW_SUM: ("f32_add", 0x8000_0000),
-    Op.ROW_MAX: ("f32_maximum", 0xFF80_0000),
-    Op.ROW_MIN: ("f32_minimum", 0x7F80_0000),
+    Primitive.ADD: ("f32_add", 0x8000_0000),
+    Primitive.MAXIMUM: ("f32_maximum", 0xFF80_0000),
+    Primitive.MINIMUM: ("f32_minimum", 0x7F80_0000),
 }
 
 
@@ -24,10 +24,10 @@ class Reduction:
     combined in pairs. A sum's loop is wider than float32, or its error would grow with the row.
     """
 
-    def __init__(self, op: Op, source: Stream, sink: Stream, operators: list[str]) -> None:
+    def __init__(self, combiner: Primitive, source: Stream, sink: Stream, operators: list[str]) -> None:
         self.module = Module()
         self._operators = operators
-        self._operator, identity = REDUCERS[op]
+        self._operator, identity = REDUCERS[combiner]
         self._identity = Const(identity, 32)
         words = Stream("words", 32, 1)
         self.latency = self._combine_lanes(source, words) + self._combine_words(words, sink)

@@ -4,7 +4,7 @@ from collections import Counter
 
 from amaranth.hdl import ClockDomain, Module, Signal
 
-from anytile._graph.ir import Op, Span
+from anytile.fpga._circuit import Span
 from anytile.fpga._partition import MATMUL_DEPTH, Kind, Partition, Unit
 from anytile.fpga._rtl.design import Design, Fifo, Request
 from anytile.fpga._rtl.hardware import streams
@@ -31,7 +31,7 @@ class Top:
         m.domains.sync = domain = ClockDomain()
         self.ports = [domain.clk, domain.rst]
         self._request = request
-        self._partition = partition = Partition(request.graph)
+        self._partition = partition = Partition(request.circuit)
         self._fifos: list[Fifo] = []
         self._operators: list[str] = []
         self._scalars: dict[int, Value] = {}
@@ -67,7 +67,7 @@ class Top:
 
     def _add_inputs(self) -> None:
         nodes = self._partition.nodes
-        for index, position in sorted((n.index, at) for at, n in enumerate(nodes) if n.op is Op.INPUT):
+        for index, position in enumerate(self._request.circuit.inputs):
             if nodes[position].span is Span.SCALAR:
                 self._scalars[index] = Signal(32, name=f"in{index}")
                 self.ports.append(self._scalars[index])
@@ -84,7 +84,7 @@ class Top:
         built: Elementwise | Reduction | Matmul
         match unit.kind:
             case Kind.REDUCE:
-                built = Reduction(first.op, ends[first.args[0]], ends[unit.nodes[0]], self._operators)
+                built = Reduction(first.detail, ends[first.args[0]], ends[unit.nodes[0]], self._operators)
             case Kind.MATMUL:
                 left, right = (ends[arg] for arg in first.args)
                 built = Matmul(left, right, ends[unit.nodes[0]], self._operators)
