@@ -13,7 +13,7 @@ from benchmarks._peers import as_arrays, normal, torch_eager
 
 # Rows, inner size, columns, whether the right operand is stored transposed, and the target.
 _PRODUCTS = [
-    (1024, 1024, 1024, False, 0.9),
+    (1024, 1024, 1024, False, 1.1),
     (1024, 1024, 1024, True, None),
     (1, 4096, 4096, False, 1.5),
     (1, 4096, 4096, True, None),

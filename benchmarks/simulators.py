@@ -11,9 +11,10 @@ from benchmarks._harness import Case
 
 # The device, the power of two of its elements, and the targets for exp and vecadd.
 _SIMULATORS = [
-    ("npu", 22, 1.0, 0.5),
-    ("tenstorrent", 22, 1.0, 0.5),
-    ("tenstorrent:blackhole", 22, 1.0, 0.5),
+    ("npu", 22, 1.0, 1.0),
+    ("npu:npu2", 22, 1.0, 1.0),
+    ("tenstorrent", 22, 1.0, 1.0),
+    ("tenstorrent:blackhole", 22, 1.0, 1.0),
     ("fpga", 18, 0.01, None),
 ]
 
