@@ -112,6 +112,11 @@ def test_a_mask_of_large_integers_needs_none_on_the_device():
     assert_ulp(dev.kernel(lambda x: x + np.where(x > 0, 0, -(10**9)))(X), np.where(X > 0, X, -1e9))
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_numpys_integer_scalars_wrap_round():
+    check(lambda x, s: x * (s * s % 7 + s // (s - s)), X, np.int64(2**40 + 3))
+
+
 def test_long_arithmetic_on_a_scalar():
     def function(x, seed):
         for _ in range(400):

@@ -83,27 +83,33 @@ class Call:
         return Pointer(buffer, (buffer.offset + access.offset) * access.dtype.itemsize)
 
     def scalar(self, position: int) -> int | float:
-        """Evaluates one of the function's nodes. Its integers are Python's, so none wraps round unseen."""
-        values: dict[int, int | float] = {}
+        """Evaluates one of the function's nodes. Python's integers are exact, and NumPy's wrap round."""
+        values: dict[int, Any] = {}
         for each in dependencies(self.function.nodes, [position]):
             values[each] = self._evaluate(self.function.nodes[each], values)
-        return values[position]
+        value = values[position]
+        return value if isinstance(value, float) else int(value)
 
-    def _evaluate(self, node: Node, values: Mapping[int, int | float]) -> int | float:
+    def _evaluate(self, node: Node, values: Mapping[int, Any]) -> Any:
         if node.op is Operation.SCALAR:
             value = self._inputs[node.detail]
         elif node.op in (Operation.CONSTANT, Operation.SIZE):
             value = node.constant.item()
         elif isinstance(node.op, Primitive):
             operands = [(values[each], self.function.nodes[each].dtype) for each in node.operands]
-            arrays = (np.array(number, object if dtype == INT64 else dtype) for number, dtype in operands)
-            value = getattr(np, node.op)(*arrays)
+            is_exact = not any(isinstance(number, np.int64) for number, _ in operands)
+            with np.errstate(all="ignore"):
+                value = getattr(np, node.op)(
+                    *(np.array(x, object if is_exact and dtype == INT64 else dtype) for x, dtype in operands)
+                )
         else:
             value = values[node.operands[0]]
         try:
             if is_float(node.dtype):
                 return float(round_once(float(value), FLOAT32))
-            return int(value) if node.dtype == INT64 else int(np.array(int(value), node.dtype))
+            if node.dtype == INT64:
+                return value if isinstance(value, np.int64) else int(value)
+            return int(np.array(int(value), node.dtype))
         except OverflowError:
             problem = "any float; pass math.inf"
             if not is_float(node.dtype):

@@ -7,7 +7,7 @@ from typing import Any
 
 from anytile._backend.launches import Binding, BoundLaunch, Schedule
 from anytile._dtypes import is_float
-from anytile._ir.function import Function, Operation
+from anytile._ir.function import Function, Operation, dependencies
 from anytile._ir.primitives import Primitive
 from anytile._passes.group import Access, Place, Role
 from anytile._trace.tracing import ArraySpec, InputSpec
@@ -58,7 +58,7 @@ def _launch(function: Function, binding: Binding) -> dict[str, Any]:
     ]
     values = [
         *(_formula(function, position) for position in binding.host_nodes),
-        *binding.geometry.indices.values(),
+        *([index] for index in binding.geometry.indices.values()),
     ]
     scalars = [
         {"name": each.name, "type": each.dtype.name, "value": value}
@@ -74,15 +74,18 @@ def _launch(function: Function, binding: Binding) -> dict[str, Any]:
     }
 
 
-def _formula(function: Function, position: int) -> Any:
-    """A number, an input's name, or a list of a ufunc's name and its operands."""
-    node = function.nodes[position]
-    if node.op is Operation.SCALAR:
-        return _name(Place(Role.ARGUMENT, node.detail))
-    if node.op in (Operation.CONSTANT, Operation.SIZE):
-        return float(node.constant) if is_float(node.dtype) else node.constant.item()
-    operands = [_formula(function, operand) for operand in node.operands]
-    return [node.op.value, *operands] if isinstance(node.op, Primitive) else operands[0]
+def _formula(function: Function, position: int) -> list[Any]:
+    """Steps, of which each is a number, an input's name, or a ufunc's name and the steps that it takes."""
+    needed, steps = dependencies(function.nodes, [position]), list[Any]()
+    for node in (function.nodes[each] for each in needed):
+        if node.op is Operation.SCALAR:
+            steps.append(_name(Place(Role.ARGUMENT, node.detail)))
+        elif node.op in (Operation.CONSTANT, Operation.SIZE):
+            steps.append(float(node.constant) if is_float(node.dtype) else node.constant.item())
+        else:
+            ufunc = node.op.value if isinstance(node.op, Primitive) else "asarray"
+            steps.append([ufunc, *map(needed.index, node.operands)])
+    return steps
 
 
 def _name(place: Place) -> str:

@@ -62,10 +62,14 @@ def repack(shape: Sequence[int], source: Memory, read: Any, destination: Memory,
     destination.write(data)
 
 
-def evaluate(formula: Any, inputs: Mapping[str, Any]) -> Any:
-    if isinstance(formula, list):
-        return getattr(np, formula[0])(*(evaluate(operand, inputs) for operand in formula[1:]))
-    return inputs[formula] if isinstance(formula, str) else formula
+def evaluate(steps: Sequence[Any], inputs: Mapping[str, Any]) -> Any:
+    values: list[Any] = []
+    for step in steps:
+        if isinstance(step, list):
+            values.append(getattr(np, step[0])(*(values[operand] for operand in step[1:])))
+        else:
+            values.append(inputs[step] if isinstance(step, str) else step)
+    return values[-1]
 
 
 def run(driver: Any, program: Mapping[str, Any], inputs: Mapping[str, Any]) -> list[NDArray[Any]]:

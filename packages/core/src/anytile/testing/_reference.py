@@ -16,7 +16,8 @@ def reference(fn: Callable[..., Any] | str, *inputs: object) -> Any:
     """`fn` on float64 copies of the inputs, rounded once at each stage and result.
 
     NumPy on bfloat16 arrays is no reference, as it rounds after every step. Floating scalars are first
-    rounded to float32, which is how a kernel gets them. Integers and bools stay as they are.
+    rounded to float32, which is how a kernel gets them. Integers and bools stay as they are, and
+    a float's `dtype` is float64.
     """
     function = native_function("reference", fn) if isinstance(fn, str) else fn
     floats: list[DType] = []
