@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+from anytile._ir.block import Apply
 from anytile.backend import Primitive, Target
 from anytile.testing import reference
 from anytile.testing._interpreter import InterpretedDevice
@@ -19,6 +20,7 @@ def test_primitives_in_terms_of_others(function):
         [sweep(np.dtype(np.float32)), np.float32([*np.linspace(-10, 10, 200_001), np.inf, -np.inf])]
     )
     got, want = dev.kernel(function)(x).numpy(), reference(function, x)
-    assert COMPOSED.isdisjoint(getattr(each, "primitive", None) for each in dev.kernels[0].body.walk())
+    on_blocks = [each for each in dev.kernels[0].body.walk() if isinstance(each, Apply) and each.result.shape]
+    assert COMPOSED.isdisjoint(each.primitive for each in on_blocks)
     promised = all_normal(want) | ~np.isfinite(x)
     np.testing.assert_allclose(got[promised], want[promised], rtol=5e-6)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 from collections.abc import Mapping, Sequence
@@ -46,7 +47,9 @@ class TracedKernel(BaseKernel):
             )
         self._recording = function if isinstance(function, Recording) else Recording.of(function)
         self._native = what if isinstance(what, str) else None
-        super().__init__(device, self._native or self._recording.name)
+        if self._native:
+            self._recording = dataclasses.replace(self._recording, label=self._native)
+        super().__init__(device, self._recording.name)
         self.options = options
         self.arity = self._recording.arity
         self._dtypes: DType | tuple[DType, ...] | None = None

@@ -53,6 +53,8 @@ class Recording:
     """For each number of positional arguments with which it could be recorded."""
     keywords: tuple[str, ...] = ()
     """The parameters that its last inputs are passed to."""
+    label: str = ""
+    """A name in place of the function's own."""
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> Recording:
@@ -65,7 +67,7 @@ class Recording:
         function = self.function.function
         while isinstance(function, functools.partial):
             function = function.func
-        return str(getattr(function, "__name__", type(function).__name__))
+        return self.label or str(getattr(function, "__name__", type(function).__name__))
 
     @property
     def arity(self) -> range:

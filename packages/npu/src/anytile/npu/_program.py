@@ -26,6 +26,7 @@ from anytile.npu._design.netlist import Argument
 from anytile.npu._export import project_files
 from anytile.npu._linking import Library, plain_name
 from anytile.npu._mlir import text
+from anytile.npu._mlir.migration import migrate
 from anytile.npu._project import DESIGN_FILE, Project, Unit
 from anytile.npu._runtimes import Launcher, Value, check_runnable
 from anytile.npu._source import PathLike, Source
@@ -75,7 +76,7 @@ class ResolvedProgram:
 def _from_text(
     written: str, link: Mapping[str, Source], name: str, files: Iterable[Source]
 ) -> ResolvedProgram:
-    return ResolvedProgram(text.parse_module(written), link, name, files)
+    return ResolvedProgram(text.parse_module(migrate(written)), link, name, files)
 
 
 class DesignKernel(BaseKernel):
