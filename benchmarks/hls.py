@@ -13,8 +13,8 @@ import numpy as np
 
 from anytile._dtypes import Array
 from anytile._jit.compiler import BASE_FLAGS
-from anytile.fpga._hls.build import Project
-from anytile.fpga._hls.testbench import Testbench
+from anytile.fpga._simulator.hls.build import Project
+from anytile.fpga._testbench import Testbench
 from benchmarks._harness import Case
 
 _SIDE, _FILTERS, _CLASSES, _IMAGES = 16, 4, 10, 200

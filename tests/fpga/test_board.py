@@ -19,8 +19,10 @@ from click.testing import CliRunner
 from ml_dtypes import bfloat16
 
 import anytile as at
-from anytile.fpga._board import protocol, simulator, vendor
+from anytile.fpga._board import protocol
 from anytile.fpga._commands import synth
+from anytile.fpga._simulator import board as simulator
+from anytile.fpga._vendor import board as vendor
 from anytile.testing import assert_ulp, reference
 
 

@@ -11,9 +11,9 @@ import anytile as at
 from anytile import ops
 from anytile._backend.launches import Call
 from anytile._jit import compile_library, load_library
-from anytile.fpga._circuit import Span
-from anytile.fpga._dataflow.network import sizes
-from anytile.fpga._hls import simulator
+from anytile.fpga._codegen.circuit import Span
+from anytile.fpga._codegen.dataflow.network import sizes
+from anytile.fpga._simulator.hls import simulator
 from anytile.testing import assert_ulp, reference
 
 pytestmark = pytest.mark.vendor

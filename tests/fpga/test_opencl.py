@@ -14,7 +14,7 @@ from ml_dtypes import bfloat16
 import anytile as at
 from anytile import ops
 from anytile._cli import main
-from anytile.fpga._opencl import host, runtimes
+from anytile.fpga._vendor.opencl import host, runtimes
 from anytile.testing import assert_ulp, reference
 
 vendor = pytest.mark.vendor

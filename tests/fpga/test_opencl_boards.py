@@ -14,9 +14,9 @@ from ml_dtypes import bfloat16
 
 import anytile as at
 from anytile._jit import compile_library
-from anytile.fpga._dataflow.make import build
-from anytile.fpga._hls import flow as hls
-from anytile.fpga._opencl import runtimes
+from anytile.fpga._flows import hls
+from anytile.fpga._vendor.make import build
+from anytile.fpga._vendor.opencl import runtimes
 from anytile.testing import assert_ulp, reference
 
 pytestmark = pytest.mark.skipif(not shutil.which("make"), reason="needs make")

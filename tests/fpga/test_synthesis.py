@@ -13,8 +13,8 @@ from click.testing import CliRunner
 from ml_dtypes import bfloat16
 
 import anytile as at
+from anytile.fpga import _tools
 from anytile.fpga._commands import synth
-from anytile.fpga._rtl import tools
 
 X = np.ones(8, bfloat16)
 BITSTREAM_PREAMBLE = b"\xff\xff\xbd\xb3"
@@ -80,8 +80,8 @@ def quick_tools(monkeypatch):
             json.dumps({"utilization": cells, "fmax": {"c": {"achieved": 1}}})
         )
 
-    real = tools.run
-    monkeypatch.setattr(tools, "run", run)
+    real = _tools.run
+    monkeypatch.setattr(_tools, "run", run)
 
 
 def contents(folder):

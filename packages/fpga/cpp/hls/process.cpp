@@ -50,7 +50,7 @@ void await_end(Process& process, Site site) {
 
 void serve_region() {
   for (Process& process = self();;) {
-    // anytile/fpga/_hls/launch.py knows an idle process by this semaphore's name.
+    // anytile/fpga/_simulator/hls/launch.py knows an idle process by this semaphore's name.
     process.started->wait(sim::Semaphore::Until::at_least, process.ends + 1, {});
     for (Process* earlier : process.after) await_end(*earlier, process.site);
     process.run(process.body);

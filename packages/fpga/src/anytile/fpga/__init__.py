@@ -6,8 +6,10 @@ from anytile._lazy import lazy_exports
 
 if TYPE_CHECKING:
     from anytile.fpga._device import FpgaDevice, FpgaKernel
-    from anytile.fpga._rtl.synthesis import Synthesis
+    from anytile.fpga._vendor.synthesis import Synthesis
 
 __all__ = ["FpgaDevice", "FpgaKernel", "Synthesis"]
 
-__getattr__ = lazy_exports(__name__, FpgaDevice="_device", FpgaKernel="_device", Synthesis="_rtl.synthesis")
+__getattr__ = lazy_exports(
+    __name__, FpgaDevice="_device", FpgaKernel="_device", Synthesis="_vendor.synthesis"
+)

@@ -136,8 +136,8 @@ def hls(
 
     The FILEs are the design's sources and the testbench's. Its main gets the ARGs, and gives the status.
     """
-    from anytile.fpga._hls.build import Project
-    from anytile.fpga._hls.testbench import Testbench
+    from anytile.fpga._simulator.hls.build import Project
+    from anytile.fpga._testbench import Testbench
 
     macros = {name: value if sign else "1" for name, sign, value in (text.partition("=") for text in defines)}
     project = Project.checked(files, top, include_dirs, macros, standard)

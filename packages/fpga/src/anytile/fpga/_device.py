@@ -15,12 +15,12 @@ from anytile._ir.function import Function
 from anytile._passes.group import Group
 from anytile._protocols import Kernel
 from anytile.backend import BaseDevice, DeviceSpec
-from anytile.fpga._flow import Flow
-from anytile.fpga._launch import CircuitLaunch
+from anytile.fpga._flows.flow import Flow
+from anytile.fpga._flows.launch import CircuitLaunch
 from anytile.fpga._models import MODELS
 
 if TYPE_CHECKING:
-    from anytile.fpga._rtl.synthesis import Synthesis
+    from anytile.fpga._vendor.synthesis import Synthesis
 
 
 class FpgaDevice(BaseDevice):
@@ -80,7 +80,7 @@ class FpgaKernel(TracedKernel):
         Sources, logs and bitstream go in `folder`. Raises `ResourceError` if it does not fit the part, and
         `FileExistsError`, unless `force` is set, rather than replace a file that is not as anytile left it.
         """
-        from anytile.fpga._rtl.flow import RtlFlow
+        from anytile.fpga._flows.rtl import RtlFlow
 
         flow = self.device._flow
         if not isinstance(flow, RtlFlow):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from anytile._jit import missing_compiler
 from anytile._registry import Vendor, missing_extra
-from anytile.fpga._opencl.runtimes import intel_obstacle, xrt_obstacle
+from anytile.fpga._vendor.opencl.runtimes import intel_obstacle, xrt_obstacle
 
 
 @dataclass(frozen=True)
@@ -31,16 +31,16 @@ def _hls_obstacle(runtime: str) -> str | None:
     return missing_compiler() if runtime == "sim" else xrt_obstacle()
 
 
-_ECP5 = Model("anytile.fpga._rtl.flow:RtlFlow", ("sim",), _rtl_obstacle)
+_ECP5 = Model("anytile.fpga._flows.rtl:RtlFlow", ("sim",), _rtl_obstacle)
 
 MODELS = {
     "ecp5-85k": _ECP5,
     "ecp5-45k": _ECP5,
     "ecp5-25k": _ECP5,
-    "ulx3s": Model("anytile.fpga._board.flow:BoardFlow", ("sim", "vendor"), _board_obstacle),
-    "u250": Model("anytile.fpga._hls.flow:HlsFlow", ("sim", "vendor"), _hls_obstacle),
+    "ulx3s": Model("anytile.fpga._flows.board:BoardFlow", ("sim", "vendor"), _board_obstacle),
+    "u250": Model("anytile.fpga._flows.hls:HlsFlow", ("sim", "vendor"), _hls_obstacle),
     "arria10": Model(
-        "anytile.fpga._opencl.flow:OpenClFlow",
+        "anytile.fpga._flows.opencl:OpenClFlow",
         ("vendor",),
         lambda runtime: intel_obstacle(),
     ),

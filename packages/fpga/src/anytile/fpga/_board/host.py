@@ -6,7 +6,7 @@ from anytile import _text
 from anytile._errors import DeadlockError, KernelFault
 from anytile.fpga._board.protocol import FIFO_BYTES, PAYLOAD_BYTES, POLL, START, Link, Reply
 from anytile.fpga._board.words import Sink, Source
-from anytile.fpga._rtl.ports import Traffic
+from anytile.fpga._codegen.rtl.ports import Traffic
 
 
 class OtherDesign(Exception):

@@ -6,8 +6,7 @@ from hashlib import sha256
 from anytile._jit import resource
 from anytile.fpga._board.protocol import BAUD, CLOCK_HZ, FIFO_BYTES, PAYLOAD_BYTES, START
 from anytile.fpga._board.words import word_bytes
-from anytile.fpga._rtl.design import FIFO_FILE, Design
-from anytile.fpga._rtl.synthesis import Shell
+from anytile.fpga._codegen.rtl.design import FIFO_FILE, Design, Shell
 
 PINS = {"clk": "G2", "ftdi_txd": "M1", "ftdi_rxd": "L4", "wifi_gpio0": "L2", "led": "B2"}
 LOADER = ("openFPGALoader", "--board", "ulx3s")

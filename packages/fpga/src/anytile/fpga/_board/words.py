@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anytile._errors import KernelFault
-from anytile.fpga._rtl.ports import Port
+from anytile.fpga._codegen.rtl.ports import Port
 
 
 def word_bytes(data_bytes: int) -> int:

@@ -1,0 +1,82 @@
+"""What crosses each of a kernel's ports in a launch, and in which order."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from anytile._backend.launches import Pointer
+from anytile._backend.memory import Memory
+from anytile._passes.group import Access, Group
+from anytile.fpga._codegen.circuit import Span, Wiring
+from anytile.fpga._codegen.partition import MATMUL_DEPTH
+from anytile.fpga._codegen.rtl.design import Design
+
+
+class Port(NamedTuple):
+    name: str
+    memory: Memory
+    offset: int
+    """Of its first element, in bytes."""
+    element_bytes: int
+    axes: Sequence[tuple[int, int, int]]
+    """Loops of (size, stride, step) in elements, outermost first. A word is a block of the last two."""
+
+    @property
+    def trips(self) -> list[int]:
+        return [-(-size // step) for size, _, step in self.axes]
+
+    @property
+    def words(self) -> int:
+        return math.prod(self.trips)
+
+
+class Traffic(NamedTuple):
+    inputs: Sequence[Port]
+    outputs: Sequence[Port]
+    scalars: Sequence[tuple[str, int]]
+    """The bits to hold each of these inputs at."""
+
+
+def traffic(
+    wiring: Wiring, lanes: int, design: Design, inputs: Sequence[Pointer | float], outputs: Sequence[Pointer]
+) -> Traffic:
+    circuit, group = wiring.circuit, wiring.group
+
+    def port(name: str, memory: Memory, offset: int, access: Access, span: Span) -> Port:
+        return Port(name, memory, offset, access.dtype.itemsize, _walk(group, access, span, lanes))
+
+    sources, scalars = [], []
+    for index, (value, feed, span) in enumerate(zip(inputs, wiring.feeds, circuit.input_spans, strict=True)):
+        if not isinstance(value, Pointer):
+            scalars.append((f"in{index}", int(np.float32(value).view(np.uint32))))
+            continue
+        assert isinstance(feed, Access)
+        buffer = value.buffer
+        # Across units, a result may leave before a later unit has read the input that it overwrites.
+        if len(design.units) > 1 and any(value.address == output.address for output in outputs):
+            buffer = buffer.device.buffer(buffer.base.view())
+        sources.append(port(f"in{index}", buffer.memory.read_only(), value.offset, feed, span))
+    sinks = [
+        port(f"out{index}", output.buffer.memory, output.offset, write, span)
+        for index, (output, write, span) in enumerate(
+            zip(outputs, group.writes, circuit.result_spans, strict=True)
+        )
+    ]
+    return Traffic(sources, sinks, scalars)
+
+
+def _walk(group: Group, access: Access, span: Span, lanes: int) -> list[tuple[int, int, int]]:
+    *outer, (columns, across, _) = (
+        (size, stride, 1) for size, stride in zip(group.sizes, access.strides, strict=True)
+    )
+    rows, inner = outer or [(1, 0, 1)], (group.inner, access.inner_stride, MATMUL_DEPTH)
+    match span:
+        case Span.FULL | Span.PER_COLUMN:
+            return [*rows, (columns, across, lanes)]
+        case Span.PER_ROW:
+            return [*rows, (1, 1, 1)]
+        case Span.LEFT:
+            return [*rows, inner]
+    return [*rows, inner, (columns, across, lanes)]

@@ -1,1 +1,0 @@
-"""What the HLS and OpenCL flows share: units joined by FIFOs, written in the C that both languages are."""

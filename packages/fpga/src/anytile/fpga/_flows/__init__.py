@@ -1,0 +1,1 @@
+"""For each family of chips, which generator, simulator and tools it uses."""

@@ -1,1 +1,0 @@
-"""Vitis HLS C++ for the Alveo U250."""

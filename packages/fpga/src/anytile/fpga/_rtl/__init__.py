@@ -1,1 +1,0 @@
-"""The open RTL flow: Amaranth to Verilog, simulated through CXXRTL or taken to an ECP5 bitstream."""

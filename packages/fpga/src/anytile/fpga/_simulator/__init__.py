@@ -1,0 +1,1 @@
+"""Runs Verilog cycle by cycle, and HLS C++ on the engine."""

@@ -1,0 +1,146 @@
+"""What a design's files declare, and which variables each piece of its code reads and writes."""
+
+import enum
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tree_sitter import Node
+
+from anytile.fpga._simulator.hls import syntax
+from anytile.fpga._simulator.hls.preprocessor import Unit
+from anytile.fpga._simulator.hls.syntax import Variable, text_of
+
+_CHANNELS = ("stream", "stream_of_blocks", "round_robin", "load_balance")
+_WIRES = ("ap_hs", "ap_vld", "ap_ack", "ap_none")
+# Expressions that stand for their operand, a part of it, or what it points to.
+_TRANSPARENT = ("parenthesized_expression", "cast_expression", "pointer_expression", "field_expression")
+_DEREFERENCES = ("subscript_expression", "pointer_expression")
+
+
+class Access(enum.IntFlag):
+    """As `Use` has them, in anytile_hls/runtime.hpp."""
+
+    NONE = 0
+    READS = 1
+    WRITES = 2
+    BOTH = 3
+
+
+class Program:
+    """Names are not resolved, so a call counts as one of every function that has its name."""
+
+    def __init__(self, units: Sequence[Unit]) -> None:
+        self.units = [(unit, syntax.parse(unit.code)) for unit in units]
+        self.functions: dict[str, list[tuple[Unit, Node]]] = defaultdict(list)
+        self.outer_variables: dict[str, Variable] = {}
+        """Those outside any function: globals, and the members of classes."""
+        self.stream_types = {*_CHANNELS, *_WIRES}
+        self._accesses: dict[tuple[str, int], Access | None] = {}
+        for unit, root in self.units:
+            self._declare(unit, root)
+
+    def _declare(self, unit: Unit, root: Node) -> None:
+        kinds = "function_definition", "declaration", "field_declaration"
+        for node in syntax.walk(root, *kinds, stop=("compound_statement",)):
+            if node.type == "function_definition":
+                if node.child_by_field_name("body"):
+                    self.functions[syntax.function_name(node)].append((unit, node))
+            else:
+                self.outer_variables |= {v.name: v for v in syntax.variables(node) if not v.count("function")}
+        for alias in syntax.walk(root, "type_definition", "alias_declaration"):
+            aliased = next(syntax.walk(alias, "type_descriptor"), alias).child_by_field_name("type")
+            if syntax.last_name(aliased) in self.stream_types:
+                self.stream_types |= {v.name for v in syntax.variables(alias)} or {syntax.last_name(alias)}
+
+    def parameter_access(self, function: Node, parameter: Variable) -> Access:
+        """What a function does to the object that its caller passes."""
+        if parameter.is_constant:
+            return Access.READS
+        if parameter.count("variadic"):
+            return Access.BOTH
+        access = Access.NONE
+        for name in syntax.walk(function.child_by_field_name("body") or function, "identifier"):
+            if text_of(name) == parameter.name:
+                access |= self.access(name, parameter, is_copy=not parameter.count("reference"))
+        return access
+
+    def access(self, name: Node, variable: Variable, *, is_copy: bool = False) -> Access:
+        """What one mention does to a variable. Of a copy, only what it points to counts."""
+        node, is_dereferenced = name, False
+        while parent := node.parent:
+            operator = text_of(parent.child_by_field_name("operator"))
+            is_first = node == parent.named_children[0]
+            changes_copy = is_copy and not is_dereferenced and not variable.type_name.endswith("burst_maxi")
+            if parent.type in _TRANSPARENT or (parent.type == "subscript_expression" and is_first):
+                is_dereferenced |= parent.type in _DEREFERENCES or operator == "->"
+            elif parent.type == "update_expression":
+                if not changes_copy:
+                    return Access.BOTH
+            elif parent.type == "assignment_expression":
+                if not is_first:
+                    is_address = variable.is_indirect and node == name and not variable.count("reference")
+                    return Access.BOTH if is_address else Access.READS
+                return Access.READS if changes_copy else Access.WRITES if operator == "=" else Access.BOTH
+            elif parent.type == "binary_expression" and operator in ("<<", ">>") and _is_statement(parent):
+                return Access.WRITES if is_first == (operator == "<<") else Access.READS
+            elif parent.type == "call_expression":
+                if (access := self._method_access(parent)) is not None:
+                    return Access.READS if changes_copy else access
+            elif parent.type == "argument_list" and parent.parent:
+                if not syntax.callee(parent.parent).endswith("_cast"):
+                    access = self._argument_access(parent.parent, parent.named_children.index(node))
+                    is_scalar = changes_copy and not variable.is_indirect and not variable.type_name
+                    return Access.READS if is_scalar else access
+                parent = parent.parent
+            elif parent.type in ("init_declarator", "for_range_loop"):
+                declarator = parent.child_by_field_name("declarator") or parent
+                declaration = parent.parent if parent.type == "init_declarator" else None
+                alias = Variable("", declaration or parent, declarator)
+                is_alias = alias.count("pointer") or alias.count("reference")
+                return Access.BOTH if is_alias and not alias.is_constant else Access.READS
+            elif not (operator in ("+", "-") or (parent.type == "conditional_expression" and not is_first)):
+                break
+            node = parent
+        return Access.READS
+
+    def _method_access(self, call: Node) -> Access | None:
+        """What a method does to its object. None if that depends on what is done to its result."""
+        method = syntax.callee(call)
+        if method in ("write", "write_nb"):
+            return Access.WRITES
+        if method in ("read", "read_nb", "read_request", "empty", "full", "size"):
+            return Access.READS
+        if method in self.functions:
+            signatures = [syntax.signature(function) for _, function in self.functions[method]]
+            return Access.READS if all(s and syntax.has_word(s, "const") for s in signatures) else Access.BOTH
+        return Access.BOTH if _is_statement(call) else None
+
+    def _argument_access(self, call: Node, position: int) -> Access:
+        function, name = call.child_by_field_name("function"), syntax.callee(call)
+        if function and function.type == "field_expression":
+            if name in ("read", "read_nb"):
+                return Access.WRITES
+            if name in ("write", "write_nb"):
+                return Access.READS
+        if name in ("memcpy", "memmove", "memset"):
+            return Access.READS if position else Access.WRITES
+        if (known := self._defined_access(name, position)) is not None:
+            return known
+        # A library function that is called for its result is taken to leave its arguments alone.
+        return Access.BOTH if _is_statement(call) and name not in ("printf", "print") else Access.READS
+
+    def _defined_access(self, name: str, position: int) -> Access | None:
+        if (name, position) not in self._accesses:
+            self._accesses[name, position] = Access.NONE  # what a recursive call adds
+            found = None
+            for _, function in self.functions.get(name, ()):
+                listed = syntax.parameters(function)
+                if position < len(listed) or (listed and listed[-1].count("variadic")):
+                    parameter = listed[min(position, len(listed) - 1)]
+                    found = (found or Access.NONE) | self.parameter_access(function, parameter)
+            self._accesses[name, position] = found
+        return self._accesses[name, position]
+
+
+def _is_statement(expression: Node) -> bool:
+    return expression.parent is not None and expression.parent.type == "expression_statement"

@@ -1,0 +1,1 @@
+"""Verilog, through CXXRTL."""
