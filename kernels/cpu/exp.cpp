@@ -25,6 +25,14 @@ ANYTILE_INLINE Floats exp_for_bf16(Floats x) {
 #endif
 }
 
+#if defined(ANYTILE_AVX2)
+// For results that are normal. None is a tie, so rounding is one addition, made along with the scaling.
+ANYTILE_INLINE Words rounded_exp(Floats x) {
+  const Floats t = x * log2_e, whole = __builtin_ia32_roundps256(t, 9);
+  return bits(power_of_two(t - whole)) + (bits(whole + (whole_number_shift / 256 + 0x1p-8f)) << 15);
+}
+#endif
+
 extern "C" void run(const Launch& launch) {
   const BFloat16* input = launch.array<BFloat16>(0);
   BFloat16* result = launch.array<BFloat16>(1);
@@ -32,6 +40,15 @@ extern "C" void run(const Launch& launch) {
     block.prefetch_ahead(input);
     block.prefetch_ahead(result);
     const Pair x = block.load(input);
+#if defined(ANYTILE_AVX2)
+    if (!block.partial) {
+      using Shorts = short __attribute__((vector_size(sizeof(Halves))));
+      const Shorts magnitudes = read<Shorts>(input + block.offset) & 0x7fff;
+      if (all(Mask(magnitudes < 0x42ac) == -1)) [[likely]] {  // 86
+        return write(result + block.offset, merge(rounded_exp(x[0]) >> 16, rounded_exp(x[1])));
+      }
+    }
+#endif
     block.store(result, {exp_for_bf16(x[0]), exp_for_bf16(x[1])});
   });
 }

@@ -5,6 +5,8 @@
 
 namespace anytile::cpu {
 
+ANYTILE_INLINE bool same_bits(float a, float b) { return read<unsigned>(&a) == read<unsigned>(&b); }
+
 struct Maximum {
   static constexpr bool is_sum = false;
   ANYTILE_INLINE static auto combine(auto a, auto b) -> decltype(a) { return maximum(a, b); }

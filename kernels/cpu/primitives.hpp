@@ -38,7 +38,9 @@ ANYTILE_INLINE Floats with_sign_of(Floats magnitude, Floats sign) {
 
 // e^x = 2^power * (1 + remainder * slope)
 struct Exponential {
-  Floats power, remainder, slope;
+  static constexpr float c2 = 0.4999923f, c3 = 0.16667114f, c4 = 0.041890148f, c5 = 0.0083125215f;
+
+  Floats power, remainder;
   Words exponent_field;  // adding it to a float's bits multiplies that by 2^power
 
   ANYTILE_INLINE explicit Exponential(Floats x) {
@@ -50,7 +52,15 @@ struct Exponential {
 #else
     remainder = multiply_add(power, splat(-ln2), x);
 #endif
-    slope = polynomial(remainder, 1.0f, 0.4999923f, 0.16667114f, 0.041890148f, 0.0083125215f);
+  }
+
+  ANYTILE_INLINE Floats slope() const { return polynomial(remainder, 1.0f, c2, c3, c4, c5); }
+
+  // 1 + remainder * slope, by Estrin's scheme: narrow vectors wait on latency, and this chain is shorter.
+  ANYTILE_INLINE Floats mantissa() const {
+    const Floats square = remainder * remainder;
+    const Floats curve = multiply_add(polynomial(remainder, c4, c5), square, polynomial(remainder, c2, c3));
+    return multiply_add(curve, square, remainder + 1.0f);
   }
 };
 
@@ -66,11 +76,11 @@ ANYTILE_INLINE Floats exponential(Floats x) {
   asm("vcmpnltps %2, %1, %0" : "=Yk"(alive) : "v"(x), "v"(vanishes));
   asm("vscalefps %2, %1, %0%{%3%}%{z%}"
       : "=v"(result)
-      : "v"(multiply_add(e.remainder, e.slope, splat(1.0f))), "v"(e.power), "Yk"(alive));
+      : "v"(multiply_add(e.remainder, e.slope(), splat(1.0f))), "v"(e.power), "Yk"(alive));
   return result;
 #else
   const Exponential e(x);
-  const Floats mantissa = multiply_add(e.remainder, e.slope, splat(1.0f));
+  const Floats mantissa = e.mantissa();
   const Mask stays_normal = may_be_positive ? absolute(x) < 86.0f : x > -86.0f;
   if (all(stays_normal)) [[likely]]
     return from_bits(bits(mantissa) + e.exponent_field);
@@ -100,14 +110,28 @@ ANYTILE_LONG Floats tanh(Floats x) {
   // With m = e^2x - 1 formed without cancellation, m / (m + 2) is accurate near zero too.
   const Exponential e(at_most(absolute(x + x), splat(20.0f)));
   const Floats power = from_bits(bits(splat(1.0f)) + e.exponent_field);
-  const Floats m = multiply_add(e.remainder * e.slope, power, power - 1.0f);
+  const Floats m = multiply_add(e.remainder * e.slope(), power, power - 1.0f);
   return with_sign_of(m / (m + 2.0f), x);
 }
 
-ANYTILE_LONG Floats expit(Floats x) {
+ANYTILE_INLINE Floats expit_anywhere(Floats x) {
   // e^-|x| cannot overflow, so the lower tail goes all the way down through the subnormals.
   const Floats e = exponential<false>(-absolute(x));
   return (x < 0.0f ? e : splat(1.0f)) / (1.0f + e);
+}
+
+ANYTILE_LONG Floats expit(Floats x) {
+#if defined(ANYTILE_AVX512)
+  return expit_anywhere(x);
+#else
+  const Exponential e(-x);
+  const Floats power = from_bits(bits(splat(1.0f)) + e.exponent_field);
+  const Floats usual = 1.0f / multiply_add(e.mantissa(), power, splat(1.0f));
+  const Mask is_usual = absolute(x) < 86.0f;
+  if (all(is_usual)) [[likely]]
+    return usual;
+  return is_usual ? usual : expit_anywhere(x);
+#endif
 }
 
 ANYTILE_LONG Floats erfc(Floats x) {

@@ -200,6 +200,11 @@ def test_short_rows_are_joined_whatever_lies_between_them(cpu):
             assert_ulp(kernel(x, scale, shift, out=x), want)
 
 
+def test_exp_is_right_whatever_shares_its_vector(cpu):
+    x = EVERY_BF16.repeat(16)
+    assert_ulp(cpu.kernel("exp")(x), reference(np.exp, x))
+
+
 def test_too_little_working_memory_is_an_error(run_script):
     message = run_script("""
         import resource

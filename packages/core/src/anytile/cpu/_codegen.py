@@ -1,12 +1,13 @@
 """Renders a block kernel as C++ on the vectors of kernels/cpu."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
 from anytile._dtypes import BFLOAT16, FLOAT32, computed_type, is_float
 from anytile._ir import block
 from anytile._ir.block import BlockKernel, Index, Instruction, Region, Value, Window
-from anytile._ir.primitives import COMPARISONS, cost, identity
+from anytile._ir.primitives import COMPARISONS, Primitive, cost, identity
 from anytile._ir.target import Target
 from anytile._passes.render import Lines, Renderer, braces, c_type, literal
 from anytile._passes.sweeps import Sweep
@@ -22,6 +23,7 @@ TARGET = Target(
 
 _MOST_INLINED_COST = 150  # beyond this, inlining buys little and takes the compiler long
 _LEAST_TABLE_COST = 8
+_NEUTRAL = {Primitive.MULTIPLY: 1.0, Primitive.SUBTRACT: 0.0}
 
 
 def generate(kernel: BlockKernel) -> str:
@@ -69,6 +71,8 @@ class _VectorRenderer(Renderer):
         self._is_interleaved = self._moves_only_contiguous_bfloat16()
         # A row's first pass is too quick to hide the wait for memory, so its second fetches the next row.
         self._passes = [each.body for each in kernel.body.instructions if isinstance(each, block.Fold)]
+        self._definitions = {value: each for each in kernel.body.walk() for value in each.results}
+        self._neutral: dict[Value, Primitive] = {}
         self._before: Lines = []
         self._after: Lines = []
 
@@ -195,6 +199,38 @@ class _VectorRenderer(Renderer):
     # Sweeps.
 
     def sweep(self, sweep: Sweep) -> Lines:
+        """A norm scales by 1 and corrects by 0 in all but extreme rows, so its last pass has two versions."""
+        general, is_last = (
+            self._loops(sweep),
+            any(isinstance(each, block.Store) for each in sweep.instructions),
+        )
+        neutral = {
+            operand: each.primitive
+            for each in sweep.instructions
+            if isinstance(each, block.Apply) and each.primitive in _NEUTRAL
+            for operand in each.arguments[each.primitive is Primitive.SUBTRACT :]
+            if operand.size == 1 and self._may_be(operand, _NEUTRAL[each.primitive])
+        }
+        if not (neutral and is_last and self._passes) or self._is_compact:
+            return general
+        self._neutral = neutral
+        usual, self._neutral = self._loops(sweep), {}
+        tests = " && ".join(
+            f"same_bits({self.name(value)}, {_NEUTRAL[use]}f)" for value, use in neutral.items()
+        )
+        return braces(f"if ({tests})", usual)[:-1] + braces("} else", general)
+
+    def _may_be(self, value: Value, number: float, depth: int = 2) -> bool:
+        match self._definitions.get(value):
+            case block.Constant() as constant:
+                return depth < 2 and value.dtype == FLOAT32 and constant.value == number
+            case block.Apply(_, Primitive.WHERE, (_, *choices)) if depth:
+                return any(self._may_be(choice, number, depth - 1) for choice in choices)
+            case block.Apply(_, Primitive.DIVIDE, (dividend, _)) if depth and not number:
+                return self._may_be(dividend, number, depth - 1)
+        return False
+
+    def _loops(self, sweep: Sweep) -> Lines:
         self._before, self._after = [], []
         halves = [line for instruction in sweep.instructions for line in self.statement(instruction)]
         unroll = f"#pragma GCC unroll {1 if self._is_compact else 2}"
@@ -293,6 +329,10 @@ class _VectorRenderer(Renderer):
         return f"splat<Int32>({super().iota(instruction)})" if self._in_sweep else super().iota(instruction)
 
     def apply(self, instruction: block.Apply) -> str:
+        for other, operand in itertools.permutations(instruction.arguments, 2):
+            is_second = instruction.primitive is Primitive.MULTIPLY or operand == instruction.arguments[1]
+            if self._neutral.get(operand) is instruction.primitive and is_second:
+                return self.element(other)
         is_narrow = instruction.primitive in COMPARISONS and instruction.arguments[0].dtype.itemsize != 4
         return (
             f"mask({super().apply(instruction)})"
