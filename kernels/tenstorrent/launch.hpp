@@ -27,6 +27,7 @@ enum Buffer : uint32_t {
 enum Common : uint32_t {
   kNotFinite,  // whether a matmul's operands hold an infinity or a NaN
   kWidened,    // whether the other bf16 arrays stream as float32: see stream.hpp
+  kInTiles,    // a bit for each operand of a matmul whose pages in DRAM are whole tiles
   kFrameSlots,
   kGrid,
 };
@@ -34,6 +35,8 @@ enum Common : uint32_t {
 inline uint32_t common(uint32_t position) { return get_common_arg_val<uint32_t>(position); }
 inline Int64 common_index(uint32_t position) { return Int64{common(position + 1)} << 32 | common(position); }
 inline Int64 minimum(Int64 a, Int64 b) { return a < b ? a : b; }
+
+inline bool is_in_tiles(uint32_t array) { return common(kInTiles) >> array & 1; }
 
 inline uint32_t program_count() { return get_arg_val<uint32_t>(0); }
 

@@ -15,6 +15,8 @@ namespace anytile::op {
 struct Dot {
   uint32_t left, right, rows, columns, inner;
   bool is_transposed;
+  uint32_t left_tiles = is_in_tiles(left) ? left : kLeftTiles;
+  uint32_t right_tiles = is_in_tiles(right) ? right : kRightTiles;
 
   // Adds the product of the next two blocks to the slots from `first` on.
   __attribute__((noinline)) void add_to(const Frame& frame, uint32_t first) const {
@@ -61,32 +63,34 @@ struct Dot {
   // Each call of `visit` starts with Dst clear, and must release it.
   template <typename Visit>
   void for_each_tile(Visit visit) const {
-    take(left, rows, inner, kLeftTiles);
-    is_transposed ? take(right, columns, inner, kRightTiles) : take(right, inner, columns, kRightTiles);
+    take(left, rows, inner, left_tiles);
+    is_transposed ? take(right, columns, inner, right_tiles) : take(right, inner, columns, right_tiles);
     for (uint32_t tile = 0; tile < rows * columns; ++tile) {
       compute();
       visit(tile);
     }
-    cb_pop_front(kLeftTiles, rows * inner);
-    cb_pop_front(kRightTiles, inner * columns);
+    cb_pop_front(left_tiles, rows * inner);
+    cb_pop_front(right_tiles, inner * columns);
   }
 
   ANYTILE_PRIMITIVE take(uint32_t from, uint32_t rows, uint32_t columns, uint32_t to) {
-    cb_reserve_back(to, rows * columns);
-    pack_reconfig_data_format(to);
-    tilize(from, rows, columns, to, 0);
-    cb_push_back(to, rows * columns);
+    if (from != to) {
+      cb_reserve_back(to, rows * columns);
+      pack_reconfig_data_format(to);
+      tilize(from, rows, columns, to, 0);
+      cb_push_back(to, rows * columns);
+    }
     cb_wait_front(to, rows * columns);
   }
 
   // Adds to the first tile of Dst.
   __attribute__((noinline)) void multiply(uint32_t tile) const {
     const uint32_t row = tile / columns, column = tile % columns;
-    reconfig_data_format<SrcOrder::Reverse>(kLeftTiles, kRightTiles);
-    matmul_init(kLeftTiles, kRightTiles, is_transposed);
+    reconfig_data_format<SrcOrder::Reverse>(left_tiles, right_tiles);
+    matmul_init(left_tiles, right_tiles, is_transposed);
     for (uint32_t k = 0; k < inner; ++k) {
       const uint32_t page = is_transposed ? column * inner + k : k * columns + column;
-      matmul_tiles(kLeftTiles, kRightTiles, row * inner + k, page, 0);
+      matmul_tiles(left_tiles, right_tiles, row * inner + k, page, 0);
     }
   }
 

@@ -39,7 +39,7 @@ class Input : Stream {
       }
       noc_async_read_barrier();
     }
-    read(window);
+    is_in_tiles(cb) ? read_tiles(window) : read(window);
   }
 
   __attribute__((noinline)) void finish(View view = kValue) {
@@ -77,6 +77,16 @@ class Input : Stream {
     for_each_part(window, [&](uint32_t row, uint32_t column, Window part, Rows to) {
       copy(part, {from.address + (row * from.pitch + column) * element_bytes, from.pitch}, to);
     });
+  }
+
+  void read_tiles(const Window& window) const {
+    const uint32_t width = window.stride, start = window.offset, tile_bytes = kTileElements * element_bytes;
+    const uint32_t corner = start / width * width / kTileElements + start % width / kTileSide;
+    for (uint32_t row = 0; row < window.rows / kTileSide; ++row) {
+      const Int64 page = corner + row * (width / kTileSide);
+      const uint32_t to = get_write_ptr(cb) + row * (pitch / kTileSide) * tile_bytes;
+      fetch({page * kTileElements, 0, 1, window.columns * kTileSide}, {to, 0});
+    }
   }
 
   // Calls visit(first row, first column, part, where it goes) for the whole window, or for each face.

@@ -318,3 +318,26 @@ def test_a_vector_costs_little_more_than_a_whole_array(chip, width):
     got, report = multiply.run_profiled([x, x[0]])
     assert_ulp(got, reference(np.multiply, x, x[0]))
     assert report.cycles < 2 * multiply.profile(x, x).cycles
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "is_copied"),
+    [
+        (np.matmul, [(64, 544), (544, 96)], False),
+        (lambda a, b: a @ b.T, [(128, 64), (256, 64)], False),
+        (np.matmul, [(64, 40), (40, 96)], True),
+        (lambda a, b: a[:, :32] @ b[5:37], [(64, 64), (160, 32)], True),
+        (np.matmul, [(4, 16, 32), (4, 32, 32)], True),
+        (lambda a, b: a.T + b, [(64, 32), (32, 64)], True),
+    ],
+)
+def test_buffers_in_the_tile_layout(chip, function, shapes, is_copied):
+    kernel, buffers = chip.kernel(function), [chip.empty(each, bfloat16, layout="tile") for each in shapes]
+    for limit in (1, 2):
+        inputs = [whole(*shape, limit=limit) for shape in shapes]
+        for buffer, x in zip(buffers, inputs, strict=True):
+            buffer.write(x)
+        got, report = kernel.run_profiled(buffers)
+        assert_ulp(got, reference(function, *inputs))
+        assert bool(report.host_bytes) == is_copied
+    assert kernel.profile(*buffers).host_bytes == 0

@@ -227,6 +227,11 @@ def test_batched_matmul_with_a_transpose_and_an_epilogue(on_both):
     assert_equal_bits(on_both(dense, whole(2, 19, 50), whole(2, 41, 50), whole(41)))
 
 
+def test_matmul_with_an_operand_in_the_tile_layout(theirs):
+    a, b = whole(5, 64), whole(64, 64)
+    assert_ulp(theirs.kernel(np.matmul)(a, theirs.buffer(b, layout="tile")), reference(np.matmul, a, b))
+
+
 def test_matmul_of_fractions(on_both):
     a, b = normal(40, 64), normal(64, 33)
     ((*got, want),) = on_both(np.matmul, a, b)

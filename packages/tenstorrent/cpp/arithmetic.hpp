@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cstddef>
+#include <cstring>
 
 #include "anytile/tensix/calls.hpp"
 
@@ -32,6 +33,13 @@ struct alignas(64) Tile {
   uint32_t& at(uint32_t row, uint32_t column) { return words[index(row, column)]; }
   uint32_t at(uint32_t row, uint32_t column) const { return words[index(row, column)]; }
 };
+
+// A copy of a constant size needs no call.
+inline void copy_face_row(std::byte* to, const std::byte* from, uint32_t element_bytes) {
+  if (element_bytes == 2) return void(std::memcpy(to, from, 2 * face_side));
+  if (element_bytes == 4) return void(std::memcpy(to, from, 4 * face_side));
+  std::memcpy(to, from, face_side);
+}
 
 struct Precision {
   bool fp32_dst = false;

@@ -435,8 +435,8 @@ void tilize(Site site, TileAt source, uint32_t tiles, TileAt destination) {
     std::byte faces[sizeof(Tile)];
     for (uint32_t row = 0; row < tile_side; ++row) {
       for (uint32_t column : {0u, face_side}) {
-        std::memcpy(faces + Tile::index(row, column) * element,
-                    rows + ((row * tiles + index) * tile_side + column) * element, face_side * element);
+        copy_face_row(faces + Tile::index(row, column) * element,
+                      rows + ((row * tiles + index) * tile_side + column) * element, element);
       }
     }
     self.step(site, DstStep::acquire);

@@ -268,6 +268,13 @@ void sum_all(const Tile& source, const Tile& scaler, DataFormat format, Precisio
   dst.words[0] = total[0];
 }
 
+void interleave_halves(const uint32_t* __restrict from, uint32_t* __restrict to) {
+  for (std::size_t i = 0; i < face_elements / 2; ++i) {
+    to[2 * i] = from[i];
+    to[2 * i + 1] = from[face_elements / 2 + i];
+  }
+}
+
 template <typename Stored>
 Stored load(const std::byte* from, uint32_t index) {
   Stored value;
@@ -336,15 +343,16 @@ ANYTILE_VECTORISED void broadcast(Tile& tile, BroadcastType type, uint32_t sourc
   }
 }
 
-void transpose(Tile& tile, bool swap_faces, bool within_faces) {
+ANYTILE_VECTORISED void transpose(Tile& tile, bool swap_faces, bool within_faces) {
   uint32_t* words = tile.words;
   if (swap_faces)
     std::swap_ranges(words + face_elements, words + 2 * face_elements, words + 2 * face_elements);
   for (uint32_t* face = words; within_faces && face < words + tile_elements; face += face_elements) {
-    for (uint32_t row = 1; row < face_side; ++row) {
-      for (uint32_t column = 0; column < row; ++column) {
-        std::swap(face[row * face_side + column], face[column * face_side + row]);
-      }
+    // Interleaving the halves rotates each index by a bit, and a row is four bits.
+    uint32_t other[face_elements];
+    for (int turn = 0; turn < 2; ++turn) {
+      interleave_halves(face, other);
+      interleave_halves(other, face);
     }
   }
 }

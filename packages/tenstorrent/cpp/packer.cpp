@@ -79,8 +79,8 @@ void Packer::store(Site site, const Tile& tile, CircularBuffer& cb, Target targe
   tensix::pack(tile, cb.format, packed);
   for (uint32_t row = 0; row < tile_side; ++row) {
     for (uint32_t column : {0u, face_side}) {
-      std::memcpy(to + (row * target.row_stride + column) * element,
-                  packed + Tile::index(row, column) * element, face_side * element);
+      copy_face_row(to + (row * target.row_stride + column) * element,
+                    packed + Tile::index(row, column) * element, element);
     }
   }
 }

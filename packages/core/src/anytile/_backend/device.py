@@ -57,6 +57,8 @@ class BaseDevice:
     in_process = False
     """Whether kernels run in this process, and so use contiguous host arrays in place. If not, every
     buffer is in shared memory, and host arrays are staged."""
+    reads_own_layouts = False
+    """Whether a launcher gets an input buffer that is not row-major as it is. See `Pointer.row_major`."""
     granule = 4096
     """Shared memory is padded to a multiple of this many bytes, so that kernels can move whole tiles."""
 

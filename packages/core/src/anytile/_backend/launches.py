@@ -35,6 +35,15 @@ class Pointer(NamedTuple):
     def address(self) -> int:
         return self.buffer.memory.address + self.offset
 
+    def row_major(self) -> Pointer:
+        """Itself, or for a buffer in another layout, the same place in a copy that is kept."""
+        buffer = self.buffer
+        if buffer.base.row_major:
+            return self
+        assert buffer.storage
+        copy = buffer.storage.in_layout("row-major", lambda: buffer.device.buffer(buffer.numpy()))
+        return Pointer(copy, self.offset)
+
     def elements(self, shape: Shape, access: Access) -> Array:
         """Shares the memory. It has an axis for each of the access's `steps`."""
         if self.buffer.storage:
@@ -213,7 +222,7 @@ class BlockRunner:
     def _input(self, call: Call, access: Access) -> Pointer:
         if not (original := access.stands_for):
             return call.pointer(access)
-        source, shape = call.pointer(original), self.tiled.group.shape_of(access)
+        source, shape = call.pointer(original).row_major(), self.tiled.group.shape_of(access)
 
         def pack() -> Pointer:
             _copy(shape, source, original, packed := self._packed(call, access), access)

@@ -63,6 +63,13 @@ def output_for(device: BaseDevice, plan: Plan, target: Held | None, spec: ArrayS
 def input_for(
     device: BaseDevice, plan: Plan, value: Held, written: Sequence[HostBuffer], may_share: bool
 ) -> HostBuffer:
+    if (
+        device.reads_own_layouts
+        and isinstance(value, HostBuffer)
+        and value.base is value
+        and not value.row_major
+    ):
+        return value  # no launch writes to it
     direct = as_it_lies(device, plan, value)
     if direct is not None and not any(
         overlap(direct, output) and not (may_share and same_elements(direct, output)) for output in written

@@ -51,6 +51,7 @@ class TenstorrentDevice(BaseDevice):
     """An `anytile.Device` that also runs a `metal.Program`."""
 
     element_types = tuple(DATA_FORMATS)
+    reads_own_layouts = True
 
     def __init__(self, spec: DeviceSpec, *, schedule_seed: int | None = None) -> None:
         self._runtime = _open_runtime(spec, schedule_seed)

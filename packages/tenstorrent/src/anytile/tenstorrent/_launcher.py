@@ -6,6 +6,7 @@ import contextlib
 import copy
 import functools
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +27,7 @@ from anytile.tenstorrent._buffer import LiveBuffers, TenstorrentBuffer
 from anytile.tenstorrent._includes import with_headers
 from anytile.tenstorrent._native import largest_magnitude
 from anytile.tenstorrent._placement import misfit
+from anytile.tenstorrent._program import TILE_SIDE
 from anytile.tenstorrent._runtime import Region, Runtime
 from anytile.tenstorrent._vendor import binding
 from anytile.tenstorrent.metal import Program
@@ -43,9 +45,24 @@ class Launcher:
         self._programs: dict[binding.Guards, Program] = {}
 
     def __call__(self, arguments: Arguments) -> Report | None:
-        arrays, spans = arguments.arrays, arguments.geometry.spans
-        run = functools.partial(self._run, arguments)
+        spans = arguments.geometry.spans
+        arrays = [
+            each if self._takes_tiles(n, each, spans[n]) else each.row_major()
+            for n, each in enumerate(arguments.arrays)
+        ]
+        run = functools.partial(self._run, arguments._replace(arrays=arrays))
         return binding.run_guarded(self._launch, lambda n: _largest(arrays[n], spans[n]), run)
+
+    def _takes_tiles(self, number: int, pointer: Pointer, span: int) -> bool:
+        """Whether it is a whole operand of a single product, and has no padding in the tile layout."""
+        array, buffer = self._launch["arrays"][number], pointer.buffer
+        return (
+            array["is_multiplied"]
+            and math.prod(self._launch["grid"][:-2]) == 1
+            and buffer.shape[1:] == (array["row_stride"],)
+            and span == buffer.size < 2**32
+            and not any(size % TILE_SIDE for size in buffer.shape)
+        )
 
     def _run(self, arguments: Arguments, guards: binding.Guards) -> Report | None:
         program = self._program(guards)
@@ -54,7 +71,8 @@ class Launcher:
 
         def bind(addresses: Mapping[Storage, int]) -> Program:
             places = [(addresses[_storage(each)], each.offset) for each in arguments.arrays]
-            words = binding.common_args(self._launch, guards, places, arguments.scalars)
+            in_tiles = (n for n, each in enumerate(arguments.arrays) if not each.buffer.base.row_major)
+            words = binding.common_args(self._launch, guards, places, arguments.scalars, in_tiles)
             bound = copy.copy(program)
             bound._kernels = [replace(kernel, common_args=words) for kernel in program._kernels]
             return bound

@@ -12,12 +12,13 @@ from anytile.tenstorrent.metal import Program
 
 def place(buffers: Sequence[CircularBufferSpec], model: Model, base: int) -> list[int]:
     """Each buffer has one address on all its cores: the first that is free on every one of them."""
-    ends: dict[Core, int] = {}
+    ends: dict[tuple[Core, ...], int] = {}
     addresses = []
     for buffer in buffers:
-        address = round_up(max(ends.get(core, base) for core in buffer.cores), model.dram_alignment)
-        ends.update(dict.fromkeys(buffer.cores, address + buffer.size))
-        addresses.append(address)
+        own = buffer.cores
+        below = (end for cores, end in ends.items() if cores == own or not set(own).isdisjoint(cores))
+        addresses.append(address := round_up(max(below, default=base), model.dram_alignment))
+        ends[own] = address + buffer.size
     return addresses
 
 

@@ -185,7 +185,8 @@ class _Writer:
                     sweep = sweep_of(source)
                     value = sweep.rounded(source) if self.streams.arrays[array].dtype == BFLOAT16 else source
                     if self.streams.is_tilized:
-                        sweep.save(value, home := self._take(self._count(source.shape)))
+                        if value is not source or not (home := self.homes.get(source, "")):
+                            sweep.save(value, home := self._take(self._count(source.shape)))
                         after.append(f"op::push<{sweep.columns}>(frame, {home}, {sweep.rows}, {array});")
                     else:
                         sweep.steps.append(Store(sweep.value(value), str(array)))
@@ -200,7 +201,9 @@ class _Writer:
                 ):
                     sweep_of(result).save(result, home := self._take(self._count(result.shape)))
                     sweep_of(result).saved[result] = home
-        lines = before + [line for sweep in sweeps.values() for line in self._sweep(sweep)] + after
+        lines = (
+            before + [line for sweep in sweeps.values() if sweep.steps for line in self._sweep(sweep)] + after
+        )
         for sweep in sweeps.values():
             self.homes |= sweep.saved
         return lines

@@ -49,14 +49,13 @@ class Mover(Renderer):
         for move in moves:
             window = move.window
             array, stream = self.kernel.signature.arrays[window.array], self._streams.arrays[window.array]
-            *_, stride, column_stride = 0, *window.strides
             *_, rows, columns = 1, *window.bounds
             if stream.is_transposed:
-                stride, rows, columns = column_stride, columns, rows
+                rows, columns = columns, rows
             call, rest = "start_padded" if move.fill else "start", ""
             if not self._streams.is_tilized and matrix(move.shape)[0] < stream.rows:
                 call, rows, rest = "start_repeated", stream.rows, f", /*depth=*/{stream.depth}"
-            place = ", ".join(map(self.name, (window.offset, stride, rows, columns)))
+            place = ", ".join(map(self.name, (window.offset, stream.stride, rows, columns)))
             starts.append(f"{array.name}.{'write' if array.is_written else call}({{{place}}}{rest});")
             if not array.is_written:
                 finishes.append(f"{array.name}.finish({f'k{stream.side}Views[n]' if stream.side else ''});")

@@ -10,7 +10,7 @@ import numpy as np
 
 from anytile._dtypes import BFLOAT16, FLOAT32
 from anytile._errors import ResourceError
-from anytile._ir.block import BlockKernel
+from anytile._ir.block import BlockKernel, Index
 from anytile._jit import resource
 from anytile._passes.split import split
 from anytile._passes.tiling import Geometry
@@ -38,10 +38,13 @@ class Options(NamedTuple):
 
 def generate(kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[str, str]:
     streams, compute, sources = _kernels(kernel)
-    slots = [each.slots for each in kernel.scratches]
-    names = dict(zip(kernel.body.arguments, (each.name for each in kernel.signature.scalars), strict=True))
-    counts = (each if isinstance(each, int) else geometry.indices[names[each]] for each in slots)
-    frame_slots = compute.frame_slots + compute.scratch_tiles * max(counts, default=0)
+    scalars = dict(zip(kernel.body.arguments, kernel.signature.scalars, strict=True))
+
+    def number(index: Index) -> int:
+        return index if isinstance(index, int) else geometry.indices[scalars[index].name]
+
+    kept = max((number(each.slots) for each in kernel.scratches), default=0)
+    frame_slots = compute.frame_slots + compute.scratch_tiles * kept
 
     programs = math.prod(geometry.grid)
     cores = options.cores[: programs if streams.is_tilized else -(-programs // _LEAST_TILES_PER_CORE)]
@@ -58,7 +61,12 @@ def generate(kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[
         "grid": geometry.grid,
         "frame_slots": frame_slots,
         "arrays": [
-            {"type": array.dtype.name, "is_written": array.is_written, "is_multiplied": bool(stream.side)}
+            {
+                "type": array.dtype.name,
+                "is_written": array.is_written,
+                "is_multiplied": bool(stream.side),
+                "row_stride": number(stream.stride),
+            }
             for array, stream in zip(kernel.signature.arrays, streams.arrays.values(), strict=True)
         ],
         "scalars": [each.dtype.name for each in kernel.signature.scalars],

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from anytile._dtypes import INT64, DType, Shape
 from anytile._ir import block
-from anytile._ir.block import BlockKernel
+from anytile._ir.block import BlockKernel, Index
 from anytile._passes.render import Lines, braces
 from anytile.tenstorrent._program import TILE_ELEMENTS, TILE_SIDE
 
-_WORDS_BEFORE_GRID, _WORDS_PER_ARRAY = 3, 3
+_WORDS_BEFORE_GRID, _WORDS_PER_ARRAY = 4, 3
 
 
 class Private(enum.IntEnum):
@@ -37,6 +37,8 @@ class Stream:
     """How many the buffer holds."""
     is_transposed: bool
     """Whether a row there is a column of the block."""
+    stride: Index
+    """From one such row to the next, in the array."""
     side: str | None
     """`"Left"` or `"Right"`, for an operand of a `Dot`."""
 
@@ -68,7 +70,10 @@ class Streams:
             else:  # the reader repeats a row
                 rows, depth = (height if value.size > 1 else 1), (8 if rows == height else 2)
             dtype = self.signature.arrays[window.array].dtype
-            self.arrays[window.array] = Stream(dtype, rows, pitch, depth, is_transposed, sides.get(value))
+            stride = (0, *window.strides)[-1 if is_transposed else -2]
+            self.arrays[window.array] = Stream(
+                dtype, rows, pitch, depth, is_transposed, stride, sides.get(value)
+            )
 
     def position(self, array: int) -> int:
         """Among the common arguments."""
