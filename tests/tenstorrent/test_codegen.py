@@ -341,3 +341,11 @@ def test_buffers_in_the_tile_layout(chip, function, shapes, is_copied):
         assert_ulp(got, reference(function, *inputs))
         assert bool(report.host_bytes) == is_copied
     assert kernel.profile(*buffers).host_bytes == 0
+
+
+def test_an_operand_may_have_another_use(chip):
+    def outer(a, b):
+        return a @ b + a - b
+
+    for function, *inputs in ((lambda x: x @ x, whole(70)), (outer, whole(40, 1), whole(1, 50))):
+        assert_ulp(chip.kernel(function)(*inputs), reference(function, *inputs))

@@ -52,6 +52,25 @@ def tile(group: Group, target: Target, name: str, native: str | None = None) -> 
     return _Tiler(group, target).finish(name, native)
 
 
+def _inputs(group: Group) -> tuple[list[Access], list[int]]:
+    """The arrays to read, and which of them are the matmul's operands.
+
+    An array has blocks of one shape, so an operand that has another use too, as in `x @ x`, is listed again.
+    """
+    nodes, reads, factors = group.nodes, list(group.reads), list[int]()
+    operands = [each for node in nodes if node.op is Operation.DOT for each in node.operands]
+    others = {
+        *group.results,
+        *(each for node in nodes if node.op is not Operation.DOT for each in node.operands),
+    }
+    for operand in operands:
+        if operand in others:
+            reads.append(nodes[operand].detail)
+        factors.append(len(reads) - 1 if operand in others else reads.index(nodes[operand].detail))
+        others.add(operand)
+    return reads, factors
+
+
 class _Tiler:
     def __init__(self, group: Group, target: Target) -> None:
         self._group, self._target, self._nodes = group, target, group.nodes
@@ -64,8 +83,9 @@ class _Tiler:
         self._block = dict.fromkeys(range(rank), 1) | dict(zip(self._axes, shape, strict=True))
         self._block[_INNER] = target.dot_block[2]
 
-        self._accesses = [*group.reads, *group.writes]
-        self._names = [f"input{n}" for n in range(len(group.reads))]
+        reads, self._factors = _inputs(group)
+        self._accesses = [*reads, *group.writes]
+        self._names = [f"input{n}" for n in range(len(reads))]
         self._names += [f"result{n}" for n in range(len(group.writes))]
         for access, name in zip(self._accesses, self._names, strict=True):
             out.array(name, access.dtype, is_written=access in group.writes)
@@ -107,29 +127,28 @@ class _Tiler:
 
     def _dot(self, position: int) -> LibraryCall | None:
         out, node = self._out, self._nodes[position]
-        left, right = (self._nodes[operand].detail for operand in node.operands)
+        left, right = self._factors
+        dtype = self._accesses[left].dtype
         *batch, row, column = range(self._rank)
         spans = (left, [row, _INNER]), (right, [_INNER, column])
 
         def step(counter: Value, total: Value) -> list[Value]:
             self._enter(_INNER, counter)
-            zero = out.constant(0, left.dtype)
+            zero = out.constant(0, dtype)
             blocks = [
-                out.define(block.Load, access.dtype, *self._window(access, [*batch, *axes], whole=True), zero)
-                for access, axes in spans
+                out.define(block.Load, dtype, *self._window(array, [*batch, *axes], whole=True), zero)
+                for array, axes in spans
             ]
             return [out.define(block.Dot, total.dtype, total.shape, *blocks, total)]
 
         out.line = node.line
         zeros = out.broadcast(out.constant(0, node.dtype), self._shape(self._axes))
         (self._values[position],) = out.loop(self._count(_INNER), [zeros], step)
-        if "matmul" not in self._target.library or left.dtype != BFLOAT16:
+        if "matmul" not in self._target.library or dtype != BFLOAT16:
             return None
         sizes = [self._size(axis) for axis in (row, column, _INNER)]
-        strides = [
-            self._stride(access, axis, whole=True) for access, axes in spans for axis in (*batch, *axes)
-        ]
-        return LibraryCall("matmul", tuple(map(self._accesses.index, (left, right))), (*sizes, *strides))
+        strides = [self._stride(array, axis, whole=True) for array, axes in spans for axis in (*batch, *axes)]
+        return LibraryCall("matmul", (left, right), (*sizes, *strides))
 
     def _rows(self) -> None:
         out, group = self._out, self._group
@@ -188,7 +207,8 @@ class _Tiler:
             case Operation.CONSTANT:
                 return out.constant(node.constant, node.dtype)
             case Operation.ARRAY:
-                return out.define(block.Load, node.dtype, *self._window(node.detail, range(self._rank)), None)
+                shape, window = self._window(self._accesses.index(node.detail), range(self._rank))
+                return out.define(block.Load, node.dtype, shape, window, None)
             case Operation.CAST:
                 return out.define(block.Cast, node.dtype, operands[0].shape, *operands)
             case Operation.STAGE:
@@ -200,7 +220,7 @@ class _Tiler:
         for number in numbers:
             write, value = self._group.writes[number], self._values[self._group.results[number]]
             assert is_float(write.dtype) or write.dtype == value.dtype
-            shape, window = self._window(write, range(self._rank))
+            shape, window = self._window(self._accesses.index(write), range(self._rank))
             self._out.emit(block.Store, [], window, self._out.broadcast(value, shape))
 
     # Indices.
@@ -215,9 +235,9 @@ class _Tiler:
             left = out.index(Primitive.SUBTRACT, self._size(axis), start)
             self._bounds[axis] = out.index(Primitive.MINIMUM, left, size)
 
-    def _window(self, access: Access, axes: Iterable[int], *, whole: bool = False) -> tuple[Shape, Window]:
+    def _window(self, array: int, axes: Iterable[int], *, whole: bool = False) -> tuple[Shape, Window]:
         """Unless it is `whole`, a block has one element on each axis along which the array repeats."""
-        strides = {axis: self._stride(access, axis, whole=whole) for axis in axes}
+        strides = {axis: self._stride(array, axis, whole=whole) for axis in axes}
         offset: Index = 0
         for axis, stride in strides.items():
             if stride != 0:
@@ -226,12 +246,11 @@ class _Tiler:
         spanned = list(strides)[-len(self._axes) :]
         shape = tuple(self._block[axis] if strides[axis] != 0 else 1 for axis in spanned)
         bounds = tuple(self._bounds[axis] if strides[axis] != 0 else 1 for axis in spanned)
-        return shape, Window(
-            self._accesses.index(access), offset, tuple(map(strides.__getitem__, spanned)), bounds
-        )
+        return shape, Window(array, offset, tuple(map(strides.__getitem__, spanned)), bounds)
 
-    def _stride(self, access: Access, axis: int, *, whole: bool) -> Index:
+    def _stride(self, array: int, axis: int, *, whole: bool) -> Index:
         """Compiled in only where it changes the code: 0 within a block, and 1 along it."""
+        access = self._accesses[array]
         stride = access.inner_stride if axis == _INNER else access.strides[axis]
         if self._length(axis) == 1:
             stride = 1
@@ -239,9 +258,7 @@ class _Tiler:
             (stride == 0 and not whole) or (stride == 1 and axis in (self._last, _INNER))
         ):
             return stride
-        return self._index(
-            f"{self._names[self._accesses.index(access)]}_{self._axis_name(axis)}_stride", stride
-        )
+        return self._index(f"{self._names[array]}_{self._axis_name(axis)}_stride", stride)
 
     def _size(self, axis: int) -> Value:
         return self._index(self._axis_name(axis) + "s" * (axis != _INNER), self._length(axis))

@@ -243,8 +243,8 @@ class _Writer:
 
     def refusal(self, instruction: Instruction) -> CompileError:
         return CompileError(
-            f"cannot compile {self.kernel.signature.name} for Tenstorrent: it has no such "
-            f"{type(instruction).__name__}{instruction.line}"
+            f"cannot compile {self.kernel.signature.name} for Tenstorrent: its generator takes no "
+            f"{type(instruction).__name__} of this form{instruction.line}"
         )
 
 
