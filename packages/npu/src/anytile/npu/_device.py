@@ -20,10 +20,9 @@ from anytile.backend import Arguments, BaseDevice, BaseKernel, BlockKernel, Devi
 from anytile.npu import _codegen, _packing
 from anytile.npu._codegen import sizing
 from anytile.npu._codegen.mapping import Place
-from anytile.npu._design import elaborate
+from anytile.npu._design.generated import read_generated
 from anytile.npu._design.netlist import Design
 from anytile.npu._linking import Linker
-from anytile.npu._mlir.text import parse_module
 from anytile.npu._program import DesignKernel, ResolvedProgram
 from anytile.npu._project import DESIGN_FILE, Unit
 from anytile.npu._runtimes import Candidates, Hardware, Launcher, Runtime, Simulator, check_runnable
@@ -86,7 +85,7 @@ class NpuDevice(BaseDevice):
     def load(
         self, sources: Mapping[str, str], signature: Signature, options: list[Place]
     ) -> backend.Launcher:
-        design = elaborate(parse_module(sources[DESIGN_FILE]))
+        design = read_generated(sources[DESIGN_FILE])
         headers = tuple(name for name in sources if name.endswith(".h"))
         units = [Unit(name, headers=headers, generated=True) for name in sources if name.endswith(".cc")]
         launch = self.launcher(design, sources, dict.fromkeys(design.external_functions, units))

@@ -291,22 +291,26 @@ class _Reader:
     def _sequence(self, op: aie.SequenceOp) -> None:
         if self.design.sequence is not None:
             refuse(op, "a design with more than one runtime sequence is not supported")
-        self.design.sequence = op
-        used: set[tuple[SSAValue, bool]] = set()
-        for inner in op.walk():
-            if isinstance(inner, aiex.CopyOp):
-                end = shim_end(self.design, inner.get("metadata"), inner)
-            elif isinstance(inner, aie.DescriptorOp) and isinstance(task := inner.parent_op(), aiex.TaskOp):
-                end = shim_end(self.design, task.get("_fifo"), task)
-            else:
-                continue
-            used.add((argument_behind(inner.array, inner), end.produces))
-        for value in op.body.block.args:
-            if isinstance(value.type, MemRefType):
-                array = array_type(value.type, op)
-                argument = Argument(array.dtype, array.shape, (value, True) in used, (value, False) in used)
-            elif (dtype := numpy_type(value.type)) is not None and dtype.kind in "iub":
-                argument = Argument(dtype, None, filled=True, drained=False)
-            else:
-                refuse(op, f"a sequence takes arrays and integers, not {value.type}")
-            self.design.arguments.append(argument)
+        read_sequence(self.design, op)
+
+
+def read_sequence(design: Design, op: aie.SequenceOp) -> None:
+    design.sequence = op
+    used: set[tuple[SSAValue, bool]] = set()
+    for inner in op.walk():
+        if isinstance(inner, aiex.CopyOp):
+            end = shim_end(design, inner.get("metadata"), inner)
+        elif isinstance(inner, aie.DescriptorOp) and isinstance(task := inner.parent_op(), aiex.TaskOp):
+            end = shim_end(design, task.get("_fifo"), task)
+        else:
+            continue
+        used.add((argument_behind(inner.array, inner), end.produces))
+    for value in op.body.block.args:
+        if isinstance(value.type, MemRefType):
+            array = array_type(value.type, op)
+            argument = Argument(array.dtype, array.shape, (value, True) in used, (value, False) in used)
+        elif (dtype := numpy_type(value.type)) is not None and dtype.kind in "iub":
+            argument = Argument(dtype, None, filled=True, drained=False)
+        else:
+            refuse(op, f"a sequence takes arrays and integers, not {value.type}")
+        design.arguments.append(argument)

@@ -1,5 +1,6 @@
 """Types, attributes and pieces of syntax that the operations of both dialects share."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
@@ -130,6 +131,11 @@ def site_of(op: Operation) -> Site | None:
     return None
 
 
+@functools.lru_cache(4096)
+def _i64(number: int) -> Attribute:
+    return IntegerAttr(number, 64)
+
+
 def attribute_of(value: object) -> Attribute:
     match value:
         case Attribute():
@@ -137,7 +143,7 @@ def attribute_of(value: object) -> Attribute:
         case bool():
             return builtin.BoolAttr.from_bool(value)
         case int() | np.integer():
-            return IntegerAttr(int(value), 64)
+            return _i64(int(value))
         case str():
             return StringAttr(value)
         case list() | tuple():

@@ -5,12 +5,12 @@ import importlib
 import io
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Self
+from functools import cache, lru_cache
+from typing import Any, Self
 
 from xdsl.context import Context
 from xdsl.dialects import arith, builtin, func, memref, scf
-from xdsl.ir import Block, Dialect, Operation, Region
+from xdsl.ir import Attribute, Block, Dialect, Operation, Region
 from xdsl.irdl import irdl_op_definition, operand_def, result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -24,6 +24,8 @@ LARGEST_TEXT = 16 << 20
 DEEPEST_NESTING = 48
 
 _TRACING = re.compile(r"^[ \t]*aie\.trace(?:\.\w+.*|[ \t]+@[^{}\n]*\{(?s:.*?)^[ \t]*\}.*)", re.MULTILINE)
+_MEMREF = r"memref<[1-9]\d{0,9}x(?:i8|i32|bf16|f32)>"
+_PLAIN_TYPE = re.compile(rf"{_MEMREF}|!aie\.objectfifo(?:subview)?<{_MEMREF}>")
 _LOCATION = re.compile(r"^(#\w+) = (loc\(.*\))", re.MULTILINE)
 
 
@@ -112,12 +114,17 @@ def _context() -> Context:
     return context
 
 
+@lru_cache(1024)
+def _plain_type(text: str) -> Attribute:
+    return Parser(_context(), text).parse_type()
+
+
 class _Parser(Parser):
     """Notes the line of each operation, and limits how deep they nest."""
 
     def __init__(self, text: str, file: str) -> None:
         super().__init__(_context(), text, file)
-        self._file = file
+        self._text, self._file = text, file
         self._newlines = [match.start() for match in re.finditer("\n", text)]
         self._open: list[type[Operation]] = []
 
@@ -133,6 +140,13 @@ class _Parser(Parser):
         if not isinstance(op.location, builtin.FileLineColLoc):
             syntax.set_site(op, self._file, line)
         return op
+
+    def parse_optional_type(self) -> Any:
+        """A design names a few memrefs hundreds of times, and xDSL is slow to build one."""
+        if not (plain := _PLAIN_TYPE.match(self._text, self.pos)):
+            return super().parse_optional_type()
+        self._resume_from(plain.end())
+        return _plain_type(plain[0])
 
     def parse_region(self, arguments: Sequence[Parser.Argument] | None = None) -> Region:
         """Adds the empty yield that MLIR leaves out. xDSL's own way to do so is not safe among threads."""
