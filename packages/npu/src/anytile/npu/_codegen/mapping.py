@@ -98,6 +98,7 @@ class Layout:
         self._lane_axis, self._column_axis = axes
         self.lanes = min(len(cores[0]), grid[self._lane_axis])
         self.channels = self._channels()
+        self.shares_rows = any(each.reach is Reach.ROW for each in self.channels)
         if (splits := sum(each.reach is Reach.CORE for each in self.channels[:-1])) > 1:
             # One of a memory tile's outputs goes to the shim.
             self.lanes = min(self.lanes, (chip.limits(AIETileType.MemTile).channels - 1) // splits)
@@ -115,11 +116,15 @@ class Layout:
         """The column whose shim and memory tile serve each column, or row, of cores."""
 
     def ids(self, rounds: Sequence[Affine], column: int, lane: Affine) -> list[Affine]:
-        """Of a core's program. One past the grid is idle: it computes on filler."""
+        """Of a core's program."""
         ids = list(rounds)
         ids[self._column_axis] += column * self.rounds[self._column_axis]
         ids[self._lane_axis] = ids[self._lane_axis] * self.lanes + lane
         return ids
+
+    def is_idle(self, ids: Sequence[Affine]) -> bool:
+        """A program past the end of the grid computes on filler."""
+        return not all((each + -size).is_negative() for each, size in zip(ids, self.grid, strict=True))
 
     def copies(self, channel: Channel) -> range:
         return range(self.lanes if channel.reach is Reach.ROW else len(self.cores))

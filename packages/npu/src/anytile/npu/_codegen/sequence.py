@@ -6,6 +6,7 @@ loop. Everything that such a task depends on has been started by then, so no wai
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,14 +35,14 @@ def write_sequence(out: DesignWriter, layout: Layout, spans: Sequence[int]) -> N
             f"{steps.name}: the NPU takes up to {_MOST_ELEMENTS - 1:,} elements, not {max(spans):,}; "
             "call it on fewer rows at a time"
         )
-    items = Transfers(layout).items()
+    sizes = [round_up(span * each.dtype.itemsize, WORD) for span, each in zip(spans, arrays, strict=True)]
+    items = Transfers(layout, sizes).items()
     if (count := _count(items)) > _MOST_DESCRIPTORS:
         raise ResourceError(
             f"these arrays would take {count:,} transfers, and the NPU's driver has room for about "
             f"{_MOST_DESCRIPTORS:,} in a launch; call the kernel on fewer rows or matrices at a time"
         )
 
-    sizes = [round_up(span * each.dtype.itemsize, WORD) for span, each in zip(spans, arrays, strict=True)]
     starts, packed_bytes = packing(len(steps.scalars), sizes)
     arguments = {
         each.name: (size, each.dtype) for each, size in list(zip(arrays, sizes, strict=True))[len(starts) :]
@@ -62,6 +63,11 @@ def _count(items: list[Item]) -> int:
     )
 
 
+def _can_chain(a: Task, b: Task) -> bool:
+    """With room for another such task to start while it runs."""
+    return a.fifo == b.fifo and a.runs == b.runs == 1 and 2 * (len(a.chain) + len(b.chain)) <= a.budget
+
+
 class _Sequence:
     def __init__(
         self, out: DesignWriter, homes: Mapping[int, tuple[str, int]], types: Mapping[str, DType]
@@ -78,6 +84,8 @@ class _Sequence:
                 with self._out.loop(item.counter.count) as index:
                     self._counters[item.counter] = self._out.to_i32(index)
                     self.write(item.body)
+            elif tasks and _can_chain(tasks[-1], item):
+                tasks[-1] = replace(item, chain=(*tasks[-1].chain, *item.chain))
             else:
                 tasks.append(item)
         self._run(tasks)

@@ -2,7 +2,8 @@
 
 A loop is evaluated once, for all its rounds. It becomes a dimension of a descriptor if it can, or else the
 repeats of a chain of descriptors, and only failing that a loop of the sequence. A DMA has no fill value and
-objects have one size, so what a block lacks is read from a spare array, or written to it.
+objects have one size, so what a block lacks is read from further on, or else from a spare array, which also
+takes what a block has too much.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -53,8 +54,9 @@ _Body: TypeAlias = Callable[[Affine], list[Item]]
 class Transfers:
     """They come in the order in which the cores need them, with a step's fills before its drains."""
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout, self._steps = layout, layout.steps
+    def __init__(self, layout: Layout, sizes: Sequence[int]) -> None:
+        """`sizes` has each array's bytes."""
+        self._layout, self._steps, self._sizes = layout, layout.steps, sizes
         self._limits = layout.chip.limits(AIETileType.ShimNOCTile)
 
     def items(self, *rounds: Affine) -> list[Item]:
@@ -87,9 +89,11 @@ class Transfers:
         layout, empty = self._layout, Task(f"{channel.name}{copy}", channel.descriptors, ())
         column, first = (0, copy) if channel.reach is Reach.ROW else (copy, 0)
 
+        if not layout.shares_rows and layout.is_idle(layout.ids(rounds, column, Affine(0))):
+            return []  # the whole column is, and no other waits for it
+
         def blocks(ports: list[Port], lane: Affine) -> list[Item]:
-            ids = layout.ids(rounds, column, lane)
-            if not all((each + -size).is_negative() for each, size in zip(ids, layout.grid, strict=True)):
+            if layout.is_idle(ids := layout.ids(rounds, column, lane)):
                 return _filler(empty, layout.nbytes(ports))
             return [item for port in ports for item in self._block(empty, port, ids, counters)]
 
@@ -116,6 +120,11 @@ class Transfers:
         run = round_up(length * itemsize, WORD)
         pitch = sizes[port.axes[1]] * itemsize if port.axes[1:] else run
         stride = evaluate(self._steps, window.strides[0], ids, counters).fixed() * itemsize
+        if port.axes[1:] and run < pitch and not port.is_written and stride % WORD == 0:
+            # A core ignores what is out of bounds, and a whole block takes fewer descriptors.
+            height = sizes[port.axes[0]]
+            if (offset + ((height - 1) * stride + pitch - 1 - self._sizes[port.array])).is_negative():
+                rows, run = height, pitch
 
         def row(number: Affine) -> list[Item]:
             return _run(empty, port.array, offset + number * stride, run) + _filler(empty, pitch - run)
