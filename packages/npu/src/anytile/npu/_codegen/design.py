@@ -75,10 +75,12 @@ class _Array:
             rows, run = self._steps.sizes[channel.operand.axes[0]], _PANEL_BYTES // dtype.itemsize
             panels = (rows, run), (size // rows // run, rows * run), (run, 1)
         lanes = [team[copy] for team in layout.cores] if channel.reach is Reach.ROW else layout.cores[copy]
-        if channel is layout.channels[-1]:
+        if channel is layout.channels[-1] and layout.lanes == 1:
+            out.fifo(name, lanes[0][-1], [shim], kind)
+        elif channel is layout.channels[-1]:
             parts = [out.fifo(f"{name}_{n}", cores[-1], [memory], kind) for n, cores in enumerate(lanes)]
             out.link(parts, [out.fifo(name, memory, [shim], whole)], size)
-        elif channel.reach is Reach.CORE:
+        elif channel.reach is Reach.CORE and layout.lanes > 1:
             out.fifo(name, shim, [memory], whole)
             parts = [
                 out.fifo(f"{name}_{n}", memory, cores[:1], kind, panels) for n, cores in enumerate(lanes)
@@ -112,7 +114,8 @@ class _Array:
         self, visit: Visit, column: int, lane: int, stage: int
     ) -> list[tuple[str, list[Port], Channel | None]]:
         """The FIFOs that a core uses in a visit, and their blocks. What it reads comes first."""
-        copies = {Reach.CORE: f"{column}_{lane}", Reach.COLUMN: column, Reach.ROW: lane}
+        own = f"{column}_{lane}" if self._layout.lanes > 1 else column
+        copies = {Reach.CORE: own, Reach.COLUMN: column, Reach.ROW: lane}
         found: list[tuple[str, list[Port], Channel | None]] = [
             (f"{each.name}{copies[each.reach]}", each.packet(visit), each) for each in self._layout.channels
         ]

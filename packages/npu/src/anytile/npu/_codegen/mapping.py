@@ -26,7 +26,9 @@ Place: TypeAlias = tuple[int, int]
 class Reach(enum.Enum):
     """The cores that get one object of a FIFO."""
 
-    CORE = enum.auto()  # a memory tile splits a column's stream over its lanes, or joins it
+    CORE = (
+        enum.auto()
+    )  # a memory tile splits a column's stream over its lanes, if it has several, or joins it
     COLUMN = enum.auto()
     ROW = enum.auto()  # one lane of every column
 
@@ -102,6 +104,9 @@ class Layout:
         if (splits := sum(each.reach is Reach.CORE for each in self.channels[:-1])) > 1:
             # One of a memory tile's outputs goes to the shim.
             self.lanes = min(self.lanes, (chip.limits(AIETileType.MemTile).channels - 1) // splits)
+
+        if splits > 1 and steps.kernel.library:
+            self.lanes = 1  # one core adds faster than its streams bring operands
 
         self.rounds = list(grid)
         """Along each axis."""
