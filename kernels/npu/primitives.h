@@ -84,6 +84,9 @@ inline Value where(Condition condition, Value if_true, Value if_false) {
 inline Condition where(Condition condition, Condition if_true, Condition if_false) {
   return (condition & if_true) | (~condition & if_false);
 }
+inline Condition invert(Condition a) { return ~a; }
+inline Condition bitwise_and(Condition a, Condition b) { return a & b; }
+inline Condition bitwise_or(Condition a, Condition b) { return a | b; }
 inline Condition bitwise_xor(Condition a, Condition b) { return where(a, ~b, b); }
 
 inline Value as_number(Condition condition) { return where(condition, constant(1), constant(0)); }

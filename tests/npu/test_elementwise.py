@@ -106,3 +106,21 @@ def test_a_new_length_changes_only_the_mlir(npu):
     kernel = npu.kernel(skipping(2))
     short, long = (kernel.sources(*whole_numbers(n, 2, bfloat16), 1.0) for n in (3, 100_001))
     assert [name for name in long if long[name] != short[name]] == ["aie.mlir"]
+
+
+def test_int32_is_numpys(npu):
+    def arithmetic(a, b, n):
+        return a + b, at.stage(a * 0.5) > n, a * b - n, a // b, a % b, a << b, a >> b, abs(a) ^ (~b & -a | n)
+
+    def of_rows(a, small, x):
+        top = a.max(-1, keepdims=True)
+        return np.where(a < top, a - top, a.min(-1, keepdims=True)), small.sum(-1), x.astype(np.int32)
+
+    edges = np.array([0, 1, -1, 5, -7, 31, 32, 2**24 + 1, 2**31 - 1, -(2**31)], np.int32)
+    a, b = np.meshgrid(edges, edges)
+    x = np.resize(np.array([0.5, -0.75, 2.5, -3.5, 8388607.5, -(2.0**31), 1e9], np.float32), a.shape)
+    for function, inputs in (arithmetic, (a, b, 2**24 + 1)), (of_rows, (a, b.astype(np.int16), x)):
+        with np.errstate(all="ignore"):
+            want = reference(function, *inputs)
+        for got, expected in zip(npu.kernel(function)(*inputs), want, strict=True):
+            np.testing.assert_array_equal(got, expected)

@@ -1,5 +1,6 @@
 """The NPU as a Device."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Mapping, Sequence
@@ -41,7 +42,8 @@ class NpuDevice(BaseDevice):
 
     def __init__(self, spec: DeviceSpec, *, schedule_seed: int | None = None) -> None:
         self.target = TARGETS[spec.model]
-        super().__init__(spec, _tiles(self.target), sizing.TARGET)
+        cores = len(self.target.places(AIETileType.CoreTile))
+        super().__init__(spec, _tiles(self.target), dataclasses.replace(sizing.TARGET, cores=cores))
         self.arch = self.target.arch.name.lower()
         seed = check_schedule_seed(schedule_seed)
         if seed is not None and spec.runtime != "sim":

@@ -28,6 +28,7 @@ def pack(
     starts: Sequence[int],
     into: NDArray[np.uint8],
 ) -> None:
-    into[: 4 * len(scalars)] = np.array(scalars, np.float32).view(np.uint8)
+    words = ((np.int32 if isinstance(each, int) else np.float32)(each).tobytes() for each in scalars)
+    into[: 4 * len(scalars)] = np.frombuffer(b"".join(words), np.uint8)
     for start, array in zip(starts, arrays, strict=True):
         into[start : start + array.size] = array

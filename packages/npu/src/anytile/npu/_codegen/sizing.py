@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from anytile._dtypes import BFLOAT16, ELEMENT_TYPES
+from anytile._dtypes import BFLOAT16, ELEMENT_TYPES, INT32
 from anytile._errors import CompileError
 from anytile._ir.primitives import Primitive, cost
 from anytile._ir.target import Target
@@ -17,9 +17,9 @@ from anytile.npu._target import WORD
 from anytile.npu._target import Target as Chip
 
 TARGET = Target(
-    block=(2, 32),
+    block=(4, 32),
     dot_block=(4, 16, 8),
-    types=ELEMENT_TYPES,
+    types=(*ELEMENT_TYPES, INT32),
     dot_types=(BFLOAT16,),
     expanded=frozenset(
         {Primitive.RECIPROCAL, Primitive.EXPIT, Primitive.TANH, Primitive.ERF, Primitive.ERFC}

@@ -23,7 +23,7 @@ LANES = 16
 """Of a vector."""
 ALIGNMENT = 64
 SCALARS = -1
-"""The array that holds the kernel's float scalars."""
+"""The array that holds the kernel's scalars, other than its sizes and strides."""
 
 Sizes: TypeAlias = Mapping[str, int]
 """Of a block, along the axes "rows", "columns" and "inner"."""
@@ -211,7 +211,10 @@ class Steps:
         for each in whole.instructions:
             level = max((levels[operand] for operand in each.operands), default=0)
             if isinstance(each, block.Pop):
-                sources[each.result] = 0, whole.ports[each.array, False].dtype
+                sources[each.result] = (
+                    0,
+                    each.result.dtype if each.array == SCALARS else whole.ports[each.array, False].dtype,
+                )
             elif isinstance(each, block.Stage):
                 sources[each.result] = level, each.precision
             levels |= dict.fromkeys(each.results, level + isinstance(each, block.Stage))
