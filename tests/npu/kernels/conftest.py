@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from anytile._jit import compile_library, engine_link_flags, resource
-from anytile.npu._host_flags import defer_macros, host_flags
+from anytile.npu._simulator.host_flags import defer_macros, host_flags
 
 
 class Library:

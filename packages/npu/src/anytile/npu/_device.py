@@ -17,25 +17,27 @@ from anytile._passes.group import Group
 from anytile._passes.tiling import Geometry
 from anytile._protocols import Tile, TileKind
 from anytile._sim import Worker, check_schedule_seed
-from anytile.backend import Arguments, BaseDevice, BaseKernel, BlockKernel, DeviceSpec, Signature, TileInfo
+from anytile.backend import Arguments, BaseKernel, BlockKernel, DeviceSpec, Signature, TileInfo
 from anytile.npu import _codegen, _packing
 from anytile.npu._codegen import sizing
 from anytile.npu._codegen.mapping import Place
 from anytile.npu._design.generated import read_generated
 from anytile.npu._design.netlist import Design
-from anytile.npu._linking import Linker
-from anytile.npu._program import DesignKernel, ResolvedProgram
+from anytile.npu._program import DesignDevice, DesignKernel, ResolvedProgram
 from anytile.npu._project import DESIGN_FILE, Unit
-from anytile.npu._runtimes import Candidates, Hardware, Launcher, Runtime, Simulator, check_runnable
+from anytile.npu._runtimes import Candidates, Launcher, Runtime, check_runnable
+from anytile.npu._simulator.linking import Linker
+from anytile.npu._simulator.runtime import Simulator
 from anytile.npu._target import TARGETS, AIETileType, Target
 from anytile.npu._vendor.card import exported_files
+from anytile.npu._vendor.runtime import Hardware
 
 _KINDS = {AIETileType.CoreTile: TileKind.COMPUTE, AIETileType.MemTile: TileKind.MEMORY}
 _BYTES = np.dtype(np.uint8)
 _INTEGER_TYPES = tuple(np.dtype(f"{sign}{size}") for sign in "iu" for size in (1, 2, 4, 8))
 
 
-class NpuDevice(BaseDevice):
+class NpuDevice(DesignDevice):
     """An AIE array. Besides what every device runs, `kernel` takes an IRON design or the path of its MLIR."""
 
     element_types = (*ELEMENT_TYPES, *_INTEGER_TYPES, np.dtype(np.float16))

@@ -10,12 +10,12 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 
 from anytile.npu._design import pin_tiles
 from anytile.npu._design.netlist import Design
-from anytile.npu._linking import Library
 from anytile.npu._makefile import makefile
 from anytile.npu._mlir import aie, text
 from anytile.npu._mlir.syntax import value_of
 from anytile.npu._project import DESIGN_FILE, Unit
 from anytile.npu._runtimes import called_by
+from anytile.npu._simulator.linking import Library
 
 _DEFAULT_OBJECT = "kernels.a"
 

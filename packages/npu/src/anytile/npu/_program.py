@@ -8,7 +8,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -20,20 +20,18 @@ from anytile._caller import user_frame, user_line
 from anytile._errors import CompileError
 from anytile._jit import read_source
 from anytile._report import Report
-from anytile.backend import ArraySpec, BaseKernel, Executable, HostBuffer, Plan
+from anytile.backend import ArraySpec, BaseDevice, BaseKernel, Executable, HostBuffer, Plan
 from anytile.npu._design import elaborate
-from anytile.npu._design.netlist import Argument
+from anytile.npu._design.netlist import Argument, Design
 from anytile.npu._export import project_files
-from anytile.npu._linking import Library, plain_name
 from anytile.npu._mlir import text
 from anytile.npu._mlir.migration import migrate
 from anytile.npu._project import DESIGN_FILE, Project, Unit
-from anytile.npu._runtimes import Launcher, Value, check_runnable
+from anytile.npu._runtimes import Candidates, Launcher, Value, check_runnable
+from anytile.npu._simulator.linking import Library, Linker, plain_name
 from anytile.npu._source import PathLike, Source
 from anytile.npu._stock import stock_source
-
-if TYPE_CHECKING:
-    from anytile.npu._device import NpuDevice
+from anytile.npu._target import Target
 
 
 class ResolvedProgram:
@@ -79,14 +77,25 @@ def _from_text(
     return ResolvedProgram(text.parse_module(migrate(written)), link, name, files)
 
 
+class DesignDevice(BaseDevice):
+    """What a design needs of its device."""
+
+    target: Target
+    arch: str
+    linker: Linker
+
+    def launcher(self, design: Design, sources: Mapping[str, str], candidates: Candidates) -> Launcher:
+        raise NotImplementedError
+
+
 class DesignKernel(BaseKernel):
     """Its inputs are the sequence's arguments that are filled from, and its results those drained to."""
 
-    device: NpuDevice
+    device: DesignDevice
 
     def __init__(
         self,
-        device: NpuDevice,
+        device: DesignDevice,
         program: ResolvedProgram,
         *,
         link: Iterable[PathLike | Source] | PathLike | Source = (),

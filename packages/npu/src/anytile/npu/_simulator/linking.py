@@ -10,11 +10,10 @@ from typing import NamedTuple
 from anytile._errors import CompileError
 from anytile._jit import compile_library, engine_link_flags
 from anytile._sim import Worker
-from anytile.npu import _stack
-from anytile.npu._host_flags import CHECK_FLAGS, CHECK_LINK_FLAGS, defer_macros, host_flags
-from anytile.npu._instrument import instrument, instrument_outside
 from anytile.npu._project import Unit
-from anytile.npu._simulator import image
+from anytile.npu._simulator import frames, image
+from anytile.npu._simulator.host_flags import CHECK_FLAGS, CHECK_LINK_FLAGS, defer_macros, host_flags
+from anytile.npu._simulator.instrument import instrument, instrument_outside
 
 
 def plain_name(symbol: str) -> str:
@@ -69,16 +68,16 @@ class Linker:
 
     def local_arrays(
         self, files: Mapping[str, str], library: Library, name: str, stack: int
-    ) -> list[_stack.LocalArray]:
+    ) -> list[frames.LocalArray]:
         """The arrays that are on the stack at once in a call of `name`, if `stack` bytes cannot hold them."""
         # Finding them takes a second compile, which small frames and anytile's own code are spared.
-        if library.units[0].generated or _stack.large_frames(library.path.parent) <= stack:
+        if library.units[0].generated or frames.large_frames(library.path.parent) <= stack:
             return []
         listings = [
-            self._build(files, [unit], _stack.LISTING_FLAGS, ()).read_text(errors="replace")
+            self._build(files, [unit], frames.LISTING_FLAGS, ()).read_text(errors="replace")
             for unit in library.units
         ]
-        arrays = _stack.deepest_arrays(listings, files, name)
+        arrays = frames.deepest_arrays(listings, files, name)
         return arrays if sum(array.nbytes for array in arrays) > stack else []
 
     def _exported(self, libraries: Sequence[Path], names: Sequence[str]) -> list[list[str] | str]:
@@ -87,7 +86,7 @@ class Linker:
 
     def _compile(self, files: Mapping[str, str], units: Sequence[Unit]) -> Path:
         return self._build(
-            files, units, [*CHECK_FLAGS, *_stack.FRAME_FLAGS], [*engine_link_flags(), *CHECK_LINK_FLAGS]
+            files, units, [*CHECK_FLAGS, *frames.FRAME_FLAGS], [*engine_link_flags(), *CHECK_LINK_FLAGS]
         )
 
     def _build(

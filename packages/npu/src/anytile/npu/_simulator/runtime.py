@@ -1,0 +1,84 @@
+"""Runs a checked design on the simulator."""
+
+import functools
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+
+from anytile._backend.launches import Pointer
+from anytile._caller import user_frame
+from anytile._errors import CompileError
+from anytile._jit import compile_library
+from anytile._report import Report
+from anytile._sim import Worker, simulate
+from anytile.npu._design.netlist import Design, located
+from anytile.npu._runtimes import Candidates, Launcher, Value, argument_sizes, called_by
+from anytile.npu._simulator import depths, image
+from anytile.npu._simulator.linking import Library, Linker
+from anytile.npu._simulator.lower import lower
+from anytile.npu._simulator.trampolines import trampoline_name, trampolines
+
+
+class Simulator:
+    def __init__(self, worker: Worker, linker: Linker, schedule_seed: int | None) -> None:
+        self._worker = worker
+        self._linker = linker
+        self._seed = schedule_seed
+
+    def load(self, design: Design, sources: Mapping[str, str], candidates: Candidates) -> Launcher:
+        declared = design.external_functions
+        names = {symbol: trampoline_name(function) for symbol, function in declared.items()}
+        units = list(dict.fromkeys(unit for listed in candidates.values() for unit in listed))
+        found = self._linker.libraries(sources, units, declared)
+        functions, libraries = {}, {}
+        for symbol, function in declared.items():
+            defining = [found[unit] for unit in candidates.get(symbol, units) if symbol in found[unit].names]
+            if not defining:
+                files = " or ".join(dict.fromkeys(unit.file for unit in units))
+                where = f"is not in {files}" if files else "has no source"
+                remedy = 'pass the file that defines it, as extern "C", in link='
+                raise CompileError(located(function, f"the kernel {symbol} {where}; {remedy}"))
+            libraries[symbol] = first = defining[0]
+            functions[symbol] = image.Function(str(first.path), first.names[symbol], names[symbol])
+        self._check_stacks(design, sources, libraries)
+        library = compile_library({"calls.cpp": trampolines(names.values())}, name="calls") if names else ""
+        return functools.partial(self._launch, design, lower(design, functions, str(library)))
+
+    def _check_stacks(
+        self, design: Design, sources: Mapping[str, str], libraries: Mapping[str, Library]
+    ) -> None:
+        calls = {(symbol, core.stack): core for core in design.cores for symbol in called_by(core)}
+        for (symbol, stack), core in calls.items():
+            if (library := libraries.get(symbol)) and (
+                arrays := self._linker.local_arrays(sources, library, library.names[symbol], stack)
+            ):
+                total = sum(array.nbytes for array in arrays)
+                listed = ", ".join(f"{array.name} at {array.site}" for array in arrays)
+                message = (
+                    f"{symbol} has {total:,} bytes of local arrays ({listed}), and {core.tile} has a "
+                    f"stack of {stack:,}; a card would write the rest over the core's buffers. Raise "
+                    "stack_size above that, or make them static"
+                )
+                warnings.warn(located(core.op, message), RuntimeWarning, stacklevel=user_frame()[1])
+
+    def _launch(
+        self, design: Design, loaded: image.Image, values: Sequence[Value], profile: bool
+    ) -> Report | None:
+        arguments = [
+            (value.buffer.memory if each.drained else value.buffer.memory.read_only(), value.offset, size)
+            if isinstance(value, Pointer)
+            else value or 0
+            for each, value, size in zip(
+                design.arguments, values, argument_sizes(design.arguments, values), strict=True
+            )
+        ]
+
+        def job(variant: image.Image) -> Callable[[], object]:
+            return functools.partial(image.launch, variant, arguments)
+
+        resizing = functools.partial(depths.resizing, design, loaded, job)
+        return simulate(
+            self._worker, job(loaded), profile=profile, schedule_seed=self._seed, resizing=resizing
+        )
+
+    def close(self) -> None:
+        pass
