@@ -25,7 +25,7 @@ def dev():
 
 def groups(dev, function, *shapes):
     schedule = dev.kernel(function).schedule(*(np.empty(shape, BFLOAT16) for shape in shapes))
-    return [launch.group for launch in schedule.launches]
+    return [launch.binding.group for launch in schedule.launches]
 
 
 def operations(dev, function, inputs=1):

@@ -9,7 +9,7 @@ from ml_dtypes import bfloat16
 
 import anytile as at
 from anytile import ops
-from anytile._backend.launches import Call
+from anytile._backend.call import Call
 from anytile._jit import compile_library, load_library
 from anytile.fpga._codegen.circuit import Span
 from anytile.fpga._codegen.dataflow.network import sizes

@@ -10,8 +10,8 @@ from anytile._backend.launches import Arguments, Pointer
 from anytile._dtypes import BFLOAT16, FLOAT32, INT32, INT64
 from anytile._ir import block
 from anytile._ir.builder import KernelBuilder
+from anytile._passes.binding import Geometry
 from anytile._passes.split import split
-from anytile._passes.tiling import Geometry
 from anytile.backend import Primitive, Renderer, c_type, compile_library
 from anytile.testing import assert_ulp
 from anytile.testing._interpreter import interpret

@@ -9,7 +9,7 @@ from ml_dtypes import bfloat16
 from scipy import special
 
 from anytile import ops
-from anytile._backend.launches import Call
+from anytile._backend.call import Call
 from anytile._passes.group import Role
 from anytile.testing import assert_ulp, reference
 

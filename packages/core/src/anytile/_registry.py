@@ -145,7 +145,7 @@ def _choose(kind: str, wanted: str, known: Iterable[str]) -> str:
 def _construct(vendor: Vendor, spec: DeviceSpec) -> Device:
     import pkgutil
 
-    from anytile._backend.options import check_options
+    from anytile._options import check_options
 
     try:
         device_class: Callable[..., Device] = pkgutil.resolve_name(vendor.device)

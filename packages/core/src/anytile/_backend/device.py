@@ -18,15 +18,16 @@ from anytile._backend.buffer import HostBuffer
 from anytile._backend.kernel import BaseKernel
 from anytile._backend.launches import BlockLaunch, Launch, Launcher
 from anytile._backend.memory import Memory, private_memory, shared_memory
-from anytile._backend.options import check_options
 from anytile._backend.traced import TracedKernel
 from anytile._dtypes import ARRAY_TYPES, Array, DType
 from anytile._errors import ResourceError
 from anytile._ir.block import BlockKernel, Signature
 from anytile._ir.function import Function
 from anytile._ir.target import Target
+from anytile._options import check_options
+from anytile._passes.binding import Geometry
 from anytile._passes.group import Group
-from anytile._passes.tiling import Geometry, tile
+from anytile._passes.tiling import tile
 from anytile._protocols import Buffer, Device, Kernel, Tile, TileKind
 from anytile._registry import DeviceSpec
 
@@ -126,9 +127,7 @@ class BaseDevice:
         return {}
 
     def launch(self, function: Function, group: Group, native: str | None, options: Any) -> Launch:
-        return BlockLaunch(
-            group, self, tile(group, self.target_for(group, options), function.name, native), options
-        )
+        return BlockLaunch(self, tile(group, self.target_for(group, options), function.name, native), options)
 
     # What a vendor calls.
 

@@ -13,8 +13,8 @@ import numpy as np
 from anytile import _text
 from anytile._backend.arrays import element_type
 from anytile._backend.kernel import BaseKernel
-from anytile._backend.launches import Schedule
 from anytile._backend.plan import Plan, Strides
+from anytile._backend.schedule import Schedule
 from anytile._caller import user_line
 from anytile._dtypes import ARRAY_TYPES, BFLOAT16, DType
 from anytile._ir.function import Function

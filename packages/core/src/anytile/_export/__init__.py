@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import Any
 
-from anytile._backend.launches import Binding, BoundLaunch, Schedule
+from anytile._backend.schedule import Schedule
 from anytile._dtypes import is_float
 from anytile._ir.function import Function, Operation, dependencies
 from anytile._ir.primitives import Primitive
+from anytile._passes.binding import Binding
 from anytile._passes.group import Access, Place, Role
 from anytile._trace.tracing import ArraySpec, InputSpec
 
@@ -23,9 +24,10 @@ def host_files(schedule: Schedule, inputs: Sequence[InputSpec]) -> Mapping[str, 
     arrays |= {Place(Role.RESULT, n): ArraySpec(node.shape, node.dtype) for n, node in enumerate(results)}
     launches = []
     for folder, launch in zip(schedule.folders, schedule.launches, strict=True):
-        assert isinstance(launch, BoundLaunch)
-        launches.append({"folder": folder or ".", **_launch(function, launch.binding)})
-        for place in (write.place for write in launch.group.writes if write.place.role is Role.TEMPORARY):
+        launches.append({"folder": folder or ".", **_launch(function, launch.binding), **launch.for_driver()})
+        for place in (
+            write.place for write in launch.binding.group.writes if write.place.role is Role.TEMPORARY
+        ):
             arrays[place] = ArraySpec(function.nodes[place.number].shape, function.nodes[place.number].dtype)
     program = {
         "name": function.name,
@@ -70,7 +72,6 @@ def _launch(function: Function, binding: Binding) -> dict[str, Any]:
         "elements": geometry.elements,
         "arrays": arrays,
         "scalars": scalars,
-        **binding.for_driver,
     }
 
 

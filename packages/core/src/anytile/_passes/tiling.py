@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from anytile._dtypes import BFLOAT16, BOOL, INT64, Shape, is_float
@@ -13,6 +13,7 @@ from anytile._ir.function import Node, Operation, dependencies
 from anytile._ir.primitives import Primitive
 from anytile._ir.target import Target
 from anytile._passes import rows
+from anytile._passes.binding import Binding, Geometry
 from anytile._passes.expand import expand
 from anytile._passes.group import Access, Group
 from anytile._passes.legalise import legalise
@@ -22,28 +23,8 @@ _INNER = -1  # stands for a matmul's inner axis, among the numbers of the others
 
 
 @dataclass(frozen=True)
-class Geometry:
-    """What follows from the shapes and strides of one kind of call."""
-
-    grid: Shape
-    indices: Mapping[str, int]
-    """The kernel's last scalars, by name: sizes and strides."""
-    spans: tuple[int, ...]
-    """For each array, the elements from its first to its furthest."""
-    elements: int
-    """The points of the iteration space, which say how much work it is."""
-
-
-@dataclass(frozen=True)
-class Tiled:
-    """A kernel, and all that one launch of it takes."""
-
-    group: Group
+class Tiled(Binding):
     kernel: BlockKernel
-    geometry: Geometry
-    arrays: tuple[Access, ...]
-    host_nodes: tuple[int, ...]
-    """The function's nodes that give its first scalars."""
 
 
 def tile(group: Group, target: Target, name: str, native: str | None = None) -> Tiled:
@@ -112,7 +93,7 @@ class _Tiler:
         group, indices = self._group, {name: number for name, (_, number) in self._indices.items()}
         spans, elements = tuple(map(group.span, self._accesses)), math.prod(group.sizes) * max(group.inner, 1)
         geometry = Geometry(tuple(self._grid), indices, spans, elements)
-        return Tiled(group, kernel, geometry, tuple(self._accesses), self._host_nodes)
+        return Tiled(group, kernel.signature, geometry, tuple(self._accesses), self._host_nodes, kernel)
 
     # Schedules.
 

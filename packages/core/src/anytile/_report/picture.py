@@ -1,16 +1,21 @@
 """A report as SVG: a lane of time for each actor, beside the grid of tiles."""
 
+from __future__ import annotations
+
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby, zip_longest
+from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
 import numpy as np
 
 from anytile._protocols import TileKind
-from anytile._report.report import ActorReport, Report
 from anytile._report.text import headline
+
+if TYPE_CHECKING:
+    from anytile._report.report import ActorReport, Report
 
 _MARGIN, _TOP = 16, 78
 _LABEL_WIDTH, _LANE_WIDTH, _LANE_HEIGHT = 170, 520, 15

@@ -1,11 +1,16 @@
 """A report in words."""
 
+from __future__ import annotations
+
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from anytile import _text
-from anytile._report.report import Report
+
+if TYPE_CHECKING:
+    from anytile._report.report import Report
 
 _SATURATED = 0.8
 _MAX_ROWS = 24

@@ -1,10 +1,14 @@
 """A report as Chrome trace JSON."""
 
-import json
-from typing import Any
+from __future__ import annotations
 
-from anytile._report.report import Report
+import json
+from typing import TYPE_CHECKING, Any
+
 from anytile._report.text import headline
+
+if TYPE_CHECKING:
+    from anytile._report.report import Report
 
 
 def chrome_trace(report: Report) -> str:

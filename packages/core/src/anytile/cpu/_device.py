@@ -8,9 +8,9 @@ from typing import Any
 
 from anytile._backend.device import BaseDevice
 from anytile._backend.kernel import BaseKernel
-from anytile._backend.options import check_options
 from anytile._errors import DeviceUnavailable
 from anytile._ir.block import BlockKernel, Signature
+from anytile._options import check_options
 from anytile._protocols import Tile
 from anytile._registry import DeviceSpec
 from anytile.cpu import _codegen, _models, _native, _project

@@ -6,9 +6,11 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from anytile._backend.arrays import untraced_by_torch
+from anytile._backend.call import Call
 from anytile._backend.device import BaseDevice
-from anytile._backend.launches import Arguments, BlockRunner, Call, Loaded
+from anytile._backend.launches import Arguments
 from anytile._backend.plan import Executable, Plan, Strides
+from anytile._backend.schedule import Loaded
 from anytile._backend.traced import TracedKernel
 from anytile._dtypes import ARRAY_TYPES, FLOAT32
 from anytile._ir.function import Function, Operation, dependencies
@@ -73,11 +75,11 @@ class CpuKernel(TracedKernel):
 
 def _add_route(shortcut: _native.Shortcut, loaded: Loaded, inputs: Sequence[InputSpec], plan: Plan) -> None:
     (runner,), function = loaded.runners, loaded.schedule.function
-    assert isinstance(runner, BlockRunner) and isinstance(runner.launcher, CpuLauncher)
-    tiled, nodes = runner.tiled, function.nodes
+    assert isinstance(runner.launcher, CpuLauncher)
+    binding, nodes = runner.binding, function.nodes
     constants = Call(loaded.schedule.device, function, [0] * len(inputs), [])
     scalar_arguments = []
-    for number, position in enumerate(tiled.host_nodes):
+    for number, position in enumerate(binding.host_nodes):
         needed = [nodes[each] for each in dependencies(nodes, [position])]
         if needed[0].op is Operation.SCALAR:
             if nodes[position].dtype != FLOAT32 or [node.op for node in needed[1:]] not in (
@@ -92,7 +94,7 @@ def _add_route(shortcut: _native.Shortcut, loaded: Loaded, inputs: Sequence[Inpu
             offset * dtype.itemsize,
             place.number in plan.in_place,
         )
-        for place, dtype, offset, *_ in tiled.arrays
+        for place, dtype, offset, *_ in binding.arrays
     ]
     shortcut.add(
         inputs=[*map(_key, inputs)],
@@ -100,10 +102,10 @@ def _add_route(shortcut: _native.Shortcut, loaded: Loaded, inputs: Sequence[Inpu
         always_tuple=plan.always_tuple,
         program=runner.launcher.program,
         arrays=arrays,
-        scalars=[*map(constants.scalar, tiled.host_nodes), *tiled.geometry.indices.values()],
+        scalars=[*map(constants.scalar, binding.host_nodes), *binding.geometry.indices.values()],
         scalar_arguments=scalar_arguments,
-        grid=tiled.geometry.grid,
-        elements=tiled.geometry.elements,
+        grid=binding.geometry.grid,
+        elements=binding.geometry.elements,
     )
 
 

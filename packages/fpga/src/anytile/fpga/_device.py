@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, overload
 
 from anytile._backend.kernel import BaseKernel
-from anytile._backend.options import check_options
 from anytile._backend.traced import TracedKernel
 from anytile._ir.function import Function
+from anytile._options import check_options
 from anytile._passes.group import Group
 from anytile._protocols import Kernel
 from anytile.backend import BaseDevice, DeviceSpec
@@ -54,7 +54,7 @@ class FpgaDevice(BaseDevice):
         return FpgaKernel(self, what, self._flow.kernel_options(**options))
 
     def launch(self, function: Function, group: Group, native: str | None, options: Any) -> CircuitLaunch:
-        return CircuitLaunch(group, self._flow, self._flow.wire(function, group, native), options)
+        return CircuitLaunch(self._flow, self._flow.wire(function, group, native), options)
 
     def exported_driver(self) -> Mapping[str, str]:
         return self._flow.exported_driver()

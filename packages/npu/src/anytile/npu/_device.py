@@ -10,11 +10,11 @@ import numpy as np
 
 from anytile import backend
 from anytile._backend.launches import Pointer
-from anytile._backend.options import check_options
 from anytile._dtypes import ELEMENT_TYPES
 from anytile._errors import DeviceUnavailable
+from anytile._options import check_options
+from anytile._passes.binding import Geometry
 from anytile._passes.group import Group
-from anytile._passes.tiling import Geometry
 from anytile._protocols import Tile, TileKind
 from anytile._sim import Worker, check_schedule_seed
 from anytile.backend import Arguments, BaseKernel, BlockKernel, DeviceSpec, Signature, TileInfo

@@ -17,8 +17,8 @@ from anytile._errors import DeviceUnavailable
 from anytile._ir.block import BlockKernel, Signature
 from anytile._ir.function import Function
 from anytile._ir.target import Target
+from anytile._passes.binding import Geometry
 from anytile._passes.group import Group, Role
-from anytile._passes.tiling import Geometry
 from anytile._protocols import Tile, TileKind
 from anytile._registry import DeviceSpec
 from anytile._report import Report

@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from anytile._backend.launches import Arguments, Binding, BoundLaunch, Launcher, Pointer
+from anytile._backend.launches import Arguments, Launch, Launcher, Pointer
 from anytile._dtypes import FLOAT32
 from anytile._ir.block import Parameter, Signature
+from anytile._passes.binding import Binding, Geometry
 from anytile._passes.group import Access
-from anytile._passes.tiling import Geometry
 from anytile._report import Report
 from anytile.fpga._codegen.circuit import Run, Span, Wiring
 from anytile.fpga._flows.flow import Flow
 
 
 @dataclass(frozen=True)
-class CircuitLaunch(BoundLaunch):
+class CircuitLaunch(Launch):
     flow: Flow
     wiring: Wiring
     options: Any
@@ -36,19 +36,15 @@ class CircuitLaunch(BoundLaunch):
         geometry = Geometry(
             (), {}, tuple(map(group.span, arrays.values())), wiring.extent.elements(Span.FULL)
         )
-        return Binding(
-            group,
-            signature,
-            geometry,
-            tuple(arrays.values()),
-            tuple(scalars.values()),
-            self.flow.for_driver(wiring, self.options),
-        )
+        return Binding(group, signature, geometry, tuple(arrays.values()), tuple(scalars.values()))
+
+    def for_driver(self) -> Mapping[str, Any]:
+        return self.flow.for_driver(self.wiring, self.options)
 
     def generate(self) -> Mapping[str, str]:
         return self.flow.generate(self.wiring, self.options)
 
-    def launcher(self, sources: Mapping[str, str]) -> Launcher:
+    def load(self, sources: Mapping[str, str]) -> Launcher:
         return _Launcher(self.wiring, self.flow.load(sources, self.wiring, self.options))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from anytile._ir.block import BlockKernel
-from anytile._passes.tiling import Geometry
+from anytile._passes.binding import Geometry
 from anytile.npu._codegen import cpp
 from anytile.npu._codegen.design import design
 from anytile.npu._codegen.mapping import Place, best_layout

@@ -12,8 +12,8 @@ from anytile._dtypes import BFLOAT16, FLOAT32
 from anytile._errors import ResourceError
 from anytile._ir.block import BlockKernel, Index
 from anytile._jit import resource
+from anytile._passes.binding import Geometry
 from anytile._passes.split import split
-from anytile._passes.tiling import Geometry
 from anytile.tenstorrent._codegen.compute import WHOLE_DST, Compute, compute_kernel
 from anytile.tenstorrent._codegen.movers import Mover
 from anytile.tenstorrent._codegen.streams import Private, Streams

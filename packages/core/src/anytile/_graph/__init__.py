@@ -1,1 +1,0 @@
-"""A group as one of three fixed kernels, for the generators that do not take a `BlockKernel`."""
