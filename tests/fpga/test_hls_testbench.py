@@ -108,6 +108,7 @@ def test_files_as_people_save_them_and_as_they_are_now(tmp_path, monkeypatch):
     [
         ("void other() {} int main() {}", "no function top is defined in a.cpp; .* one of other$"),
         ("void top() {}", "none of the files has a main function"),
+        ("#include <ap_float.h>", "Vitis's ap_float is not simulated"),
         ("#include <missing.h>", "a.cpp:1:.*missing.h"),
         ("void top() {\n#pragma HLS dataflow\n  unknown();\n}\nint main() {}", "a.cpp:3:.*unknown"),
         ("#pragma HLS dataflow\nvoid top() {}\nint main() {}", "a.cpp:1: cannot tell which block"),

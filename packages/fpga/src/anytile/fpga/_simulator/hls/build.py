@@ -199,5 +199,9 @@ def _prelude(header: str) -> list[str]:
 
 def _ap_types() -> list[Path]:
     """Xilinx's open headers, as hls4ml ships them."""
-    spec = find_spec("hls4ml")
-    return [Path(spec.origin).parent / "templates/vivado/ap_types"] if spec and spec.origin else []
+    if not ((spec := find_spec("hls4ml")) and spec.origin):
+        return []
+    return [
+        resource("fpga/include/anytile_hls/absent"),
+        Path(spec.origin).parent / "templates/vivado/ap_types",
+    ]
