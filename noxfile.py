@@ -70,14 +70,20 @@ def pytest(session: nox.Session, *arguments: str) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """ruff, with the import rules of packages/*/ruff.toml, and clang-format."""
-    session.install("ruff==0.17.8", "clang-format==23.1.5")
+    """ruff, clang-format and the import rules."""
+    session.install("ruff==0.17.8", "clang-format==23.1.5", "import-linter==2.18")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     files = [
         path for folder in SOURCE_FOLDERS for path in Path(folder).rglob("*") if path.suffix in CPP_SUFFIXES
     ]
     session.run("clang-format", "--dry-run", "-Werror", *files, log=False)
+    with tempfile.TemporaryDirectory() as folder:  # the packages as the wheel joins them
+        for source in Path("packages").glob("*/src"):
+            shutil.copytree(source, folder, dirs_exist_ok=True)
+        for stub in Path(folder).rglob("_native.pyi"):
+            stub.with_suffix(".py").touch()
+        session.run("lint-imports", "--no-cache", env={"PYTHONPATH": folder})
 
 
 @nox.session

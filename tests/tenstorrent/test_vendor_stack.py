@@ -15,7 +15,7 @@ import anytile as at
 from anytile import ops
 from anytile._export import host_files
 from anytile.tenstorrent import metal
-from anytile.tenstorrent._vendor.stack import interpreter
+from anytile.tenstorrent._stack import interpreter
 from anytile.testing import assert_ulp, reference
 
 pytestmark = pytest.mark.vendor

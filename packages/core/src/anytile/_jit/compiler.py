@@ -53,7 +53,7 @@ def compile_library(
     `prelude` names a heavy header, on the include path, to put before each unit. It is precompiled once for
     each set of flags.
     """
-    compiler = _compiler()
+    compiler = host_compiler()
     if units is None:
         units = [file for file in sources if file.lower().endswith(_SOURCE_SUFFIXES)]
     folders = [Path(folder).absolute() for folder in (*include_dirs, resource("include"))]
@@ -111,7 +111,7 @@ def _requested_compiler() -> list[str]:
     return [requested] if Path(requested).is_file() else shlex.split(requested)
 
 
-def _compiler() -> list[str]:
+def host_compiler() -> list[str]:
     program, *arguments = _requested_compiler()
     if not (found := shutil.which(program)):
         raise DeviceUnavailable(missing_compiler())

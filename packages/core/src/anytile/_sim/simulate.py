@@ -41,7 +41,7 @@ def conclude(
     if outcome.fault:
         raise KernelFault(outcome.describe_fault())
     if not outcome.finished:
-        raise _explain(outcome, worker, schedule_seed, resizing() if resizing else None)
+        raise explain_deadlock(outcome, worker, schedule_seed, resizing() if resizing else None)
     for note in outcome.notes():
         warnings.warn(note, RuntimeWarning, stacklevel=user_frame()[1])
     return outcome.report() if profile else None
@@ -55,7 +55,9 @@ def check_schedule_seed(seed: object) -> int | None:
     return int(seed) % 2**64
 
 
-def _explain(outcome: Outcome, worker: Worker, seed: int | None, resizing: Resizing | None) -> DeadlockError:
+def explain_deadlock(
+    outcome: Outcome, worker: Worker, seed: int | None, resizing: Resizing | None
+) -> DeadlockError:
     waits, counts = describe_waits(outcome), describe_counts(outcome)
     if not resizing or not resizing.choices:
         return DeadlockError(f"{waits}\n{counts}".rstrip())

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from anytile._lazy import lazy_exports
+from anytile.backend.support import lazy_exports
 
 if TYPE_CHECKING:
     from anytile.fpga._device import FpgaDevice, FpgaKernel

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import click
 
-from anytile._cli.kernels import dtype_option, open_kernel, shape_option, stand_in_inputs
-from anytile._dtypes import DType
-from anytile._trace.tracing import identifier
+from anytile.backend.cli import dtype_option, open_kernel, shape_option, stand_in_inputs
+from anytile.backend.dtypes import DType
+from anytile.backend.ir import identifier
 from anytile.fpga._device import FpgaKernel
 
 _SYNTH_EXAMPLES = """\b

@@ -8,13 +8,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, overload
 
-from anytile._backend.kernel import BaseKernel
-from anytile._backend.traced import TracedKernel
-from anytile._ir.function import Function
-from anytile._options import check_options
-from anytile._passes.group import Group
-from anytile._protocols import Kernel
-from anytile.backend import BaseDevice, DeviceSpec
+from anytile import Kernel
+from anytile.backend import BaseDevice, BaseKernel, DeviceSpec, TracedKernel
+from anytile.backend.ir import Function, Group
+from anytile.backend.support import check_options
 from anytile.fpga._flows.flow import Flow
 from anytile.fpga._flows.launch import CircuitLaunch
 from anytile.fpga._models import MODELS

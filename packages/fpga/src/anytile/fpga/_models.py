@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from anytile._jit import missing_compiler
-from anytile._registry import Vendor, missing_extra
+from anytile.backend import Vendor
+from anytile.backend.build import missing_compiler
+from anytile.backend.support import missing_extra
 from anytile.fpga._vendor.opencl.runtimes import intel_obstacle, xrt_obstacle
 
 

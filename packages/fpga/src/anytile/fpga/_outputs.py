@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from pathlib import Path
 
-from anytile._files import replacing, write_whole
+from anytile.backend.build import replacing, write_whole
 
 _RECORD = ".anytile-synth.json"
 _VCD_START = b"$timescale"

@@ -6,10 +6,9 @@ import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from anytile._errors import KernelFault
-from anytile._jit import resource
-from anytile._report import Report
-from anytile._sim import Worker
+from anytile import KernelFault, Report
+from anytile.backend.build import resource
+from anytile.backend.sim import Worker
 from anytile.fpga._flows.hls import U250
 from anytile.fpga._simulator.hls import build
 from anytile.fpga._simulator.hls.launch import VALUE, Argument, Job, Simulator

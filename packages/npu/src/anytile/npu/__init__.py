@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from anytile._lazy import lazy_exports
+from anytile.backend.support import lazy_exports
 from anytile.npu._source import Source
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
-from anytile._errors import DeviceUnavailable
-from anytile._jit import read_source
-from anytile._registry import missing_extra
+from anytile import DeviceUnavailable
+from anytile.backend.build import read_source
+from anytile.backend.support import missing_extra
 
 _EXAMPLES = """\b
 Examples:
@@ -36,7 +36,7 @@ def iron(
     read_source(script)  # Python's own message for UTF-16 does not name the cause
     # What is imported next lives for ever, and sweeping it costs a good part of a short script's time.
     gc.disable()
-    from anytile._sim import prestarted
+    from anytile.backend.sim import prestarted
 
     if runtime != "vendor":
         click.get_current_context().with_resource(prestarted())  # boots while xDSL is imported

@@ -8,16 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from anytile import backend
-from anytile._backend.launches import Pointer
-from anytile._dtypes import ELEMENT_TYPES
-from anytile._errors import DeviceUnavailable
-from anytile._options import check_options
-from anytile._passes.binding import Geometry
-from anytile._passes.group import Group
-from anytile._protocols import Tile, TileKind
-from anytile._sim import Worker, check_schedule_seed
-from anytile.backend import Arguments, BaseKernel, BlockKernel, DeviceSpec, Signature, TileInfo
+from anytile import DeviceUnavailable, Tile, TileKind, backend
+from anytile.backend import Arguments, BaseKernel, BlockKernel, DeviceSpec, Pointer, Signature, TileInfo
+from anytile.backend.dtypes import ELEMENT_TYPES
+from anytile.backend.ir import Geometry, Group
+from anytile.backend.sim import Worker, check_schedule_seed
+from anytile.backend.support import check_options
 from anytile.npu import _codegen, _packing
 from anytile.npu._codegen import sizing
 from anytile.npu._codegen.mapping import Place

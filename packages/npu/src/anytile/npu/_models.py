@@ -1,7 +1,8 @@
 """The entry point: every AIE device, and what each of its runtimes needs."""
 
-from anytile._jit import missing_compiler
-from anytile._registry import Vendor, missing_extra
+from anytile.backend import Vendor
+from anytile.backend.build import missing_compiler
+from anytile.backend.support import missing_extra
 from anytile.npu._target import TARGETS
 
 

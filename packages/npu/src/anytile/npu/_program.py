@@ -13,14 +13,19 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from anytile import _text
-from anytile._backend.buffer import BufferView
-from anytile._backend.launches import Pointer
-from anytile._caller import user_frame, user_line
-from anytile._errors import CompileError
-from anytile._jit import read_source
-from anytile._report import Report
-from anytile.backend import ArraySpec, BaseDevice, BaseKernel, Executable, HostBuffer, Plan
+from anytile import CompileError, Report
+from anytile.backend import (
+    ArraySpec,
+    BaseDevice,
+    BaseKernel,
+    BufferView,
+    Executable,
+    HostBuffer,
+    Plan,
+    Pointer,
+)
+from anytile.backend.build import read_source
+from anytile.backend.support import count_text, user_frame, user_line
 from anytile.npu._design import elaborate
 from anytile.npu._design.netlist import Argument, Design
 from anytile.npu._export import project_files
@@ -128,7 +133,7 @@ class DesignKernel(BaseKernel):
         wanted = [argument for argument in arguments if argument.filled]
         if len(inputs) != len(wanted):
             raise TypeError(
-                f"{self.name} takes {_text.count(len(wanted), 'input')}, not {len(inputs)}: "
+                f"{self.name} takes {count_text(len(wanted), 'input')}, not {len(inputs)}: "
                 f"the arguments that its sequence fills from. "
                 f"Pass those that it only drains to as out={user_line()}"
             )
@@ -157,7 +162,7 @@ class DesignKernel(BaseKernel):
         declared = self._design.arguments
         if len(arguments) != len(declared):
             raise TypeError(
-                f"{self.name} takes {_text.count(len(declared), 'argument')}, not {len(arguments)}"
+                f"{self.name} takes {count_text(len(declared), 'argument')}, not {len(arguments)}"
             )
         pairs = list(zip(arguments, declared, strict=True))
         inputs = [value for value, argument in pairs if argument.filled]

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from anytile._jit import fingerprint, possible_includes, read_source
-from anytile._jit.includes import search_folders
+from anytile.backend.build import fingerprint, possible_includes, read_source, search_folders
 from anytile.npu._source import Source
 
 DESIGN_FILE = "aie.mlir"

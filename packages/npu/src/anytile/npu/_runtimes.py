@@ -5,9 +5,8 @@ from typing import Protocol, TypeAlias
 
 from xdsl.dialects import func
 
-from anytile._backend.launches import Pointer
-from anytile._errors import CompileError, ResourceError
-from anytile._report import Report
+from anytile import CompileError, Report, ResourceError
+from anytile.backend import Pointer
 from anytile.npu._design.netlist import Argument, ArrayType, Core, Design
 from anytile.npu._project import Unit
 from anytile.npu._target import Target

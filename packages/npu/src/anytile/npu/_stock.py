@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from anytile._jit import resource
+from anytile.backend.build import resource
 
 _SYMBOLS = {
     "exp.cc": "exp_bf16_1024",

@@ -4,8 +4,8 @@ import bisect
 import threading
 from collections import deque
 
-from anytile import _text
-from anytile._errors import ResourceError
+from anytile import ResourceError
+from anytile.backend.support import size_text
 from anytile.tenstorrent._layout import round_up
 from anytile.tenstorrent._models import Model
 from anytile.tenstorrent._runtime import Memory
@@ -41,7 +41,7 @@ class Allocator:
                     return address
             largest = max((stop - start for start, stop in self._gaps), default=0)
         raise ResourceError(
-            f"cannot allocate {_text.size(pages * page_size)} of {self._memory.upper()} on "
+            f"cannot allocate {size_text(pages * page_size)} of {self._memory.upper()} on "
             f"tenstorrent:{self._model.name}: it takes {size:,} bytes in each of {self._banks} banks, and "
             f"the largest free stretch of that memory is {largest:,}; drop buffers that are no longer needed"
             + (", or use smaller pages" if pages < self._banks else "")

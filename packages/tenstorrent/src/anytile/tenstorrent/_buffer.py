@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
-from anytile._backend.buffer import HostBuffer
-from anytile._backend.traffic import count_host_bytes
-from anytile._dtypes import Array, DType
+from anytile.backend import HostBuffer, count_host_bytes
+from anytile.backend.dtypes import Array, DType
 from anytile.tenstorrent._addresses import Address
 from anytile.tenstorrent._layout import padded_shape, round_up, tilize, untilize
 from anytile.tenstorrent._runtime import Memory, Region
 
 if TYPE_CHECKING:
-    from anytile._backend.device import BaseDevice
+    from anytile.backend import BaseDevice
     from anytile.tenstorrent._models import Model
 
 Layout: TypeAlias = Literal["row_major", "tile"]

@@ -9,20 +9,22 @@ from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from anytile._backend.device import BaseDevice, TileInfo
-from anytile._backend.kernel import BaseKernel
-from anytile._backend.launches import Launch
-from anytile._dtypes import DType
-from anytile._errors import DeviceUnavailable
-from anytile._ir.block import BlockKernel, Signature
-from anytile._ir.function import Function
-from anytile._ir.target import Target
-from anytile._passes.binding import Geometry
-from anytile._passes.group import Group, Role
-from anytile._protocols import Tile, TileKind
-from anytile._registry import DeviceSpec
-from anytile._report import Report
-from anytile.backend import ArraySpec, Executable, Plan
+from anytile import DeviceUnavailable, Report, Tile, TileKind
+from anytile.backend import (
+    ArraySpec,
+    BaseDevice,
+    BaseKernel,
+    BlockKernel,
+    DeviceSpec,
+    Executable,
+    Launch,
+    Plan,
+    Signature,
+    Target,
+    TileInfo,
+)
+from anytile.backend.dtypes import DType
+from anytile.backend.ir import Function, Geometry, Group, Role
 from anytile.tenstorrent import _codegen
 from anytile.tenstorrent._buffer import Layout, LiveBuffers, TenstorrentBuffer, stored_bytes
 from anytile.tenstorrent._launcher import Launcher

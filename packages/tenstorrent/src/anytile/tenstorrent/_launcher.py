@@ -14,15 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from anytile._backend.buffer import HostBuffer
-from anytile._backend.launches import Arguments, Pointer
-from anytile._backend.storage import Storage
-from anytile._backend.traffic import count_host_bytes
-from anytile._dtypes import BFLOAT16
-from anytile._errors import CompileError, ResourceError
-from anytile._jit import cached_folder
-from anytile._jit.files import write_sources
-from anytile._report import Report
+from anytile import CompileError, Report, ResourceError
+from anytile.backend import Arguments, HostBuffer, Pointer, Storage, count_host_bytes
+from anytile.backend.build import cached_folder, write_sources
+from anytile.backend.dtypes import BFLOAT16
 from anytile.tenstorrent._buffer import LiveBuffers, TenstorrentBuffer
 from anytile.tenstorrent._includes import with_headers
 from anytile.tenstorrent._native import largest_magnitude

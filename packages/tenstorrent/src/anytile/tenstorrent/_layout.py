@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from anytile._dtypes import Array
+from anytile.backend.dtypes import Array
 from anytile.tenstorrent._program import TILE_SIDE
 
 _FACE_SIDE = TILE_SIDE // 2

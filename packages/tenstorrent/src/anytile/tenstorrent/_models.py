@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
-from anytile._registry import Vendor
+from anytile.backend import Vendor
 
 Core: TypeAlias = tuple[int, int]
 
@@ -116,10 +116,10 @@ MODELS = {model.name: model for model in (WORMHOLE, BLACKHOLE)}
 
 def _obstacle(model: str, runtime: str) -> str | None:
     if runtime == "vendor":
-        from anytile.tenstorrent._vendor import unavailable
+        from anytile.tenstorrent._stack import unavailable
 
         return unavailable()
-    from anytile._jit import missing_compiler
+    from anytile.backend.build import missing_compiler
 
     return missing_compiler()
 

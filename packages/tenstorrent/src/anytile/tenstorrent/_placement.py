@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from anytile._errors import ResourceError
+from anytile import ResourceError
 from anytile.tenstorrent._layout import round_up
 from anytile.tenstorrent._models import MAX_CIRCULAR_BUFFER_PAGES, Core, Model
 from anytile.tenstorrent._program import CircularBufferSpec, KernelSpec, SemaphoreSpec

@@ -11,7 +11,7 @@ import numpy as np
 from ml_dtypes import bfloat16
 from numpy.typing import DTypeLike
 
-from anytile._jit import possible_includes
+from anytile.backend.build import possible_includes
 from anytile.tenstorrent._models import Core
 
 Role: TypeAlias = Literal["reader", "writer", "compute"]

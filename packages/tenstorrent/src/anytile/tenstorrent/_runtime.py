@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from anytile._backend.memory import Memory as HostMemory
-    from anytile._backend.storage import Storage
-    from anytile._report import Report
+    from anytile import Report
+    from anytile.backend import Storage
+    from anytile.backend.sim import Memory as HostMemory
     from anytile.tenstorrent._models import Model
     from anytile.tenstorrent.metal import Program
 

@@ -9,9 +9,9 @@ from typing import Any, SupportsIndex, TypeAlias, TypedDict, Unpack
 import numpy as np
 from numpy.typing import DTypeLike
 
-from anytile._caller import user_frame
-from anytile._errors import CompileError, ResourceError
-from anytile._jit import read_source
+from anytile import CompileError, ResourceError
+from anytile.backend.build import read_source
+from anytile.backend.support import user_frame
 from anytile.tenstorrent._addresses import buffers_named_by
 from anytile.tenstorrent._models import MAX_RUNTIME_ARGS, SEMAPHORES_PER_CORE, Core
 from anytile.tenstorrent._program import (

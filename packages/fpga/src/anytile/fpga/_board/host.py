@@ -2,8 +2,8 @@
 
 import struct
 
-from anytile import _text
-from anytile._errors import DeadlockError, KernelFault
+from anytile import DeadlockError, KernelFault
+from anytile.backend.support import count_text
 from anytile.fpga._board.protocol import FIFO_BYTES, PAYLOAD_BYTES, POLL, START, Link, Reply
 from anytile.fpga._board.words import Sink, Source
 from anytile.fpga._codegen.rtl.ports import Traffic
@@ -47,6 +47,6 @@ def _describe_stall(name: str, streams: list[Source | Sink]) -> str:
     lines = [f"{name} stalled on the board: no word moves"]
     for stream in streams:
         verb = "was sent" if isinstance(stream, Source) else "gave"
-        words = _text.count(stream.port.words, "word")
+        words = count_text(stream.port.words, "word")
         lines.append(f"  port {stream.port.name} {verb} {stream.words_done:,} of {words}")
     return "\n".join(lines)

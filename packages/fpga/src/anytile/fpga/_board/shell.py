@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
 
-from anytile._jit import resource
+from anytile.backend.build import resource
 from anytile.fpga._board.protocol import BAUD, CLOCK_HZ, FIFO_BYTES, PAYLOAD_BYTES, START
 from anytile.fpga._board.words import word_bytes
 from anytile.fpga._codegen.rtl.design import FIFO_FILE, Design, Shell

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from anytile._errors import KernelFault
+from anytile import KernelFault
 from anytile.fpga._codegen.rtl.ports import Port
 
 

@@ -10,17 +10,22 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
-from anytile._backend.launches import Pointer
-from anytile._dtypes import BFLOAT16, ELEMENT_TYPES, FLOAT32, DType
-from anytile._errors import CompileError
-from anytile._ir.function import Function, FunctionBuilder, Node, Operation, dependencies
-from anytile._ir.primitives import Primitive
-from anytile._ir.target import Target
-from anytile._passes.expand import expand
-from anytile._passes.group import Access, Group, Role
-from anytile._passes.legalise import legalise
-from anytile._passes.types import convert_types
-from anytile._report import Report
+from anytile import CompileError, Report
+from anytile.backend import Pointer, Primitive, Target
+from anytile.backend.dtypes import BFLOAT16, ELEMENT_TYPES, FLOAT32, DType
+from anytile.backend.ir import (
+    Access,
+    Function,
+    FunctionBuilder,
+    Group,
+    Node,
+    Operation,
+    Role,
+    convert_types,
+    dependencies,
+    expand,
+    legalise,
+)
 
 Run: TypeAlias = Callable[[Sequence[Pointer | float], Sequence[Pointer], bool], Report | None]
 """`run(inputs, results, profile)` takes something for each of a circuit's ports."""

@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Mapping
 
-from anytile._errors import ResourceError
+from anytile import ResourceError
 
 MAX_DEPTH = 1 << 20
 

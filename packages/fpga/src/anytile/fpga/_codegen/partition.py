@@ -3,8 +3,8 @@
 import enum
 from dataclasses import dataclass, field
 
-from anytile._dtypes import BOOL
-from anytile._ir.function import Operation
+from anytile.backend.dtypes import BOOL
+from anytile.backend.ir import Operation
 from anytile.fpga._codegen.circuit import Cell, Circuit, Span
 
 MATMUL_DEPTH = 4

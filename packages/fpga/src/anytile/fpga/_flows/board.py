@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from anytile._errors import DeviceUnavailable
+from anytile import DeviceUnavailable
 from anytile.backend import DeviceSpec
 from anytile.fpga._board import shell
 from anytile.fpga._codegen.circuit import Run, Wiring

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from anytile._ir.function import Function
-from anytile._passes.group import Group
-from anytile._protocols import Tile
+from anytile import Tile
+from anytile.backend.ir import Function, Group
 from anytile.fpga._codegen.circuit import Run, Wiring
 
 

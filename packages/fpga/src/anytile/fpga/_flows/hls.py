@@ -5,14 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from anytile._backend.kernel import BaseKernel
-from anytile._errors import DeviceUnavailable
-from anytile._ir.function import Function
-from anytile._ir.primitives import Primitive
-from anytile._passes.group import Group
-from anytile._protocols import TileKind
-from anytile._sim import Worker, check_schedule_seed
-from anytile.backend import BaseDevice, DeviceSpec, TileInfo
+from anytile import DeviceUnavailable, TileKind
+from anytile.backend import BaseDevice, BaseKernel, DeviceSpec, Primitive, TileInfo
+from anytile.backend.ir import Function, Group
+from anytile.backend.sim import Worker, check_schedule_seed
 from anytile.fpga._codegen.circuit import Run, Wiring, wire
 from anytile.fpga._codegen.dataflow import hls as codegen
 from anytile.fpga._codegen.dataflow.memory import WORD, for_memory_ports

@@ -4,12 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from anytile._backend.launches import Arguments, Launch, Launcher, Pointer
-from anytile._dtypes import FLOAT32
-from anytile._ir.block import Parameter, Signature
-from anytile._passes.binding import Binding, Geometry
-from anytile._passes.group import Access
-from anytile._report import Report
+from anytile import Report
+from anytile.backend import Arguments, Launch, Launcher, Pointer, Signature
+from anytile.backend.dtypes import FLOAT32
+from anytile.backend.ir import Access, Binding, Geometry, Parameter
 from anytile.fpga._codegen.circuit import Run, Span, Wiring
 from anytile.fpga._flows.flow import Flow
 

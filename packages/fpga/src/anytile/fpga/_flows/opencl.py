@@ -4,11 +4,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from anytile._errors import DeviceUnavailable, ResourceError
-from anytile._ir.function import Function
-from anytile._passes.group import Group
-from anytile._protocols import TileKind
+from anytile import DeviceUnavailable, ResourceError, TileKind
 from anytile.backend import DeviceSpec, TileInfo
+from anytile.backend.ir import Function, Group
 from anytile.fpga._codegen.circuit import Run, Wiring, wire
 from anytile.fpga._codegen.dataflow import opencl as codegen
 from anytile.fpga._codegen.dataflow.memory import WORD, for_memory_ports

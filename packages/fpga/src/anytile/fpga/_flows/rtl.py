@@ -6,14 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from anytile._backend.device import HOST_MEMORY
-from anytile._errors import DeviceUnavailable, ResourceError
-from anytile._ir.function import Function
-from anytile._ir.primitives import Primitive
-from anytile._passes.group import Group
-from anytile._protocols import TileKind
-from anytile._sim import Worker, check_schedule_seed
-from anytile.backend import DeviceSpec, TileInfo
+from anytile import DeviceUnavailable, ResourceError, TileKind
+from anytile.backend import HOST_MEMORY, DeviceSpec, Primitive, TileInfo
+from anytile.backend.ir import Function, Group
+from anytile.backend.sim import Worker, check_schedule_seed
 from anytile.fpga._codegen.circuit import Circuit, Run, Wiring, wire
 from anytile.fpga._codegen.options import check_count, check_depths
 from anytile.fpga._codegen.partition import Partition

@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from anytile._backend.launches import Pointer
-from anytile._errors import DeadlockError, KernelFault
-from anytile._report import LinkReport, Report
-from anytile._sim import Worker
+from anytile import DeadlockError, KernelFault, Report
+from anytile.backend import Pointer
+from anytile.backend.sim import LinkReport, Worker
 from anytile.fpga import _native
 from anytile.fpga._board import host
 from anytile.fpga._board.protocol import BAUD, CLOCK_HZ, LONGEST_FRAME, PAYLOAD_BYTES, Link, NoAnswer

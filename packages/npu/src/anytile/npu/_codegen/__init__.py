@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from anytile._ir.block import BlockKernel
-from anytile._passes.binding import Geometry
+from anytile.backend import BlockKernel
+from anytile.backend.ir import Geometry
 from anytile.npu._codegen import cpp
 from anytile.npu._codegen.design import design
 from anytile.npu._codegen.mapping import Place, best_layout

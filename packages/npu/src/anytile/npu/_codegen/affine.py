@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from anytile._ir import block
-from anytile._ir.block import Index, Value
-from anytile._ir.primitives import Primitive
+from anytile.backend import Primitive
+from anytile.backend.ir import Index, Value, block
 from anytile.npu._codegen.steps import Steps
 
 

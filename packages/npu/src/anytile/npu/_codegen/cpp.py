@@ -2,12 +2,10 @@
 
 import re
 
-from anytile._dtypes import BFLOAT16, BOOL, FLOAT32, INT32, INT64
-from anytile._ir import block
-from anytile._ir.block import Instruction, Value
-from anytile._ir.primitives import Primitive
-from anytile._jit import resource
-from anytile._passes.render import braces, literal
+from anytile.backend import Primitive
+from anytile.backend.build import resource
+from anytile.backend.dtypes import BFLOAT16, BOOL, FLOAT32, INT32, INT64
+from anytile.backend.ir import Instruction, Value, block, braces, literal
 from anytile.npu._codegen.steps import SCALARS, Port, Step, Steps
 
 _TYPES = {BFLOAT16: "bfloat16", FLOAT32: "float", INT32: "int32"}

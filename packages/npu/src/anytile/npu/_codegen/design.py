@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from anytile._dtypes import FLOAT32, DType
-from anytile._ir import block
-from anytile._ir.block import Index
-from anytile._ir.primitives import Primitive
+from anytile.backend import Primitive
+from anytile.backend.dtypes import FLOAT32, DType
+from anytile.backend.ir import Index, block
 from anytile.npu._codegen import cpp
 from anytile.npu._codegen.mapping import Channel, Layout, Place, Reach, Visit
 from anytile.npu._codegen.sequence import write_sequence

@@ -14,8 +14,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from anytile._dtypes import Shape
-from anytile._errors import ResourceError
+from anytile import ResourceError
+from anytile.backend.dtypes import Shape
 from anytile.npu._codegen.affine import Affine, grid_axes
 from anytile.npu._codegen.steps import Port, Step, Steps, round_up
 from anytile.npu._target import AIETileType, Target

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from anytile._dtypes import DType
-from anytile._errors import ResourceError
+from anytile import ResourceError
+from anytile.backend.dtypes import DType
 from anytile.npu._codegen.affine import Affine, Counter
 from anytile.npu._codegen.mapping import Layout
 from anytile.npu._codegen.steps import SCALARS, round_up

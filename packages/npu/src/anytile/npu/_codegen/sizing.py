@@ -4,12 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from anytile._dtypes import BFLOAT16, ELEMENT_TYPES, INT32
-from anytile._errors import CompileError
-from anytile._ir.primitives import Primitive, cost
-from anytile._ir.target import Target
-from anytile._passes.group import Group
-from anytile._passes.tiling import tile
+from anytile import CompileError
+from anytile.backend import Primitive, Target
+from anytile.backend.dtypes import BFLOAT16, ELEMENT_TYPES, INT32
+from anytile.backend.ir import Group, cost, tile
 from anytile.npu._codegen.design import STACK_BYTES
 from anytile.npu._codegen.mapping import Place, teams
 from anytile.npu._codegen.steps import ALIGNMENT, LANES, Steps, round_up

@@ -13,11 +13,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from anytile._dtypes import FLOAT32, INT64, DType
-from anytile._errors import CompileError
-from anytile._ir import block
-from anytile._ir.block import BlockKernel, Index, Instruction, Value, Window
-from anytile._passes.split import split
+from anytile import CompileError
+from anytile.backend import BlockKernel
+from anytile.backend.dtypes import FLOAT32, INT64, DType
+from anytile.backend.ir import Index, Instruction, Value, Window, block, split
 
 LANES = 16
 """Of a vector."""

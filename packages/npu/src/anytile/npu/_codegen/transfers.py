@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
-from anytile._ir.block import Value
+from anytile.backend.ir import Value
 from anytile.npu._codegen.affine import Affine, Counter, Varies, evaluate
 from anytile.npu._codegen.mapping import Channel, Layout, Reach, Visit
 from anytile.npu._codegen.steps import Port, round_up

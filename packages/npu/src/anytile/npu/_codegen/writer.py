@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from anytile._dtypes import DType
+from anytile.backend.dtypes import DType
 from anytile.npu._codegen.mapping import Place
 from anytile.npu._mlir.syntax import Pairs, format_pairs
 from anytile.npu._target import Target

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from anytile._errors import ResourceError
+from anytile import ResourceError
 from anytile.npu._design import layout
 from anytile.npu._design.addresses import addresses
 from anytile.npu._design.errors import exceeds

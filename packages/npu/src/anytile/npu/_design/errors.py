@@ -5,8 +5,8 @@ from typing import NoReturn, TypeAlias
 
 from xdsl.ir import Operation
 
-from anytile._caller import user_frame
-from anytile._errors import CompileError, ResourceError
+from anytile import CompileError, ResourceError
+from anytile.backend.support import user_frame
 from anytile.npu._design.netlist import located
 from anytile.npu._mlir.syntax import Site
 

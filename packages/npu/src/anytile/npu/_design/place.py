@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
-from anytile._errors import ResourceError
+from anytile import ResourceError
 from anytile.npu._design import layout
 from anytile.npu._design.errors import doubt
 from anytile.npu._design.netlist import Buffer, Design, Lock, Place, Tile, located

@@ -16,7 +16,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
-from anytile._errors import CompileError
+from anytile import CompileError
 from anytile.npu._mlir import aie, aiex, syntax
 
 SYNTAX_VERSION = "mlir-aie 3ca0193cea9e (14 August 2026)"

@@ -4,7 +4,7 @@ import struct
 from array import array
 from collections.abc import Iterable
 
-from anytile._errors import CompileError
+from anytile import CompileError
 from anytile.npu._native import OPCODES
 from anytile.npu._simulator import image
 

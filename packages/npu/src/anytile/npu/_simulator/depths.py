@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping
 
-from anytile._sim import Resizing, legal_depths
+from anytile.backend.sim import Resizing, legal_depths
 from anytile.npu._design import layout
 from anytile.npu._design.check import shortage
 from anytile.npu._design.netlist import Design, Fifo

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from anytile._jit import read_source, resource
+from anytile.backend.build import read_source, resource
 
 FRAME_FLAGS = ("-fstack-usage",)
 LISTING_FLAGS = ("-S", "-fsanitize=address", "-fno-sanitize-address-use-after-scope", "-fmerge-all-constants")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from anytile._jit import SIMULATOR_FLAGS, resource
+from anytile.backend.build import SIMULATOR_FLAGS, resource
 
 _ARCH_VERSIONS = {"aie2": 20, "aie2p": 21}
 _MACROS_FILE = ".macros.h"

@@ -7,7 +7,7 @@ buffers, then the pools.
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from anytile._backend.memory import Memory
+from anytile.backend.sim import Memory
 from anytile.npu import _native
 
 Place: TypeAlias = tuple[int, int]

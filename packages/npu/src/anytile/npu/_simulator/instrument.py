@@ -8,8 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from anytile._jit import possible_includes
-from anytile._jit.includes import search_folders
+from anytile.backend.build import possible_includes, search_folders
 
 _NOT_CODE = re.compile(
     r"""//(?:\\\n|[^\n])* | /\*.*?\*/ | \bR"(\w*)\(.*?\)\1"

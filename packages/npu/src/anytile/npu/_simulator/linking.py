@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from anytile._errors import CompileError
-from anytile._jit import compile_library, engine_link_flags
-from anytile._sim import Worker
+from anytile import CompileError
+from anytile.backend.build import compile_library, engine_link_flags
+from anytile.backend.sim import Worker
 from anytile.npu._project import Unit
 from anytile.npu._simulator import frames, image
 from anytile.npu._simulator.host_flags import CHECK_FLAGS, CHECK_LINK_FLAGS, defer_macros, host_flags

@@ -4,12 +4,11 @@ import functools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 
-from anytile._backend.launches import Pointer
-from anytile._caller import user_frame
-from anytile._errors import CompileError
-from anytile._jit import compile_library
-from anytile._report import Report
-from anytile._sim import Worker, simulate
+from anytile import CompileError, Report
+from anytile.backend import Pointer
+from anytile.backend.build import compile_library
+from anytile.backend.sim import Worker, simulate
+from anytile.backend.support import user_frame
 from anytile.npu._design.netlist import Design, located
 from anytile.npu._runtimes import Candidates, Launcher, Value, argument_sizes, called_by
 from anytile.npu._simulator import depths, image

@@ -5,8 +5,8 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn, ParamSpec, TypeVar
 
-from anytile._caller import user_line
-from anytile._errors import CompileError
+from anytile import CompileError
+from anytile.backend.support import user_line
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -4,7 +4,7 @@ import atexit
 from dataclasses import dataclass, field
 
 import anytile
-from anytile._report import Report
+from anytile import Report
 from anytile.npu._device import NpuDevice
 from anytile.npu._target import TARGETS, Target
 from anytile.npu.iron.device import Device, from_name

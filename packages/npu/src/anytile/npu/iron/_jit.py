@@ -13,10 +13,9 @@ from typing import Annotated, Any, TypeAlias, TypeVar, get_args, overload
 
 import numpy as np
 
-from anytile._caller import user_line
-from anytile._jit import cached_folder, fingerprint
-from anytile._jit.files import write_sources
-from anytile._report import Report
+from anytile import Report
+from anytile.backend.build import cached_folder, fingerprint, write_sources
+from anytile.backend.support import user_line
 from anytile.npu._design.netlist import Argument
 from anytile.npu._design.place import doubt_search
 from anytile.npu._mlir import aie
@@ -29,7 +28,7 @@ from anytile.npu.iron._dialects.context import mlir_mod_ctx
 from anytile.npu.iron._host import HOST, get_current_device
 from anytile.npu.iron._snapshot import Snapshot, files_opened
 from anytile.npu.iron._tensor import Tensor
-from anytile.npu.iron._utils.trace import TraceConfig
+from anytile.npu.iron._trace import TraceConfig
 
 T = TypeVar("T")
 In: TypeAlias = Annotated[Any, "tensor"]

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from anytile._caller import user_line
+from anytile.backend.support import user_line
 from anytile.npu._target import WORD
 from anytile.npu.iron._arguments import whole_number
 from anytile.npu.iron.taplib import TensorAccessPattern

@@ -9,8 +9,8 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from anytile._caller import user_frame, user_line
-from anytile._errors import CompileError, ResourceError
+from anytile import CompileError, ResourceError
+from anytile.backend.support import user_frame, user_line
 from anytile.npu._mlir import aie
 from anytile.npu._mlir.syntax import Site, set_site, site_of
 from anytile.npu.iron.device import Device, Tile

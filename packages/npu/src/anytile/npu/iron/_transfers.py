@@ -8,7 +8,7 @@ from typing import Any
 from xdsl.dialects import arith, builtin
 from xdsl.ir import Attribute
 
-from anytile._caller import user_line
+from anytile.backend.support import user_line
 from anytile.npu._mlir import aie, aiex
 from anytile.npu._mlir.syntax import INDEX, Mixed
 from anytile.npu.iron._arguments import refuse, whole_number

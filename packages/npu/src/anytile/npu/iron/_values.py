@@ -11,8 +11,8 @@ from xdsl.dialects import arith, builtin, memref
 from xdsl.dialects.builtin import IntegerType, MemRefType
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from anytile._caller import user_frame, user_line
-from anytile._errors import CompileError
+from anytile import CompileError
+from anytile.backend.support import user_frame, user_line
 from anytile.npu._mlir import text
 from anytile.npu._mlir.syntax import INDEX, element_type, numpy_type
 from anytile.npu.iron._arguments import refuse, whole_number

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from anytile._caller import user_line
+from anytile.backend.support import user_line
 from anytile.npu.iron._arguments import whole_number
 from anytile.npu.iron._host import get_current_device
 from anytile.npu.iron._tensor import Tensor

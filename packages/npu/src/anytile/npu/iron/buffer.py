@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from xdsl.dialects import builtin
 from xdsl.ir import SSAValue
 
-from anytile._caller import user_line
+from anytile.backend.support import user_line
 from anytile.npu._mlir import aie, aiex
 from anytile.npu._target import AIETileType
 from anytile.npu.iron._arguments import formerly, whole_number

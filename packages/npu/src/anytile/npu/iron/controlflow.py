@@ -7,8 +7,8 @@ from typing import Any
 from xdsl.dialects import builtin, scf
 from xdsl.ir import Block, Region
 
-from anytile._caller import user_line
-from anytile._errors import CompileError
+from anytile import CompileError
+from anytile.backend.support import user_line
 from anytile.npu._mlir.syntax import INDEX
 from anytile.npu.iron._arguments import whole_number
 from anytile.npu.iron._recording import current

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import MemRefType
 
-from anytile._caller import user_line
+from anytile.backend.support import user_line
 from anytile.npu._mlir import aie
 from anytile.npu._mlir.syntax import i32
 from anytile.npu._target import AIETileType

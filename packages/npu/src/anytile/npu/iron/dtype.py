@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute
 
-from anytile._caller import user_line
+from anytile.backend.support import user_line
 from anytile.npu._mlir import syntax
 from anytile.npu.iron._arguments import whole_number
 

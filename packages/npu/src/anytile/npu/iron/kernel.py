@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 from xdsl.dialects import builtin, func
 from xdsl.ir import Attribute
 
-from anytile._caller import user_frame, user_line
+from anytile.backend.support import user_frame, user_line
 from anytile.npu._source import PathLike, Source
 from anytile.npu._stock import stock_source
 from anytile.npu.iron._arguments import formerly

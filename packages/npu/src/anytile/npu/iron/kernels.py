@@ -12,7 +12,7 @@ import numpy as np
 from ml_dtypes import bfloat16
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from anytile._caller import user_frame, user_line
+from anytile.backend.support import user_frame, user_line
 from anytile.npu._stock import stock_source
 from anytile.npu._target import AIEArch
 from anytile.npu.iron._arguments import Unsupported

@@ -4,7 +4,7 @@ import abc
 from collections import Counter
 from collections.abc import Sequence
 
-from anytile._errors import ResourceError
+from anytile import ResourceError
 from anytile.npu.iron._arguments import whole_number
 from anytile.npu.iron.dataflow import ObjectFifoHandle
 from anytile.npu.iron.device import Device

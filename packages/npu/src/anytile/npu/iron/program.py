@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from anytile._caller import user_line
-from anytile._errors import AnytileError
+from anytile import AnytileError
+from anytile.backend.support import user_line
 from anytile.npu._design.place import doubt_search, pin_tiles, place
 from anytile.npu._design.read import read
 from anytile.npu._mlir import text

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Attribute, Block
 
-from anytile._caller import user_line
-from anytile._errors import AnytileError
+from anytile import AnytileError
+from anytile.backend.support import user_line
 from anytile.npu._mlir import aie
 from anytile.npu._mlir.syntax import Site
 from anytile.npu.iron._arguments import formerly, leaves, refuse

@@ -8,7 +8,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from anytile._caller import user_line
+from anytile.backend.support import user_line
 from anytile.npu.iron._arguments import ceildiv, refuse, whole_number
 from anytile.npu.iron._values import Scalar
 

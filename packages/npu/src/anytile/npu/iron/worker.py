@@ -6,7 +6,7 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
-from anytile._caller import user_line
+from anytile.backend.support import user_line
 from anytile.npu._mlir import aie, aiex
 from anytile.npu._target import AIETileType
 from anytile.npu.iron._arguments import formerly, leaves, whole_number

@@ -4,12 +4,9 @@ import itertools
 import math
 from dataclasses import replace
 
-from anytile._dtypes import BFLOAT16, FLOAT32
-from anytile._ir.primitives import Primitive
-from anytile._ir.target import Target
-from anytile._passes import rows
-from anytile._passes.expand import expand
-from anytile._passes.group import Group
+from anytile.backend import Primitive, Target
+from anytile.backend.dtypes import BFLOAT16, FLOAT32
+from anytile.backend.ir import Group, expand, rows
 from anytile.tenstorrent._models import Model
 from anytile.tenstorrent._program import TILE_ELEMENTS, TILE_SIDE
 

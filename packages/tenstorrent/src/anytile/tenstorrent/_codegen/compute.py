@@ -12,12 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anytile._dtypes import BFLOAT16, BOOL, INT64, Shape
-from anytile._errors import CompileError, ResourceError
-from anytile._ir import block
-from anytile._ir.block import BlockKernel, Instruction, Region, Value
-from anytile._ir.primitives import Primitive, identity
-from anytile._passes.render import Lines, Renderer, braces
+from anytile import CompileError, ResourceError
+from anytile.backend import BlockKernel, Primitive, Renderer
+from anytile.backend.dtypes import BFLOAT16, BOOL, INT64, Shape
+from anytile.backend.ir import Instruction, Lines, Region, Value, block, braces, identity
 from anytile.tenstorrent._codegen import schedule
 from anytile.tenstorrent._codegen.schedule import Operation, Schedule, Step, Store, TooFewTiles
 from anytile.tenstorrent._codegen.streams import Streams, matrix

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable
 
-from anytile._ir import block
-from anytile._ir.block import BlockKernel, Instruction
-from anytile._passes.render import Lines, Renderer, braces
-from anytile._passes.sweeps import Sweep
+from anytile.backend import BlockKernel, Renderer
+from anytile.backend.ir import Instruction, Lines, Sweep, block, braces
 from anytile.tenstorrent._codegen.streams import Streams, matrix
 
 

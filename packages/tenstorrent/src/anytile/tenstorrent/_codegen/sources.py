@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anytile._dtypes import BFLOAT16, FLOAT32
-from anytile._errors import ResourceError
-from anytile._ir.block import BlockKernel, Index
-from anytile._jit import resource
-from anytile._passes.binding import Geometry
-from anytile._passes.split import split
+from anytile import ResourceError
+from anytile.backend import BlockKernel
+from anytile.backend.build import resource
+from anytile.backend.dtypes import BFLOAT16, FLOAT32
+from anytile.backend.ir import Geometry, Index, split
 from anytile.tenstorrent._codegen.compute import WHOLE_DST, Compute, compute_kernel
 from anytile.tenstorrent._codegen.movers import Mover
 from anytile.tenstorrent._codegen.streams import Private, Streams

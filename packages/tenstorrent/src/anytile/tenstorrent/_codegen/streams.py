@@ -6,10 +6,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from anytile._dtypes import INT64, DType, Shape
-from anytile._ir import block
-from anytile._ir.block import BlockKernel, Index
-from anytile._passes.render import Lines, braces
+from anytile.backend import BlockKernel
+from anytile.backend.dtypes import INT64, DType, Shape
+from anytile.backend.ir import Index, Lines, block, braces
 from anytile.tenstorrent._program import TILE_ELEMENTS, TILE_SIDE
 
 _WORDS_BEFORE_GRID, _WORDS_PER_ARRAY = 4, 3

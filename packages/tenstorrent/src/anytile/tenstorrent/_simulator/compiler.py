@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from anytile._errors import CompileError
-from anytile._jit import SIMULATOR_FLAGS, compile_library, engine_link_flags, within_entry
+from anytile import CompileError
+from anytile.backend.build import SIMULATOR_FLAGS, compile_library, engine_link_flags, within_entry
 from anytile.tenstorrent._models import Model
 from anytile.tenstorrent._program import DATA_FORMATS, KernelSpec
 from anytile.tenstorrent._simulator import headers

@@ -3,8 +3,7 @@
 import functools
 from pathlib import Path
 
-from anytile._jit import cached_folder, resource
-from anytile._jit.files import write_sources
+from anytile.backend.build import cached_folder, resource, write_sources
 
 COMMON = "anytile/tensix/kernel.hpp"
 DATAFLOW = "api/dataflow/dataflow_api.h"

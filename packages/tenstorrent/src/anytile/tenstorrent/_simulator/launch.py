@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from anytile._errors import CompileError, DeviceUnavailable, ResourceError
-from anytile._sim.outcome import run_engine
+from anytile import CompileError, DeviceUnavailable, ResourceError
+from anytile.backend.sim import run_engine
 from anytile.tenstorrent import _native
 from anytile.tenstorrent._models import Model
 from anytile.tenstorrent._runtime import Region

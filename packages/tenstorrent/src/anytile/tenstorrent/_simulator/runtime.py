@@ -6,11 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from anytile._backend.storage import Storage
-from anytile._errors import DeadlockError, KernelFault, ResourceError
-from anytile._report import Report
-from anytile._sim import Resizing, Worker, check_schedule_seed, legal_depths, simulate
-from anytile._sim.crash import source_line
+from anytile import DeadlockError, KernelFault, Report, ResourceError
+from anytile.backend import Storage
+from anytile.backend.sim import Resizing, Worker, check_schedule_seed, legal_depths, simulate, source_line
 from anytile.tenstorrent import _native
 from anytile.tenstorrent._allocator import Allocator
 from anytile.tenstorrent._models import Core, Model

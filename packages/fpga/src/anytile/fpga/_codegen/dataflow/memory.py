@@ -2,9 +2,8 @@
 
 import dataclasses
 
-from anytile._dtypes import BFLOAT16, FLOAT32
-from anytile._ir.function import Operation
-from anytile._passes.group import Access, row_major_strides
+from anytile.backend.dtypes import BFLOAT16, FLOAT32
+from anytile.backend.ir import Access, Operation, row_major_strides
 from anytile.fpga._codegen.circuit import Span, Wiring
 
 WORD = 64

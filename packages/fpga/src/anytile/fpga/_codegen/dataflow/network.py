@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from anytile import _text
-from anytile._dtypes import BOOL
-from anytile._errors import ResourceError
-from anytile._ir.function import Operation
-from anytile._ir.primitives import Primitive
+from anytile import ResourceError
+from anytile.backend import Primitive
+from anytile.backend.dtypes import BOOL
+from anytile.backend.ir import Operation
+from anytile.backend.support import size_text
 from anytile.fpga._codegen.circuit import Circuit, Extent, Span
 from anytile.fpga._codegen.options import check_count, check_depths
 from anytile.fpga._codegen.partition import Kind, Partition, Unit
@@ -46,7 +46,7 @@ class Fabric:
     def misfit(self, nbytes: int) -> str | None:
         if nbytes <= self.ram_bytes:
             return None
-        return f"{_text.size(nbytes)} of FIFOs, and {self.name} has {_text.size(self.ram_bytes)} of block RAM"
+        return f"{size_text(nbytes)} of FIFOs, and {self.name} has {size_text(self.ram_bytes)} of block RAM"
 
 
 @dataclass(frozen=True)

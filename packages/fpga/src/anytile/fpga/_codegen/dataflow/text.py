@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Iterable, Sequence
 
-from anytile._jit import resource
+from anytile.backend.build import resource
 
 _WIDTH = 110
 

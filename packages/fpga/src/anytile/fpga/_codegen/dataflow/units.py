@@ -5,9 +5,9 @@ from typing import Protocol
 
 import numpy as np
 
-from anytile._dtypes import BFLOAT16, BOOL
-from anytile._ir.function import Operation
-from anytile._ir.primitives import Primitive
+from anytile.backend import Primitive
+from anytile.backend.dtypes import BFLOAT16, BOOL
+from anytile.backend.ir import Operation
 from anytile.fpga._codegen.circuit import Cell, Span
 from anytile.fpga._codegen.dataflow.network import ARRAY_ROWS, Network
 from anytile.fpga._codegen.partition import Kind, Unit

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anytile._backend.launches import Pointer
-from anytile._backend.memory import Memory
-from anytile._passes.group import Access, Group
+from anytile.backend import Pointer
+from anytile.backend.ir import Access, Group
+from anytile.backend.sim import Memory
 from anytile.fpga._codegen.circuit import Span, Wiring
 from anytile.fpga._codegen.partition import MATMUL_DEPTH
 from anytile.fpga._codegen.rtl.design import Design

@@ -5,8 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from anytile._jit import cached_folder, resource
-from anytile._jit.cache import digest
+from anytile.backend.build import cached_folder, digest, resource
 from anytile.fpga import _tools
 from anytile.fpga._codegen.rtl.design import FIFO_FILE, Design, Request
 

@@ -13,19 +13,21 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from anytile._errors import CompileError
-from anytile._jit import (
+from anytile import CompileError
+from anytile.backend.build import (
+    BASE_FLAGS,
     SIMULATOR_FLAGS,
     cached_folder,
     compile_library,
+    host_compiler,
+    host_cpu,
     possible_includes,
     read_source,
     resource,
+    search_folders,
     within_entry,
+    write_sources,
 )
-from anytile._jit.compiler import BASE_FLAGS, _compiler, host_cpu
-from anytile._jit.files import write_sources
-from anytile._jit.includes import search_folders
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -187,7 +189,7 @@ def _cached(key: object, name: str, translate: Callable[[Path], tuple[list[str],
         (folder / "units.json").write_text(json.dumps(texts))
         return [*outside, *Path(__file__).parent.glob("*.py")]
 
-    compiler = _compiler()
+    compiler = host_compiler()
     toolchain = [compiler, Path(compiler[0]).stat().st_mtime_ns, host_cpu(), str(search_folders(BASE_FLAGS))]
     folder = cached_folder(["hls", key, toolchain], build, doing=f"reading the pragmas of {name}")
     return list(json.loads((folder / "units.json").read_bytes()))

@@ -14,13 +14,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from anytile import _text
-from anytile._backend.arrays import writable_array
-from anytile._dtypes import BFLOAT16, Array, DType
-from anytile._jit import load_library, read_source, within_entry
-from anytile._jit.files import write_sources
-from anytile._report import Report
-from anytile.backend import ArraySpec, BaseKernel, Executable, HostBuffer, Plan
+from anytile import Report
+from anytile.backend import ArraySpec, BaseKernel, Executable, HostBuffer, Plan, writable_array
+from anytile.backend.build import load_library, read_source, within_entry, write_sources
+from anytile.backend.dtypes import BFLOAT16, Array, DType
+from anytile.backend.support import count_text
 from anytile.fpga._simulator.hls import build, syntax
 from anytile.fpga._simulator.hls.launch import INPUT, UPDATE, VALUE, Argument, Job, Simulator
 from anytile.fpga._simulator.hls.pragmas import enact
@@ -114,7 +112,7 @@ class DesignKernel(BaseKernel):
         )
         raise TypeError(
             f"{self.name} takes ({taken}) as inputs and ({given}) as out=, but got "
-            f"{_text.count(inputs, 'input')} and {_text.count(len(self._results), 'array')} as out="
+            f"{count_text(inputs, 'input')} and {count_text(len(self._results), 'array')} as out="
         )
 
     def _compile(self, sources: tuple[tuple[str, str], ...]) -> tuple[Path, list[Parameter]]:

@@ -10,14 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anytile._backend.memory import Memory
-from anytile._caller import user_frame
-from anytile._errors import DeadlockError, KernelFault
-from anytile._report import Report
-from anytile._sim import Resizing, Worker
-from anytile._sim.depths import Depths, search
-from anytile._sim.outcome import Actor, Outcome, Wait, run_engine
-from anytile._sim.simulate import _explain
+from anytile import DeadlockError, KernelFault, Report
+from anytile.backend.sim import (
+    Actor,
+    Depths,
+    Memory,
+    Outcome,
+    Resizing,
+    Wait,
+    Worker,
+    explain_deadlock,
+    run_engine,
+    search,
+)
+from anytile.backend.support import user_frame
 from anytile.fpga import _native
 from anytile.fpga._codegen.dataflow.network import Fabric
 
@@ -142,7 +148,7 @@ class Simulator:
             build=lambda depths: dataclasses.replace(job, depths=depths, is_private=not job.is_generated),
             misfit=lambda depths: self.fabric.misfit(sum(depths[n] * f.word_bytes for n, f in fifos.items())),
         )
-        return _explain(ending.outcome, self.worker, self.schedule_seed, resizing)
+        return explain_deadlock(ending.outcome, self.worker, self.schedule_seed, resizing)
 
 
 def _run(job: Job, schedule_seed: int | None, tracing: bool) -> Ending:

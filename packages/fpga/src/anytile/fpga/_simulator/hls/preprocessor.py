@@ -10,9 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from anytile._errors import CompileError
-from anytile._jit import resource
-from anytile._jit.compiler import _compiler
+from anytile import CompileError
+from anytile.backend.build import host_compiler, resource
 
 _DIRECTIVE = re.compile(rb'^# ?(?:(\d+) "(.*)"([ \d]*)|(define|undef|pragma)\b(.*))$', re.MULTILINE)
 _PRAGMA = re.compile(r"\s*HLS\s+(?:if\s*(\(.*?\))\s*)?(dataflow|stream|pipeline|unroll)\b(.*)", re.IGNORECASE)
@@ -122,7 +121,7 @@ def _has_ap_types(folder: Path) -> bool:
 
 
 def _run(arguments: Sequence[str], folder: Path, subject: str, source: bytes = b"") -> bytes:
-    command = [*_compiler(), "-E", "-w", "-x", "c++", *arguments, "-g0"]  # -g would note the folder
+    command = [*host_compiler(), "-E", "-w", "-x", "c++", *arguments, "-g0"]  # -g would note the folder
     environment = os.environ | {"LC_ALL": "C"}
     result = subprocess.run(
         command, cwd=folder, env=environment, input=source, capture_output=True, check=False

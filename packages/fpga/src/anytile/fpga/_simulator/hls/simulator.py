@@ -5,8 +5,8 @@ import struct
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from anytile._backend.launches import Pointer
-from anytile._report import Report
+from anytile import Report
+from anytile.backend import Pointer
 from anytile.fpga._codegen.circuit import Circuit, Extent, Span
 from anytile.fpga._codegen.dataflow.network import sizes
 from anytile.fpga._simulator.hls.build import compile_generated

@@ -11,9 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from anytile._errors import CompileError
-from anytile._jit import cached_folder, compile_library, resource
-from anytile._jit.files import write_sources
+from anytile import CompileError
+from anytile.backend.build import cached_folder, compile_library, resource, write_sources
 from anytile.fpga import _tools
 from anytile.fpga._codegen.rtl.design import Design
 

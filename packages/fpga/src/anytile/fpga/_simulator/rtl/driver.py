@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import cffi
 
-from anytile._jit import load_library
+from anytile.backend.build import load_library
 from anytile.fpga import _native
 from anytile.fpga._codegen.rtl.ports import Port
 

@@ -7,12 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from anytile import _text
-from anytile._backend.launches import Pointer
-from anytile._errors import DeadlockError, KernelFault
-from anytile._report import ActorReport, ChannelReport, LinkReport, Report, Timeline
-from anytile._sim import Worker
-from anytile._sim.depths import Depths, search
+from anytile import DeadlockError, KernelFault, Report
+from anytile.backend import Pointer
+from anytile.backend.sim import ActorReport, ChannelReport, Depths, LinkReport, Timeline, Worker, search
+from anytile.backend.support import count_text
 from anytile.fpga._codegen.circuit import Wiring
 from anytile.fpga._codegen.rtl import verilog
 from anytile.fpga._codegen.rtl.design import Design, Fifo, Request
@@ -102,14 +100,14 @@ class Simulation:
             is_full = _probe(outcome, fifo, "full").last
             state = "full" if is_full else "partly filled" if level else "empty"
             lines.append(
-                f"  FIFO {fifo.name} is {state} ({level:,} of {_text.count(fifo.depth, 'word')}), "
+                f"  FIFO {fifo.name} is {state} ({level:,} of {count_text(fifo.depth, 'word')}), "
                 f"from {fifo.producer} to {fifo.consumer}"
             )
             if is_full and fifo.depth < fifo.planned_depth:
                 shallow.append(f"{fifo.name} was worked out to need {fifo.planned_depth:,}")
         for verb, ports in (("took", job.inputs), ("gave", job.outputs)):
             for port in ports:
-                words = _text.count(port.words, "word")
+                words = count_text(port.words, "word")
                 lines.append(f"  port {port.name} {verb} {outcome.activity[port.name].cycles:,} of {words}")
         if depths:
             listed = ", ".join(f"{name} = {depth}" for name, depth in depths.items())

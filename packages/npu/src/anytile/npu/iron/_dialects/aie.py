@@ -7,8 +7,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from anytile._caller import user_line
-from anytile._errors import CompileError
+from anytile import CompileError
+from anytile.backend.support import user_line
 from anytile.npu._mlir import aie
 from anytile.npu._mlir.syntax import i32
 from anytile.npu._target import AIEArch, AIETileType

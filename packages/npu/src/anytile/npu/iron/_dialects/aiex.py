@@ -6,7 +6,7 @@ from typing import Any
 from xdsl.dialects import builtin
 from xdsl.ir import Operation
 
-from anytile._caller import user_line
+from anytile.backend.support import user_line
 from anytile.npu._mlir import aie, aiex
 from anytile.npu._mlir.syntax import i32
 from anytile.npu.iron._arguments import leaves, refuse, whole_number

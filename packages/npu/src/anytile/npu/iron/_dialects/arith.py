@@ -7,7 +7,7 @@ from typing import Any
 from xdsl.dialects import arith, builtin
 from xdsl.ir import Attribute, Operation
 
-from anytile._caller import user_line
+from anytile.backend.support import user_line
 from anytile.npu._mlir import text
 from anytile.npu._mlir.syntax import INDEX
 from anytile.npu.iron import _values

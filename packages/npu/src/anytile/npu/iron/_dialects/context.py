@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from anytile._caller import user_line
-from anytile._errors import CompileError
+from anytile import CompileError
+from anytile.backend.support import user_line
 from anytile.npu.iron.kernel import noting_sources
 from anytile.npu.iron.program import Module
 

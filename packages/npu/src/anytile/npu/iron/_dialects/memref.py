@@ -6,7 +6,7 @@ from typing import Any
 from xdsl.dialects import builtin, memref
 from xdsl.dialects.builtin import MemRefType
 
-from anytile._caller import user_line
+from anytile.backend.support import user_line
 from anytile.npu._mlir.syntax import INDEX
 from anytile.npu.iron._recording import emit
 from anytile.npu.iron._values import Array, ArrayLike, copy, operand

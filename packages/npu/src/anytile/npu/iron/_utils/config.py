@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NoReturn
 
-from anytile._jit import resource
+from anytile.backend.build import resource
 from anytile.npu.iron._arguments import refuse
 from anytile.npu.iron._host import get_current_device
 from anytile.npu.iron.device import Device

@@ -6,7 +6,7 @@ import itertools
 import re
 from typing import Any
 
-from anytile._caller import user_line
+from anytile.backend.support import user_line
 
 __all__ = [
     "CoreEvent",

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from anytile._caller import user_frame
+from anytile.backend.support import user_frame
 from anytile.npu.iron._utils.benchmark import BenchmarkResult, print_benchmark
 from anytile.npu.iron._utils.tolerance import USUAL_RTOL
 

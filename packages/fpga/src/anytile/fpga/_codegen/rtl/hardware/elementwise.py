@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal
 
-from anytile._ir.function import Operation
-from anytile._ir.primitives import Primitive
+from anytile.backend import Primitive
+from anytile.backend.ir import Operation
 from anytile.fpga._codegen.circuit import Span
 from anytile.fpga._codegen.partition import Kind, Partition, Unit
 from anytile.fpga._codegen.rtl.hardware.datapath import Datapath, Timed, as_f32, constant

@@ -2,7 +2,7 @@
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal
 
-from anytile._ir.primitives import Primitive
+from anytile.backend import Primitive
 from anytile.fpga._codegen.rtl.hardware.datapath import Datapath, Timed, as_f32
 from anytile.fpga._codegen.rtl.hardware.streams import Stream
 from anytile.kernels.fpga.rtl import operator

@@ -9,8 +9,8 @@ from collections import Counter
 from pathlib import Path
 from typing import NoReturn
 
-from anytile._caller import user_line
-from anytile._report import Report
+from anytile import Report
+from anytile.backend.support import user_line
 from anytile.npu._program import ResolvedProgram
 from anytile.npu._source import PathLike
 from anytile.npu.iron._arguments import refuse, whole_number

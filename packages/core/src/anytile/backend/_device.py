@@ -1,10 +1,13 @@
-"""What a vendor package builds a device from. See docs/new-vendor.md."""
+"""The names of `anytile.backend` itself."""
 
-from anytile._backend.buffer import HostBuffer
-from anytile._backend.device import BaseDevice, TileInfo
+from anytile._backend.arrays import writable_array
+from anytile._backend.buffer import BufferView, HostBuffer
+from anytile._backend.device import HOST_MEMORY, BaseDevice, TileInfo
 from anytile._backend.kernel import BaseKernel
-from anytile._backend.launches import Arguments, Launcher
+from anytile._backend.launches import Arguments, Launch, Launcher, Pointer
 from anytile._backend.plan import Executable, Plan
+from anytile._backend.storage import CardMemory, Storage
+from anytile._backend.traced import TracedKernel
 from anytile._backend.traffic import count_host_bytes
 from anytile._ir.block import BlockKernel, Signature
 from anytile._ir.primitives import Primitive
@@ -15,33 +18,32 @@ from anytile._registry import DeviceSpec, Vendor
 from anytile._trace.tracing import ArraySpec
 
 __all__ = [
+    "HOST_MEMORY",
     "Arguments",
     "ArraySpec",
     "BaseDevice",
     "BaseKernel",
     "BlockKernel",
+    "BufferView",
+    "CardMemory",
     "DeviceSpec",
     "Executable",
     "HostBuffer",
+    "Launch",
     "Launcher",
     "Plan",
+    "Pointer",
     "Primitive",
     "Renderer",
     "Signature",
+    "Storage",
     "Target",
     "TileInfo",
+    "TracedKernel",
     "Vendor",
     "c_type",
     "compile_library",
     "count_host_bytes",
     "load_library",
+    "writable_array",
 ]
-
-
-def __getattr__(name: str) -> None:
-    if name in ("Extent", "Graph", "Node", "Op", "Span", "expand"):
-        raise ImportError(
-            f"anytile.backend has no {name}: a device now passes BaseDevice a Target, and its generate takes "
-            "a BlockKernel, for a Renderer with its table of operations; see docs/new-vendor.md"
-        )
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

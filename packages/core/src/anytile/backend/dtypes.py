@@ -1,0 +1,5 @@
+"""The element types."""
+
+from anytile._dtypes import BFLOAT16, BOOL, ELEMENT_TYPES, FLOAT32, INT32, INT64, Array, DType, Shape
+
+__all__ = ["BFLOAT16", "BOOL", "ELEMENT_TYPES", "FLOAT32", "INT32", "INT64", "Array", "DType", "Shape"]

@@ -1,0 +1,51 @@
+"""The compiler's IR and passes, for a vendor that does more than render a whole kernel."""
+
+from anytile._ir import block
+from anytile._ir.block import Index, Instruction, Parameter, Region, Value, Window
+from anytile._ir.function import Function, FunctionBuilder, Node, Operation, dependencies
+from anytile._ir.primitives import cost, identity
+from anytile._passes import rows
+from anytile._passes.binding import Binding, Geometry
+from anytile._passes.expand import expand
+from anytile._passes.group import Access, Group, Role, row_major_strides
+from anytile._passes.legalise import legalise
+from anytile._passes.render import Lines, braces, literal
+from anytile._passes.split import split
+from anytile._passes.sweeps import Sweep
+from anytile._passes.tiling import tile
+from anytile._passes.types import convert_types
+from anytile._trace.tracing import identifier
+
+__all__ = [
+    "Access",
+    "Binding",
+    "Function",
+    "FunctionBuilder",
+    "Geometry",
+    "Group",
+    "Index",
+    "Instruction",
+    "Lines",
+    "Node",
+    "Operation",
+    "Parameter",
+    "Region",
+    "Role",
+    "Sweep",
+    "Value",
+    "Window",
+    "block",
+    "braces",
+    "convert_types",
+    "cost",
+    "dependencies",
+    "expand",
+    "identifier",
+    "identity",
+    "legalise",
+    "literal",
+    "row_major_strides",
+    "rows",
+    "split",
+    "tile",
+]

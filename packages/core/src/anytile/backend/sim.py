@@ -1,0 +1,32 @@
+"""The worker process, the engine and the parts of a report, for a vendor with a simulator."""
+
+from anytile._backend.memory import Memory
+from anytile._report import ActorReport, ChannelReport, LinkReport, Timeline
+from anytile._sim import Resizing, Session, Worker, check_schedule_seed, legal_depths, prestarted, simulate
+from anytile._sim.crash import source_line
+from anytile._sim.depths import Depths, search
+from anytile._sim.outcome import Actor, Outcome, Wait, run_engine
+from anytile._sim.simulate import explain_deadlock
+
+__all__ = [
+    "Actor",
+    "ActorReport",
+    "ChannelReport",
+    "Depths",
+    "LinkReport",
+    "Memory",
+    "Outcome",
+    "Resizing",
+    "Session",
+    "Timeline",
+    "Wait",
+    "Worker",
+    "check_schedule_seed",
+    "explain_deadlock",
+    "legal_depths",
+    "prestarted",
+    "run_engine",
+    "search",
+    "simulate",
+    "source_line",
+]
