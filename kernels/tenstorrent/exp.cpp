@@ -8,24 +8,26 @@
 #include "launch.hpp"
 
 void kernel_main() {
-  constexpr uint32_t x = 0, y = 1;
+  constexpr uint32_t x = 0, y = 1, tiles = anytile::kNativeTiles;
   compute_kernel_hw_startup(x, y);
   copy_init(x);
   exp_tile_init();
 
   for (uint32_t left = anytile::program_count(); left > 0; --left) {
-    cb_wait_front(x, 1);
+    cb_wait_front(x, tiles);
     tile_regs_acquire();
-    copy_tile(x, 0, 0);
-    exp_tile(0);
+    for (uint32_t tile = 0; tile < tiles; ++tile) {
+      copy_tile(x, tile, tile);
+      exp_tile(tile);
+    }
     tile_regs_commit();
-    cb_pop_front(x, 1);
+    cb_pop_front(x, tiles);
 
     // The packer rounds ties away from zero, but no exp of a bf16 lands on a tie.
-    cb_reserve_back(y, 1);
+    cb_reserve_back(y, tiles);
     tile_regs_wait();
-    pack_tile(0, y);
+    for (uint32_t tile = 0; tile < tiles; ++tile) pack_tile(tile, y);
     tile_regs_release();
-    cb_push_back(y, 1);
+    cb_push_back(y, tiles);
   }
 }

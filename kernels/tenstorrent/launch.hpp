@@ -13,6 +13,9 @@ using Int64 = int64_t;
 constexpr uint32_t kTileSide = 32;
 constexpr uint32_t kTileElements = kTileSide * kTileSide;
 
+// The native kernels take so many at a time, which is half of a float32 Dst.
+constexpr uint32_t kNativeTiles = 4;
+
 // Array i has circular buffer i. These come after the arrays', and each is private to one kernel.
 enum Buffer : uint32_t {
   kLeftTiles = 26,

@@ -6,26 +6,28 @@
 #include "launch.hpp"
 
 void kernel_main() {
-  constexpr uint32_t a = 0, b = 1, sum = 2;
+  constexpr uint32_t a = 0, b = 1, sum = 2, tiles = anytile::kNativeTiles;
   compute_kernel_hw_startup(a, sum);
   copy_init(a);  // serves b too, whose format is the same
   add_binary_tile_init();
 
   for (uint32_t left = anytile::program_count(); left > 0; --left) {
-    cb_wait_front(a, 1);
-    cb_wait_front(b, 1);
+    cb_wait_front(a, tiles);
+    cb_wait_front(b, tiles);
     tile_regs_acquire();
-    copy_tile(a, 0, 0);
-    copy_tile(b, 0, 1);
-    add_binary_tile<ckernel::DstRoundingMode::NearestEven>(0, 1, 0);
+    for (uint32_t tile = 0; tile < tiles; ++tile) {
+      copy_tile(a, tile, tile);
+      copy_tile(b, tile, tiles);
+      add_binary_tile<ckernel::DstRoundingMode::NearestEven>(tile, tiles, tile);
+    }
     tile_regs_commit();
-    cb_pop_front(a, 1);
-    cb_pop_front(b, 1);
+    cb_pop_front(a, tiles);
+    cb_pop_front(b, tiles);
 
-    cb_reserve_back(sum, 1);
+    cb_reserve_back(sum, tiles);
     tile_regs_wait();
-    pack_tile(0, sum);
+    for (uint32_t tile = 0; tile < tiles; ++tile) pack_tile(tile, sum);
     tile_regs_release();
-    cb_push_back(sum, 1);
+    cb_push_back(sum, tiles);
   }
 }

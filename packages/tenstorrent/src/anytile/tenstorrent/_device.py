@@ -147,9 +147,13 @@ class TenstorrentDevice(BaseDevice):
         self, function: Function, group: Group, native: str | None, options: _codegen.Options
     ) -> Launch:
         is_temporary = all(write.place.role is Role.TEMPORARY for write in group.writes)
-        return super().launch(function, group, native, options._replace(writes_temporary=is_temporary))
+        return super().launch(
+            function, group, native, options._replace(is_native=bool(native), writes_temporary=is_temporary)
+        )
 
     def target_for(self, group: Group, options: _codegen.Options) -> Target:
+        if options.is_native:
+            return _codegen.NATIVE_TARGET
         return _codegen.target_for(group, self._model, len(options.cores))
 
     def generate_for(

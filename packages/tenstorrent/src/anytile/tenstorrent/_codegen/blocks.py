@@ -18,8 +18,9 @@ TARGET = Target(
     # erf_tile is 3e-3 off, and recip_tile gives zero for the smallest normal results.
     expanded=frozenset({Primitive.ERF, Primitive.ERFC, Primitive.EXPIT, Primitive.RECIPROCAL}),
     word=BFLOAT16.itemsize,
-    library=frozenset({"exp", "vecadd"}),
 )
+NATIVE_TARGET = replace(TARGET, block=(4, TILE_ELEMENTS), library=frozenset({"exp", "vecadd"}))
+"""A block is the `kNativeTiles` of `launch.hpp`."""
 
 # In cycles.
 _ROW = 24  # to ask the NoC for one

@@ -32,6 +32,7 @@ all:
 
 class Options(NamedTuple):
     cores: tuple[Core, ...]
+    is_native: bool = False
     writes_temporary: bool = False
 
 
@@ -46,7 +47,9 @@ def generate(kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[
     frame_slots = compute.frame_slots + compute.scratch_tiles * kept
 
     programs = math.prod(geometry.grid)
-    cores = options.cores[: programs if streams.is_tilized else -(-programs // _LEAST_TILES_PER_CORE)]
+    cores = options.cores[
+        : programs if streams.is_tilized or kernel.library else -(-programs // _LEAST_TILES_PER_CORE)
+    ]
     ends = [programs * number // len(cores) for number in range(len(cores) + 1)]
     places = np.transpose(np.unravel_index(ends[:-1], geometry.grid)).tolist()
     args = [

@@ -54,7 +54,8 @@ class Streams:
         shapes = {matrix(value.shape) for _, value in accesses}
         height, width = max(shapes)
         self.is_tilized = any(each.regions for each in instructions) or not (
-            height * width <= TILE_ELEMENTS and shapes <= {(height, width), (1, width), (1, 1)}
+            (kernel.library or height * width <= TILE_ELEMENTS)
+            and shapes <= {(height, width), (1, width), (1, 1)}
         )
         """If not, the work is elementwise, and any 1,024 elements in any order serve as a tile."""
 
@@ -67,7 +68,10 @@ class Streams:
             if self.is_tilized:
                 rows, pitch, depth = max(rows, TILE_SIDE), max(pitch, TILE_SIDE), 2
             else:  # the reader repeats a row
-                rows, depth = (height if value.size > 1 else 1), (8 if rows == height else 2)
+                rows, depth = (
+                    (height if value.size > 1 else 1),
+                    (8 if rows == height and not kernel.library else 2),
+                )
             dtype = self.signature.arrays[window.array].dtype
             stride = (0, *window.strides)[-1 if is_transposed else -2]
             self.arrays[window.array] = Stream(
