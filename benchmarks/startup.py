@@ -21,6 +21,9 @@ _SPARSE += "; b = sparse.Array((9, 9), 'csc', a.buffers)"
 _CPU = "import numpy as np, anytile as at; from anytile import ops; x = np.ones(16, 'bfloat16')"
 _CPU += "; device = at.device('cpu'); device.kernel('exp')(x)"
 
+_NPU = "import numpy as np, anytile as at; x = np.ones(100_000, 'bfloat16')"
+_NPU += "; exp = at.device('npu').kernel('exp'); exp(x)"
+
 
 def _run(*arguments: str, cold: bool) -> tuple[float, bytes]:
     with tempfile.TemporaryDirectory() as empty:
@@ -46,6 +49,7 @@ def _iron(name: str, *, cold: bool) -> Callable[[], float]:
 _WAITS = [
     ("import anytile, after NumPy", 0.05, _statement("import numpy", "import anytile")),
     ("a new CPU kernel", 0.5, _statement(_CPU, "device.kernel(ops.swiglu)(x, x)", cold=True)),
+    ("a new length of exp on the NPU", 0.05, _statement(_NPU, "exp(x[:90_001])")),
     ("a first sparse CSR + CSC", 1.5, _statement(_SPARSE, "a + b", cold=True)),
     *(
         (f"anytile iron {name}, {'cold' if cold else 'cached'}", 3.0 if cold else 1.0, _iron(name, cold=cold))

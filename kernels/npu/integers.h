@@ -75,9 +75,8 @@ class IntegerReduction {
     total_ = Combine(total_, where(less(load(lane_numbers), integer(remaining)), v, integer(Identity)));
   }
 
-  void finish(int32* state, int /*pitch*/, bool first_chunk) {
-    for (int half = lanes / 2; half != 0; half /= 2)
-      total_ = Combine(total_, aie::shuffle_down_rotate(total_, half));
+  void finish(int32* state, int /*pitch*/, int count, bool first_chunk) {
+    total_ = across_lanes<Bits, Combine>(total_, count);
     store_one(state, first_chunk ? total_ : Combine(load_one(state), total_));
   }
 

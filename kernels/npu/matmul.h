@@ -4,7 +4,7 @@
 // next eight of every row. So each block that aie::mmul takes is contiguous.
 #pragma once
 
-#include "primitives.h"
+#include "rows.h"
 
 namespace kernels {
 

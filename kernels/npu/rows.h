@@ -40,9 +40,12 @@ inline Value without_padding(Value v, int32 remaining, float identity) {
   return where(aie::lt(aie::load_v<lanes>(lane_numbers), remaining), v, constant(identity));
 }
 
-template <Value Combine(Value, Value)>
-inline Value across_lanes(Value v) {
-  for (int half = lanes / 2; half != 0; half /= 2) v = Combine(v, aie::shuffle_down_rotate(v, half));
+// Into the first lane. The lanes from `count` on hold the identity.
+template <class Vector, Vector Combine(Vector, Vector)>
+inline Vector across_lanes(Vector v, int count) {
+  for (int half = lanes / 2; half != 0; half /= 2) {
+    if (half < count) v = Combine(v, aie::shuffle_down_rotate(v, half));
+  }
   return v;
 }
 
@@ -51,8 +54,8 @@ class Extreme {
  public:
   void include(Value v, int32 remaining) { best_ = Combine(best_, without_padding(v, remaining, identity)); }
 
-  void finish(float* state, int /*pitch*/, bool first_chunk) {
-    const Value best = across_lanes<Combine>(best_);
+  void finish(float* state, int /*pitch*/, int count, bool first_chunk) {
+    const Value best = across_lanes<Value, Combine>(best_, count);
     state[0] = (first_chunk ? best : Combine(constant(state[0]), best)).get(0);
   }
 
@@ -86,11 +89,11 @@ class RowSum {
     if (++run_length_ == longest_run) end_run();
   }
 
-  void finish(float* state, int pitch, bool first_chunk) {
+  void finish(float* state, int pitch, int count, bool first_chunk) {
     end_run();
     CompensatedSum row;
     if (!first_chunk) row = {constant(state[0]), constant(state[pitch])};
-    row.include(across_lanes<add>(chunk_.total));
+    row.include(across_lanes<Value, add>(chunk_.total, count));
     state[0] = row.total.get(0);
     state[pitch] = row.excess.get(0);
   }

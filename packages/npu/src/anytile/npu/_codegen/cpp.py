@@ -71,7 +71,7 @@ class _Function:
         self._steps, self._step = steps, step
         values = (value for each in step.instructions for value in (*each.results, *each.operands))
         self._along_rows = any("columns" in steps.axes(value) for value in values)
-        self._is_aligned = steps.is_flat or bool(steps.dot) or not self._along_rows
+        self._is_aligned = steps.is_flat or not self._along_rows
         self._names: dict[Value, str] = {}
         self._slots: dict[int, str] = {}
         self._before: list[str] = []
@@ -102,7 +102,7 @@ class _Function:
                 order = "transposed" if right.axes[0] == "columns" else "plain"
                 arguments = f"{left.name}, {right.name}, {self._slot(self._steps.slot(result))}"
                 self._before.append(
-                    f"add_products<Order::{order}>({arguments}, rows, columns, inner, bound);"
+                    f"add_products<Order::{order}>({arguments}, rows, padded(columns), inner, bound);"
                 )
             case block.Pop() if "inner" in self._step.ports[instruction.array, False].axes:
                 pass
@@ -125,7 +125,7 @@ class _Function:
                 state = self._slot(self._steps.slot(result))
                 self._for_a_row.append(f"{'Integer' * (result.dtype == INT32)}{_REDUCERS[combiner]} total;")
                 self._for_a_vector.append(f"total.include({self._name(source)}, bound - i);")
-                self._after_a_row.append(f"total.finish({state} + row, padded(rows), round == 0);")
+                self._after_a_row.append(f"total.finish({state} + row, padded(rows), bound, round == 0);")
             case block.Apply((result,), primitive):
                 self._define(result, f"{primitive}({', '.join(names)})")
             case block.Stage((result,), _, precision) if precision == BFLOAT16:

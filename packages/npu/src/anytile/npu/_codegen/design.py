@@ -71,7 +71,7 @@ class _Array:
         kind, whole = memref(size, dtype), memref(layout.lanes * size, dtype)
         if channel.operand:
             # The core's DMA cuts the rows into panels, in which each block of an aie::mmul is contiguous.
-            rows, run = self._steps.sizes[channel.operand.axes[0]], _PANEL_BYTES // dtype.itemsize
+            rows, run = channel.operand.shape(self._steps.sizes)[0], _PANEL_BYTES // dtype.itemsize
             panels = (rows, run), (size // rows // run, rows * run), (run, 1)
         lanes = [team[copy] for team in layout.cores] if channel.reach is Reach.ROW else layout.cores[copy]
         if channel is layout.channels[-1] and layout.lanes == 1:
@@ -139,7 +139,7 @@ class _Array:
         assert channel.operand
         parts = layout.parts(channel, packet)
         once, own = map(layout.nbytes, parts)
-        rows = self._steps.sizes[channel.operand.axes[0]]
+        rows = channel.operand.shape(self._steps.sizes)[0]
         with out.loop(layout.objects(channel, packet)) as index:
             numbers = rows, channel.nbytes, out.to_i32(index), once, own, lane
             out.call("copy_from_panels", [out.acquire(fifo, "Consume"), landing, *map(out.i32, numbers)])

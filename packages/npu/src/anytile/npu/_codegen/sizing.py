@@ -42,34 +42,38 @@ def target_for(group: Group, chip: Chip, places: Sequence[Place]) -> Target:
     except (CompileError, TypeError):
         return TARGET  # core will say the same, with the function's name
     *batch, height, width = (1, *group.sizes)
+    matrices = math.prod(batch)
+    narrowest = min(array.dtype.itemsize for array in steps.kernel.signature.arrays)
+    # A block of whole rows is contiguous, and so is the cheapest to move.
+    row = max(2, round_up(width, WORD // narrowest))
     if group.inner:
         inner = min(_LARGEST_SIDE, round_up(group.inner, 8))
-        across = _balanced(width, math.ceil(columns / math.prod(batch)), _LARGEST_SIDE, LANES)
+        across = _balanced(width, math.ceil(columns / matrices), _LARGEST_SIDE, LANES)
+        if row <= across or (row <= _LARGEST_SIDE and matrices * height >= _LARGEST_SIDE * columns):
+            across = row
         tallest = _largest(steps, ((rows, across, inner) for rows in range(_LARGEST_SIDE, 0, -4)))[0]
-        return replace(TARGET, dot_block=(_balanced(height, lanes, tallest, 4), across, inner))
+        rows = _balanced(height, math.ceil(lanes / math.ceil(matrices / columns)), tallest, 4)
+        return replace(TARGET, dot_block=(rows, across, inner))
     if len(group.sizes) == 1 and not group.reduces:
         # Cheap work wants large objects, over which the cost of each lock and descriptor is spread.
         most = _LARGEST_BLOCK if sum(cost(node.op) for node in group.nodes) < 4 else 1024
         return replace(TARGET, block=_largest(steps, ((1, most >> n, 1) for n in range(6)))[:2])
 
-    narrowest = min(array.dtype.itemsize for array in steps.kernel.signature.arrays)
-    row = max(2, round_up(width, WORD // narrowest))
-    if _fits(steps, 1, row, 1) and (group.reduces or row <= _LARGEST_BLOCK):
-        # A block needs no filler if its bytes are aligned, and a value for each row must fill whole words.
-        heights = range(_LARGEST_BLOCK // row, 0, -1)
-        tallest = _largest(steps, ((rows, row, 1) for rows in (*heights[:: 1 + len(heights) // 32], 1)))[0]
-        if tallest < 2 or (row >= 1024 and height * math.prod(batch) <= columns * lanes):
-            return replace(TARGET, block=(1, row))
-        unit = max(2, ALIGNMENT // math.gcd(ALIGNMENT, row * narrowest))
-        unit = unit if unit <= min(tallest, height) else 2
-        rows = _balanced(height, math.ceil(columns * lanes / math.prod(batch)), tallest // unit * unit, unit)
-        return replace(TARGET, block=(rows, row))
-
-    # The row comes in chunks, once for each pass, and nothing of it is kept.
-    target = replace(TARGET, has_scratch=False)
-    widths = ((1, _LARGEST_BLOCK >> n, 1) for n in range(8))
-    widest = _largest(_probe(group, target), widths)[1]
-    return replace(target, block=(1, _balanced(width, 1, widest, 32)))
+    target = TARGET
+    if not _fits(steps, 1, row, 1):
+        steps = _probe(group, target := replace(TARGET, has_scratch=False))
+    if not _fits(steps, 1, row, 1) or (row > _LARGEST_BLOCK and not group.reduces):
+        widest = _largest(steps, ((1, _LARGEST_BLOCK >> n, 1) for n in range(8)))[1]
+        return replace(target, block=(1, _balanced(width, 1, widest, 32)))
+    heights = range(_LARGEST_BLOCK // row, 0, -1)
+    tallest = _largest(steps, ((rows, row, 1) for rows in (*heights[:: 1 + len(heights) // 32], 1)))[0]
+    if tallest < 2 or (row >= 1024 and matrices * height <= columns * lanes):
+        return replace(target, block=(1, row))
+    # A block needs no filler if its bytes are aligned, and a value for each row must fill whole words.
+    unit = max(2, ALIGNMENT // math.gcd(ALIGNMENT, row * narrowest))
+    unit = unit if unit <= min(tallest, height) else 2
+    rows = _balanced(height, math.ceil(columns * lanes / matrices), tallest // unit * unit, unit)
+    return replace(target, block=(rows, row))
 
 
 def _probe(group: Group, target: Target) -> Steps:

@@ -61,9 +61,13 @@ class Port:
     def is_handed_on(self) -> bool:
         return self.window is None and self.array != SCALARS
 
+    def shape(self, sizes: Sizes) -> list[int]:
+        """A product's operand has whole vectors of columns."""
+        is_operand = "inner" in self.axes
+        return [round_up(sizes[axis], LANES if is_operand and axis == "columns" else 1) for axis in self.axes]
+
     def nbytes(self, sizes: Sizes) -> int:
-        elements = self.repeats * math.prod(sizes[axis] for axis in self.axes)
-        return round_up(elements * self.dtype.itemsize, ALIGNMENT)
+        return round_up(self.repeats * math.prod(self.shape(sizes)) * self.dtype.itemsize, ALIGNMENT)
 
 
 @dataclass(eq=False)

@@ -118,11 +118,11 @@ class Transfers:
         if port.axes == ("rows",):
             rows, length = 1, rows
         run = round_up(length * itemsize, WORD)
-        pitch = sizes[port.axes[1]] * itemsize if port.axes[1:] else run
+        pitch = port.shape(sizes)[1] * itemsize if port.axes[1:] else run
         stride = evaluate(self._steps, window.strides[0], ids, counters).fixed() * itemsize
         if port.axes[1:] and run < pitch and not port.is_written and stride % WORD == 0:
             # A core ignores what is out of bounds, and a whole block takes fewer descriptors.
-            height = sizes[port.axes[0]]
+            height = port.shape(sizes)[0]
             if (offset + ((height - 1) * stride + pitch - 1 - self._sizes[port.array])).is_negative():
                 rows, run = height, pitch
 
