@@ -87,7 +87,7 @@ def test_a_sum_is_as_good_at_any_length(dev):
 
 
 def test_more_transfers_than_the_driver_holds(dev):
-    many = np.broadcast_to(bfloat16(1), (1_000_000, 2, 2))
+    many = np.broadcast_to(bfloat16(1), (100_000_000, 2, 2))
     with pytest.raises(at.ResourceError, match="would take [0-9,]+ transfers.*fewer rows or matrices"):
         dev.kernel(np.matmul).sources(many, many)
 

@@ -171,7 +171,8 @@ class Layout:
             inlets = [self._channel(f"in{name}", [port], 5) for name, port in zip("AB", reads, strict=False)]
         else:
             own = [port for port in reads if self._lane_axis in self._axes([port])]
-            sides = ("in", own, 8), ("shared", [port for port in reads if port not in own], 4)
+            share = 4 if len(own) <= 2 else 8  # a block may take two descriptors, with its filler
+            sides = ("in", own, share), ("shared", [port for port in reads if port not in own], 12 - share)
             inlets = [self._channel(*side) for side in sides if side[1]]
         spare = self.chip.limits(AIETileType.ShimNOCTile).descriptors - sum(
             each.descriptors for each in inlets
