@@ -142,7 +142,8 @@ class Wiring:
 
 
 def wire(function: Function, group: Group, native: str | None, expanded: Collection[Primitive]) -> Wiring:
-    group = _paced(legalise(expand(convert_types(group, _TARGET, function.name), expanded), _TARGET))
+    group = legalise(expand(convert_types(group, _TARGET, function.name), expanded), _TARGET)
+    group = _paced(_with_own_operands(group))
     spans = _spans(group)
     inputs = [p for p, node in enumerate(group.nodes) if node.op in (Operation.ARRAY, Operation.SCALAR)]
     inputs.sort(key=lambda position: _argument(function, group.nodes[position]))
@@ -175,6 +176,22 @@ def wire(function: Function, group: Group, native: str | None, expanded: Collect
     return Wiring(circuit, group, tuple(group.nodes[position].detail for position in inputs))
 
 
+def _with_own_operands(group: Group) -> Group:
+    """A matmul takes its words in its own order, so an operand that has another use gets a second port."""
+    uses = [*group.results, *(operand for node in group.nodes for operand in node.operands)]
+    nodes, moved = list[Node](), list[int]()
+    for node in group.nodes:
+        operands = [moved[operand] for operand in node.operands]
+        for side, operand in enumerate(node.operands if node.op is Operation.DOT else ()):
+            uses.remove(operand)
+            if operand in uses:
+                operands[side] = len(nodes)
+                nodes.append(group.nodes[operand])
+        moved.append(len(nodes))
+        nodes.append(replace(node, operands=tuple(operands)))
+    return replace(group, nodes=tuple(nodes), results=tuple(moved[result] for result in group.results))
+
+
 def _paced(group: Group) -> Group:
     """A unit counts the words that it takes, so what is summed or stored along a row must be a stream."""
     spans, nodes, results = _spans(group), list(group.nodes), list(group.results)
@@ -182,9 +199,12 @@ def _paced(group: Group) -> Group:
         if spans[result] is not Span.FULL and (write.strides[-1] or spans[result] is not Span.PER_ROW):
             nodes.append(Node(Operation.VIEW, (result,), FLOAT32, ()))
             results[number] = len(nodes) - 1
+    paced = replace(group, nodes=tuple(nodes), results=tuple(results))
+    if group.inner:  # its product is a stream, and it has no sums
+        return paced
     narrow = {p for p, span in enumerate(spans) if span is not Span.FULL}
     sums = {node for node in group.nodes if node.op is Operation.REDUCE and node.operands[0] in narrow}
-    has_stream = bool(group.inner) or Span.FULL in spans or Span.PER_COLUMN in spans
+    has_stream = Span.FULL in spans or Span.PER_COLUMN in spans
     # With nothing to read, it counts repeats of its result's first element.
     first = group.writes[0]._replace(strides=(0,) * len(group.sizes))
     if first.stands_for:
@@ -201,7 +221,7 @@ def _paced(group: Group) -> Group:
             else builder.add(node.op, operands, node.dtype, (), node.detail)
         )
 
-    return replace(group, nodes=tuple(nodes), results=tuple(results)).rewritten(lower)
+    return paced.rewritten(lower)
 
 
 def _spans(group: Group) -> list[Span]:
@@ -226,7 +246,8 @@ def _spans(group: Group) -> list[Span]:
 
 def _span_of(access: Access, group: Group) -> Span:
     *rows, columns, _ = group.shape_of(access)
-    if access.place.role is Role.RESULT or math.prod(rows) > 1 or math.prod(group.sizes) == columns:
+    is_clock = access.place == group.writes[0].place
+    if is_clock or math.prod(rows) > 1 or math.prod(group.sizes) == columns:
         return Span.FULL
     return Span.PER_COLUMN if columns > 1 else Span.SCALAR
 
