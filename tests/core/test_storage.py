@@ -128,3 +128,14 @@ def test_a_packed_copy_is_kept_until_its_buffer_changes():
     result, report = product.run_profiled([a, b])
     assert report.host_bytes == ones.nbytes
     assert_ulp(result, np.tile([14, 7, 7, 7], (4, 1)))
+
+
+def test_a_view_is_packed_once(dev):
+    double, buffer = dev.kernel(lambda x: x * 2), dev.buffer(X.astype(bfloat16))
+    for view in (buffer.T, buffer[:, :7], buffer[:, 1:]):
+        double(view)
+        dev.copies.clear()
+        assert_ulp(double(view), 2 * view.numpy())
+        assert "up" not in dev.copies
+    buffer[2].write(np.zeros(8, bfloat16))
+    assert_ulp(double(view), 2 * view.numpy())

@@ -168,3 +168,13 @@ def test_one_kernel_that_is_compiling_holds_up_no_other(cpu):
 def test_a_buffer_of_a_second_cpu_device_says_how_it_differs(add):
     with pytest.raises(ValueError, match="input 2 is a buffer of another device, cpu, opened separately"):
         add(ramp(64), at.device("cpu").buffer(ramp(64)))
+
+
+def test_a_native_kernel_uses_contiguous_views_where_they_lie(cpu, add):
+    x = ramp(4, 64)
+    buffer = cpu.buffer(x)
+    assert add.run_profiled([buffer[0], buffer[1]], out=buffer[2])[1].host_bytes == 0
+    x[2] = x[0] + x[1]
+    add(buffer[:2], buffer[2:], out=buffer[1:3])
+    x[1:3] = x[:2] + x[2:]
+    assert_ulp(buffer, x)

@@ -25,12 +25,14 @@ def native_order(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
-def as_it_lies(device: BaseDevice, plan: Plan, value: Held) -> HostBuffer | None:
+def as_it_lies(device: BaseDevice, plan: Plan, value: Held, *, is_written: bool = False) -> HostBuffer | None:
     """`value` as a buffer that the plan's executable can use with no copy, if it can."""
     if isinstance(value, HostBuffer):
-        if not plan.restride or value.base is value:
-            return value if value.row_major else None
-        return value if value.base.row_major and _is_whole_words(value, device.word) else None
+        if not value.base.row_major:
+            return None
+        if value.base is value or (plan.restride and _is_whole_words(value, device.word, is_written)):
+            return value
+        value = value._over(value.memory.bytes)
     if not (device.in_process and value.flags.aligned and value.dtype.isnative):
         return None
     if value.flags.c_contiguous:
@@ -38,10 +40,10 @@ def as_it_lies(device: BaseDevice, plan: Plan, value: Held) -> HostBuffer | None
     return BufferView.of_array(device, value) if plan.restride else None
 
 
-def _is_whole_words(view: HostBuffer, word: int) -> bool:
+def _is_whole_words(view: HostBuffer, word: int, is_written: bool) -> bool:
     """Or a DMA could not start where it does, or would write past its end."""
     length = view.shape[-1] if view.strides[-1:] == (1,) else 1
-    return all(elements * view.dtype.itemsize % word == 0 for elements in (view.offset, length))
+    return all(elements * view.dtype.itemsize % word == 0 for elements in (view.offset, length * is_written))
 
 
 def _elements(value: Held) -> Array:
@@ -49,7 +51,7 @@ def _elements(value: Held) -> Array:
 
 
 def output_for(device: BaseDevice, plan: Plan, target: Held | None, spec: ArraySpec) -> HostBuffer:
-    if target is not None and (direct := as_it_lies(device, plan, target)) is not None:
+    if target is not None and (direct := as_it_lies(device, plan, target, is_written=True)) is not None:
         return direct
     output = device.allocate(*spec)
     if plan.partial and target is None:
@@ -75,17 +77,23 @@ def input_for(
         overlap(direct, output) and not (may_share and same_elements(direct, output)) for output in written
     ):
         return direct
-    copy = device.allocate(value.shape, native_order(value.dtype))
-    copy.store(_elements(value))
-    return copy
+
+    def copied() -> HostBuffer:
+        copy = device.allocate(value.shape, native_order(value.dtype))
+        copy.store(_elements(value))
+        return copy
+
+    if isinstance(value, BufferView) and value.storage:
+        return value.storage.in_layout((value.offset, value.shape, value.strides), copied)
+    return copied()
 
 
 def write_back(output: HostBuffer, target: Held | None) -> None:
-    if target is None or target is output:
+    if target is None or target is output or np.may_share_memory(_bytes_of(target), output.memory.bytes):
         return
     if isinstance(target, HostBuffer):
         target.store(output.view())
-    elif not np.may_share_memory(target, output.memory.bytes):
+    else:
         np.copyto(target, output.view())
         count_host_bytes(target.nbytes)
 
