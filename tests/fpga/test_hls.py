@@ -228,3 +228,34 @@ def test_wrong_devices_are_refused(monkeypatch, options, error, message):
     monkeypatch.delenv("XILINX_XRT", raising=False)
     with pytest.raises(error, match=message):
         at.device("fpga:u250", **options)
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (lambda a, b: a @ b + a - 2 * b, [(5, 1), (1, 7)]),
+        (lambda a: a @ a, [(9,)]),
+        (lambda a, b: np.ones_like(a) @ b, [(3, 5), (5, 7)]),
+    ],
+    ids=["operands that are used again", "one array on both sides", "a temporary that reads nothing"],
+)
+def test_unusual_operands_of_a_matmul(dev, function, shapes):
+    inputs = [*map(whole, shapes)]
+    assert_ulp(dev.kernel(function)(*inputs), reference(function, *inputs))
+
+
+def centre_twice(x):
+    y = x - x.max(0)
+    return y - y.max(-1, keepdims=True)
+
+
+def test_depths_of_several_launches_have_the_names_in_a_report(dev):
+    x = whole((2, 1024))
+    with pytest.raises(ValueError, match="takes 2 launches.*'launch1/in0_to_stage0'"):
+        dev.kernel(centre_twice, depths={"in0_to_stage0": 2})(x)
+    name = "launch2/v2_to_stage1"
+    assert name in dev.kernel(centre_twice).profile(x).channels
+    with pytest.raises(at.DeadlockError, match="This was in launch2") as hang:
+        dev.kernel(centre_twice, depths={name: 2})(x)
+    assert list(hang.value.depths) == [name]
+    assert_ulp(dev.kernel(centre_twice, depths=hang.value.depths)(x), reference(centre_twice, x))

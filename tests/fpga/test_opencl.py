@@ -188,3 +188,10 @@ def test_an_export_runs_by_itself_on_the_emulator(dev, tmp_path, monkeypatch):
         [sys.executable, "f/run.py", "x.npy", "w.npy", "0.5", "-o", "y.npy"], env=environment, check=True
     )
     assert_ulp(np.load("y.npy").view(bfloat16), (x[:, 1:] @ w.T).max(-1) / 2)
+
+
+@vendor
+def test_one_binary_does_not_stand_for_several_launches(dev, tmp_path):
+    kernel = dev.kernel(lambda x: (x + 1, x[1:] * 2), binary=tmp_path / "one.aocx")
+    with pytest.raises(ValueError, match="binary= holds one launch"):
+        kernel(np.ones(3, np.float32))

@@ -187,3 +187,9 @@ def test_bad_options_are_refused(ecp5, options, error, message):
 def test_too_many_operators_are_refused(ecp5):
     with pytest.raises(at.ResourceError, match=r"may have 4,096 operators, not \d+ in each of 256 lanes"):
         ecp5.kernel(lambda x: sum(x * n for n in range(2, 12)), lanes=256).sources(whole_numbers(4))
+
+
+def test_each_launch_has_a_waveform_of_its_own(ecp5, tmp_path):
+    x = np.ones(3, bfloat16)
+    ecp5.kernel(lambda x: (-x, -x[1:]), waveform=tmp_path / "run.vcd")(x)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["run-launch1.vcd", "run-launch2.vcd"]

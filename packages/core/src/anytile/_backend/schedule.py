@@ -9,12 +9,17 @@ from typing import TYPE_CHECKING, Any
 from anytile._backend.buffer import HostBuffer
 from anytile._backend.call import Call, Runner
 from anytile._backend.launches import Launch
+from anytile._errors import DeadlockError, KernelFault
 from anytile._ir.function import Function
 from anytile._passes.group import Place
 from anytile._report import Report
 
 if TYPE_CHECKING:
     from anytile._backend.device import BaseDevice
+
+
+def folders_of(launches: int) -> list[str]:
+    return [""] if launches == 1 else [f"launch{number}" for number in range(1, launches + 1)]
 
 
 @dataclass(frozen=True)
@@ -50,8 +55,7 @@ class Schedule:
 
     @property
     def folders(self) -> list[str]:
-        count = len(self.launches)
-        return [""] if count == 1 else [f"launch{number}" for number in range(1, count + 1)]
+        return folders_of(len(self.launches))
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,11 @@ class Loaded:
     def __call__(self, inputs: Sequence[Any], outputs: Sequence[HostBuffer], profile: bool) -> Report | None:
         call, reports = Call(self.schedule.device, self.schedule.function, inputs, outputs), []
         for number, runner in enumerate(self.runners):
-            reports.append(runner(call, profile))
+            try:
+                reports.append(runner(call, profile))
+            except (DeadlockError, KernelFault) as error:
+                _locate(error, self.schedule.folders[number])
+                raise
             call.temporaries = {
                 p: each for p, each in call.temporaries.items() if self.last_reads[p] > number
             }
@@ -74,3 +82,11 @@ class Loaded:
         from anytile._report.sequence import in_sequence
 
         return in_sequence([report or Report() for report in reports])
+
+
+def _locate(error: DeadlockError | KernelFault, folder: str) -> None:
+    """Launches have files and FIFOs of the same names."""
+    if folder:
+        error.add_note(f"This was in {folder}. In sources and depths, these names start with {folder}/.")
+        if isinstance(error, DeadlockError) and error.depths:
+            error.depths = {f"{folder}/{name}": depth for name, depth in error.depths.items()}

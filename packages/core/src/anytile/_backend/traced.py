@@ -14,7 +14,7 @@ from anytile import _text
 from anytile._backend.arrays import element_type
 from anytile._backend.kernel import BaseKernel
 from anytile._backend.plan import Plan, Strides
-from anytile._backend.schedule import Schedule
+from anytile._backend.schedule import Schedule, folders_of
 from anytile._caller import user_line
 from anytile._dtypes import ARRAY_TYPES, BFLOAT16, DType
 from anytile._ir.function import Function
@@ -93,6 +93,10 @@ class TracedKernel(BaseKernel):
     def scalar_spec(self, value: Any) -> type:
         return type(value)
 
+    def launch_options(self, folders: Sequence[str]) -> list[Any]:
+        """For the launch in each folder. Override this if an option names something in one of them."""
+        return [self.options] * len(folders)
+
     def schedule(self, *inputs: object) -> Schedule:
         """The launches for such inputs, were they row-major."""
         function = self._trace(self.specs(self.operands(inputs)))
@@ -119,7 +123,8 @@ class TracedKernel(BaseKernel):
 
     def _schedule(self, function: Function, groups: Sequence[Group]) -> Schedule:
         native = self._native if self._is_native(function) else None
-        launches = [self.device.launch(function, group, native, self.options) for group in groups]
+        pairs = zip(groups, self.launch_options(folders_of(len(groups))), strict=True)
+        launches = [self.device.launch(function, group, native, options) for group, options in pairs]
         return Schedule(self.device, function, launches)
 
     def _is_native(self, function: Function) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, overload
 
@@ -70,6 +70,17 @@ def _files(what: object) -> list[Path]:
 
 class FpgaKernel(TracedKernel):
     device: FpgaDevice
+
+    def launch_options(self, folders: Sequence[str]) -> list[Any]:
+        if len(folders) < 2:
+            return super().launch_options(folders)
+        for name in dict(self.options.depths):
+            if not name.startswith(tuple(f"{folder}/" for folder in folders)):
+                raise ValueError(
+                    f"{self.name}: depths= names {name!r}, but this takes {len(folders)} launches on such "
+                    f"inputs; start each name with its launch's, as in '{folders[0]}/{name.split('/')[-1]}'"
+                )
+        return [self.options.of_launch(folder) for folder in folders]
 
     def synthesize(self, *inputs: object, folder: str | os.PathLike[str], force: bool = False) -> Synthesis:
         """Place and route the kernel for such inputs on an ECP5.

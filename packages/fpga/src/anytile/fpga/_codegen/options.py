@@ -26,3 +26,9 @@ def check_depths(depths: object) -> dict[str, int]:
     if not isinstance(depths, Mapping):
         raise TypeError(f"kernel: depths must map FIFO names to depths, not be {depths!r}")
     return {str(name): check_count(f"depths[{name!r}]", depth, MAX_DEPTH) for name, depth in depths.items()}
+
+
+def depths_of_launch(depths: Mapping[str, int], folder: str) -> dict[str, int]:
+    """Those whose names start with a launch's folder, as they do in a report."""
+    prefix = f"{folder}/"
+    return {name.removeprefix(prefix): depth for name, depth in depths.items() if name.startswith(prefix)}

@@ -11,7 +11,7 @@ from anytile.backend import HOST_MEMORY, DeviceSpec, Primitive, TileInfo
 from anytile.backend.ir import Function, Group
 from anytile.backend.sim import Worker, check_schedule_seed
 from anytile.fpga._codegen.circuit import Circuit, Run, Wiring, wire
-from anytile.fpga._codegen.options import check_count, check_depths
+from anytile.fpga._codegen.options import check_count, check_depths, depths_of_launch
 from anytile.fpga._codegen.partition import Partition
 from anytile.fpga._codegen.rtl import verilog
 from anytile.fpga._codegen.rtl.design import Design, Request, Shell
@@ -34,6 +34,11 @@ class Options:
     lanes: int
     depths: tuple[tuple[str, int], ...]
     waveform: Path | None
+
+    def of_launch(self, folder: str) -> "Options":
+        """For one of several."""
+        waveform = self.waveform and self.waveform.with_stem(f"{self.waveform.stem}-{folder}")
+        return Options(self.lanes, tuple(depths_of_launch(dict(self.depths), folder).items()), waveform)
 
 
 class RtlFlow:

@@ -11,7 +11,7 @@ from anytile.backend.dtypes import BOOL
 from anytile.backend.ir import Operation
 from anytile.backend.support import size_text
 from anytile.fpga._codegen.circuit import Circuit, Extent, Span
-from anytile.fpga._codegen.options import check_count, check_depths
+from anytile.fpga._codegen.options import check_count, check_depths, depths_of_launch
 from anytile.fpga._codegen.partition import Kind, Partition, Unit
 
 PORT_BITS = 512
@@ -64,6 +64,15 @@ class Options:
             check_depths(depths),
             None if binary is None else Path(binary).absolute(),
         )
+
+    def of_launch(self, folder: str) -> "Options":
+        """For one of several."""
+        if self.binary:
+            raise ValueError(
+                "kernel: binary= holds one launch, and this function takes several on such inputs; "
+                "make a kernel of each part, or leave binary= out to have them built"
+            )
+        return Options(self.lanes, depths_of_launch(self.depths, folder), None)
 
     def lanes_for(self, circuit: Circuit) -> int:
         most = PORT_BITS // (8 * circuit.dtype.itemsize)
