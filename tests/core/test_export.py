@@ -32,7 +32,7 @@ def test_an_export_runs_every_launch_by_itself(tmp_path):
     np.save(folder / "w.npy", weight.astype(bfloat16))
 
     def run(*inputs):
-        command = [sys.executable, "-c", WITHOUT_ANYTILE, "run.py", *inputs, "-o", "y.npy", "mask.npy"]
+        command = [sys.executable, "-c", WITHOUT_ANYTILE, "run.py", *inputs, "-o", "y.npy", "-o", "mask.npy"]
         return subprocess.run(command, cwd=folder, capture_output=True, text=True).stderr
 
     assert "run make first" in run("x.npy", "w.npy", "0.5")
@@ -40,7 +40,8 @@ def test_an_export_runs_every_launch_by_itself(tmp_path):
     assert "x.npy holds bfloat16[5, 7], and this was exported for bfloat16[9, 7]" in run(
         "x.npy", "x.npy", "1"
     )
-    assert not run("x.npy", "w.npy", "-0.5")
+    assert "program.json is not a whole .npy file" in run("program.json", "w.npy", "1")
+    assert not run("x.npy", "w.npy", "-5e-1")
     y = x @ weight.T
     assert_ulp(np.load(folder / "y.npy").view(bfloat16), y + y.max(-1, keepdims=True) / 2)
     assert_ulp(np.load(folder / "mask.npy"), y[:, 1:] > 5)
@@ -49,7 +50,7 @@ def test_an_export_runs_every_launch_by_itself(tmp_path):
     # The results fit NumPy's buffer, so a short write would show only when that is flushed.
     before = (folder / "y.npy").read_bytes()
     limited = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200)){WITHOUT_ANYTILE}"
-    arguments = "run.py", "x.npy", "w.npy", "2", "--force", "-o", "y.npy", "mask.npy"
+    arguments = "run.py", "x.npy", "w.npy", "2", "--force", "-o", "y.npy", "-o", "mask.npy"
     failed = subprocess.run(
         [sys.executable, "-B", "-c", limited, *arguments], cwd=folder, capture_output=True
     )

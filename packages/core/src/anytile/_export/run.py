@@ -103,12 +103,24 @@ def run(driver: Any, program: Mapping[str, Any], inputs: Mapping[str, Any]) -> l
     ]
 
 
+def is_number(argument: str) -> bool:
+    try:
+        float(argument)
+    except ValueError:
+        return False
+    return True
+
+
 def read_input(argument: str, array: Mapping[str, Any] | None) -> Any:
     if array is None:
-        with contextlib.suppress(ValueError):
-            return int(argument)
+        if not is_number(argument):
+            raise ValueError(f"{argument} stands where this was exported for a number")
         return float(argument)
-    values, dtype = np.load(argument), element_type(array["type"])
+    with Path(argument).open("rb") as file:
+        try:
+            values, dtype = np.lib.format.read_array(file), element_type(array["type"])
+        except ValueError as error:
+            raise ValueError(f"{argument} is not a whole .npy file of numbers: {error}") from None
     if values.dtype == "V2":  # how np.save stores bfloat16
         values = values.view(ml_dtypes.bfloat16)
     if (list(values.shape), values.dtype.newbyteorder("=")) != (array["shape"], dtype):
@@ -125,10 +137,15 @@ def main() -> None:
     parser.add_argument(
         "inputs", nargs=len(program["inputs"]), metavar="INPUT", help="a .npy file or a number"
     )
-    parser.add_argument("-o", dest="results", nargs=len(program["results"]), type=Path, required=True)
+    parser.add_argument(
+        "-o", dest="results", action="append", type=Path, required=True, help="once for each result"
+    )
     parser.add_argument("--force", action="store_true", help="replace files that exist")
-    options = parser.parse_args()
+    # The space keeps -1e-3 and -inf from being taken for options.
+    options = parser.parse_args([f" {a}" if a[:1] == "-" and is_number(a) else a for a in sys.argv[1:]])
     try:
+        if len(options.results) != len(program["results"]):
+            raise ValueError(f"give -o once for each result, of which there are {len(program['results'])}")
         if len({path.resolve() for path in options.results}) < len(options.results):
             raise ValueError("-o names one file twice")
         if not options.force and (taken := [path for path in options.results if path.exists()]):
