@@ -1,5 +1,6 @@
 """Renders a block kernel as C++ on the vectors of kernels/cpu."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Sequence
@@ -7,8 +8,10 @@ from collections.abc import Sequence
 from anytile._dtypes import BFLOAT16, FLOAT32, computed_type, is_float
 from anytile._ir import block
 from anytile._ir.block import BlockKernel, Index, Instruction, Region, Value, Window
+from anytile._ir.function import Operation
 from anytile._ir.primitives import COMPARISONS, Primitive, cost, identity
 from anytile._ir.target import Target
+from anytile._passes.group import Group
 from anytile._passes.render import Lines, Renderer, braces, c_type, literal
 from anytile._passes.sweeps import Sweep
 from anytile.cpu import _native
@@ -24,6 +27,14 @@ TARGET = Target(
 _MOST_INLINED_COST = 150  # beyond this, inlining buys little and takes the compiler long
 _LEAST_TABLE_COST = 8
 _NEUTRAL = {Primitive.MULTIPLY: 1.0, Primitive.SUBTRACT: 0.0}
+
+
+def target_for(group: Group) -> Target:
+    """A product that the library cannot do takes several rows at a time, to share each block of the right."""
+    products = (node for node in group.nodes if node.op is Operation.DOT)
+    if any(group.nodes[node.operands[0]].detail.dtype != BFLOAT16 for node in products):
+        return dataclasses.replace(TARGET, dot_block=(8, 32, 128))
+    return TARGET
 
 
 def generate(kernel: BlockKernel) -> str:

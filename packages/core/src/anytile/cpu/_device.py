@@ -10,7 +10,9 @@ from anytile._backend.device import BaseDevice
 from anytile._backend.kernel import BaseKernel
 from anytile._errors import DeviceUnavailable
 from anytile._ir.block import BlockKernel, Signature
+from anytile._ir.target import Target
 from anytile._options import check_options
+from anytile._passes.group import Group
 from anytile._protocols import Tile
 from anytile._registry import DeviceSpec
 from anytile.cpu import _codegen, _models, _native, _project
@@ -45,6 +47,9 @@ class CpuDevice(BaseDevice):
         self._programs = functools.lru_cache(_MAX_PROGRAMS)(load)
         self._tabulable: set[_Files] = set()
         """As generated. Sources that `postprocess` changed may no longer map each element alone."""
+
+    def target_for(self, group: Group, options: Any) -> Target:
+        return _codegen.target_for(group)
 
     def generate(self, kernel: BlockKernel, options: Any) -> Mapping[str, str]:
         sources = _project.sources(kernel)
