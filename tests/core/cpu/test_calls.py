@@ -178,3 +178,8 @@ def test_a_native_kernel_uses_contiguous_views_where_they_lie(cpu, add):
     add(buffer[:2], buffer[2:], out=buffer[1:3])
     x[1:3] = x[:2] + x[2:]
     assert_ulp(buffer, x)
+
+
+def test_any_byte_but_zero_is_true(cpu):
+    x, mask = ramp(3, 4), np.uint8([[255], [0], [2]]).view(bool)
+    assert_ulp(cpu.kernel(lambda self, mask: self * mask)(self=x, mask=mask), np.where(mask, x, 0))

@@ -75,12 +75,12 @@ class BaseKernel(abc.ABC):
         """What `plan` is told of a scalar."""
         return None
 
-    def __call__(self, *inputs: object, out: Any = None, **named: object) -> Any:
+    def __call__(self, /, *inputs: object, out: Any = None, **named: object) -> Any:
         kernel, values = self.by_keyword(inputs, named) if named else (self, inputs)
         return kernel._run(values, out, profile=False)[0]
 
     @untraced_by_torch
-    def sources(self, *inputs: object, **named: object) -> dict[str, str]:
+    def sources(self, /, *inputs: object, **named: object) -> dict[str, str]:
         kernel, values = self.by_keyword(inputs, named) if named else (self, inputs)
         operands = kernel.operands(values)
         general = kernel.specialise(operands)
@@ -92,7 +92,7 @@ class BaseKernel(abc.ABC):
         lying = [None if x is None else staging.as_it_lies(self.device, general.plan, x) for x in arrays]
         return dict(general.for_strides(_strides(lying)).sources)
 
-    def profile(self, *inputs: object, **named: object) -> Report:
+    def profile(self, /, *inputs: object, **named: object) -> Report:
         kernel, values = self.by_keyword(inputs, named) if named else (self, inputs)
         return kernel.run_profiled(values)[1]
 

@@ -222,6 +222,8 @@ class Renderer:
     def load(self, instruction: block.Load) -> str:
         window, result = instruction.window, instruction.result
         array = self.kernel.signature.arrays[window.array].name
+        if result.dtype == BOOL:  # NumPy takes any byte but 0 for true, and C++ only 1
+            array = f"reinterpret_cast<const UInt8*>({array})"
         loaded = f"{self.register_type(result)}({array}[{self.address(window, result.shape)}])"
         if tests := " && ".join(self.tests(window.bounds, result.shape).values()):
             return f"{tests} ? {loaded} : {self.name(instruction.fill or 0)}"

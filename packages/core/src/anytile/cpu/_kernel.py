@@ -49,7 +49,7 @@ class CpuKernel(TracedKernel):
     __call__ = _native.call_kernel
 
     @untraced_by_torch
-    def call_in_python(self, *inputs: object, out: Any = None, **named: object) -> Any:
+    def call_in_python(self, /, *inputs: object, out: Any = None, **named: object) -> Any:
         # JAX arrays may take the shortcut once they are NumPy arrays.
         if not named and (result := self.shortcut.call(tuple(self.operands(inputs)), out)) is not None:
             return result
