@@ -7,7 +7,7 @@ from distributed import Client, LocalCluster
 
 import anytile as at
 from anytile import ops
-from anytile._jit import cache
+from anytile._jit import store
 from anytile.testing import assert_ulp, reference
 from anytile.testing._values import normal
 
@@ -24,13 +24,13 @@ def client(tmp_path_factory):
 
 
 def test_worker_processes_share_one_compile(client):
-    x, before = normal(100), len(cache.entries())
+    x, before = normal(100), len(store.entries())
     kernel = at.device("cpu").kernel(lambda x: x * 3)
     results = client.run(lambda: (os.getpid(), kernel(x).numpy()))
     assert len({pid for pid, _ in results.values()} - {os.getpid()}) == 3
     for _, result in results.values():
         assert_ulp(result, reference(lambda x: x * 3, x))
-    assert len(cache.entries()) == before + 1
+    assert len(store.entries()) == before + 1
 
 
 @pytest.mark.parametrize("spec", ["cpu", "npu"])

@@ -110,8 +110,8 @@ def test_tensors_that_cannot_be_used(dev):
         exp(x.to("meta"))
     with pytest.raises(ValueError, match="out= is broadcast"):
         exp(x, out=x[:1].expand(4))
-    with pytest.raises(TypeError, match="not float16; cast it"):
-        exp(x.half())
+    with pytest.raises(TypeError, match="not float64; cast it"):
+        exp(x.double())
     with pytest.raises(TypeError, match="out= is a JAX array, which is immutable"):
         exp(x, out=jnp.ones(4, bfloat16))
     with pytest.raises(TypeError, match="call the kernel outside"):
