@@ -70,6 +70,8 @@ def test_a_result_that_never_comes_is_a_deadlock(scale):
         ({"count": 2**31}, TypeError, "`int count` takes a whole number that fits it"),
         ({"gain": np.ones(2)}, TypeError, "`Sample gain` takes a number, not an array"),
         ({"packet": np.ones(2)}, TypeError, "takes integers, not float64"),
+        ({"sums": np.zeros(3, np.int32)}, TypeError, "can hold its results, which int32 cannot"),
+        ({"y": np.zeros(4, np.float32)}, at.KernelFault, "wrote outside out: at byte 4 of its 4"),
         ({"calls": np.zeros(1, np.uint32)}, ValueError, "has 2 elements, but its array has 1"),
     ],
 )

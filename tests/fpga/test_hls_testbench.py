@@ -43,6 +43,13 @@ def test_channels(case, results):
     assert "Warning" not in ran.stderr
 
 
+def test_a_reader_waits_for_its_writer_however_they_reach_the_variable():
+    ran = hls(DESIGN.with_name("sharing.cpp"), "--top", "top", "--depths")
+    assert ran.exit_code == 0, ran.output
+    assert [line for line in ran.stderr.splitlines() if not line.startswith("anytile:")] == ["36"] * 12
+    assert json.loads(ran.stdout)["pointer.words"] == 1  # a typedef's streams have names, too
+
+
 def test_a_design_is_built_once_however_often_it_is_called():
     ran = run("--profile", "--", "nested", 10_000)
     assert ran.exit_code == 0, ran.output
@@ -82,6 +89,7 @@ def test_a_testbench_that_gives_too_little(options):
             f"    at {site('// the poll')}",
         ),
         ("two_readers", "reads contested, and so does add_up"),
+        ("two_locks", "locks a second block of two_locks.frames while it holds one"),
         ("exit", ""),
     ],
 )

@@ -169,6 +169,11 @@ int blocks() {
   return total;
 }
 
+void two_locks() {
+  hls::stream_of_blocks<Block> frames;
+  hls::write_lock<Block> first(frames), second(frames);
+}
+
 int spread() {
 #pragma HLS dataflow
   hls::split::round_robin<int, 3> in_turn;
@@ -228,6 +233,7 @@ void top(const std::string& name, Words& in, Words& out) {
   if (name == "patient") out << patient();
   if (name == "crash") out << crash(nullptr);
   if (name == "two_readers") out << two_readers();
+  if (name == "two_locks") two_locks();
   if (name == "exit") std::exit(256);
   out << add_up(in, name == "starved" ? 101 : 100);
 }

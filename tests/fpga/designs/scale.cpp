@@ -6,6 +6,7 @@
 #include "scale.h"
 
 using Sample = ap_fixed<8, 4, AP_RND_CONV, AP_SAT>;
+constexpr int counters = 2;
 
 static void load(const float* in, hls::stream<Sample>& samples, int count) {
   for (int n = 0; n < count; ++n) {
@@ -28,7 +29,7 @@ static void checksum(hls::stream<ap_axiu<12>>& packet, ap_uint<512>* wide, hls::
 }
 
 extern "C" void scale(float* in, Sample* out, Sample gain, int count, hls::stream<ap_axiu<12>>& packet,
-                      ap_uint<512>* wide, hls::stream<ap_int<40>>& sums, unsigned calls[2]) {
+                      ap_uint<512>* wide, hls::stream<ap_int<40>>& sums, unsigned calls[counters]) {
 #pragma HLS DATAFLOW
   hls::stream<Sample> samples;
   load(in, samples, count);

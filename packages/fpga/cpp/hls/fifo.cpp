@@ -71,11 +71,18 @@ void take_end(Queue& queue, Queue::End& end, Site site) {
     sim::Actor* other = (reads ? queue.writer : queue.reader).process ? nullptr : other_end(queue, process);
     queue.channel->connect(reads ? other : process.actor, reads ? process.actor : other);
   }
+  if (queue.has_locks && std::exchange(end.is_locked, true)) {
+    fault(site, "locks a second block of %s while it holds one; end the first lock's scope before this one",
+          queue.name.c_str());
+  }
   if (process.design_depth > 0) process.actor->now = std::max(process.actor->now, end.free_from);
 }
 
 // The other end sees a change a clock later, so a FIFO needs a depth of two to run at full rate.
-sim::Cycles landing(Queue::End& end) { return end.free_from = self().actor->now + 1; }
+sim::Cycles landing(Queue::End& end) {
+  end.is_locked = false;
+  return end.free_from = self().actor->now + 1;
+}
 
 // Lets the other processes run. A loop may poll a stream all through its real work, so the engine is told of
 // progress for a long while before it may call that a deadlock.

@@ -28,7 +28,7 @@ Array put_on_card(const Argument& argument) {
   Array array{argument.name.c_str(), argument.data, argument.bytes, is_result};
   if (is_result) {
     // A block of its own is guarded, and cannot overwrite an input that is still needed.
-    array.data = sim::engine().add_block(array.name, Memory::padded(array.bytes)).data;
+    array.data = guarded(array.name, Memory::padded(array.bytes));
     if (argument.kind == Argument::update) std::memcpy(array.data, argument.data, array.bytes);
   } else if (argument.kind == Argument::input) {
     sim::engine().describe_memory(array.data, array.bytes, "an input buffer, which is read-only");
@@ -61,6 +61,8 @@ Results results() {
   }
   return results;
 }
+
+void* guarded(const char* name, std::size_t bytes) { return sim::engine().add_block(name, bytes).data; }
 
 void finish(int status) {
   self();

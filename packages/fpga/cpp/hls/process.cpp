@@ -112,11 +112,14 @@ struct Region::State {
   // The processes that must end before one with these uses can start.
   std::vector<Process*> before(std::initializer_list<Use> uses, Site site) const {
     std::vector<Process*> found;
+    // Two writers that have streams are taken to write different elements, as in a systolic array.
+    const bool has_streams = std::ranges::any_of(uses, &Use::holds_streams);
     for (const auto& [process, earlier] : variables) {
       for (const Use& use : uses) {
         if (!overlap(earlier, use)) continue;
         if (!(use.how & Use::is_parameter)) {
-          if (feeds(earlier, use) || feeds(use, earlier)) found.push_back(process);
+          const bool overwrites = earlier.how & use.how & Use::writes && !has_streams;
+          if (feeds(earlier, use) || feeds(use, earlier) || overwrites) found.push_back(process);
         } else if (feeds(earlier, use) && !shares_stream(process, uses)) {
           sim::warn(
               "%s:%d: this reads %s while %s may still write it; only a stream orders the uses of a "

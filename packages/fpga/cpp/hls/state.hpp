@@ -43,6 +43,7 @@ struct Queue {
   struct End {
     Process* process = nullptr;
     sim::Cycles free_from = 0;
+    bool is_locked = false;
   };
   struct alignas(64) Line {
     std::byte bytes[64];

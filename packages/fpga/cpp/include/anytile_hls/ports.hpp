@@ -1,8 +1,8 @@
-// Calls a user's top function on arrays. anytile/fpga/_hls/design.py gives each in the form that `Port` asks.
+// Calls a user's top function on arrays. anytile/fpga/_simulator/hls/design.py gives each in the form that
+// `Port` asks.
 #pragma once
 
 #include <cstddef>
-#include <memory>
 #include <tuple>
 #include <utility>
 
@@ -75,9 +75,9 @@ class Argument {
 
   explicit Argument(Array array) : array_(array), count_(array.bytes / sizeof(Host)) {
     if (std::is_same<Host, Element>::value) return;
-    converted_.reset(new Element[count_]);
+    converted_ = static_cast<Element*>(guarded(array.name, count_ * sizeof(Element)));
     for (std::size_t at = 0; at < count_; ++at)
-      Carried<Element>::load(converted_[at], host()[at], at + 1 == count_);
+      Carried<Element>::load(*new (converted_ + at) Element, host()[at], at + 1 == count_);
   }
 
   Parameter get() { return get(std::is_pointer<Parameter>()); }
@@ -89,12 +89,12 @@ class Argument {
 
  private:
   Host* host() { return static_cast<Host*>(array_.data); }
-  Bare* get(std::true_type) { return static_cast<Bare*>(converted_ ? converted_.get() : array_.data); }
+  Bare* get(std::true_type) { return static_cast<Bare*>(converted_ ? converted_ : array_.data); }
   Bare& get(std::false_type) { return *get(std::true_type()); }
 
   Array array_;
   std::size_t count_;
-  std::unique_ptr<Element[]> converted_;
+  Element* converted_ = nullptr;
 };
 
 template <class Stream>

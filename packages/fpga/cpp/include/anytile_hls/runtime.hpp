@@ -169,6 +169,9 @@ struct Array {
   bool is_result;
 };
 
+// Memory for the length of the launch. A write outside it is a fault.
+void* guarded(const char* name, std::size_t bytes);
+
 // Ends the launch, as the testbench's exit() must not end the process.
 [[noreturn]] void finish(int status);
 
@@ -240,6 +243,10 @@ Use use(const char* name, Reference&& variable, int how) {
   return {name, (void*)__builtin_addressof(variable), is_variable ? size_of<Object>(0) : 0,
           how,  HoldsStreams<Object>::value,          hand_to};
 }
+
+// Stands in a `use` for a variable that only the functions which a region calls can name.
+template <int Number>
+char stand_in;
 
 // hls_thread_local: each process that reaches the declaration has an object of its own, made once.
 template <class Make>

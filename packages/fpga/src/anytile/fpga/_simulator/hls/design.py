@@ -33,9 +33,18 @@ _CALL = """
 extern "C" __attribute__((visibility("default"))) const void* anytile_ports() {{
   return ::anytile::hls::describe(&{top});
 }}
+extern "C" __attribute__((visibility("default"))) long anytile_least_size(int parameter) {{
+  {using}
+  const long sizes[] = {{{sizes}}};
+  return sizes[parameter];
+}}
 """
 # As in anytile_hls/ports.hpp.
-_PORTS = "typedef struct { char passing, kind; int bytes; } Port; const Port* anytile_ports(void);"
+_PORTS = """
+typedef struct { char passing, kind; int bytes; } Port;
+const Port* anytile_ports(void);
+long anytile_least_size(int parameter);
+"""
 _BEAT_BYTES = 64
 
 
@@ -127,18 +136,19 @@ class DesignKernel(BaseKernel):
                 function.start_byte,
                 f"a kernel's top function returns void; give {self.name} a pointer for its result",
             )
-        call = _CALL.format(top=project.top, entry=build.ENTRY)
+        declared = syntax.parameters(function)
+        using = f"using namespace {space};" if (space := project.top.rpartition("::")[0]) else ""
+        sizes = "".join(f"{_least_size(each)}, " for each in declared) + "0"
+        call = _CALL.format(top=project.top, entry=build.ENTRY, using=using, sizes=sizes)
         texts = enact(program, project.top)
         units = [text + call * (unit is home) for text, (unit, _) in zip(texts, program.units, strict=True)]
         library = build.link(self.name, units, project.flags)
-        declared = syntax.parameters(function)
         ports = self._simulator.worker.call(_describe, library, len(declared))
         return library, [
             Parameter(
                 each.name,
                 syntax.text_of(each.declaration),
                 bool(program.parameter_access(function, each) & Access.WRITES),
-                _least_size(each),
                 *port,
             )
             for each, port in zip(declared, ports, strict=True)
@@ -169,11 +179,20 @@ class _Call:
             if parameter.dtype is not None and parameter.dtype != operand.dtype:
                 buffer = operand.device.allocate(operand.shape, parameter.dtype)
                 buffer.store(operand.view().astype(parameter.dtype))
-                converted += [(operand, buffer)] * is_result
+                converted += [(parameter, operand, buffer)] * is_result
             memory = buffer.memory if is_result else buffer.memory.read_only()
             arguments.append(Argument(parameter.name, UPDATE if is_result else INPUT, memory, buffer.nbytes))
         report = self.simulator.run(Job(self.name, self.library, tuple(arguments)), profile=profile)[1]
-        for output, buffer in converted:
+        for parameter, output, buffer in converted:
+            values = buffer.view()
+            if (
+                output.dtype.kind in "biu"
+                and (values.astype(output.dtype).astype(values.dtype) != values).any()
+            ):
+                raise self._refusal(
+                    parameter, f"an array that can hold its results, which {output.dtype} cannot"
+                )
+        for _, output, buffer in converted:
             output.store(buffer.view().astype(output.dtype))
         return report
 
@@ -186,6 +205,8 @@ class _Call:
         dtype = parameter.dtype
         if dtype is None or parameter.passing == "s" or parameter.least_size > 1:
             raise self._refusal(parameter, f"an array, not {value!r}")
+        if parameter.kind == "I" and 2**63 <= value < 2**64:  # it travels as the same bits
+            value -= 2**64
         if dtype.kind in "iu" and not (
             value % 1 == 0 and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
         ):
@@ -241,14 +262,18 @@ def _normal(path: str | Path) -> Path:
     return Path(os.path.normpath(Path(path).absolute()))
 
 
-def _least_size(parameter: syntax.Variable) -> int:
+def _least_size(parameter: syntax.Variable) -> str:
+    """As C++, since a bound may be any constant."""
     arrays = [layer for layer in syntax.layers(parameter.declarator) if layer.type == "array_declarator"]
-    bounds = [syntax.text_of(array.child_by_field_name("size")).strip("()") for array in arrays]
-    return math.prod(int(bound) for bound in bounds if bound.isdecimal()) if arrays else 0
+    bounds = [syntax.text_of(array.child_by_field_name("size")) or "1" for array in arrays]
+    return " * ".join(f"long({bound})" for bound in bounds) or "0"
 
 
-def _describe(library: Path, count: int) -> list[tuple[str, str, int]]:
+def _describe(library: Path, count: int) -> list[tuple[int, str, str, int]]:
     """Runs in the worker."""
     loaded = load_library(library, _PORTS)
     ports = loaded.anytile_ports()
-    return [(ports[n].passing.decode(), ports[n].kind.decode(), ports[n].bytes) for n in range(count)]
+    return [
+        (loaded.anytile_least_size(n), ports[n].passing.decode(), ports[n].kind.decode(), ports[n].bytes)
+        for n in range(count)
+    ]

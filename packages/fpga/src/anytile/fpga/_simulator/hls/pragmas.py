@@ -13,7 +13,7 @@ from tree_sitter import Node
 from anytile.fpga._simulator.hls import syntax
 from anytile.fpga._simulator.hls.preprocessor import Pragma, Unit
 from anytile.fpga._simulator.hls.program import Program
-from anytile.fpga._simulator.hls.regions import Region, scope
+from anytile.fpga._simulator.hls.regions import Region
 from anytile.fpga._simulator.hls.syntax import Edit, Variable, insert, literal, text_of
 
 _RUNTIME = "::anytile::hls"
@@ -74,7 +74,7 @@ def _statement(program: Program, pragma: Pragma, block: Node) -> str | None:
     if pragma.kind != "stream" or options.get("type", "fifo").lower() != "fifo":
         return None
     # Only synthesis reads a pragma, so one in code that is never synthesized may name anything.
-    known = program.outer_variables | scope(
+    known = program.outer_variables | syntax.scope(
         next(each for each in block.children if each.end_byte > pragma.start)
     )
     streams = re.split(r",(?![^\[]*\])", options.get("variable", ""))

@@ -13,7 +13,14 @@ from anytile.fpga._simulator.hls.syntax import Variable, text_of
 _CHANNELS = ("stream", "stream_of_blocks", "round_robin", "load_balance")
 _WIRES = ("ap_hs", "ap_vld", "ap_ack", "ap_none")
 # Expressions that stand for their operand, a part of it, or what it points to.
-_TRANSPARENT = ("parenthesized_expression", "cast_expression", "pointer_expression", "field_expression")
+_TRANSPARENT = (
+    "parenthesized_expression",
+    "cast_expression",
+    "pointer_expression",
+    "field_expression",
+    "comma_expression",  # of ap_ints, a concatenation
+)
+_READERS = ("printf", "print", "memcmp")
 _DEREFERENCES = ("subscript_expression", "pointer_expression")
 
 
@@ -34,7 +41,11 @@ class Program:
         self.functions: dict[str, list[tuple[Unit, Node]]] = defaultdict(list)
         self.outer_variables: dict[str, Variable] = {}
         """Those outside any function: globals, and the members of classes."""
+        self.globals: dict[str, Variable] = {}
         self.stream_types = {*_CHANNELS, *_WIRES}
+        self.stream_holders: set[str] = set()
+        """The classes that have a stream among their members."""
+        self._reaches: dict[str, dict[str, Access]] = {}
         self._accesses: dict[tuple[str, int], Access | None] = {}
         for unit, root in self.units:
             self._declare(unit, root)
@@ -46,11 +57,48 @@ class Program:
                 if node.child_by_field_name("body"):
                     self.functions[syntax.function_name(node)].append((unit, node))
             else:
-                self.outer_variables |= {v.name: v for v in syntax.variables(node) if not v.count("function")}
+                declared = {v.name: v for v in syntax.variables(node) if not v.count("function")}
+                self.outer_variables |= declared
+                self.globals |= declared if node.type == "declaration" else {}
         for alias in syntax.walk(root, "type_definition", "alias_declaration"):
-            aliased = next(syntax.walk(alias, "type_descriptor"), alias).child_by_field_name("type")
+            aliased = alias.child_by_field_name("type")
+            if aliased and aliased.type == "type_descriptor":
+                aliased = aliased.child_by_field_name("type")
             if syntax.last_name(aliased) in self.stream_types:
                 self.stream_types |= {v.name for v in syntax.variables(alias)} or {syntax.last_name(alias)}
+        for record in syntax.walk(root, "struct_specifier", "class_specifier"):
+            members = syntax.walk(record, "field_declaration", stop=("compound_statement",))
+            if any(self._holds_streams(v) for each in members for v in syntax.variables(each)):
+                aliases = syntax.variables(record.parent) if record.parent else ()
+                self.stream_holders |= {syntax.last_name(record), *(v.name for v in aliases)} - {""}
+
+    def _holds_streams(self, variable: Variable) -> bool:
+        return variable.type_name in self.stream_types or variable.type_name in self.stream_holders
+
+    def outer_variable(self, mention: Node) -> Variable | None:
+        known = self.globals if mention.type == "qualified_identifier" else self.outer_variables
+        return None if syntax.is_called(mention) else known.get(syntax.last_name(mention))
+
+    def reach(self, name: str) -> dict[str, Access]:
+        """What a function and its callees do to globals and to its own object's members, but for streams."""
+        if name not in self._reaches:
+            found = self._reaches[name] = defaultdict(lambda: Access.NONE)
+            for _, function in self.functions.get(name, ()):
+                own = syntax.declared_in(function)
+                body = function.child_by_field_name("body") or function
+                for mention in syntax.mentions(body):
+                    variable = self.outer_variable(mention)
+                    if variable and text_of(mention) not in own and self._is_storage(variable):
+                        found[variable.name] |= self.access(mention, variable)
+                for call in syntax.walk(body, "call_expression"):
+                    for far, access in list(self.reach(syntax.callee(call)).items()):
+                        if far in self.globals or syntax.owner(call) is None:
+                            found[far] |= access
+        return self._reaches[name]
+
+    def _is_storage(self, variable: Variable) -> bool:
+        is_alias = variable.count("pointer") or variable.count("reference")
+        return not (variable.is_constant or is_alias or self._holds_streams(variable))
 
     def parameter_access(self, function: Node, parameter: Variable) -> Access:
         """What a function does to the object that its caller passes."""
@@ -59,7 +107,9 @@ class Program:
         if parameter.count("variadic"):
             return Access.BOTH
         access = Access.NONE
-        for name in syntax.walk(function.child_by_field_name("body") or function, "identifier"):
+        for name in syntax.walk(
+            function.child_by_field_name("body") or function, "identifier", "type_identifier"
+        ):
             if text_of(name) == parameter.name:
                 access |= self.access(name, parameter, is_copy=not parameter.count("reference"))
         return access
@@ -67,6 +117,8 @@ class Program:
     def access(self, name: Node, variable: Variable, *, is_copy: bool = False) -> Access:
         """What one mention does to a variable. Of a copy, only what it points to counts."""
         node, is_dereferenced = name, False
+        # Whoever is given its address may write it.
+        given_away = Access.BOTH if syntax.is_address(name, variable) else Access.READS
         while parent := node.parent:
             operator = text_of(parent.child_by_field_name("operator"))
             is_first = node == parent.named_children[0]
@@ -78,8 +130,7 @@ class Program:
                     return Access.BOTH
             elif parent.type == "assignment_expression":
                 if not is_first:
-                    is_address = variable.is_indirect and node == name and not variable.count("reference")
-                    return Access.BOTH if is_address else Access.READS
+                    return given_away
                 return Access.READS if changes_copy else Access.WRITES if operator == "=" else Access.BOTH
             elif parent.type == "binary_expression" and operator in ("<<", ">>") and _is_statement(parent):
                 return Access.WRITES if is_first == (operator == "<<") else Access.READS
@@ -88,7 +139,9 @@ class Program:
                     return Access.READS if changes_copy else access
             elif parent.type == "argument_list" and parent.parent:
                 if not syntax.callee(parent.parent).endswith("_cast"):
-                    access = self._argument_access(parent.parent, parent.named_children.index(node))
+                    access = self._argument_access(
+                        parent.parent, parent.named_children.index(node), given_away
+                    )
                     is_scalar = changes_copy and not variable.is_indirect and not variable.type_name
                     return Access.READS if is_scalar else access
                 parent = parent.parent
@@ -97,7 +150,13 @@ class Program:
                 declaration = parent.parent if parent.type == "init_declarator" else None
                 alias = Variable("", declaration or parent, declarator)
                 is_alias = alias.count("pointer") or alias.count("reference")
-                return Access.BOTH if is_alias and not alias.is_constant else Access.READS
+                return Access.READS if alias.is_constant else Access.BOTH if is_alias else given_away
+            elif parent.type == "return_statement":
+                return Access.BOTH if _gives_reference(parent) else given_away
+            elif parent.type in ("initializer_list", "initializer_pair"):
+                return given_away
+            elif parent.type in ("parameter_declaration", "parenthesized_declarator"):
+                return self._misread_access(parent, given_away)
             elif not (operator in ("+", "-") or (parent.type == "conditional_expression" and not is_first)):
                 break
             node = parent
@@ -115,8 +174,11 @@ class Program:
             return Access.READS if all(s and syntax.has_word(s, "const") for s in signatures) else Access.BOTH
         return Access.BOTH if _is_statement(call) else None
 
-    def _argument_access(self, call: Node, position: int) -> Access:
+    def _argument_access(self, call: Node, position: int, given_away: Access) -> Access:
         function, name = call.child_by_field_name("function"), syntax.callee(call)
+        if call.type == "init_declarator" and call.parent:  # a constructor's arguments
+            name = syntax.last_name(call.parent.child_by_field_name("type"))
+            return (self._defined_access(name, position) or Access.READS) | given_away
         if function and function.type == "field_expression":
             if name in ("read", "read_nb"):
                 return Access.WRITES
@@ -126,8 +188,20 @@ class Program:
             return Access.READS if position else Access.WRITES
         if (known := self._defined_access(name, position)) is not None:
             return known
-        # A library function that is called for its result is taken to leave its arguments alone.
-        return Access.BOTH if _is_statement(call) and name not in ("printf", "print") else Access.READS
+        if name in _READERS:
+            return Access.READS
+        # A library function that is called for its result is taken to leave the values it gets alone.
+        return Access.BOTH if _is_statement(call) else given_away
+
+    def _misread_access(self, node: Node, given_away: Access) -> Access:
+        """The parser takes `Writer w(x);` for a function's declaration, and `step<N>(x);` for that of `x`."""
+        declaration = next((each for each in syntax.ancestors(node) if each.type == "declaration"), node)
+        name = syntax.last_name(declaration.child_by_field_name("type"))
+        if node.type == "parenthesized_declarator" or not node.parent:
+            return self._defined_access(name, 0) or given_away
+        return given_away | (
+            self._defined_access(name, node.parent.named_children.index(node)) or Access.READS
+        )
 
     def _defined_access(self, name: str, position: int) -> Access | None:
         if (name, position) not in self._accesses:
@@ -144,3 +218,10 @@ class Program:
 
 def _is_statement(expression: Node) -> bool:
     return expression.parent is not None and expression.parent.type == "expression_statement"
+
+
+def _gives_reference(statement: Node) -> bool:
+    """Whether the function round a `return` gives a reference that can be assigned to."""
+    kinds = "function_definition", "lambda_expression"
+    function = next((each for each in syntax.ancestors(statement) if each.type in kinds), statement)
+    return any(v.count("reference") and not v.is_constant for v in syntax.variables(function))

@@ -1,7 +1,6 @@
 """Makes a process of each statement of a DATAFLOW region."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from tree_sitter import Node
 
@@ -9,24 +8,10 @@ from anytile.fpga._simulator.hls import syntax
 from anytile.fpga._simulator.hls.preprocessor import Unit
 from anytile.fpga._simulator.hls.program import Access, Program
 from anytile.fpga._simulator.hls.syntax import Edit, Variable, insert, literal, text_of
+from anytile.fpga._simulator.hls.uses import Uses, use
 
-_IS_PARAMETER = 4  # as in `Use`, of anytile_hls/runtime.hpp
 _WORK = ("expression_statement", "return_statement")
 _BLOCKS = ("compound_statement", "else_clause")
-
-
-def scope(node: Node) -> dict[str, Variable]:
-    """The parameters and local variables that are declared before `node`."""
-    found: list[Variable] = []
-    for outer in reversed(list(syntax.ancestors(node))):
-        if outer.type in ("function_definition", "lambda_expression"):
-            found += syntax.parameters(outer)
-        elif outer.type in ("compound_statement", "for_statement"):
-            earlier = (
-                syntax.unlabelled(each) for each in outer.named_children if each.end_byte <= node.start_byte
-            )
-            found += [v for each in earlier if each.type == "declaration" for v in syntax.variables(each)]
-    return {variable.name: variable for variable in found}
 
 
 class Region:
@@ -37,6 +22,7 @@ class Region:
     ) -> None:
         """`marked` has the blocks that hold each kind of pragma."""
         self._program, self._unit, self._block, self._marked = program, unit, block, marked
+        self._uses = Uses(program, block)
         self._edits: list[Edit] = []
 
     def edits(self, condition: str = "true") -> list[Edit]:
@@ -96,24 +82,26 @@ class Region:
             others or first.is_constant or first.is_indirect or "auto" in text_of(node).split()
         )
         if is_assignable and first.value and self._calls_design(first.value):
-            own = _use(first.name, first.name, Access.WRITES)
+            own = use(first.name, first.name, Access.WRITES)
             name = syntax.layers(first.declarator)[-1]
-            opening = self._opening(first.value, [own, *self._uses(first.value)], "[&]()")
+            opening = self._opening(first.value, [own, *self._uses.of(first.value)], "[&]()")
             self._edits += [insert(name.end_byte, f"; {opening}{first.name} "), insert(node.end_byte, " });")]
-        elif any(v.value and not v.count("reference") and not v.count("pointer") for v in declared):
-            uses = ", ".join(self._uses(node))
+        elif any(map(_reads_at_once, declared)):
+            uses = ", ".join(self._uses.of(node))
             self._edits.append(insert(node.start_byte, f"anytile_region.await({{{uses}}}); "))
 
     def _process(self, node: Node, copied: list[str]) -> None:
         # Two loops may share one counter in C++. In hardware each has its own.
-        local = scope(node)
+        local = syntax.scope(node)
         counters = [name for loop in syntax.walk(node, "for_statement") for name in _counters(loop)]
-        counters = [name for name in counters if name not in _declared_in(node)]
-        automatic = {
-            name for name, variable in local.items() if not syntax.has_word(variable.declaration, "static")
-        }
-        captures = ["&", *sorted(automatic & {*copied, *counters})]
-        uses = self._uses(node, copied, [name for name in counters if name in automatic])
+        counters = [
+            name
+            for name in {*counters} - syntax.declared_in(node)
+            if name in local and _is_private_counter(local[name])
+        ]
+        automatic = [n for n in copied if n in local and not syntax.has_word(local[n].declaration, "static")]
+        captures = ["&", *sorted({*automatic, *counters})]
+        uses = self._uses.of(node, copied, counters)
         opening = self._opening(node, uses, f"[{', '.join(captures)}]() mutable")
         self._edits += [insert(node.start_byte, opening), insert(node.end_byte, " });")]
 
@@ -122,28 +110,6 @@ class Region:
         return (
             f"anytile_region.start({literal(self._name(node))}, {{{', '.join(uses)}}}, {site}, {function} {{ "
         )
-
-    def _uses(self, node: Node, fixed: Sequence[str] = (), counters: Sequence[str] = ()) -> list[str]:
-        """The process has its own copy of each of `fixed` and `counters`, and changes only the latter."""
-        local = scope(node)
-        known = self._program.outer_variables | local
-        hidden = {*fixed, *counters, *_declared_in(node)}
-        accesses: dict[tuple[str, str], Access] = defaultdict(lambda: Access.NONE)
-        for mention in _mentions(node):
-            if (name := text_of(mention)) in known and name not in hidden:
-                variable = known[name]
-                access = self._program.access(mention, variable)
-                accesses[name, _part(mention, variable, fixed)] |= access
-                # A pointer to an array of the region stands for that array.
-                for target in (
-                    _mentions(variable.value) if variable.value and variable.count("pointer") else ()
-                ):
-                    if text_of(target) in local and local[text_of(target)].count("array"):
-                        accesses[text_of(target), text_of(target)] |= access
-        return [
-            _use(name, part, access | _IS_PARAMETER * _is_parameter(known[name]))
-            for (name, part), access in accesses.items()
-        ]
 
     def _name(self, node: Node) -> str:
         call = next(syntax.walk(node, "call_expression"), None)
@@ -160,7 +126,8 @@ class Region:
         if any(unit.site(each.start_byte)[0] == file for unit, each in self._program.functions.get(name, ())):
             return name
         # A function from another file is likely to serve several times, so its first argument tells which.
-        first = next(_mentions(call.child_by_field_name("arguments") or call), None)
+        names = syntax.mentions(call.child_by_field_name("arguments") or call)
+        first = next((each for each in names if not syntax.is_called(each)), None)
         return f"{name}({text_of(first)})" if first else name
 
     def _calls_design(self, node: Node) -> bool:
@@ -195,39 +162,15 @@ class Region:
         """Whether this is an `if` on constants, of which only one branch becomes hardware."""
         if node.type != "if_statement":
             return False
-        known = self._program.outer_variables | scope(node)
-        names = map(text_of, _mentions(node.named_children[0]))
-        return all(name in copied or name not in known or known[name].is_constant for name in names)
+        local = syntax.scope(node)
+        names = (each for each in syntax.mentions(node.named_children[0]) if text_of(each) not in copied)
+        variables = (local.get(text_of(each)) or self._program.outer_variable(each) for each in names)
+        return all(variable.is_constant for variable in variables if variable)
 
 
-def _use(name: str, expression: str, how: int) -> str:
-    return f"::anytile::hls::use({literal(name)}, {expression}, {int(how)})"
-
-
-def _mentions(node: Node) -> Iterator[Node]:
-    """The plain names in an expression that could be variables."""
-    for name in syntax.walk(node, "identifier", stop=("qualified_identifier", "template_function")):
-        if not (name.parent and name.parent.type == "call_expression" and name.next_named_sibling):
-            yield name
-
-
-def _part(mention: Node, variable: Variable, fixed: Sequence[str]) -> str:
-    """`sums[row]` rather than `sums`, where the index is known as the process starts."""
-    node = mention
-    for _ in range(variable.count("array")):
-        parent = node.parent
-        if not parent or parent.type != "subscript_expression" or parent.named_children[0] != node:
-            break
-        if any(text_of(name) not in fixed for name in syntax.walk(parent.named_children[1], "identifier")):
-            break
-        node = parent
-    is_address = node.parent and node.parent.type in ("pointer_expression", "binary_expression")
-    return text_of(mention if is_address else node)
-
-
-def _declared_in(node: Node) -> set[str]:
-    declarations = syntax.walk(node, "declaration", "for_range_loop", "parameter_declaration")
-    return {variable.name for each in declarations for variable in syntax.variables(each)}
+def _reads_at_once(variable: Variable) -> bool:
+    is_alias = variable.count("reference") or variable.count("pointer")
+    return variable.value is not None and variable.value.type != "lambda_expression" and not is_alias
 
 
 def _counters(loop: Node) -> list[str]:
@@ -237,9 +180,25 @@ def _counters(loop: Node) -> list[str]:
     return [text_of(each.named_children[0]) for each in assignments]
 
 
-def _is_parameter(variable: Variable) -> bool:
-    """Memory that the caller owns is no ping-pong buffer: processes share it, with no handshake."""
-    return variable.declaration.type.endswith("parameter_declaration") and variable.is_indirect
+def _is_private_counter(variable: Variable) -> bool:
+    """Whether it is used only in loops that start by setting it, so that none needs another's value."""
+    if variable.count("reference") or syntax.has_word(variable.declaration, "static"):
+        return False
+    home = next(
+        each
+        for each in syntax.ancestors(variable.declaration)
+        if each.type in ("compound_statement", "function_definition", "lambda_expression")
+    )
+    return all(
+        any(
+            loop.type == "for_statement"
+            and (start := loop.child_by_field_name("initializer"))
+            and variable.name in (*_counters(loop), *syntax.declared_in(start))
+            for loop in syntax.ancestors(mention)
+        )
+        for mention in syntax.mentions(home)
+        if text_of(mention) == variable.name and mention.start_byte >= variable.declarator.end_byte
+    )
 
 
 def _does_work(node: Node) -> bool:

@@ -10,6 +10,7 @@ from tree_sitter import Language, Node, Parser
 _CPP = Language(tree_sitter_cpp.language())
 _NAMES = ("identifier", "type_identifier", "field_identifier", "operator_name", "destructor_name")
 _LOOPS = ("for_statement", "for_range_loop", "while_statement", "do_statement")
+_PASSING = ("parenthesized_expression", "cast_expression", "conditional_expression")
 
 
 class Edit(NamedTuple):
@@ -155,3 +156,61 @@ def unlabelled(statement: Node) -> Node:
     while statement.type in ("labeled_statement", "attributed_statement") and statement.named_child_count > 1:
         statement = statement.named_children[-1]
     return statement
+
+
+def scope(node: Node) -> dict[str, Variable]:
+    """The parameters and local variables that are declared before `node`."""
+    found: list[Variable] = []
+    for outer in reversed(list(ancestors(node))):
+        if outer.type in ("function_definition", "lambda_expression"):
+            found += parameters(outer)
+        elif outer.type in ("compound_statement", "for_statement"):
+            earlier = (unlabelled(each) for each in outer.named_children if each.end_byte <= node.start_byte)
+            found += [v for each in earlier if each.type == "declaration" for v in variables(each)]
+    return {variable.name: variable for variable in found}
+
+
+def declared_in(node: Node) -> set[str]:
+    kinds = "declaration", "for_range_loop", "parameter_declaration", "optional_parameter_declaration"
+    return {variable.name for each in walk(node, *kinds) for variable in variables(each)}
+
+
+def mentions(node: Node) -> Iterator[Node]:
+    """What could name a variable: `x`, `space::x` and `this->x`."""
+    stop = "qualified_identifier", "template_function"
+    for each in walk(node, "identifier", "qualified_identifier", "field_expression", stop=stop):
+        if each.type != "field_expression" or each.named_children[0].type == "this":
+            yield each
+
+
+def is_called(node: Node) -> bool:
+    return node.parent is not None and node.parent.child_by_field_name("function") == node
+
+
+def member_of(mention: Node) -> Node | None:
+    """`x.member`, if that is what follows, and it is no method."""
+    parent = mention.parent
+    is_field = parent and parent.type == "field_expression" and not is_called(parent)
+    return parent if is_field else None
+
+
+def owner(call: Node) -> Node | None:
+    """The object whose method is called, unless it is the caller's own."""
+    function = call.child_by_field_name("function")
+    found = function.named_children[0] if function and function.type == "field_expression" else None
+    return found if found and found.type != "this" else None
+
+
+def is_address(mention: Node, variable: Variable) -> bool:
+    """Whether the expression round a mention points into the variable, as `a + 1` and `&a[i]` do."""
+    node, levels = mention, variable.count("array") + variable.count("pointer")
+    while parent := node.parent:
+        operator = text_of(parent.child_by_field_name("operator"))
+        if parent.type == "pointer_expression":
+            levels = max(levels, 0) + 1 if operator == "&" else levels - 1
+        elif parent.type == "subscript_expression" or operator == "->":
+            levels -= 1
+        elif operator not in ("+", "-", "++", "--", ".") and parent.type not in _PASSING:
+            break
+        node = parent
+    return levels > 0

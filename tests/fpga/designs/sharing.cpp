@@ -1,0 +1,125 @@
+// Ways for one process to hand a value to the next, other than a stream. Each writer blocks on its input, so
+// a reader that did not wait for it would miss most of the words. The testbench prints what each adds up to.
+#include <hls_stream.h>
+
+#include <cstdio>
+
+typedef hls::stream<int> Words;
+constexpr int size = 8;
+
+#define REGION(name)                     \
+  void name(int& result) {               \
+    _Pragma("HLS DATAFLOW") Words words; \
+    int array[size] = {};                \
+    count(words);
+#define END }
+
+void count(Words& out) {
+  for (int n = 1; n <= size; ++n) out.write(n);
+}
+
+void fill(Words& in, int array[size]) {
+  for (int n = 0; n < size; ++n) array[n] = in.read();
+}
+
+void add_up(const int array[size], int& total) {
+  total = 0;
+  for (int n = 0; n < size; ++n) total += array[n];
+}
+
+// As two ap_ints do, these make one target with a comma.
+struct Half {
+  int value;
+  Half& operator,(Half& low) { return low; }
+  void operator=(int word) { value = word; }
+};
+
+void fill_halves(Words& in, Half high[size], Half low[size]) {
+  for (int n = 0; n < size; ++n) (high[n], low[n]) = in.read();
+}
+
+void fill_by_pointer(Words& in, int array[size]) {
+  int* element;
+  for (int n = 0; n < size; ++n) {
+    element = &array[n];
+    *element = in.read();
+  }
+}
+
+struct Cursor {
+  Cursor(int* start) : next(start) {}
+  int* next;
+};
+
+void fill_by_object(Words& in, int array[size]) {
+  Cursor cursor(array);
+  for (int n = 0; n < size; ++n) *cursor.next++ = in.read();
+}
+
+int& element(int array[size], int n) { return array[n]; }
+
+void fill_by_reference(Words& in, int array[size]) {
+  for (int n = 0; n < size; ++n) element(array, n) = in.read();
+}
+
+namespace space {
+int global[size], qualified[size];
+void fill_global(Words& in) { fill(in, global); }
+void add_up_global(int& total) { add_up(global, total); }
+}  // namespace space
+
+struct Stage {
+  Words words;
+  int member[size] = {};
+
+  void produce() { count(words); }
+  void consume() { fill(words, member); }
+  void run(int& result) {
+#pragma HLS DATAFLOW
+    produce();
+    consume();
+    add_up(this->member, result);
+  }
+};
+
+// clang-format off
+REGION(concatenation)
+  Half high[size] = {}, low[size] = {};
+  fill_halves(words, high, low);
+  for (int n = 0; n < size; ++n) result += low[n].value;
+END
+REGION(pointer) fill_by_pointer(words, array); add_up(array, result); END
+REGION(object) fill_by_object(words, array); add_up(array, result); END
+REGION(reference) fill_by_reference(words, array); add_up(array, result); END
+REGION(alias) int* start; start = array; fill(words, start); add_up(array, result); END
+REGION(lambda) auto step = [&] { fill(words, array); }; step(); add_up(array, result); END
+REGION(global) space::fill_global(words); space::add_up_global(result); END
+REGION(qualified) fill(words, space::qualified); add_up(space::qualified, result); END
+REGION(accumulator) int n, total = 0; for (n = 0, total = 0; n < size; ++n) total += words.read(); result = total; END
+REGION(overwritten) int last; for (int n = 0; n < size; ++n) last = words.read(); last = 36; result = last; END
+    // clang-format on
+
+    void own_members(int& result) {
+  Stage().run(result);
+}
+
+void members(int& result) {
+#pragma HLS DATAFLOW
+  Stage first, second;
+  count(first.words);
+  fill(first.words, first.member);
+  second.produce();
+  second.consume();
+  for (int n = 0; n < size; ++n) result += 2 * first.member[n] - second.member[n];
+}
+
+void top(void (*region)(int&), int& result) { region(result); }
+
+int main() {
+  for (auto region : {concatenation, pointer, object, reference, alias, lambda, global, qualified,
+                      accumulator, overwritten, own_members, members}) {
+    int result = 0;
+    top(region, result);
+    std::printf("%d\n", result);
+  }
+}
