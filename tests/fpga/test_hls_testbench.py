@@ -2,6 +2,7 @@
 
 import json
 import re
+from math import comb
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,7 @@ def site(code):
         ("feedback", [111, 111]),
         ("ping_pong", [sum(n * n for n in range(12))] * 2),
         ("nested", [66, 66]),
+        ("systolic", [comb(13, 3) + comb(15, 5)] * 2),
         ("tasks", [-(0 + 1 + 4), -(7 + 11 + 17)]),
         ("blocks", [2 * 10 * 10] * 2),
         ("spread", [66, 66]),
@@ -47,7 +49,9 @@ def test_a_reader_waits_for_its_writer_however_they_reach_the_variable():
     ran = hls(DESIGN.with_name("sharing.cpp"), "--top", "top", "--depths")
     assert ran.exit_code == 0, ran.output
     assert [line for line in ran.stderr.splitlines() if not line.startswith("anytile:")] == ["36"] * 12
-    assert json.loads(ran.stdout)["pointer.words"] == 1  # a typedef's streams have names, too
+    assert {"pointer.words", "first.words"} < json.loads(
+        ran.stdout
+    ).keys()  # a typedef's and a member's names
 
 
 def test_a_design_is_built_once_however_often_it_is_called():

@@ -116,6 +116,37 @@ int nested() {
   return total;
 }
 
+void cell(Words& in, Words& out, int* total) {
+  *total = 0;
+  for (int n = 0; n < size; ++n) out.write(*total += in.read());
+}
+
+struct Pair {
+  Words left, right;
+};
+
+// Its calls become processes of the region that calls it.
+void two_cells(Words& in, Words& out, int totals[2]) {
+#pragma HLS inline
+  Words between;
+  cell(in, between, &totals[0]);
+  cell(between, out, &totals[1]);
+}
+
+// Each cell has an element of one array to itself, so none waits for another to end.
+int systolic() {
+#pragma HLS dataflow
+  Pair ends;
+  Words inner[2];
+  int totals[2], later[2];
+  count(ends.left, size);
+  cell(ends.left, inner[0], &totals[0]);
+  cell(inner[0], inner[1], &totals[1]);
+  two_cells(inner[1], ends.right, later);
+  add_up(ends.right, size);
+  return totals[1] + later[1];
+}
+
 // One branch waits until the other has been added up.
 int bypass() {
 #pragma HLS dataflow
@@ -225,6 +256,7 @@ void top(const std::string& name, Words& in, Words& out) {
   if (name == "feedback") out << feedback();
   if (name == "ping_pong") out << ping_pong();
   if (name == "nested") out << nested();
+  if (name == "systolic") out << systolic();
   if (name == "bypass") out << bypass();
   if (name == "tasks") out << tasks();
   if (name == "blocks") out << blocks();

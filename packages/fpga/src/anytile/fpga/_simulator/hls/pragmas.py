@@ -22,13 +22,16 @@ _RUNTIME = "::anytile::hls"
 def enact(program: Program, top: str) -> list[str]:
     """The text to compile for each of the program's units."""
     top = top.rpartition("::")[2]
-    names = _shared_stream_names(program)
+    names, inlined = _shared_stream_names(program), _inlined_regions(program)
     return [
-        syntax.apply(unit.text, list(_edits(program, unit, root, top, names))) for unit, root in program.units
+        syntax.apply(unit.text, list(_edits(program, unit, root, top, names, inlined)))
+        for unit, root in program.units
     ]
 
 
-def _edits(program: Program, unit: Unit, root: Node, top: str, shared_names: set[str]) -> Iterator[Edit]:
+def _edits(
+    program: Program, unit: Unit, root: Node, top: str, shared_names: set[str], inlined: set[Node]
+) -> Iterator[Edit]:
     for function in (function for where, function in program.functions.get(top, ()) if where is unit):
         body = function.child_by_field_name("body")
         assert body
@@ -41,14 +44,14 @@ def _edits(program: Program, unit: Unit, root: Node, top: str, shared_names: set
     marked: dict[str, list[Node]] = defaultdict(list)
     regions: dict[Node, str] = {}
     for pragma in unit.pragmas:
-        place = root.named_descendant_for_byte_range(pragma.start, pragma.end) or root
-        while place.type in ("labeled_statement", "case_statement") and place.parent:
-            place = place.parent
+        place = _place(root, pragma)
         condition = pragma.options.get("if", "(true)")
         if place.type == "compound_statement":
             marked[pragma.kind].append(place)
             if pragma.kind == "dataflow":
                 regions[place] = condition
+            elif pragma.kind == "inline" and place in inlined:
+                regions.setdefault(place, condition)
             elif statement := _statement(program, pragma, place):
                 yield Edit(pragma.start, pragma.end, f"if {condition} {statement}")
         elif syntax.is_loop(place) and pragma.kind != "dataflow":  # before a body that has no braces
@@ -65,6 +68,37 @@ def _edits(program: Program, unit: Unit, root: Node, top: str, shared_names: set
             )
     for block, condition in regions.items():
         yield from Region(program, unit, block, marked).edits(condition)
+
+
+def _place(root: Node, pragma: Pragma) -> Node:
+    place = root.named_descendant_for_byte_range(pragma.start, pragma.end) or root
+    while place.type in ("labeled_statement", "case_statement") and place.parent:
+        place = place.parent
+    return place
+
+
+def _inlined_regions(program: Program) -> set[Node]:
+    """The bodies of the INLINE functions that regions call, if they join their own calls with streams."""
+    pending, bodies = [], defaultdict(list)
+    for unit, root in program.units:
+        for pragma in unit.pragmas:
+            place = _place(root, pragma)
+            if pragma.kind == "dataflow":
+                pending.append(place)
+            elif pragma.kind == "inline" and place.parent and place.parent.type == "function_definition":
+                bodies[_function(place)].append(place)
+    reached = []
+    while pending:
+        for statement in map(syntax.unlabelled, pending.pop().named_children):
+            calls = statement.named_children if statement.type == "expression_statement" else []
+            called = [body for call in calls for body in bodies.pop(syntax.callee(call), ())]
+            pending += called
+            reached += called
+    return {
+        body
+        for body in reached
+        if any(_is_stream(program, v) for each in body.named_children for v in syntax.variables(each))
+    }
 
 
 def _statement(program: Program, pragma: Pragma, block: Node) -> str | None:
@@ -114,7 +148,7 @@ def _shared_stream_names(program: Program) -> set[str]:
     for _, root in program.units:
         for declaration in _local_declarations(root):
             for variable in syntax.variables(declaration):
-                if _is_stream(program, variable) and _function(declaration) != "main":
+                if _stream_paths(program, variable) and _function(declaration) != "main":
                     functions[variable.name].add(_function(declaration))
     return {name for name, where in functions.items() if len(where) > 1}
 
@@ -125,15 +159,24 @@ def _declaration(program: Program, node: Node, shared_names: set[str]) -> Iterat
     is_task &= not any(variable.count("reference") or variable.count("pointer") for variable in declared)
     if is_task or syntax.has_word(node, "thread_local"):
         yield from _per_process(node, declared)
+    function = _function(node)
     for variable in declared:
-        if _is_stream(program, variable):
-            function = _function(node)
-            name = (
-                f"{function}.{variable.name}"
-                if variable.name in shared_names and function != "main"
-                else variable.name
-            )
-            yield insert(node.end_byte, f" {_RUNTIME}::name_streams({variable.name}, {literal(name)});")
+        is_shared = variable.name in shared_names and function != "main"
+        for path in _stream_paths(program, variable):
+            name = f"{function}.{path}" if is_shared else path
+            yield insert(node.end_byte, f" {_RUNTIME}::name_streams({path}, {literal(name)});")
+
+
+def _stream_paths(program: Program, variable: Variable) -> list[str]:
+    """The variable, if it is a stream or an array of them, or else such members of it."""
+    if _is_stream(program, variable):
+        return [variable.name]
+    members = (
+        ()
+        if variable.is_indirect or variable.is_constant
+        else program.public_members.get(variable.type_name, {}).values()
+    )
+    return [f"{variable.name}.{member.name}" for member in members if _is_stream(program, member)]
 
 
 def _per_process(node: Node, declared: list[Variable]) -> Iterator[Edit]:

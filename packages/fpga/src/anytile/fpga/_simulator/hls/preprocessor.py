@@ -14,7 +14,9 @@ from anytile import CompileError
 from anytile.backend.build import host_compiler, resource
 
 _DIRECTIVE = re.compile(rb'^# ?(?:(\d+) "(.*)"([ \d]*)|(define|undef|pragma)\b(.*))$', re.MULTILINE)
-_PRAGMA = re.compile(r"\s*HLS\s+(?:if\s*(\(.*?\))\s*)?(dataflow|stream|pipeline|unroll)\b(.*)", re.IGNORECASE)
+_PRAGMA = re.compile(
+    r"\s*HLS\s+(?:if\s*(\(.*?\))\s*)?(dataflow|stream|pipeline|unroll|inline)\b(.*)", re.IGNORECASE
+)
 _OPTION = re.compile(r"(\w+)(?:\s*=\s*(.+?)(?=\s+\w+\s*=(?!=)|\s+(?i:off|rewind|enable_flush)\b|\s*$))?")
 _VALUE_MARK = b"@value@"
 _MAX_DIAGNOSTIC_LINES = 40

@@ -45,6 +45,8 @@ class Program:
         self.stream_types = {*_CHANNELS, *_WIRES}
         self.stream_holders: set[str] = set()
         """The classes that have a stream among their members."""
+        self.public_members: dict[str, dict[str, Variable]] = {}
+        """Those that every class of a name has."""
         self._reaches: dict[str, dict[str, Access]] = {}
         self._accesses: dict[tuple[str, int], Access | None] = {}
         for unit, root in self.units:
@@ -67,10 +69,24 @@ class Program:
             if syntax.last_name(aliased) in self.stream_types:
                 self.stream_types |= {v.name for v in syntax.variables(alias)} or {syntax.last_name(alias)}
         for record in syntax.walk(root, "struct_specifier", "class_specifier"):
-            members = syntax.walk(record, "field_declaration", stop=("compound_statement",))
-            if any(self._holds_streams(v) for each in members for v in syntax.variables(each)):
-                aliases = syntax.variables(record.parent) if record.parent else ()
-                self.stream_holders |= {syntax.last_name(record), *(v.name for v in aliases)} - {""}
+            if body := record.child_by_field_name("body"):
+                self._declare_members(record, body)
+
+    def _declare_members(self, record: Node, body: Node) -> None:
+        aliases = syntax.variables(record.parent) if record.parent else ()
+        names = {syntax.last_name(record), *(alias.name for alias in aliases)} - {""}
+        public, is_public = {}, record.type == "struct_specifier"
+        for node in body.named_children:
+            if node.type == "access_specifier":
+                is_public = text_of(node) == "public"
+            for member in syntax.variables(node) if node.type == "field_declaration" else ():
+                if self._holds_streams(member):
+                    self.stream_holders |= names
+                if is_public and not member.count("function"):
+                    public[member.name] = member
+        for name in names:
+            earlier = self.public_members.get(name, public)
+            self.public_members[name] = {n: member for n, member in public.items() if n in earlier}
 
     def _holds_streams(self, variable: Variable) -> bool:
         return variable.type_name in self.stream_types or variable.type_name in self.stream_holders
@@ -99,6 +115,24 @@ class Program:
     def _is_storage(self, variable: Variable) -> bool:
         is_alias = variable.count("pointer") or variable.count("reference")
         return not (variable.is_constant or is_alias or self._holds_streams(variable))
+
+    def takes_one_element(self, argument: Node) -> bool:
+        """Whether a pointer is passed to a function that only ever follows it, as in `*p` and `p->x`."""
+        listed = argument.parent
+        if not (listed and listed.type == "argument_list" and listed.parent):
+            return False
+        position = listed.named_children.index(argument)
+        uses = [
+            name.parent
+            for _, function in self.functions.get(syntax.callee(listed.parent), ())
+            for parameter in syntax.parameters(function)[position : position + 1]
+            for name in syntax.walk(function.child_by_field_name("body") or function, "identifier")
+            if text_of(name) == parameter.name and name.parent
+        ]
+        return bool(uses) and all(
+            use.type != "binary_expression" and text_of(use.child_by_field_name("operator")) in ("*", "->")
+            for use in uses
+        )
 
     def parameter_access(self, function: Node, parameter: Variable) -> Access:
         """What a function does to the object that its caller passes."""

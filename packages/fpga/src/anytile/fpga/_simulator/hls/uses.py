@@ -109,8 +109,11 @@ class Uses:
             if any(text_of(n) not in constants for n in syntax.walk(parent.named_children[1], "identifier")):
                 break
             node = parent
-        is_address = node.parent and node.parent.type in ("pointer_expression", "binary_expression")
-        return mention if is_address else node
+        parent = node.parent
+        if parent and parent.type in ("pointer_expression", "binary_expression"):
+            is_element = text_of(parent).startswith("&") and self._program.takes_one_element(parent)
+            return node if is_element else mention
+        return node
 
 
 def use(name: str, expression: str, how: int) -> str:
