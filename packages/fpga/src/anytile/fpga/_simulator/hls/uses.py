@@ -90,12 +90,11 @@ class Uses:
                 for assignment in syntax.walk(self._block, "assignment_expression")
                 if text_of(assignment.named_children[0]) == variable.name
             ]
-            for name in (
-                n for source in sources for n in syntax.walk(source, "identifier", "type_identifier")
-            ):
-                target = local.get(text_of(name))
-                if target and target is not variable and syntax.is_address(name, target):
-                    yield target, access
+            for source in sources:
+                for word in syntax.walk(source, "identifier", "type_identifier"):
+                    target = local.get(text_of(word))
+                    if target and target is not variable and syntax.is_address(word, target):
+                        yield target, access
 
     def _part(self, mention: Node, variable: Variable, constants: Sequence[str]) -> Node:
         """`sums[row]` rather than `sums`, where the index is known as the process starts."""
