@@ -1,8 +1,13 @@
-"""Sizes a launch's blocks by rough counts of cycles. Each size is compiled in, so the choices are few."""
+"""Sizes a launch's blocks by rough counts of cycles.
+
+A block's size is compiled in. A model's widths are fixed while its batches and sequences vary, so the choice
+follows the widths, and takes only a rough measure of the number of rows.
+"""
 
 import itertools
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 from anytile.backend import Primitive, Target
 from anytile.backend.dtypes import BFLOAT16, FLOAT32
@@ -32,7 +37,21 @@ _TILE_MOVE = 64  # between L1 and Dst
 # In float32 tiles of L1, which has room for 340. The rest is for spills.
 _ROOM = 224
 _ROOM_FOR_SCRATCH = 96
-_MOST_INNER_TILES = 16
+
+_INNER_TILES = (1, 2, 4, 8, 12)
+_MOST_PADDING = 1.25  # of the inner axis
+_SMALL = 64 * TILE_ELEMENTS  # elements, so few that any block will do
+
+
+class _Height(NamedTuple):
+    """Products that share a block. In tiles."""
+
+    most: float
+    typical: int
+    tallest_block: int
+
+
+_HEIGHTS = _Height(1, 1, 1), _Height(8, 4, 1), _Height(32, 16, 2), _Height(math.inf, 64, 4)
 
 
 def target_for(group: Group, model: Model, cores: int) -> Target:
@@ -40,7 +59,7 @@ def target_for(group: Group, model: Model, cores: int) -> Target:
         return replace(TARGET, dot_block=_dot_block(group, model, cores))
     if len(group.sizes) == 1:
         return TARGET
-    target = replace(TARGET, block=_block(group, cores))
+    target = replace(TARGET, block=_block(group))
     if not group.reduces:
         return target
     keeping = replace(target, has_scratch=True)
@@ -49,8 +68,10 @@ def target_for(group: Group, model: Model, cores: int) -> Target:
     return keeping if kept * row <= _ROOM_FOR_SCRATCH else target
 
 
-def _block(group: Group, cores: int) -> tuple[int, int]:
-    *batch, height, width = group.sizes
+def _block(group: Group) -> tuple[int, int]:
+    *_, height, width = group.sizes
+    is_short = height < TILE_SIDE // 2 and math.prod(group.sizes) > _SMALL
+    height = 4 if is_short else TILE_ELEMENTS
     arrays = len(group.reads) + len(group.writes)
     if group.reduces or any(read.strides[-2] and not read.strides[-1] for read in group.reads):
         room = _ROOM - _ROOM_FOR_SCRATCH * group.reduces
@@ -62,9 +83,8 @@ def _block(group: Group, cores: int) -> tuple[int, int]:
         choices = [(TILE_ELEMENTS // columns, columns) for columns in (32, 128, 512, 1024)]
 
     def cycles(block: tuple[int, int]) -> int:
-        across, down = _count(width, block[1]), math.prod(batch) * _count(height, block[0])
-        rounds = _count(down, cores) * across if group.reduces else down * across
-        return rounds * (_BLOCK + block[0] * _ROW + _count(math.prod(block), TILE_ELEMENTS) * _TILE)
+        blocks = _count(height, block[0]) * _count(width, block[1])
+        return blocks * (_BLOCK + block[0] * _ROW + _count(math.prod(block), TILE_ELEMENTS) * _TILE)
 
     return min(choices, key=cycles, default=TARGET.block)
 
@@ -73,6 +93,7 @@ def _dot_block(group: Group, model: Model, cores: int) -> tuple[int, int, int]:
     """A large block reads and tilizes less, and a small one uses more cores."""
     *batch, height, width = group.sizes
     down, across, depth = (_count(size, TILE_SIDE) for size in (height, width, group.inner))
+    all_rows, tallest = _height(math.prod(batch) * down).typical, _height(down).tallest_block
     others = len(group.reads) + len(group.writes) - 2
     is_transposed = all(read.inner_stride in (0, 1) for read in group.reads)
 
@@ -81,7 +102,7 @@ def _dot_block(group: Group, model: Model, cores: int) -> tuple[int, int, int]:
 
     def cycles(block: tuple[int, int, int]) -> float:
         rows, columns, inner = block
-        programs, tiles = math.prod(batch) * down // rows * across // columns, (rows + columns) * inner
+        programs, tiles = all_rows // rows * across // columns, (rows + columns) * inner
         nbytes = tiles * TILE_ELEMENTS * BFLOAT16.itemsize
         asking = TILE_SIDE * _ROW * (rows + (columns if is_transposed else inner))
         reading = _BLOCK + max(asking, nbytes / model.noc_bytes_per_cycle)
@@ -91,14 +112,20 @@ def _dot_block(group: Group, model: Model, cores: int) -> tuple[int, int, int]:
         in_dram = programs * steps * nbytes * model.clock_hz / model.dram_bytes_per_second
         return max(_count(programs, cores) * on_a_core, in_dram)
 
-    inners = {_count(depth, _count(depth, most)) for most in (1, 4, 8, _MOST_INNER_TILES)}
     choices = [
         (rows, columns, inner)
-        for rows, columns, inner in itertools.product((1, 2, 4), (1, 2, 4, 8), sorted(inners))
-        if down % rows == across % columns == 0 and fits(rows, columns, inner)
+        for rows, columns, inner in itertools.product((1, 2, 4), (1, 2, 4, 8), _INNER_TILES)
+        if rows <= tallest
+        and across % columns == 0
+        and _count(depth, inner) * inner <= depth * _MOST_PADDING
+        and fits(rows, columns, inner)
     ]
     rows, columns, inner = min(choices, key=cycles, default=(1, 1, 1))
     return rows * TILE_SIDE, columns * TILE_SIDE, inner * TILE_SIDE
+
+
+def _height(tiles: int) -> _Height:
+    return next(each for each in _HEIGHTS if tiles <= each.most)
 
 
 def _count(amount: int, unit: int) -> int:
