@@ -41,6 +41,26 @@ def test_sizes_with_the_same_blocks_share_their_kernels(chip):
         assert small == large
 
 
+@pytest.mark.parametrize(
+    ("function", "rest", "variants"),
+    [(np.add, [(384,)], 1), (ops.layer_norm, [(384,), (384,)], 1), (np.matmul, [(384, 1536)], 4)],
+)
+def test_the_number_of_rows_makes_few_variants(chip, function, rest, variants):
+    kernel, others = chip.kernel(function), [whole(*shape) for shape in rest]
+    heights = (2, 7, 32, 33, 90, 128, 150, 200, 256, 300, 700, 1024, 2048, 5000)
+    texts = {tuple(cpp(kernel, np.empty((n, 384), bfloat16), *others).values()) for n in heights}
+    assert len(texts) <= variants
+
+
+@pytest.mark.parametrize(
+    ("function", "reader"),
+    [(np.add, "elementwise"), (lambda a, b: (a * b).sum(-1), "rows"), (np.matmul, "matmul")],
+)
+def test_sources_are_a_whole_project(chip, function, reader):
+    names = {f"read_{reader}.cpp", "compute.cpp", "write.cpp", "launch.json", "host.py", "run.py", "Makefile"}
+    assert names <= chip.kernel(function).sources(whole(4, 4), whole(4, 4)).keys()
+
+
 def test_values_that_do_not_fit_dst_keep_every_bit(chip):
     def crowded(a, b):
         terms = [a * (n + 2) + b for n in range(20)]

@@ -13,7 +13,6 @@ from scipy import special
 
 import anytile as at
 from anytile import ops
-from anytile._export import host_files
 from anytile.tenstorrent import metal
 from anytile.tenstorrent._stack import interpreter
 from anytile.testing import assert_ulp, reference
@@ -335,21 +334,18 @@ def test_an_export_runs_by_itself(theirs, tmp_path):
         product = a @ b * scale + bias
         return product - product[:, 1:].max(-1, keepdims=True)
 
-    inputs = whole(5, 40), 0.5, whole(40, 35), whole(35)
+    inputs = whole(5, 40), -0.5, whole(40, 35), whole(35)
     inputs[0][0, 0], inputs[3][0] = np.inf, np.nan
     folder = tmp_path / "my export"
     kernel = theirs.kernel(scaled)
-    for name, text in (
-        kernel.sources(*inputs) | host_files(kernel.schedule(*inputs), kernel.specs(inputs))
-    ).items():
+    for name, text in kernel.sources(*inputs).items():
         (folder / name).parent.mkdir(exist_ok=True, parents=True)
         (folder / name).write_text(text)
-    for name, value in zip(("a", "b", "bias"), (inputs[0], *inputs[2:]), strict=True):
-        np.save(folder / name, value)
-    theirs._runtime.close()  # a card serves one process at a time; the next launch opens it again
     subprocess.run(["make"], cwd=folder, check=True)
-    command = [interpreter(), "run.py", "a.npy", "0.5", "b.npy", "bias.npy", "-o", "result.npy"]
-    subprocess.run(command, cwd=folder, check=True, timeout=240)
-    got, want = np.load(folder / "result.npy").view(bfloat16), reference(scaled, *inputs)
+    for number, value in enumerate(inputs):
+        np.save(folder / f"input{number}", value)
+    theirs._runtime.close()  # a card serves one process at a time; the next launch opens it again
+    subprocess.run(["make", f"PYTHON={interpreter()}"], cwd=folder, check=True, timeout=240)
+    got, want = np.load(folder / "result0.npy").view(bfloat16), reference(scaled, *inputs)
     assert np.isnan(got[np.isnan(want)]).all()
     assert_ulp(got[~np.isnan(want)], want[~np.isnan(want)])

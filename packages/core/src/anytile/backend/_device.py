@@ -9,6 +9,7 @@ from anytile._backend.plan import Executable, Plan
 from anytile._backend.storage import CardMemory, Storage
 from anytile._backend.traced import TracedKernel
 from anytile._backend.traffic import count_host_bytes
+from anytile._export import host_files
 from anytile._ir.block import BlockKernel, Signature
 from anytile._ir.primitives import Primitive
 from anytile._ir.target import Target
@@ -44,6 +45,7 @@ __all__ = [
     "c_type",
     "compile_library",
     "count_host_bytes",
+    "host_files",
     "load_library",
     "writable_array",
 ]

@@ -7,6 +7,7 @@ from anytile._ir.primitives import cost, identity
 from anytile._passes import rows
 from anytile._passes.binding import Binding, Geometry
 from anytile._passes.expand import expand
+from anytile._passes.fusion import fuse
 from anytile._passes.group import Access, Group, Role, row_major_strides
 from anytile._passes.legalise import legalise
 from anytile._passes.render import Lines, braces, literal
@@ -40,6 +41,7 @@ __all__ = [
     "cost",
     "dependencies",
     "expand",
+    "fuse",
     "identifier",
     "identity",
     "legalise",

@@ -4,7 +4,6 @@ import copy
 import dataclasses
 import weakref
 from collections.abc import Mapping, Sequence
-from importlib import resources
 from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
@@ -25,8 +24,10 @@ from anytile.backend import (
 )
 from anytile.backend.dtypes import DType
 from anytile.backend.ir import Function, Geometry, Group, Role
+from anytile.backend.support import check_options
 from anytile.tenstorrent import _codegen
 from anytile.tenstorrent._buffer import Layout, LiveBuffers, TenstorrentBuffer, stored_bytes
+from anytile.tenstorrent._export import ExportingKernel, driver_files
 from anytile.tenstorrent._launcher import Launcher
 from anytile.tenstorrent._layout import round_up
 from anytile.tenstorrent._models import MODELS, Core, Model
@@ -37,7 +38,6 @@ from anytile.tenstorrent._simulator import Simulator
 from anytile.tenstorrent._vendor import VendorRuntime
 from anytile.tenstorrent.metal import Program
 
-_DRIVER_FILES = ("driver.py", "binding.py", "host.py")
 _POISON = 0xFF
 _MAX_POISONED_BYTES = 256 << 20  # pages that nothing has touched cost the host no memory
 _MAKEFILE = """\
@@ -135,7 +135,8 @@ class TenstorrentDevice(BaseDevice):
 
     def make_kernel(self, what: object, **options: Any) -> BaseKernel:
         if not isinstance(what, Program):
-            return super().make_kernel(what, **options)
+            check_options(f"a kernel on {self.name}", self.kernel_options, options)
+            return ExportingKernel(self, what, self.kernel_options(**options))
         if options:
             raise TypeError(f"kernel: a metal.Program takes no option {next(iter(options))}=; leave it out")
         return _ProgramKernel(self, what)
@@ -165,8 +166,7 @@ class TenstorrentDevice(BaseDevice):
         return Launcher(sources, signature.name, self._runtime, self._buffers)
 
     def exported_driver(self) -> Mapping[str, str]:
-        folder = resources.files("anytile.tenstorrent._vendor")
-        return {name: folder.joinpath(name).read_text(encoding="utf-8") for name in _DRIVER_FILES}
+        return driver_files()
 
     def release(self) -> None:
         self._runtime.close()

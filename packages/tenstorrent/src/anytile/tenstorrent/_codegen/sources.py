@@ -12,7 +12,7 @@ from anytile import ResourceError
 from anytile.backend import BlockKernel
 from anytile.backend.build import resource
 from anytile.backend.dtypes import BFLOAT16, FLOAT32
-from anytile.backend.ir import Geometry, Index, split
+from anytile.backend.ir import Geometry, Index, block, split
 from anytile.tenstorrent._codegen.compute import WHOLE_DST, Compute, compute_kernel
 from anytile.tenstorrent._codegen.movers import Mover
 from anytile.tenstorrent._codegen.streams import Private, Streams
@@ -79,8 +79,11 @@ def generate(kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[
     return sources | {"launch.json": f"{{\n{fields}\n}}\n", "Makefile": _MAKEFILE}
 
 
+@functools.lru_cache(256)
 def _files(kernel: BlockKernel) -> list[str]:
-    return ["reader.cpp", "writer.cpp", f"{kernel.library.name if kernel.library else 'compute'}.cpp"]
+    kinds = {type(each) for each in kernel.body.walk()}
+    work = "matmul" if block.Dot in kinds else "rows" if block.Reduce in kinds else "elementwise"
+    return [f"read_{work}.cpp", "write.cpp", f"{kernel.library.name if kernel.library else 'compute'}.cpp"]
 
 
 @functools.lru_cache(256)
@@ -92,10 +95,11 @@ def _kernels(kernel: BlockKernel) -> tuple[Streams, Compute, dict[str, str]]:
         )
     streams, (reader, body, writer) = Streams(kernel), split(kernel)
     compute = compute_kernel(body, streams)
+    read, write, _ = _files(kernel)
     generated = {
+        read: Mover(reader, streams).reader(),
+        write: Mover(writer, streams).writer(),
         "compute.cpp": compute.text,
-        "reader.cpp": Mover(reader, streams).reader(),
-        "writer.cpp": Mover(writer, streams).writer(),
     }
     sources: dict[str, str] = {}
     for name in _files(kernel):
