@@ -121,3 +121,16 @@ def test_a_device_without_integers_is_exact_or_refuses():
 )
 def test_on_the_cpu(cpu, seed):
     check(cpu, seed, 5, [1, 3, 3, 37, 37])
+
+
+def test_the_launches_of_a_chain_do_not_grow_with_it():
+    def sinkhorn(x):
+        for _ in range(30):
+            x = x / x.sum(0)
+            x = x / x.sum(1, keepdims=True)
+        return x
+
+    x = np.arange(1, 13, dtype=np.float32).reshape(3, 4)
+    kernel = interpreter(TARGETS[0]).kernel(sinkhorn)
+    assert max(len(each.binding.group.reads) for each in kernel.schedule(x).launches) <= 8
+    np.testing.assert_allclose(kernel(x), sinkhorn(x), 1e-5)

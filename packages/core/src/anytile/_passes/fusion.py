@@ -7,15 +7,17 @@ stored in a temporary, by a group of its own.
 
 import heapq
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from anytile._dtypes import Shape, computed_type, is_float
+from anytile._dtypes import FLOAT32, Shape, computed_type, is_float
 from anytile._ir.function import Affine, Coordinates, Function, FunctionBuilder, Node, Operation, along
 from anytile._passes.group import Access, Group, Place, Role, row_major_strides
 
 _Use = tuple[int, Coordinates]
 _MOST_SPACES_TRIED = 4
+_MOST_TEMPORARIES_REREAD = 5
 _FREE = frozenset({Operation.ARRAY, Operation.CONSTANT, Operation.CAST, Operation.VIEW})
 
 
@@ -66,6 +68,7 @@ class _Fusion:
         self._function, self._nodes, self._strides = function, function.nodes, strides
         self.stored: set[int] = set()
         self._on_host = _on_host(function.nodes)
+        self._users = Counter(operand for node in function.nodes for operand in set(node.operands))
 
     def spaces(self) -> list[_Space]:
         results = [
@@ -92,6 +95,26 @@ class _Fusion:
         return [*reversed(earlier), *last]
 
     def _own_space(self, place: Place, root: int) -> tuple[_Space, _Reach]:
+        space, reach = self._furthest_space(place, root)
+        if cuts := self._cuts(reach) - {root}:
+            self.stored |= cuts
+            return self._furthest_space(place, root)
+        return space, reach
+
+    def _cuts(self, reach: _Reach) -> set[int]:
+        """What to store of a chain such as `x -= x.sum(0)`, or each launch would start from its beginning."""
+        cuts: set[int] = set()
+        temporaries = {position: {position} for position in reach.loaded}
+        for position in sorted({position for position, _ in reach.uses} - reach.loaded - self._on_host):
+            node = self._nodes[position]
+            temporaries[position] = set().union(*(temporaries.get(each, ()) for each in node.operands))
+            is_shared = self._users[position] > 1 and node.dtype == FLOAT32 and node.op not in _FREE
+            if is_shared and len(temporaries[position]) > _MOST_TEMPORARIES_REREAD:
+                cuts.add(position)
+                temporaries[position] = {position}
+        return cuts
+
+    def _furthest_space(self, place: Place, root: int) -> tuple[_Space, _Reach]:
         """Of the spaces that an array could be computed in, the one that reaches furthest back."""
         shape = self._nodes[root].shape
 
