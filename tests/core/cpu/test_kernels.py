@@ -124,7 +124,7 @@ def test_a_long_product_loses_little(cpu, rows):
 
 def test_careful_sums_run_only_for_the_rows_that_need_them(cpu):
     source = cpu.kernel(ops.layer_norm).sources(np.ones((2, 8), np.float32))["kernel.cpp"]
-    assert (source.count("program.fold"), source.count("} else {")) == (4, 2)
+    assert (source.count("program.fold"), source.count("if (v")) == (4, 2)
 
 
 @pytest.mark.parametrize("threads", [1, 2])
