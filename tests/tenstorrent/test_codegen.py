@@ -61,6 +61,12 @@ def test_sources_are_a_whole_project(chip, function, reader):
     assert names <= chip.kernel(function).sources(whole(4, 4), whole(4, 4)).keys()
 
 
+def test_rows_of_zeros_keep_a_products_sums(chip):
+    a, b = whole(5, 64), whole(64, 32)
+    a[0], a[1, :32], a[2, 32:], a[3, :-1] = 0, 0, 0, 0
+    assert_ulp(chip.kernel(np.matmul)(a, b), reference(np.matmul, a, b))
+
+
 def test_values_that_do_not_fit_dst_keep_every_bit(chip):
     def crowded(a, b):
         terms = [a * (n + 2) + b for n in range(20)]

@@ -381,9 +381,15 @@ ANYTILE_VECTORISED void multiply_matrices(const Tile& left, const Tile& right, P
   Factors scalars, lanes[tile_side];
   for (uint32_t k = 0; k < tile_side; ++k) split_row(right, k, Source::a, lanes[k]);
   for (uint32_t index = 0; index < tile_side; ++index) {
-    Row row;
-    split_row(left, index, Source::b, scalars);
+    Row factors, row;
+    get_row(left, index, factors);
     get_row(dst, index, row);
+    // Zeros added to zeros stay so, whatever they multiply, and most rows of a short matrix's tiles are
+    // padding.
+    uint32_t any = 0;
+    for (uint32_t i = 0; i < tile_side; ++i) any |= factors[i] | row[i];
+    if (!any) continue;
+    split(factors, Source::b, scalars);
     dot(scalars, Source::b, lanes, tile_side, precision, row);
     set_row(dst, index, row);
   }
