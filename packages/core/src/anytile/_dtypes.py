@@ -1,6 +1,7 @@
 """The element types, how they promote, and rounding to them."""
 
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias, TypeVar
 
 import ml_dtypes
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
+Entry = TypeVar("Entry")
 
 BOOL: DType = np.dtype(np.bool_)
 INT32: DType = np.dtype(np.int32)
@@ -21,6 +23,25 @@ ELEMENT_TYPES = (BFLOAT16, FLOAT32)
 """What every device computes on."""
 ARRAY_TYPES = (BOOL, *map(np.dtype, ("int8", "uint8", "int16")), INT32, INT64, FLOAT16, BFLOAT16, FLOAT32)
 """What a traced function's arrays may hold."""
+
+
+class ByType(Mapping[DType, Entry]):
+    """A table that lasts. A dict would not: opening a pickle of another ml_dtypes changes bfloat16's hash."""
+
+    def __init__(self, entries: Mapping[DType, Entry]) -> None:
+        self._entries = list(entries.items())
+
+    def __getitem__(self, dtype: DType) -> Entry:
+        for known, entry in self._entries:
+            if known == dtype:
+                return entry
+        raise KeyError(dtype)
+
+    def __iter__(self) -> Iterator[DType]:
+        return (dtype for dtype, _ in self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
 
 
 def is_float(dtype: DType) -> bool:

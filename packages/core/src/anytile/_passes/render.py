@@ -11,7 +11,18 @@ from typing import ClassVar
 
 import numpy as np
 
-from anytile._dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT64, DType, Shape, computed_type, is_float
+from anytile._dtypes import (
+    BFLOAT16,
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    INT64,
+    ByType,
+    DType,
+    Shape,
+    computed_type,
+    is_float,
+)
 from anytile._ir import block
 from anytile._ir.block import BlockKernel, Index, Instruction, Region, Value, Window
 from anytile._ir.primitives import Primitive, identity
@@ -20,7 +31,7 @@ from anytile._passes.sweeps import Sweep, Sweeps
 
 Lines = list[str]
 
-_TYPES = {BOOL: "bool", FLOAT16: "Float16", BFLOAT16: "BFloat16", FLOAT32: "float"}
+_TYPES = ByType({BOOL: "bool", FLOAT16: "Float16", BFLOAT16: "BFloat16", FLOAT32: "float"})
 
 
 def braces(head: str, body: Iterable[str], tail: str = "") -> Lines:

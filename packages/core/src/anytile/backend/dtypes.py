@@ -1,5 +1,16 @@
 """The element types."""
 
-from anytile._dtypes import BFLOAT16, BOOL, ELEMENT_TYPES, FLOAT32, INT32, INT64, Array, DType, Shape
+from anytile._dtypes import BFLOAT16, BOOL, ELEMENT_TYPES, FLOAT32, INT32, INT64, Array, ByType, DType, Shape
 
-__all__ = ["BFLOAT16", "BOOL", "ELEMENT_TYPES", "FLOAT32", "INT32", "INT64", "Array", "DType", "Shape"]
+__all__ = [
+    "BFLOAT16",
+    "BOOL",
+    "ELEMENT_TYPES",
+    "FLOAT32",
+    "INT32",
+    "INT64",
+    "Array",
+    "ByType",
+    "DType",
+    "Shape",
+]

@@ -12,24 +12,26 @@ import numpy as np
 
 from anytile import _text
 from anytile._backend.device import HOST_MEMORY
-from anytile._dtypes import BFLOAT16, FLOAT32, Array, DType, round_once
+from anytile._dtypes import BFLOAT16, FLOAT32, Array, ByType, DType, round_once
 from anytile._errors import ResourceError
 from anytile.sparse._format import DENSE, Format, Shape
 
-VALUE_TYPES: dict[DType, str] = {
-    BFLOAT16: "anytile::BFloat16",
-    np.dtype(np.float16): "Float16",
-    np.dtype(np.float32): "float",
-    np.dtype(np.float64): "double",
-    np.dtype(np.complex64): "Complex<float>",
-    np.dtype(np.complex128): "Complex<double>",
-    **{
-        np.dtype(f"{sign}int{bits}"): f"__{sign.upper()}INT{bits}_TYPE__"
-        for sign in ("", "u")
-        for bits in (8, 16, 32, 64)
-    },
-    np.dtype(np.bool_): "Bool",
-}
+VALUE_TYPES = ByType(
+    {
+        BFLOAT16: "anytile::BFloat16",
+        np.dtype(np.float16): "Float16",
+        np.dtype(np.float32): "float",
+        np.dtype(np.float64): "double",
+        np.dtype(np.complex64): "Complex<float>",
+        np.dtype(np.complex128): "Complex<double>",
+        **{
+            np.dtype(f"{sign}int{bits}"): f"__{sign.upper()}INT{bits}_TYPE__"
+            for sign in ("", "u")
+            for bits in (8, 16, 32, 64)
+        },
+        np.dtype(np.bool_): "Bool",
+    }
+)
 """What an array may hold, and its name in C++."""
 
 _INDEX_TYPES: dict[int, DType] = {32: np.dtype(np.int32), 64: np.dtype(np.int64)}

@@ -12,6 +12,7 @@ from ml_dtypes import bfloat16
 from numpy.typing import DTypeLike
 
 from anytile.backend.build import possible_includes
+from anytile.backend.dtypes import ByType
 from anytile.tenstorrent._models import Core
 
 Role: TypeAlias = Literal["reader", "writer", "compute"]
@@ -22,14 +23,16 @@ TILE_ELEMENTS = TILE_SIDE * TILE_SIDE
 FIDELITIES = ("LoFi", "HiFi2", "HiFi3", "HiFi4")
 
 # Each element type's name and value in Metalium's `DataFormat`.
-DATA_FORMATS: dict[np.dtype[Any], tuple[str, int]] = {
-    np.dtype(bfloat16): ("Float16_b", 5),
-    np.dtype(np.float32): ("Float32", 0),
-    np.dtype(np.int32): ("Int32", 8),
-    np.dtype(np.uint32): ("UInt32", 24),
-    np.dtype(np.uint16): ("UInt16", 9),
-    np.dtype(np.uint8): ("UInt8", 30),
-}
+DATA_FORMATS = ByType(
+    {
+        np.dtype(bfloat16): ("Float16_b", 5),
+        np.dtype(np.float32): ("Float32", 0),
+        np.dtype(np.int32): ("Int32", 8),
+        np.dtype(np.uint32): ("UInt32", 24),
+        np.dtype(np.uint16): ("UInt16", 9),
+        np.dtype(np.uint8): ("UInt8", 30),
+    }
+)
 
 
 @dataclass(frozen=True)

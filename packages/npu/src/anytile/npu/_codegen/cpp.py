@@ -4,11 +4,11 @@ import re
 
 from anytile.backend import Primitive
 from anytile.backend.build import resource
-from anytile.backend.dtypes import BFLOAT16, BOOL, FLOAT32, INT32, INT64
+from anytile.backend.dtypes import BFLOAT16, BOOL, FLOAT32, INT32, INT64, ByType
 from anytile.backend.ir import Instruction, Value, block, braces, literal
 from anytile.npu._codegen.steps import SCALARS, Port, Step, Steps
 
-_TYPES = {BFLOAT16: "bfloat16", FLOAT32: "float", INT32: "int32"}
+_TYPES = ByType({BFLOAT16: "bfloat16", FLOAT32: "float", INT32: "int32"})
 _CASTS = {BOOL: "is_set", FLOAT32: "as_number", INT32: "as_integer"}
 _REDUCERS = {Primitive.ADD: "RowSum", Primitive.MAXIMUM: "RowMax", Primitive.MINIMUM: "RowMin"}
 _LOCAL_INCLUDE = re.compile(r'^#include "([\w.]+)"', re.MULTILINE)
