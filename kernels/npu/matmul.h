@@ -12,15 +12,19 @@ namespace kernels {
 using Blocks = aie::mmul<4, 8, 8, bfloat16, bfloat16, accfloat>;
 constexpr int panel = 8;
 
-// Of the right operand. A DMA moves whole words, so it cannot transpose bfloat16.
+// Of an operand. A DMA moves whole words, so it cannot transpose bfloat16.
 enum class Order { plain, transposed };
 
-// Zeroes the lanes outside `kept`, in `count` blocks that are `stride` apart.
-template <unsigned Size>
-inline void keep_lanes(bfloat16* blocks, int count, int stride, const aie::mask<Size>& kept) {
-  for (int i = 0; i < count; ++i, blocks += stride) {
-    aie::store_v(blocks, aie::select(aie::zeros<bfloat16, Size>(), aie::load_v<Size>(blocks), kept));
+inline void transpose_squares(bfloat16* squares, int elements) {
+  for (int i = 0; i < elements; i += panel * panel) {
+    aie::store_v(squares + i, aie::transpose(aie::load_v<panel * panel>(squares + i), panel, panel));
   }
+}
+
+// Zeroes the lanes outside `kept`.
+template <unsigned Size>
+inline void keep_lanes(bfloat16* block, const aie::mask<Size>& kept) {
+  aie::store_v(block, aie::select(aie::zeros<bfloat16, Size>(), aie::load_v<Size>(block), kept));
 }
 
 // Two blocks side by side are 16 columns.
@@ -34,22 +38,24 @@ inline void add_blocks(float* sums, int columns, const Blocks& first, const Bloc
 
 // Only `bound` of the inner axis holds numbers. A step is summed apart from the steps before it, so that a
 // long sum is rounded once for every `inner` products.
-template <Order order>
+template <Order left_order, Order right_order>
 inline void add_products(bfloat16* __restrict left, bfloat16* __restrict right, float* __restrict sums,
                          int rows, int columns, int inner, int bound) {
   // From a block of the right operand to the next one down, and to the next one across.
-  const int down = order == Order::plain ? Blocks::size_B : columns * panel;
-  const int across = order == Order::plain ? inner * panel : Blocks::size_B;
-  if constexpr (order == Order::transposed) {
-    for (bfloat16* block = right; block != right + inner * columns; block += Blocks::size_B) {
-      aie::store_v(block, aie::transpose(aie::load_v<Blocks::size_B>(block), panel, panel));
-    }
-  }
+  const int down = right_order == Order::plain ? Blocks::size_B : columns * panel;
+  const int across = right_order == Order::plain ? inner * panel : Blocks::size_B;
+  const auto left_block = [=](int row, int k) {
+    if constexpr (left_order == Order::plain) return left + k * rows + row * panel;
+    return left + row / panel * panel * inner + (k + row % panel) * panel;
+  };
+  if constexpr (left_order == Order::transposed)
+    transpose_squares(left, (rows + panel - 1) / panel * panel * inner);
+  if constexpr (right_order == Order::transposed) transpose_squares(right, inner * columns);
   if (const int last = bound / panel, used = bound % panel; used != 0) {
-    keep_lanes(left + last * rows * panel, rows / Blocks::M, Blocks::size_A,
-               aie::mask<Blocks::size_A>::from_uint32(((1u << used) - 1) * 0x01010101u));
-    keep_lanes(right + last * down, columns / panel, across,
-               aie::mask<Blocks::size_B>::from_uint64((uint64_t{1} << used * panel) - 1));
+    const auto first_columns = aie::mask<Blocks::size_A>::from_uint32(((1u << used) - 1) * 0x01010101u);
+    const auto first_rows = aie::mask<Blocks::size_B>::from_uint64((1ull << used * panel) - 1);
+    for (int row = 0; row < rows; row += Blocks::M) keep_lanes(left_block(row, last * panel), first_columns);
+    for (int i = 0; i < columns / panel; ++i) keep_lanes(right + last * down + i * across, first_rows);
   }
 
   for (int row = 0; row < rows; row += Blocks::M) {
@@ -58,7 +64,7 @@ inline void add_products(bfloat16* __restrict left, bfloat16* __restrict right, 
       Blocks second(aie::zeros<accfloat, Blocks::size_C>());
       const bfloat16* b = right + column / panel * across;
       for (int k = 0; k < bound; k += panel, b += down) {
-        const auto a = aie::load_v<Blocks::size_A>(left + k * rows + row * panel);
+        const auto a = aie::load_v<Blocks::size_A>(left_block(row, k));
         first.mac(a, aie::load_v<Blocks::size_B>(b));
         second.mac(a, aie::load_v<Blocks::size_B>(b + across));
       }

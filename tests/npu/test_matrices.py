@@ -86,6 +86,26 @@ def test_a_sum_is_as_good_at_any_length(dev):
         np.testing.assert_allclose(kernel(x), x.sum(-1, dtype=float), rtol=5e-7)
 
 
+@pytest.mark.parametrize("shape", [(64, 64, 2_200_000), (64, 2_200_000, 64)], ids=str)
+def test_rows_further_apart_than_a_descriptor_steps_take_few_transfers(dev, shape):
+    a, b = (np.broadcast_to(bfloat16(1), sizes) for sizes in (shape[:2], shape[1:]))
+    assert dev.kernel(np.matmul).sources(a, b)["aie.mlir"].count("dma_bd") < 500
+
+
+def test_a_very_wide_product_is_added_once_in_place(npu):
+    a, b, c = whole_numbers((2, 2), (2, 1_048_583), (2, 1_048_583))
+    total = npu.buffer(c.astype(np.float32))
+    npu.kernel(lambda a, b, c: a @ b + c)(a, b, total, out=total)
+    np.testing.assert_array_equal(total, a.astype(np.float32) @ b.astype(np.float32) + c)
+
+
+@pytest.mark.slow
+def test_a_very_deep_product(npu):
+    a, b = whole_numbers((5, 2_097_157), (2, 2_097_157))
+    product = npu.kernel(lambda a, b: a @ b.T, dtype=np.float32)(a, b)
+    np.testing.assert_array_equal(product, a.astype(np.float32) @ b.T.astype(np.float32))
+
+
 def test_more_transfers_than_the_driver_holds(dev):
     many = np.broadcast_to(bfloat16(1), (100_000_000, 2, 2))
     with pytest.raises(at.ResourceError, match="would take [0-9,]+ transfers.*fewer rows or matrices"):

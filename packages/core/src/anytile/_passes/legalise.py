@@ -21,10 +21,12 @@ def legalise(group: Group, target: Target) -> Group:
             # Each gets a node of its own, as the map that follows may read the array along another axis.
             left, right = (group.nodes[operand] for operand in node.operands)
             inner = len(group.sizes)
+            # The left one runs along its rows, unless the device has asked for a copy that does not.
+            is_turned = bool(left.detail.stands_for) and left.detail.inner_stride > 1 and group.inner > 1
             is_transposed = right.detail.inner_stride == 1 or not right.detail.strides[-1]
             operands = [
                 builder.add(Operation.ARRAY, [], each.dtype, (), legal(each.detail, axis))
-                for each, axis in ((left, inner), (right, inner - (not is_transposed)))
+                for each, axis in ((left, inner - 2 * is_turned), (right, inner - (not is_transposed)))
             ]
         return builder.add(node.op, operands, node.dtype, (), detail)
 

@@ -11,12 +11,13 @@ import numpy as np
 from anytile import DeviceUnavailable, Tile, TileKind, backend
 from anytile.backend import Arguments, BaseKernel, BlockKernel, DeviceSpec, Pointer, Signature, TileInfo
 from anytile.backend.dtypes import ELEMENT_TYPES
-from anytile.backend.ir import Geometry, Group
+from anytile.backend.ir import Function, Geometry, Group, convert_types
 from anytile.backend.sim import Worker, check_schedule_seed
 from anytile.backend.support import check_options
 from anytile.npu import _codegen, _packing
 from anytile.npu._codegen import sizing
 from anytile.npu._codegen.mapping import Place
+from anytile.npu._codegen.wide import within_reach
 from anytile.npu._design.generated import read_generated
 from anytile.npu._design.netlist import Design
 from anytile.npu._program import DesignDevice, DesignKernel, ResolvedProgram
@@ -24,7 +25,7 @@ from anytile.npu._project import DESIGN_FILE, Unit
 from anytile.npu._runtimes import Candidates, Launcher, Runtime, check_runnable
 from anytile.npu._simulator.linking import Linker
 from anytile.npu._simulator.runtime import Simulator
-from anytile.npu._target import TARGETS, AIETileType, Target
+from anytile.npu._target import TARGETS, WORD, AIETileType, Target
 from anytile.npu._vendor.card import exported_files
 from anytile.npu._vendor.runtime import Hardware
 
@@ -76,6 +77,13 @@ class NpuDevice(DesignDevice):
 
     def target_for(self, group: Group, options: list[Place]) -> backend.Target:
         return sizing.target_for(group, self.target, options)
+
+    def launch(
+        self, function: Function, group: Group, native: str | None, options: list[Place]
+    ) -> backend.Launch:
+        longest_stride = WORD * self.target.limits(AIETileType.ShimNOCTile).stride
+        group = convert_types(group, sizing.TARGET, function.name)
+        return super().launch(function, within_reach(group, longest_stride), native, options)
 
     def generate_for(
         self, kernel: BlockKernel, geometry: Geometry, options: list[Place]

@@ -99,10 +99,11 @@ class _Function:
         match instruction:
             case block.Dot((result,)):
                 left, right = sorted(self._step.ports.values(), key=lambda port: "rows" not in port.axes)
-                order = "transposed" if right.axes[0] == "columns" else "plain"
+                turned = left.axes[0] == "inner", right.axes[1] == "inner"
+                orders = ", ".join("Order::transposed" if each else "Order::plain" for each in turned)
                 arguments = f"{left.name}, {right.name}, {self._slot(self._steps.slot(result))}"
                 self._before.append(
-                    f"add_products<Order::{order}>({arguments}, rows, padded(columns), inner, bound);"
+                    f"add_products<{orders}>({arguments}, rows, padded(columns), inner, bound);"
                 )
             case block.Pop() if "inner" in self._step.ports[instruction.array, False].axes:
                 pass

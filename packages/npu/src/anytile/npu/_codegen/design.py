@@ -6,19 +6,18 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from anytile.backend import Primitive
-from anytile.backend.dtypes import FLOAT32, DType
+from anytile.backend.dtypes import BFLOAT16, FLOAT32, DType
 from anytile.backend.ir import Index, block
 from anytile.npu._codegen import cpp
 from anytile.npu._codegen.mapping import Channel, Layout, Place, Reach, Visit
 from anytile.npu._codegen.sequence import write_sequence
-from anytile.npu._codegen.steps import Port, Step
+from anytile.npu._codegen.steps import PANEL, Port, Step
 from anytile.npu._codegen.writer import DesignWriter, Number, Value, memref
 from anytile.npu._mlir.syntax import Pairs
 
 STACK_BYTES = 2048
 
 _BYTES = np.dtype(np.int8)
-_PANEL_BYTES = 16  # as in kernels/npu/matmul.h
 _ARITHMETIC = {
     Primitive.ADD: "addi",
     Primitive.SUBTRACT: "subi",
@@ -71,7 +70,10 @@ class _Array:
         kind, whole = memref(size, dtype), memref(layout.lanes * size, dtype)
         if channel.operand:
             # The core's DMA cuts the rows into panels, in which each block of an aie::mmul is contiguous.
-            rows, run = channel.operand.shape(self._steps.sizes)[0], _PANEL_BYTES // dtype.itemsize
+            rows, run = (
+                channel.operand.shape(self._steps.sizes)[0],
+                PANEL * BFLOAT16.itemsize // dtype.itemsize,
+            )
             panels = (rows, run), (size // rows // run, rows * run), (run, 1)
         lanes = [team[copy] for team in layout.cores] if channel.reach is Reach.ROW else layout.cores[copy]
         if channel is layout.channels[-1] and layout.lanes == 1:

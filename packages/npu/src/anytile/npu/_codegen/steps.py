@@ -20,6 +20,8 @@ from anytile.backend.ir import Index, Instruction, Value, Window, block, split
 
 LANES = 16
 """Of a vector."""
+PANEL = 8
+"""Of a product's operand, as in kernels/npu/matmul.h."""
 ALIGNMENT = 64
 SCALARS = -1
 """The array that holds the kernel's scalars, other than its sizes and strides."""
@@ -62,9 +64,9 @@ class Port:
         return self.window is None and self.array != SCALARS
 
     def shape(self, sizes: Sizes) -> list[int]:
-        """A product's operand has whole vectors of columns."""
-        is_operand = "inner" in self.axes
-        return [round_up(sizes[axis], LANES if is_operand and axis == "columns" else 1) for axis in self.axes]
+        """A product's operand has whole vectors of columns, and its last axis is whole panels."""
+        units = {self.axes[-1]: PANEL, "columns": LANES} if "inner" in self.axes else {}
+        return [round_up(sizes[axis], units.get(axis, 1)) for axis in self.axes]
 
     def nbytes(self, sizes: Sizes) -> int:
         return round_up(self.repeats * math.prod(self.shape(sizes)) * self.dtype.itemsize, ALIGNMENT)
@@ -192,13 +194,14 @@ class Steps:
             axes = self.axes(each.source if isinstance(each, block.Push) else each.result)
             if self.dot and each.results == (self.dot.left,):
                 axes, step.bound = ("rows", "inner"), window.bounds[1]
+                if window.strides[1] != 1:
+                    axes, window = axes[::-1], _transposed(window)
             elif self.dot and each.results == (self.dot.right,):
                 axes = ("inner", "columns")
                 # An axis of one element has the stride 1 too.
                 inner, columns = (self.known[size] for size in self._lengths("inner", "columns"))
                 if window.strides[0] == 1 and (window.strides[1] != 1 or inner > columns == 1):
-                    axes = axes[::-1]
-                    window = replace(window, strides=window.strides[::-1], bounds=window.bounds[::-1])
+                    axes, window = axes[::-1], _transposed(window)
             port = Port(array.name, each.array, array.dtype, axes, array.is_written, window)
             step.ports[each.array, array.is_written] = port
 
@@ -237,6 +240,10 @@ class Steps:
             pushes = [block.Push((), array, value) for array, value in handed.items()]
             ports = [replace(port, name=f"y{port.name[1:]}", is_written=True) for port in reads]
         return steps[::-1]
+
+
+def _transposed(window: Window) -> Window:
+    return replace(window, strides=window.strides[::-1], bounds=window.bounds[::-1])
 
 
 def _uses(instructions: Iterable[Instruction]) -> list[Value]:
