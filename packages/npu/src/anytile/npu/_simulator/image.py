@@ -4,6 +4,8 @@ Things refer to each other by position. Objects are numbered through the sequenc
 buffers, then the pools.
 """
 
+import functools
+import pickle
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -116,12 +118,18 @@ class Image(NamedTuple):
     cores: tuple[Script, ...]
 
 
-def launch(image: Image, arguments: Sequence[tuple[Memory, int, int] | int]) -> object:
-    """Fill the engine. An argument is an array's memory, offset and size, or a scalar."""
+_unpickled = functools.lru_cache(32)(pickle.loads)
+
+
+def launch(pickled: bytes, arguments: Sequence[tuple[Memory, int, int] | int]) -> object:
+    """Fill the engine. An argument is an array's memory, offset and size, or a scalar.
+
+    The image is pickled once for all its launches, as that takes longer than a small launch does.
+    """
     words = [
         (each, -1) if isinstance(each, int) else (each[0].address + each[1], each[2]) for each in arguments
     ]
-    return _native.Launch(image, words), arguments
+    return _native.Launch(_unpickled(pickled), words), arguments
 
 
 def exported(libraries: Sequence[str], symbols: Sequence[str]) -> list[list[str] | str]:

@@ -1,6 +1,7 @@
 """Runs a checked design on the simulator."""
 
 import functools
+import pickle
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 
@@ -40,7 +41,8 @@ class Simulator:
             functions[symbol] = image.Function(str(first.path), first.names[symbol], names[symbol])
         self._check_stacks(design, sources, libraries)
         library = compile_library({"calls.cpp": trampolines(names.values())}, name="calls") if names else ""
-        return functools.partial(self._launch, design, lower(design, functions, str(library)))
+        loaded = lower(design, functions, str(library))
+        return functools.partial(self._launch, design, loaded, pickle.dumps(loaded))
 
     def _check_stacks(
         self, design: Design, sources: Mapping[str, str], libraries: Mapping[str, Library]
@@ -60,7 +62,7 @@ class Simulator:
                 warnings.warn(located(core.op, message), RuntimeWarning, stacklevel=user_frame()[1])
 
     def _launch(
-        self, design: Design, loaded: image.Image, values: Sequence[Value], profile: bool
+        self, design: Design, loaded: image.Image, pickled: bytes, values: Sequence[Value], profile: bool
     ) -> Report | None:
         arguments = [
             (value.buffer.memory if each.drained else value.buffer.memory.read_only(), value.offset, size)
@@ -72,7 +74,9 @@ class Simulator:
         ]
 
         def job(variant: image.Image) -> Callable[[], object]:
-            return functools.partial(image.launch, variant, arguments)
+            return functools.partial(
+                image.launch, pickled if variant is loaded else pickle.dumps(variant), arguments
+            )
 
         resizing = functools.partial(depths.resizing, design, loaded, job)
         return simulate(
