@@ -39,8 +39,9 @@ inline void add_blocks(float* sums, int columns, const Blocks& first, const Bloc
 // Only `bound` of the inner axis holds numbers. A step is summed apart from the steps before it, so that a
 // long sum is rounded once for every `inner` products.
 template <Order left_order, Order right_order>
-inline void add_products(bfloat16* __restrict left, bfloat16* __restrict right, float* __restrict sums,
-                         int rows, int columns, int inner, int bound) {
+__attribute__((flatten)) inline void add_products(bfloat16* __restrict left, bfloat16* __restrict right,
+                                                  float* __restrict sums, int rows, int columns, int inner,
+                                                  int bound) {
   // From a block of the right operand to the next one down, and to the next one across.
   const int down = right_order == Order::plain ? Blocks::size_B : columns * panel;
   const int across = right_order == Order::plain ? inner * panel : Blocks::size_B;

@@ -97,7 +97,7 @@ inline Value minimum(Value a, Value b) { return where(less(a, b) | is_nan(a), a,
 inline Value maximum(Value a, Value b) { return where(less(b, a) | is_nan(a), a, b); }
 
 // The compiler's emulated product, which is accurate for factors of moderate size.
-__attribute__((noinline)) inline Value product(Value a, Value b) {
+__attribute__((noinline, flatten)) inline Value product(Value a, Value b) {
 #if __AIE_ARCH__ == 20
   // aie::mul calls an intrinsic that Peano did not define for AIE2 until mid-August 2026.
   const aie::accum<accfloat, lanes> result = ::mul_elem_16(a, b);
@@ -137,7 +137,7 @@ inline Value leading_half(Value x) {
   return from_bits(aie::bit_and(int32{~0xfff}, aie::add(bits(x), int32{0x800})));
 }
 
-__attribute__((noinline)) inline Value multiply(Value a, Value b) {
+__attribute__((noinline, flatten)) inline Value multiply(Value a, Value b) {
   const Bits smaller = aie::min(magnitude(a), magnitude(b));
   const Bits larger = aie::max(magnitude(a), magnitude(b));
   const Condition infinite = aie::ge(larger, infinity_bits);
@@ -149,7 +149,7 @@ __attribute__((noinline)) inline Value multiply(Value a, Value b) {
 }
 
 // Newton's method, here and in sqrt: AMD does not publish the accuracy of AIE2p's aie::inv and aie::invsqrt.
-__attribute__((noinline)) inline Value divide(Value a, Value b) {
+__attribute__((noinline, flatten)) inline Value divide(Value a, Value b) {
   constexpr float reciprocal_within_a_percent[] = {70 / 33.0f, -16 / 11.0f, 32 / 99.0f};
   const Value dividend = significand(a), divisor = significand(b);
   Value inverse = polynomial(divisor, reciprocal_within_a_percent);
@@ -170,7 +170,7 @@ __attribute__((noinline)) inline Value divide(Value a, Value b) {
                with_sign_of_product(size, a, b));
 }
 
-__attribute__((noinline)) inline Value sqrt(Value x) {
+__attribute__((noinline, flatten)) inline Value sqrt(Value x) {
   constexpr float inverse_root_within_3_percent[] = {1.3354f, -0.41067f, 0.051205f};
   // x = m 4^n, where m is from 1 to 4.
   const Bits twice_n = aie::bit_and(-2 * least_normal_bits, exponent(x));
@@ -193,7 +193,7 @@ constexpr float ln2_high = 0x1.62ep-1f;
 constexpr float ln2_low = 0x1.0bfbe8p-15f;
 
 // e^x = 2^n e^r, where |r| is at most half of ln 2.
-__attribute__((noinline)) inline Value exp(Value x) {
+__attribute__((noinline, flatten)) inline Value exp(Value x) {
   constexpr float series[] = {1, 1, 1 / 2.0f, 1 / 6.0f, 1 / 24.0f, 1 / 120.0f, 1 / 720.0f};
   const Bits power = aie::to_fixed<int32>(product(x, constant(1.44269504f)));
   const Value n = aie::to_float<float>(power);
@@ -205,7 +205,7 @@ __attribute__((noinline)) inline Value exp(Value x) {
 }
 
 // log x = n ln 2 + 2 atanh((m - 1) / (m + 1)), where x = 2^n m and m is within a factor of sqrt 2 from 1.
-__attribute__((noinline)) inline Value log(Value x) {
+__attribute__((noinline, flatten)) inline Value log(Value x) {
   constexpr float series[] = {2, 2 / 3.0f, 2 / 5.0f, 2 / 7.0f, 2 / 9.0f};
   constexpr int32 root_of_half = 0x3f3504f3;
   const Bits power = aie::bit_and(-least_normal_bits, aie::sub(bits(x), root_of_half));

@@ -12,21 +12,38 @@ namespace aie::detail {
 inline constexpr unsigned char part_pairs[9][2] = {{2, 2}, {2, 1}, {1, 2}, {0, 2}, {1, 1},
                                                    {2, 0}, {1, 0}, {0, 1}, {0, 0}};
 
-template <class V, class Round, class Flush>
-AIE_HOST_INLINE V sum_partial_products(V x, V y, Round round, Flush flushed) {
+template <class V>
+__attribute__((noinline)) V sum_partial_products(V x, V y) {
+  V parts[2][3];
+  for (unsigned side = 0; side < 2; ++side) {
+    V rest = flush(side ? y : x);
+    for (V& part : parts[side]) {
+      part = round_to_bfloat16(rest, core.rounding);
+      rest = flush(rest - part);
+    }
+  }
+  V sum = -V{};
+  for (const auto& [i, j] : part_pairs) sum = flush(sum + flush(parts[0][i] * parts[1][j]));
+  return sum;
+}
+
+// The same sum, for moderate factors that are rounded to nearest. Two roundings leave a bfloat16.
+template <class V>
+AIE_HOST_INLINE V sum_moderate_products(V x, V y) {
   V parts[2][3];
 #pragma GCC unroll 2
   for (unsigned side = 0; side < 2; ++side) {
-    V rest = flushed(side ? y : x);
-#pragma GCC unroll 3
-    for (V& part : parts[side]) {
-      part = round(rest);
-      rest = flushed(rest - part);
+    V& rest = parts[side][2] = side ? y : x;
+#pragma GCC unroll 2
+    for (unsigned i = 0; i < 2; ++i) {
+      const auto bits = reinterpret<uint32_t>(rest);
+      parts[side][i] = (V)((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000);
+      rest -= parts[side][i];
     }
   }
   V sum = -V{};
 #pragma GCC unroll 9
-  for (const auto& [i, j] : part_pairs) sum = flushed(sum + flushed(parts[0][i] * parts[1][j]));
+  for (const auto& [i, j] : part_pairs) sum = add_exact_product(sum, parts[0][i], parts[1][j]);
   return sum;
 }
 
@@ -37,24 +54,15 @@ AIE_HOST_INLINE bool are_moderate(V x, V y) {
     const auto size = reinterpret<int32_t>(v) & INT32_MAX;
     return ((size < (127 - 40) << 23) & (size != 0)) | (size > (127 + 60) << 23);
   };
-  const auto lanes = extreme(x) | extreme(y);
-  constexpr decltype(lanes) none{};
-  return __builtin_memcmp(&lanes, &none, sizeof lanes) == 0;
+  return !any_lane(extreme(x) | extreme(y));
 }
 
 template <class V>
-__attribute__((noinline)) V float_product(V x, V y) {
-  const unsigned mode = core.rounding;
-  if (mode == unsigned(rounding_mode::conv_even) && are_moderate(x, y)) [[likely]] {
-    const auto nearest = [](V v) AIE_HOST_LAMBDA {
-      const auto bits = reinterpret<uint32_t>(v);
-      return (V)((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000);
-    };
-    return sum_partial_products(x, y, nearest, [](V v) AIE_HOST_LAMBDA { return v; });
+AIE_HOST_INLINE V float_product(V x, V y) {
+  if (core.rounding == unsigned(rounding_mode::conv_even) && are_moderate(x, y)) [[likely]] {
+    return sum_moderate_products(x, y);
   }
-  return sum_partial_products(
-      x, y, [&](V v) AIE_HOST_LAMBDA { return round_to_bfloat16(v, mode); },
-      [](V v) AIE_HOST_LAMBDA { return flush(v); });
+  return sum_partial_products(x, y);
 }
 
 }  // namespace aie::detail

@@ -28,6 +28,26 @@ inline void share_exponent(float* values, unsigned stride) {
   for (unsigned i = 0; i < 8; ++i) values[i * stride] = __builtin_ldexpf(float(mantissas[i]), unit);
 }
 
+// Set where a factor is neither zero nor from 2^-63 to 2^63. The others need no flush, and their products are
+// exact.
+template <unsigned N>
+AIE_HOST_INLINE auto extremes(const vector<bfloat16, N>& v) {
+  constexpr int16_t least = (127 - 63) << 7, most = (127 + 63) << 7;
+  using Halves = SimdOf<int16_t, 2 * host_lanes>;
+  typename Halves::type found = {};
+#pragma GCC unroll 8
+  for (unsigned i = 0; i < N / (2 * host_lanes); ++i) {
+    const auto size = reinterpret_cast<const typename Halves::unaligned*>(&v)[i] & INT16_MAX;
+    found |= ((size < least) & (size != 0)) | (size > most);
+  }
+  return found;
+}
+
+template <unsigned N>
+AIE_HOST_INLINE Lanes<float, N> widened(const vector<bfloat16, N>& v) {
+  return lanewise<Lanes<float, N>>([](auto x) AIE_HOST_LAMBDA { return x; }, v);
+}
+
 // AMD's headers have these shapes for bfloat16.
 constexpr bool is_bfloat16_shape(unsigned m, unsigned k, unsigned n) {
   if (k == 8) return (m == 4 || m == 8) && (n == 4 || n == 8);
@@ -74,8 +94,13 @@ class mmul {
   }
 
   __attribute__((noinline)) mmul& mac(const vector_A_type& a, const vector_B_type& b) {
-    using Lane = typename accum_type::value_type::lane;
-    using Row = typename detail::SimdOf<Lane, N>::unaligned;
+    if constexpr (std::is_same_v<TypeA, bfloat16> && std::is_same_v<TypeB, bfloat16> && K > 1 &&
+                  !detail::multiplies_in_blocks) {
+      if (!detail::any_lane(detail::extremes(a) | detail::extremes(b))) [[likely]] {
+        detail::count_products<TypeA, TypeB>(M * K * N);
+        return add_products<true>(detail::widened(a), detail::widened(b));
+      }
+    }
     auto left = detail::factors<Lane>(a);
     auto right = detail::factors<Lane>(b);
     if constexpr (detail::multiplies_in_blocks && std::is_same_v<TypeA, bfloat16> && K == 8) {
@@ -85,18 +110,31 @@ class mmul {
     } else {
       detail::count_products<TypeA, TypeB>(M * K * N);
     }
+    return add_products<false>(left, right);
+  }
+
+ private:
+  using Lane = typename accum_type::value_type::lane;
+
+  template <bool AreExact>
+  AIE_HOST_INLINE mmul& add_products(const detail::Lanes<Lane, size_A>& left,
+                                     const detail::Lanes<Lane, size_B>& right) {
+    using Row = typename detail::SimdOf<Lane, N>::unaligned;
     const Row* right_rows = reinterpret_cast<const Row*>(&right);
     Row* sum_rows = reinterpret_cast<Row*>(&sums_);
     for (unsigned i = 0; i < M; ++i) {
       detail::Simd<Lane, N> products = {};
 #pragma GCC unroll 8
-      for (unsigned k = 0; k < K; ++k) products += left.lane(i * K + k) * right_rows[k];
+      for (unsigned k = 0; k < K; ++k) {
+        const auto factor = detail::splat<decltype(products)>(left.lane(i * K + k));
+        const decltype(products) row = right_rows[k];
+        products = AreExact ? detail::add_exact_product(products, factor, row) : products + factor * row;
+      }
       sum_rows[i] = detail::flush(products + sum_rows[i]);
     }
     return *this;
   }
 
- private:
   accum_type sums_;
 };
 

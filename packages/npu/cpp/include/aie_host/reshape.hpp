@@ -82,10 +82,38 @@ AIE_HOST_SHUFFLE(shuffle_up_rotate, shuffle_up_fill, v)
 AIE_HOST_SHUFFLE(shuffle_up_replicate, shuffle_up_fill, v.lane(0))
 #undef AIE_HOST_SHUFFLE
 
+namespace detail {
+
+// Of 8 x 8 halfwords, as a matmul's blocks are: interleaving the two halves three times transposes them.
+template <Vector V>
+AIE_HOST_INLINE V transposed_square(const V& v) {
+  count_move(V::bits());
+  using Row = Simd<uint16_t, 8>;
+  struct Square {
+    Row rows[8];
+  } square = copy_bits<Square>(v);
+#pragma GCC unroll 3
+  for (unsigned round = 0; round < 3; ++round) {
+    const Square last = square;
+#pragma GCC unroll 4
+    for (unsigned i = 0; i < 4; ++i) {
+      const Row a = last.rows[i], b = last.rows[i + 4];
+      square.rows[2 * i] = Row{a[0], b[0], a[1], b[1], a[2], b[2], a[3], b[3]};
+      square.rows[2 * i + 1] = Row{a[4], b[4], a[5], b[5], a[6], b[6], a[7], b[7]};
+    }
+  }
+  return copy_bits<V>(square);
+}
+
+}  // namespace detail
+
 template <Vector V>
 V transpose(const V& v, unsigned rows, unsigned columns, detail::Site site = detail::Site::here()) {
   detail::require(rows * columns == V::size(), "transpose: rows times columns must be the vector's lanes",
                   rows * columns, site);
+  if constexpr (V::size() == 64 && V::bytes() == 128) {
+    if (rows == 8) return detail::transposed_square(v);
+  }
   const unsigned row_bits = __builtin_ctz(rows);
   return detail::shuffled<V>(
       [&](unsigned i) { return v.lane((i & (rows - 1)) * columns + (i >> row_bits)); });

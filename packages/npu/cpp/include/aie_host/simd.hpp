@@ -61,6 +61,26 @@ AIE_HOST_INLINE Like<uint32_t, V> widen_halves(V v) {
   return convert<uint32_t>(v);
 }
 
+// Whether a comparison held anywhere.
+template <class V>
+AIE_HOST_INLINE bool any_lane(V holds) {
+#if defined(__AVX__)
+  if constexpr (sizeof holds == 32)
+    return !__builtin_ia32_ptestz256((Simd<long long, 4>)holds, (Simd<long long, 4>)holds);
+#endif
+  constexpr V none{};
+  return __builtin_memcmp(&holds, &none, sizeof holds) != 0;
+}
+
+// A product that needs no rounding can be fused with the sum.
+template <class V>
+AIE_HOST_INLINE V add_exact_product(V sum, V a, V b) {
+#if defined(__FMA__) && !defined(__clang__)
+  if constexpr (std::is_same_v<V, Simd<float, 8>>) return __builtin_ia32_vfmaddps256(a, b, sum);
+#endif
+  return sum + a * b;
+}
+
 // Subtracting keeps the sign of -0.0, where adding would not.
 template <class V>
 AIE_HOST_INLINE V splat(lane_of<V> value) {
