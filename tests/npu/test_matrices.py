@@ -106,6 +106,11 @@ def test_a_very_deep_product(npu):
     np.testing.assert_array_equal(product, a.astype(np.float32) @ b.T.astype(np.float32))
 
 
+def test_a_product_reads_a_subnormal_factor_as_zero(npu):
+    a, b = np.array([[2.0**-130, 1], [2.0**-100, 1]], bfloat16), np.array([[2.0**127] * 2, [1, 0]], bfloat16)
+    np.testing.assert_array_equal(npu.kernel(np.matmul)(a, b).numpy().astype(float), [[1, 0], [2**27, 2**27]])
+
+
 def test_more_transfers_than_the_driver_holds(dev):
     many = np.broadcast_to(bfloat16(1), (100_000_000, 2, 2))
     with pytest.raises(at.ResourceError, match="would take [0-9,]+ transfers.*fewer rows or matrices"):
