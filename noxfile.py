@@ -151,9 +151,10 @@ def floors(session: nox.Session) -> None:
     oldest.write_text(str(session.run_install("uv", "pip", "freeze", "--quiet", silent=True)))
     install(session, VENDORS, "--constraint", str(oldest))
     session.run("anytile", "demo")
-    pytest(
-        session, "tests/core", "tests/manual/test_manual.py", "--ignore=tests/core/sim", "-k", "not fpga.md"
-    )
+    tests = "tests/core", "tests/manual/test_manual.py", "--ignore=tests/core/sim"
+    pytest(session, *tests, "-k", "not fpga.md and not pickles_of")
+    # Apart, as a pickle of a newer ml_dtypes breaks this one's own finfo for the rest of the process.
+    pytest(session, *tests, "-k", "pickles_of")
 
 
 @nox.session(default=False, venv_backend="venv")
