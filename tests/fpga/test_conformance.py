@@ -5,4 +5,13 @@ class TestConformance(anytile.testing.Conformance):
     spec = "fpga"
     ieee = True
     # Every kernel takes seconds to compile. test_rtl_operators.py covers each operator in one.
-    slow = ("unary_primitive", "binary_primitives", "random_expression", "32768", "layer_norm", "swiglu")
+    slow = (
+        "unary_primitive",
+        "binary_primitives",
+        "random_expression",
+        "32768",
+        "layer_norm",
+        "swiglu",
+        "means_and_norms",
+        "beside_floats",
+    )

@@ -16,4 +16,5 @@ class TestConformance(anytile.testing.Conformance):
         "test_swiglu",
         "test_unary_primitive[erfc-",
         "test_reduce_layer_norm",
+        "test_means_and_norms",
     )

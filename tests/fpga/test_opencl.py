@@ -157,6 +157,7 @@ def test_an_encoder_layer(dev, check_encoder_layer):
     check_encoder_layer(dev)
 
 
+@vendor
 def test_an_input_is_copied_to_the_card_again_only_if_it_has_changed(dev):
     x = np.ones(5000, np.float32)
     add, a, b = dev.kernel(np.add), dev.buffer(x), dev.buffer(x)
@@ -166,6 +167,7 @@ def test_an_input_is_copied_to_the_card_again_only_if_it_has_changed(dev):
     assert report.host_bytes == 2 * x.nbytes and total.numpy()[6:9].tolist() == [2, 6, 2]
 
 
+@vendor
 def test_an_export_runs_by_itself_on_the_emulator(dev, tmp_path, monkeypatch):
     source = "def f(x, w, scale):\n    return (x[:, 1:] @ w.T).max(-1) * scale\n"
     (tmp_path / "model.py").write_text(source)
