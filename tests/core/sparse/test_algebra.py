@@ -134,7 +134,7 @@ def test_elementwise(seed):
     formats = [random_format(rng, rank) for _ in range(2)]
     for shape in sizes(rng, rank):
         # Where one side is dense, NumPy's 0 * NaN is not formed.
-        specials = [] if "dense" in formats else [np.nan, np.inf]
+        specials = [] if any("compressed" not in each.levels for each in formats) else [np.nan, np.inf]
         (a, x), (b, y) = (random_array(rng, shape, format, specials) for format in formats)
         for operation in operator.sub, operator.mul:
             check(operation(a, b), operation(x, y))
