@@ -127,7 +127,7 @@ ANYTILE_LONG Floats expit(Floats x) {
   const Exponential e(-x);
   const Floats power = from_bits(bits(splat(1.0f)) + e.exponent_field);
   const Floats usual = 1.0f / multiply_add(e.mantissa(), power, splat(1.0f));
-  const Mask is_usual = absolute(x) < 86.0f;
+  const Mask is_usual = absolute(x) < 48.0f;  // further out, the reciprocal's rounding would be one too many
   if (all(is_usual)) [[likely]]
     return usual;
   return is_usual ? usual : expit_anywhere(x);
