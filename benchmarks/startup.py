@@ -21,7 +21,7 @@ _SPARSE += "; b = sparse.Array((9, 9), 'csc', a.buffers)"
 _CPU = "import numpy as np, anytile as at; from anytile import ops; x = np.ones(16, 'bfloat16')"
 _CPU += "; device = at.device('cpu'); device.kernel('exp')(x)"
 
-_NPU = "import numpy as np, anytile as at; x = np.ones(100_000, 'bfloat16')"
+_NPU = "import ml_dtypes, numpy as np, anytile as at; x = np.ones(100_000, 'bfloat16')"
 _NPU += "; exp = at.device('npu').kernel('exp'); exp(x)"
 
 
