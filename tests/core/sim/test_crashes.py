@@ -139,7 +139,7 @@ def test_ten_thousand_launches_leak_nothing():
         return [
             (
                 len(list(Path(f"/proc/{pid}/fd").iterdir())),
-                len(Path(f"/proc/{pid}/maps").read_text().splitlines()),
+                len(Path(f"/proc/{pid}/maps").read_bytes().splitlines()),
                 int(Path(f"/proc/{pid}/statm").read_text().split()[1]),
             )
             for pid in processes

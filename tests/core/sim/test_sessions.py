@@ -65,7 +65,9 @@ def test_launches_leak_nothing(session):
         for _ in range(launches):
             launch(session, ROUND_TRIP)
         folder = Path(f"/proc/{session._worker.call(os.getpid)}")
-        return len((folder / "maps").read_text().splitlines()), int((folder / "statm").read_text().split()[1])
+        return len((folder / "maps").read_bytes().splitlines()), int(
+            (folder / "statm").read_text().split()[1]
+        )
 
     before = after(200)
     mappings, pages = (new - old for old, new in zip(before, after(2000), strict=True))
