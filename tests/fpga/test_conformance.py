@@ -3,6 +3,7 @@ import anytile.testing
 
 class TestConformance(anytile.testing.Conformance):
     spec = "fpga"
+    block_shapes = ()
     ieee = True
     # Every kernel takes seconds to compile. test_rtl_operators.py covers each operator in one.
     slow = (

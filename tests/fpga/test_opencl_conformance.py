@@ -6,4 +6,5 @@ import anytile.testing
 @pytest.mark.vendor
 class TestConformance(anytile.testing.Conformance):
     spec = "fpga:arria10"
+    block_shapes = ()
     ieee = True

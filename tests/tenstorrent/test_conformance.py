@@ -5,6 +5,7 @@ from anytile.testing import Conformance
 
 class TestWormhole(Conformance):
     spec = "tenstorrent"
+    block_shapes = ()
     # The FPU rounds each of eight products to 2**-10 of the largest, and so loses under 8 * 2**-11.
     matmul_error = 2**-8
     slow = ("unary_primitive", "random_expression[2]", "random_expression[3]")

@@ -1,5 +1,6 @@
 """The conformance suite's tests, a file for each subject."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import anytile as at
@@ -10,6 +11,7 @@ class Subject:
 
     ieee: ClassVar[bool]
     matmul_error: ClassVar[float]
+    block_shapes: ClassVar[Sequence[tuple[int, int]]]
 
     def open(self) -> at.Device:
         raise NotImplementedError
