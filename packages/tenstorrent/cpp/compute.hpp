@@ -5,11 +5,10 @@
 #include <span>
 
 #include "arithmetic.hpp"
+#include "spelling.hpp"
 #include "threads.hpp"
 
 namespace anytile::tensix {
-
-const char* format_name(DataFormat);
 
 // The pack thread. It has a clock of its own, and runs in step with the kernel's source but for one case: a
 // kernel may reserve pages that only its own later pop will free, since on the chip another thread pops.
