@@ -25,6 +25,12 @@ class Vendor:
     """Why a model's runtime cannot be opened here, with the command that fixes it; None if it can."""
     timeout: float = 30.0
     """The default for `timeout=`."""
+    sdk: str | None = None
+    """`module:function` for `anytile sdk`: a context manager that lasts as long as the user's command.
+
+    It is called with a `DeviceSpec` and `profile=`, and yields the variables that put the simulator in place
+    of the vendor's SDK. A string replaces a variable, and a list of folders goes before those that it has.
+    """
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,13 @@ def device(
     `index` picks a card, and `timeout` is how many seconds a launch may go without progress. Raises
     `DeviceUnavailable` if the spec is unknown or its runtime is missing: nothing falls back.
     """
+    return _construct(*resolve(spec, runtime=runtime, index=index, timeout=timeout, **options))
+
+
+def resolve(
+    spec: str, *, runtime: str | None = None, index: int = 0, timeout: float | None = None, **options: Any
+) -> tuple[Vendor, DeviceSpec]:
+    """Check a request as `device` does, and open nothing."""
     if not isinstance(spec, str):
         raise TypeError(f"device: the spec must be a string such as 'cpu', not {spec!r}")
     if not isinstance(index, numbers.Integral) or index < 0:
@@ -79,7 +92,7 @@ def device(
     if obstacle := vendor.obstacle(model, runtime):
         raise DeviceUnavailable(f"cannot open {full_name} ({runtime}): {obstacle}")
     seconds = float(timeout or vendor.timeout)
-    return _construct(vendor, DeviceSpec(name, model, runtime, int(index), seconds, options))
+    return vendor, DeviceSpec(name, model, runtime, int(index), seconds, options)
 
 
 def devices() -> list[DeviceInfo]:

@@ -13,6 +13,7 @@ from anytile._cli.demo import demo
 from anytile._cli.devices import devices
 from anytile._cli.export import export
 from anytile._cli.run import run
+from anytile._cli.sdk import sdk
 from anytile._errors import AnytileError
 
 _EXAMPLES = """\b
@@ -65,7 +66,7 @@ def _describe(error: Exception) -> str:
 @click.group(
     "anytile",
     cls=_Commands,
-    commands=[cache, demo, devices, export, run],
+    commands=[cache, demo, devices, export, run, sdk],
     epilog=_EXAMPLES,
     context_settings={"help_option_names": ["-h", "--help"]},
 )

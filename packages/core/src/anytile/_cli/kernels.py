@@ -72,8 +72,8 @@ def open_kernel(
     program = find_kernel(what)
     macros = {name: value if sign else "1" for name, sign, value in (text.partition("=") for text in defines)}
     building = {"link": list(link), "defines": macros, "include_dirs": list(include_dirs)}
-    options = {name: value for name, value in building.items() if value} | _settings(kernel_option)
-    with at.device(spec, runtime=runtime, **_settings(device_option)) as device:
+    options = {name: value for name, value in building.items() if value} | settings(kernel_option)
+    with at.device(spec, runtime=runtime, **settings(device_option)) as device:
         kernel = device.kernel(program, **options)
         assert isinstance(kernel, BaseKernel)
         yield kernel
@@ -141,7 +141,7 @@ def _execute(path: Path) -> types.ModuleType:
     return module
 
 
-def _settings(pairs: Sequence[str]) -> dict[str, Any]:
+def settings(pairs: Sequence[str]) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for pair in pairs:
         name, sign, text = pair.partition("=")
