@@ -229,10 +229,29 @@ SFPU = {
     ),
 }
 INT32 = "<DataFormat::Int32>"
+
+
+def divided(name, function):
+    """By an odd number that is small enough for the quotients to vary."""
+    shrink = f"right_shift_tile_init(); right_shift_tile(1, 20); bitwise_or_tile{INT32}(1, 1)"
+    return f"{shrink}; {name}_tile_init(); {name}_tile(0, 1, 0)", lambda a, b: function(a, b >> 20 | 1)
+
+
+ROWS_OF_INTEGERS = {
+    f"integer {pool}": (
+        f"sfpu_reduce_init(); sfpu_reduce<PoolType::{pool}, DataFormat::Int32, ReduceDim::REDUCE_ROW>(0)",
+        function,
+    )
+    for pool, function in {"SUM": np.add, "MAX": np.maximum, "MIN": np.minimum}.items()
+}
 INTEGERS = {
     "add_int": binary("add_int", np.add, INT32),
     "sub_int": binary("sub_int", np.subtract, INT32),
     "mul_int": binary("mul_int", np.multiply, INT32),
+    "div_int32_floor": divided("div_int32_floor", np.floor_divide),
+    "div_int32_trunc": divided("div_int32_trunc", lambda a, b: np.trunc(a / b)),
+    "remainder_int32": divided("remainder_int32", np.remainder),
+    "fmod_int32": divided("fmod_int32", np.fmod),
     "lt_int": binary("lt_int", np.less, INT32),
     "binary_max_int32": binary("binary_max_int32", np.maximum),
     "xor": (f"binary_bitwise_tile_init(); bitwise_xor_binary_tile{INT32}(0, 1, 0)", np.bitwise_xor),
@@ -246,7 +265,7 @@ INTEGERS = {
 def run(wormhole, cases, stream):
     in_dst = {
         name: f"copy_init(0); EACH(copy_tile(0, t, 0); copy_tile(1, t, 1); {text})"
-        for name, (text, _) in (SFPU | INTEGERS).items()
+        for name, (text, _) in (SFPU | INTEGERS | ROWS_OF_INTEGERS).items()
     }
     whole = {name: text for name, (text, _) in (FPU | REDUCTIONS).items()}
     kernel = cases(in_dst | whole | LAYOUTS, before=HELPERS, around=ONE_ROUND)
@@ -304,6 +323,13 @@ def test_the_vector_unit(run, rng, name):
 def test_integers(run, rng, name):
     a, b = (rng.integers(-(2**31), 2**31, (64, 64), np.int32) for _ in range(2))
     np.testing.assert_array_equal(run(name, a, b), INTEGERS[name][1](a, b))
+
+
+@pytest.mark.parametrize("name", ROWS_OF_INTEGERS)
+def test_reducing_integers(run, rng, name):
+    a = rng.integers(-(2**31), 2**31, (64, 64), np.int32)
+    wanted = ROWS_OF_INTEGERS[name][1].reduce(a.reshape(64, 2, 32), axis=2, dtype=np.int32)
+    np.testing.assert_array_equal(run(name, a, a)[:, ::32], wanted)
 
 
 def test_a_kernel_in_the_spelling_of_2024(wormhole, stream, rng):

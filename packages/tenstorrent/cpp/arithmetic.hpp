@@ -79,7 +79,7 @@ void reduce_max(const Tile& source, const Tile& scaler, ReduceDim, bool first, T
 
 // The vector unit. `out` may be any of the operands, of which an operation ignores those that it lacks.
 void apply_sfpu(const SfpuCall&, bool fp32_dst, const Tile& a, const Tile& b, const Tile& c, Tile& out);
-void reduce_on_sfpu(PoolType, ReduceDim, bool fp32_dst, Tile* tiles, uint32_t count);
+void reduce_on_sfpu(PoolType, ReduceDim, DataFormat, bool fp32_dst, Tile* tiles, uint32_t count);
 // Running sums down the columns, which start from `totals` and leave their last there.
 void sum_down(bool fp32_dst, float (&totals)[tile_side], Tile&);
 

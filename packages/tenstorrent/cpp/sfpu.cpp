@@ -197,6 +197,14 @@ uint32_t convert(uint32_t word, DataFormat from, DataFormat to) {
   return int32_t(std::clamp(value, -0x1p31, 0x1p31 - 1));
 }
 
+// What the chip's routines give for a zero divisor is unspecified. Here it is all ones.
+uint32_t divide(Sfpu operation, std::int64_t x, std::int64_t y) {
+  if (y == 0) return ~0u;
+  const bool floors = operation == Sfpu::floor_div_int || operation == Sfpu::remainder_int;
+  const std::int64_t quotient = x / y - (floors && x % y != 0 && (x < 0) != (y < 0));
+  return operation == Sfpu::floor_div_int || operation == Sfpu::trunc_div_int ? quotient : x - quotient * y;
+}
+
 bool apply_integer(const SfpuCall& call, const Operands& operands) {
   const uint32_t width = call.format == DataFormat::UInt16 ? 0xffff : ~0u;
   const uint32_t flip = call.format == DataFormat::Int32 ? sign_bit : 0;  // makes unsigned order signed
@@ -222,6 +230,8 @@ bool apply_integer(const SfpuCall& call, const Operands& operands) {
     case Sfpu::left_shift: operands.map_words(OF_WORDS(y < 32 ? (x << y) & width : 0)); break;
     case Sfpu::logical_right_shift: operands.map_words(OF_WORDS(y < 32 ? x >> y : 0)); break;
     case Sfpu::right_shift: operands.map_words(OF_WORDS(y >= 32 ? 0 : flip ? int32_t(x) >> y : x >> y)); break;
+    case Sfpu::floor_div_int: case Sfpu::trunc_div_int: case Sfpu::remainder_int: case Sfpu::fmod_int:
+      operands.map_words(OF_WORDS(divide(call.operation, int32_t(x), int32_t(y)))); break;
     default: return false;
       // clang-format on
   }
@@ -334,8 +344,13 @@ ANYTILE_VECTORISED void sum_down(bool fp32_dst, float (&totals)[tile_side], Tile
 }
 
 // Leaves the results in the first tile's first column or row. A sum is taken pairwise.
-void reduce_on_sfpu(PoolType pool, ReduceDim dimension, bool fp32_dst, Tile* tiles, uint32_t count) {
-  const auto combine = [pool](uint32_t a, uint32_t b) {
+void reduce_on_sfpu(PoolType pool, ReduceDim dimension, DataFormat format, bool fp32_dst, Tile* tiles,
+                    uint32_t count) {
+  const bool real = is_float(format);
+  const uint32_t flip = format == DataFormat::Int32 ? sign_bit : 0;
+  const auto combine = [=](uint32_t a, uint32_t b) {
+    if (!real)
+      return pool == PoolType::SUM ? a + b : ((a ^ flip) > (b ^ flip)) == (pool == PoolType::MAX) ? a : b;
     if (pool == PoolType::MAX) return larger(a, b);
     return pool == PoolType::MIN ? smaller(a, b) : write_lane(read_lane(a) + read_lane(b));
   };
@@ -352,7 +367,7 @@ void reduce_on_sfpu(PoolType pool, ReduceDim dimension, bool fp32_dst, Tile* til
       total = tile == 0 ? values[0] : combine(total, values[0]);
     }
     if (pool == PoolType::AVG) total = write_lane(as_float(total) / tile_side);
-    (rows ? tiles->at(line, 0) : tiles->at(0, line)) = fp32_dst ? total : total & bf16_bits;
+    (rows ? tiles->at(line, 0) : tiles->at(0, line)) = fp32_dst || !real ? total : total & bf16_bits;
   }
 }
 

@@ -14,6 +14,8 @@ Sfpu constants_of(Sfpu operation) {
       // clang-format off
     case recip: case div: case rdiv: case sigmoid: case silu: case softsign: case erf: case erfc: case addcdiv:
       return recip;
+    case floor_div_int: case trunc_div_int: case remainder_int: case fmod_int:
+      return floor_div_int;
     case sqrt: case rsqrt:
       return sqrt;
     case log: case log_with_base:
@@ -97,8 +99,8 @@ void sfpu_cumsum(Site site, uint32_t dst, bool first) {
   self.spend(5 * cost::sfpu_instruction);
 }
 
-void sfpu_reduce(Site site, PoolType pool, ReduceDim dimension, uint32_t dst, uint32_t columns,
-                 uint32_t rows) {
+void sfpu_reduce(Site site, PoolType pool, ReduceDim dimension, DataFormat format, uint32_t dst,
+                 uint32_t columns, uint32_t rows) {
   if (!unit_on(math_thread, site)) return;
   ComputeUnit& self = *running().compute;
   if (!self.sfpu_ready) fault(site, "calls sfpu_reduce without its init; call sfpu_reduce_init first");
@@ -108,7 +110,7 @@ void sfpu_reduce(Site site, PoolType pool, ReduceDim dimension, uint32_t dst, ui
   }
   for (uint32_t first = dst; first < dst + rows * columns; first += columns) {
     for (uint32_t index = first; index < first + columns; ++index) self.update_dst(site, index);
-    reduce_on_sfpu(pool, dimension, self.options.fp32_dst, &self.update_dst(site, first), columns);
+    reduce_on_sfpu(pool, dimension, format, self.options.fp32_dst, &self.update_dst(site, first), columns);
     self.spend(columns * 10 * cost::sfpu_instruction);
   }
 }

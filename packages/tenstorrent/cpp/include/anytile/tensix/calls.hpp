@@ -190,6 +190,7 @@ enum class Sfpu : uint8_t {
   add, sub, rsub, mul, div, rdiv, power, max, min, atan2, eq, ne, lt, le, gt, ge, mask, mask_posinf,
   add_int, sub_int, rsub_int, mul_int, max_int, min_int, eq_int, ne_int, lt_int, le_int, gt_int, ge_int,
   bitwise_and, bitwise_or, bitwise_xor, left_shift, right_shift, logical_right_shift,
+  floor_div_int, trunc_div_int, remainder_int, fmod_int,
   // Of three.
   where, lerp, addcmul, addcdiv,
   // Across lanes.
@@ -216,7 +217,7 @@ struct SfpuCall {
 void init_sfpu(Site, const char* caller, Sfpu, uint32_t scale = 0x3f800000);
 void sfpu(Site, const SfpuCall&);
 void sfpu_cumsum(Site, uint32_t dst, bool first);
-void sfpu_reduce(Site, PoolType, ReduceDim, uint32_t dst, uint32_t columns, uint32_t rows);
+void sfpu_reduce(Site, PoolType, ReduceDim, DataFormat, uint32_t dst, uint32_t columns, uint32_t rows);
 
 // ---- Printing
 

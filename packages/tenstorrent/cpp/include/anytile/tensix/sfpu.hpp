@@ -58,6 +58,8 @@
         {.caller = __func__, .operation = tensix::Sfpu::op, .out = out, .a = a, .b = b, .format = format}); \
   }
 
+#define ANYTILE_DIVISION(name, op) ANYTILE_INIT(name##_tile_init, op) ANYTILE_INTEGER(name##_tile, op)
+
 #define ANYTILE_INTEGER_SCALAR(name, op)                    \
   ANYTILE_INIT(name##_init, op)                             \
   template <DataFormat format = DataFormat::Int32>          \
@@ -165,6 +167,8 @@ ANYTILE_INIT(add_int_tile_init, add_int) ANYTILE_INTEGER(add_int_tile, add_int)
 ANYTILE_INIT(sub_int_tile_init, sub_int) ANYTILE_INTEGER(sub_int_tile, sub_int)
 ANYTILE_INIT(rsub_int_tile_init, rsub_int) ANYTILE_INTEGER(rsub_int_tile, rsub_int)
 ANYTILE_INIT(mul_int_tile_init, mul_int) ANYTILE_INTEGER(mul_int_tile, mul_int)
+ANYTILE_DIVISION(div_int32_floor, floor_div_int) ANYTILE_DIVISION(div_int32_trunc, trunc_div_int)
+ANYTILE_DIVISION(remainder_int32, remainder_int) ANYTILE_DIVISION(fmod_int32, fmod_int)
 ANYTILE_INIT(binary_bitwise_tile_init, bitwise_and)
 ANYTILE_INTEGER(bitwise_and_binary_tile, bitwise_and) ANYTILE_INTEGER_SCALAR(bitwise_and_tile, bitwise_and)
 ANYTILE_INTEGER(bitwise_or_binary_tile, bitwise_or) ANYTILE_INTEGER_SCALAR(bitwise_or_tile, bitwise_or)
@@ -213,12 +217,12 @@ inline void cumsum_tile(uint32_t dst, bool first = true, SourceLine at = {}) {
 
 template <PoolType pool, DataFormat format, ReduceDim dimension = ReduceDim::REDUCE_COL, bool fp32 = false>
 void sfpu_reduce(uint32_t dst, uint32_t columns = 1, uint32_t rows = 1, SourceLine at = {}) {
-  static_assert(format == DataFormat::Float32 || format == DataFormat::Float16_b,
-                "sfpu_reduce of integers is not supported");
+  static_assert(format == DataFormat::Float32 || format == DataFormat::Float16_b || pool != PoolType::AVG,
+                "the simulator has no sfpu_reduce that takes the mean of integers");
   static_assert(
       dimension == ReduceDim::REDUCE_COL || (dimension == ReduceDim::REDUCE_ROW && pool != PoolType::AVG),
       "sfpu_reduce takes REDUCE_COL, or REDUCE_ROW with SUM, MAX or MIN");
-  tensix::sfpu_reduce(at, pool, dimension, dst, columns, rows);
+  tensix::sfpu_reduce(at, pool, dimension, format, dst, columns, rows);
 }
 
 template <bool approx = true, bool fp32 = false>
