@@ -7,14 +7,14 @@ import pytest
 from dataflow import BREAK_RULE, MISBEHAVE, SEGFAULT, configure_relay, host, library, send, take
 
 import anytile as at
-from anytile._sim import Session
+from anytile._sim import Session, Worker
 
 ROUND_TRIP = [*send(0), *take(1)]
 
 
 @pytest.fixture
 def session():
-    session = Session("the relay", functools.partial(configure_relay, library()), timeout=30)
+    session = Session("the relay", functools.partial(configure_relay, library()), Worker(30))
     yield session
     session.close()
 

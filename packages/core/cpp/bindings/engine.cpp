@@ -32,6 +32,16 @@ nb::object site(sim::Site line) {
   return line.line > 0 ? nb::str("{}:{}").format(text(line.file), line.line) : text(line.file);
 }
 
+struct Explanation final : sim::Obstacle::Report {
+  void wish(const char* words) override { text = words; }
+  void peer(sim::Actor& actor) override { peers.push_back(static_cast<sim::ActorState*>(&actor)); }
+  void channel(sim::Channel& channel) override { counts = static_cast<sim::ChannelState*>(&channel); }
+
+  std::string text;
+  std::vector<sim::ActorState*> peers;
+  sim::ChannelState* counts = nullptr;
+};
+
 class Recorder {
  public:
   explicit Recorder(const sim::EngineState& engine) : engine_(engine) {
@@ -78,6 +88,13 @@ class Recorder {
     static constexpr const char* kinds[] = {nullptr, "filled", "room", "equal", "at_least", "polling"};
     if (wait.kind == sim::Wait::nothing) return nb::none();
     nb::list peers;
+    if (wait.obstacle) {
+      Explanation said;
+      wait.obstacle->explain(said);
+      for (const auto* peer : said.peers) peers.append(index(peer));
+      return nb::make_tuple("suspended", text(said.text), 0, 0, peers,
+                            said.counts ? std::optional(channels_.at(said.counts)) : std::nullopt);
+    }
     if (const auto* channel = wait.channel) {
       const bool consumes = wait.kind == sim::Wait::filled;
       if (const auto* peer = consumes ? channel->producer : channel->consumer) peers.append(index(peer));

@@ -193,6 +193,18 @@ Engine& engine() {
   return *active;
 }
 
+void suspend(const Obstacle& obstacle, Site site) {
+  current->site = site;
+  active->block({.kind = Wait::suspended, .obstacle = &obstacle});
+}
+
+void Actor::wake() {
+  auto& self = *static_cast<ActorState*>(this);
+  if (self.wait.kind == Wait::suspended) active->make_ready(self);
+}
+
+void shuffle() { active->shuffle(); }
+
 void poll(Site site) {
   current->site = site;
   active->pollers.push_back(&running());

@@ -95,12 +95,13 @@ struct BlockState : Block {
 };
 
 struct Wait {
-  enum Kind { nothing, filled, room, equal, at_least, polling };
+  enum Kind { nothing, filled, room, equal, at_least, polling, suspended };
 
   Kind kind = nothing;
   std::uint32_t wanted = 0;
   ChannelState* channel = nullptr;
   SemaphoreState* semaphore = nullptr;
+  const Obstacle* obstacle = nullptr;
 };
 
 struct Stall {

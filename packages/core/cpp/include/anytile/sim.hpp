@@ -59,6 +59,8 @@ class Actor {
   void attach(Library& library);
   // Stalls until `time`, if that is later than now. `why` is a literal that names the wait in traces.
   void stall_until(Cycles time, const char* why);
+  // Lets an actor that called `suspend` run again. It does nothing to any other.
+  void wake();
 };
 
 // The actor that is running.
@@ -109,6 +111,24 @@ class Semaphore {
   // Names an actor that is expected to change it, for a deadlock report. Others are learnt as they do.
   void expect(Actor& signaller);
 };
+
+// What a suspended actor waits for, for a deadlock report.
+class Obstacle {
+ public:
+  class Report {
+   public:
+    virtual void wish(const char* text) = 0;     // such as "waits for lock 3 to reach 1"
+    virtual void peer(Actor& actor) = 0;         // one that could end the wait
+    virtual void channel(Channel& channel) = 0;  // one whose counts would help
+  };
+
+  virtual void explain(Report& report) const = 0;
+};
+
+// For a vendor with locks of its own: blocks until `Actor::wake`. The clock is the vendor's to advance.
+void suspend(const Obstacle& obstacle, Site site);
+// Under a schedule seed, this may let other actors run.
+void shuffle();
 
 // Bandwidth that actors share, such as DRAM's.
 class Link {

@@ -86,14 +86,18 @@ def _family(name: str) -> str:
 def _likeness(actor: Actor) -> object:
     assert actor.wait
     kind, target, wanted, present, *_ = actor.wait
-    return _family(actor.name), kind, _family(target), wanted, present, actor.site
+    # A vendor's words have their amounts in them, which stand apart from the numbers in names and places.
+    amounts = re.findall(r"(?<= )\d[\d,]*(?![\d,]*\))", target) if kind == "suspended" else ()
+    return _family(actor.name), kind, _family(target), *amounts, wanted, present, actor.site
 
 
 def _entry(outcome: Outcome, members: Sequence[int]) -> str:
     actor = outcome.actors[members[0]]
     wait = actor.wait
     assert wait
-    if wait.channel is not None:
+    if wait.kind == "suspended":
+        wish = wait.target
+    elif wait.channel is not None:
         wish = _channel_wish(outcome.channels[wait.channel], wait.kind == "filled", wait.wanted, wait.present)
     elif wait.kind == "polling":
         wish = "polls memory that nothing changes"
@@ -105,7 +109,7 @@ def _entry(outcome: Outcome, members: Sequence[int]) -> str:
         more = f" or {peers[1]}" if len(peers) == 2 else f" or {len(peers) - 1} others" if peers[1:] else ""
         state = ", which has finished" if all(peer.done for peer in peers) else ""
         wish += f"; that is up to {peers[0]}{more}{state}"
-    elif wait.channel is not None:
+    elif wait.kind in ("filled", "room"):
         wish += f"; nothing has {'filled' if wait.kind == 'filled' else 'emptied'} it"
     lines = [f"  {actor} {wish}"]
     if actor.site:

@@ -12,8 +12,9 @@ Place: TypeAlias = tuple[int, int] | None
 
 
 class Wait(NamedTuple):
-    kind: Literal["filled", "room", "equal", "at_least", "polling"]
+    kind: Literal["filled", "room", "equal", "at_least", "polling", "suspended"]
     target: str
+    """What it waits on; or, if it is suspended, the vendor's words for the whole wait."""
     wanted: int
     present: int
     peers: list[int]

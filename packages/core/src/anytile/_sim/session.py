@@ -1,5 +1,6 @@
 """An engine and its memory that outlive a launch, as a configured chip's do."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -19,17 +20,19 @@ _held: _native.Session | None = None
 
 
 class Session(Generic[State]):
-    """`configure` runs in a worker of the session's own, and adds what stays: cores, FIFOs and memory.
+    """`configure` runs in the worker, and adds what stays: cores, FIFOs and memory.
+
+    A process has one engine, so the worker simulates nothing else until the session is closed.
 
     Those cores are daemons, which wait where they are between launches. A fault or a hang loses it all, and
     says so. The launch after that starts afresh.
     """
 
     def __init__(
-        self, name: str, configure: Callable[[], State], timeout: float, schedule_seed: int | None = None
+        self, name: str, configure: Callable[[], State], worker: Worker, schedule_seed: int | None = None
     ) -> None:
         self._name, self._configure, self._seed = name, configure, schedule_seed
-        self._worker = Worker(timeout)
+        self._worker = worker
         self._has_state = False
 
     def launch(
@@ -45,7 +48,7 @@ class Session(Generic[State]):
                 if ending is not None:
                     outcome = Outcome.of(*ending)
                     if not outcome.finished:
-                        self._worker.close()  # a process has one engine, and the search for depths needs it
+                        self.close()  # the search for depths needs the engine
                     return conclude(
                         outcome, self._worker, profile, self._seed, resizing if is_first else None
                     )
@@ -61,8 +64,17 @@ class Session(Generic[State]):
         )
 
     def close(self) -> None:
-        self._worker.close()
-        self._has_state = False
+        """Drop the state. The worker is left running."""
+        with self._worker.lock:
+            if self._has_state and self._worker.is_running:
+                with contextlib.suppress(KernelFault):  # then the state has gone with the process
+                    self._worker.call(_drop)
+            self._has_state = False
+
+
+def _drop() -> None:
+    global _held
+    _held = None
 
 
 def _launch(
@@ -70,5 +82,6 @@ def _launch(
 ) -> tuple[bool, tuple[Any, ...]] | None:
     global _held
     if configure:
+        _held = None  # one that was interrupted may be there
         _held = _native.Session(configure, seed)
     return _held.launch(functools.partial(job, _held.state), tracing) if _held else None

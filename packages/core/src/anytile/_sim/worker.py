@@ -46,6 +46,10 @@ class Worker:
         self._process: _Process | None = None
         _workers.add(self)
 
+    @property
+    def is_running(self) -> bool:
+        return self._process is not None and self._process.alive()
+
     def start(self) -> None:
         """Start the process without waiting for it, so that it boots while kernels compile."""
         with self.lock:
