@@ -64,6 +64,40 @@ def test_a_loop_is_held_to_the_count_that_it_promises(plain):
         assert "count is 1, but it promises at least 2" in plain(case, 1)[1]
 
 
+HIDDEN = r"""#include "aie_kernel_utils.h"
+#define TWICE AIE_LOOP_MIN_ITERATION_COUNT(LEAST)
+#define PRAGMA(x) _Pragma(#x)
+#define REPEAT(least) PRAGMA(clang loop min_iteration_count(least)) \
+  for (int i = 0; i < x[1]; ++i)
+#define NOTHING
+extern "C" void f(int* x, int* y) { int n = x[1]; *y = 0; switch (x[0]) {
+case 0: TWICE while (n--) *y += 3; break;
+case 1: REPEAT(LEAST) *y += 3; break;
+case 2: AIE_LOOP_RANGE(LEAST, 4) NOTHING while (n--) *y += 3; break;
+case 3: FROM_A_FLAG while (n--) *y += 3; break;
+case 4:
+#ifdef __AIE2__
+#pragma clang loop min_iteration_count(LEAST) /* which
+  runs on */
+#else
+  AIE_LOOP_MIN_ITERATION_COUNT(9)
+#endif
+  while (n--) *y += 3;
+} }
+"""
+
+
+def test_a_promise_behind_a_macro_or_a_condition(npu, mlir):
+    defines = {"LEAST": 2, "FROM_A_FLAG": "AIE_LOOP_RANGE(2, 4)"}
+    kernel = npu.kernel(mlir.calling("f"), link=Source("hidden.cc", text=HIDDEN, defines=defines))
+    for case, line in enumerate([8, 9, 10, 11, 19]):
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            assert kernel(np.int32([case, 2, 0, 0])).numpy()[0] == 6
+        with pytest.warns(RuntimeWarning, match=f"hidden.cc:{line}: .* is 1, but it promises at least 2"):
+            assert kernel(np.int32([case, 1, 0, 0])).numpy()[0] == 3
+
+
 def test_headers_in_other_folders_are_checked_too(npu, mlir):
     mlir.write("my library/common.h", "#pragma once\nconstexpr int step = 3;")
     header = mlir.write(
@@ -106,6 +140,11 @@ extern "C" void in_turn(int* x, int* y) {
   constexpr int table[300] = {0, 1, 0, 2};
   y[0] = table[x[2]]; FILL(kept); inner(x, y); other(x, y);
 }
+__attribute__((noinline)) static void grows(int* x, int* y) {
+  int variable[x[3] * 20];
+  FILL(variable);
+}
+extern "C" void unbounded(int* x, int* y) { y[0] = 0; grows(x, y); }
 """
 
 
@@ -119,6 +158,17 @@ def test_local_arrays_must_fit_the_stack(npu, mlir):
     listed = r"1,200 bytes of local arrays \(outer at arrays.cc:6, held at arrays.cc:3\).*stack of 1,024"
     with pytest.warns(RuntimeWarning, match=listed):
         assert run("nested") == 4
+    with pytest.warns(RuntimeWarning, match=r"variable length at arrays.cc:15, .* stack of 1,024 bytes"):
+        assert run("unbounded") == 2
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert (run("nested", 2048), run("in_turn")) == (4, 6)
+
+
+def test_an_array_that_is_just_too_large_in_a_function_that_calls_nothing(npu, mlir):
+    text = 'extern "C" void f(int* x, int* y) { volatile int a[260]; a[x[0]] = 7; y[0] = a[x[1]]; }'
+    with pytest.warns(RuntimeWarning, match="1,040 bytes of local arrays"):
+        assert (
+            npu.kernel(mlir.calling("f"), link=Source("f.cc", text=text))(np.zeros(4, np.int32)).numpy()[0]
+            == 7
+        )

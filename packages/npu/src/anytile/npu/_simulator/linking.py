@@ -11,9 +11,8 @@ from anytile import CompileError
 from anytile.backend.build import compile_library, engine_link_flags
 from anytile.backend.sim import Worker
 from anytile.npu._project import Unit
-from anytile.npu._simulator import frames, image
+from anytile.npu._simulator import frames, image, instrument
 from anytile.npu._simulator.host_flags import CHECK_FLAGS, CHECK_LINK_FLAGS, defer_macros, host_flags
-from anytile.npu._simulator.instrument import instrument, instrument_outside
 
 
 def plain_name(symbol: str) -> str:
@@ -69,7 +68,7 @@ class Linker:
     def local_arrays(
         self, files: Mapping[str, str], library: Library, name: str, stack: int
     ) -> list[frames.LocalArray]:
-        """The arrays that are on the stack at once in a call of `name`, if `stack` bytes cannot hold them."""
+        """The arrays that are on the stack at once in a call of `name`, if `stack` may not hold them."""
         # Finding them takes a second compile, which small frames and anytile's own code are spared.
         if library.units[0].generated or frames.large_frames(library.path.parent) <= stack:
             return []
@@ -78,7 +77,7 @@ class Linker:
             for unit in library.units
         ]
         arrays = frames.deepest_arrays(listings, files, name)
-        return arrays if sum(array.nbytes for array in arrays) > stack else []
+        return arrays if frames.total_bytes(arrays) > stack else []
 
     def _exported(self, libraries: Sequence[Path], names: Sequence[str]) -> list[list[str] | str]:
         # Loading a library runs its constructors, which is for the worker to risk.
@@ -97,14 +96,36 @@ class Linker:
         flags, macros = defer_macros(flag for group in groups for flag in _for_host(group))
         # One file under two sets of symbols is two objects on a card, each with its own static data.
         renamed = {".renamed": repr([unit.renamed for unit in units])}
-        headers, searching = instrument_outside((files[name] for name in names), flags)
+        headers, searching = instrument.mark_outside((files[name] for name in names), flags)
+        own = {name: files[name] for name in names} | macros
+        sources = {name: instrument.mark(text) for name, text in own.items()} | headers
+        flags = [*host_flags(self._arch), *options, *searching, *flags]
+        compiled = [unit.file for unit in units]
+        name = " and ".join(compiled)
+        if any(map(instrument.needs_preprocessing, sources.values())):
+            expanded = {f"{file}.ii": _preprocessed(sources, file, flags) for file in compiled}
+            sources, compiled, flags = sources | expanded, list(expanded), list(_without_includes(flags))
         return compile_library(
-            {name: instrument(files[name]) for name in names} | headers | macros | renamed,
-            name=" and ".join(unit.file for unit in units),
-            units=[unit.file for unit in units],
-            flags=[*host_flags(self._arch), *options, *searching, *flags],
+            {file: instrument.count_loops(text) for file, text in sources.items()} | renamed,
+            name=name,
+            units=compiled,
+            flags=[*flags, instrument.IGNORE_MARKS],
             link_flags=linking,
         )
+
+
+def _preprocessed(sources: Mapping[str, str], file: str, flags: Sequence[str]) -> str:
+    text = compile_library(sources, name=file, units=[file], flags=[*flags, "-E", "-g0"])
+    return text.read_text(encoding="utf-8", errors="surrogateescape")
+
+
+def _without_includes(flags: Iterable[str]) -> Iterator[str]:
+    remaining = iter(flags)
+    for flag in remaining:
+        if flag in ("-include", "-imacros"):
+            next(remaining, None)
+        elif not flag.startswith(("-include", "-imacros")):
+            yield flag
 
 
 def _for_host(flags: Iterable[str]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Runs a checked design on the simulator."""
 
 import functools
+import math
 import pickle
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -10,9 +11,9 @@ from anytile.backend import Pointer
 from anytile.backend.build import compile_library
 from anytile.backend.sim import Worker, simulate
 from anytile.backend.support import user_frame
-from anytile.npu._design.netlist import Design, located
+from anytile.npu._design.netlist import Core, Design, located
 from anytile.npu._runtimes import Candidates, Launcher, Value, argument_sizes, called_by
-from anytile.npu._simulator import depths, image
+from anytile.npu._simulator import depths, frames, image
 from anytile.npu._simulator.linking import Library, Linker
 from anytile.npu._simulator.lower import lower
 from anytile.npu._simulator.trampolines import trampoline_name, trampolines
@@ -52,13 +53,7 @@ class Simulator:
             if (library := libraries.get(symbol)) and (
                 arrays := self._linker.local_arrays(sources, library, library.names[symbol], stack)
             ):
-                total = sum(array.nbytes for array in arrays)
-                listed = ", ".join(f"{array.name} at {array.site}" for array in arrays)
-                message = (
-                    f"{symbol} has {total:,} bytes of local arrays ({listed}), and {core.tile} has a "
-                    f"stack of {stack:,}; a card would write the rest over the core's buffers. Raise "
-                    "stack_size above that, or make them static"
-                )
+                message = _stack_warning(symbol, arrays, core)
                 warnings.warn(located(core.op, message), RuntimeWarning, stacklevel=user_frame()[1])
 
     def _launch(
@@ -85,3 +80,18 @@ class Simulator:
 
     def close(self) -> None:
         pass
+
+
+def _stack_warning(symbol: str, arrays: Sequence[frames.LocalArray], core: Core) -> str:
+    stack = f"{core.tile} has a stack of {core.stack:,}"
+    if variable := [array.site for array in arrays if array.nbytes == math.inf]:
+        return (
+            f"{symbol} has a local array of variable length at {variable[0]}, and {stack} bytes; a card "
+            "would write what does not fit over the core's buffers. Give it a constant length, which can be "
+            "checked"
+        )
+    listed = ", ".join(f"{array.name} at {array.site}" for array in arrays)
+    return (
+        f"{symbol} has {frames.total_bytes(arrays):,} bytes of local arrays ({listed}), and {stack}; a card "
+        "would write the rest over the core's buffers. Raise stack_size above that, or make them static"
+    )
