@@ -95,3 +95,18 @@ def test_wrong_kernels(dev, ecp5):
         dev.kernel(Path("missing.cpp"), top="top")
     with pytest.raises(ValueError, match="a Vitis HLS design runs on 'fpga:u250'"):
         ecp5.kernel(DESIGN, top="scale")
+
+
+def test_a_kernel_follows_edits_to_its_files_and_outlives_them(dev, tmp_path):
+    source, header = tmp_path / "top.cpp", tmp_path / "k.h"
+    source.write_text('#include "k.h"\nvoid top(int* y) { y[0] = K; }\n')
+    header.write_text("#define K 1\n")
+    kernel, y = dev.kernel(source, top="top"), np.zeros(1, np.int32)
+    assert kernel(out=y)[0] == 1
+    header.write_text("#define K 2\n")
+    assert kernel.sources()["k.h"] == "#define K 2\n"
+    assert kernel(out=y)[0] == 2
+    source.write_text(source.read_text().replace("= K", "= -K"))
+    assert kernel(out=y)[0] == -2
+    source.unlink()
+    assert kernel(out=np.zeros(2, np.int32))[0] == -2

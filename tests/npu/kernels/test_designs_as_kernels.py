@@ -1,6 +1,7 @@
 """What a user's design takes as arguments, and what its export holds."""
 
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -68,3 +69,34 @@ def test_folders_whose_names_are_not_utf8(mlir, tmp_path, monkeypatch):
         mlir.write(design, design.read_text().replace(mlir.send("out"), ""))
         with pytest.raises(at.DeadlockError, match=r"design\.mlir:\d+"):
             dev.kernel(design, link=odd / "f.cc", include_dirs=[odd / "headers"])(X)
+
+
+def test_a_kernel_follows_edits_to_its_files_and_outlives_them(npu, mlir):
+    text = '#include "near.h"\n#include <far.h>\nextern "C" void f(int*, int* y) { *y = NEAR + FAR + %d; }'
+    source, near = mlir.write("src/f.cc", text % 100), mlir.write("src/near.h", "#define NEAR 1")
+    far = mlir.write("second/far.h", "#define FAR 10")
+    first = mlir.write("first/other.h", "").parent
+    kernel = npu.kernel(mlir.calling("f"), link=source, include_dirs=[first, far.parent])
+
+    def result():
+        return kernel(np.zeros(4, np.int32)).numpy()[0]
+
+    assert result() == 111
+    for path, edited, wanted in [
+        (near, "#define NEAR 2", 112),
+        (far, "#define FAR 20", 122),
+        (source, text % 200, 222),
+        (first / "far.h", "#define FAR 30", 232),
+    ]:
+        path.write_text(edited)
+        assert result() == wanted
+    (first / "far.h").unlink()
+    assert result() == 222
+    near.write_text("#error unfinished")
+    for _ in range(2):
+        with pytest.raises(at.CompileError, match="unfinished"):
+            result()
+    near.write_text("#define NEAR 1")
+    assert result() == 221
+    shutil.rmtree(source.parent)
+    assert result() == 221

@@ -3,6 +3,7 @@
 from anytile._files import replacing, write_whole
 from anytile._jit import (
     SIMULATOR_FLAGS,
+    Origins,
     activity,
     cached_folder,
     compile_library,
@@ -23,6 +24,7 @@ from anytile._jit.includes import listed_files, search_folders
 __all__ = [
     "BASE_FLAGS",
     "SIMULATOR_FLAGS",
+    "Origins",
     "activity",
     "cached_folder",
     "compile_library",

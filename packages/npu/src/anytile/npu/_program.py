@@ -112,21 +112,33 @@ class DesignKernel(BaseKernel):
         self._design = elaborate(program.module)
         check_runnable(self._design, device.target)
         self._shared = Source(".", defines=defines, include_dirs=include_dirs)
-        self._project = Project()
         entries = [link] if isinstance(link, str | os.PathLike | Source) else link
-        self._linked = [
-            self._add(each if isinstance(each, Source) else Source(each))
-            for each in (*entries, *program.files)
+        self._link = [
+            each if isinstance(each, Source) else Source(each) for each in (*entries, *program.files)
         ]
-        self._named = {
-            symbol: self._add(source)
-            for symbol, source in program.link.items()
-            if symbol in self._design.external_functions
-        }
+        self._read_sources()
         filled = [argument for argument in self._design.arguments if argument.filled]
         if all(argument.shape is not None for argument in filled):
             self.fixed_inputs = tuple(ArraySpec(argument.shape or (), argument.dtype) for argument in filled)
+
+    def _read_sources(self) -> None:
+        project = Project()
+        linked = [project.add(source, self._shared) for source in self._link]
+        named = {
+            symbol: project.add(source, self._shared)
+            for symbol, source in self._program.link.items()
+            if symbol in self._design.external_functions
+        }
+        self._project, self._linked, self._named = project, linked, named
         self._launchers: dict[tuple[str, ...], Launcher] = {}
+        self._specialisations = {}
+        for cached in ("_linkage", "_files"):
+            vars(self).pop(cached, None)
+
+    def specialise(self, operands: Sequence[Any]) -> Any:
+        if self._project.was_edited():
+            self._read_sources()
+        return super().specialise(operands)
 
     def plan(self, inputs: tuple[ArraySpec | None, ...]) -> Plan:
         arguments = self._design.arguments
@@ -209,9 +221,6 @@ class DesignKernel(BaseKernel):
                 f"as the sequence declares, not {size:,}; a design is built for one size{user_line()}"
             )
 
-    def _add(self, source: Source) -> Unit:
-        return self._project.add(source, self._shared)
-
     def _libraries(self, units: Iterable[Unit]) -> dict[Unit, Library] | None:
         try:
             wanted = self._design.external_functions
@@ -248,7 +257,7 @@ class DesignKernel(BaseKernel):
             "it may round differently from AMD's kernel of that name",
             stacklevel=user_frame()[1],
         )
-        return self._add(Source(path))
+        return self._project.add(Source(path), self._shared)
 
     @functools.cached_property
     def _files(self) -> dict[str, str]:

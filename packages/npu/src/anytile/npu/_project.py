@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from anytile.backend.build import fingerprint, possible_includes, read_source, search_folders
+from anytile.backend.build import Origins, possible_includes, read_source, search_folders
 from anytile.npu._source import Source
 
 DESIGN_FILE = "aie.mlir"
@@ -44,7 +44,7 @@ class Project:
 
     files: dict[str, str] = field(default_factory=dict)
     units: dict[Source, Unit] = field(default_factory=dict)
-    _origins: dict[tuple[Path, ...], str] = field(default_factory=dict)
+    _origins: list[Origins] = field(default_factory=list)
 
     def add(self, source: Source, shared: Source) -> Unit:
         """`shared` holds the macros and folders that every source gets."""
@@ -76,11 +76,13 @@ class Project:
             *source.flags,
         )
         headers_read = outside_headers([texts[source.path.name]], flags, folder)
-        origins = (*([source.path] if source.text is None else []), *headers_read)
-        self._origins[origins] = fingerprint(origins)
+        self._origins.append(Origins([source.path] if source.text is None else [], headers_read))
         file, *headers = (prefix + name for name in texts)
         return self.units.setdefault(source, Unit(file, flags, tuple(headers), source.renamed))
 
     def is_current(self) -> bool:
         """Whether every file that the sources are made from is as it was when they were added."""
-        return all(fingerprint(paths) == known for paths, known in self._origins.items())
+        return not any(each.have_changed() for each in self._origins)
+
+    def was_edited(self) -> bool:
+        return not self.is_current() and all(each.remain() for each in self._origins)

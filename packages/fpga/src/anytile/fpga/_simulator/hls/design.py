@@ -16,7 +16,14 @@ import numpy as np
 
 from anytile import Report
 from anytile.backend import ArraySpec, BaseKernel, Executable, HostBuffer, Plan, writable_array
-from anytile.backend.build import load_library, read_source, within_entry, write_sources
+from anytile.backend.build import (
+    Origins,
+    load_library,
+    possible_includes,
+    read_source,
+    within_entry,
+    write_sources,
+)
 from anytile.backend.dtypes import BFLOAT16, Array, DType
 from anytile.backend.support import count_text
 from anytile.fpga._simulator.hls import build, syntax
@@ -70,10 +77,17 @@ class DesignKernel(BaseKernel):
     def __init__(self, device: BaseDevice, project: build.Project, simulator: Simulator) -> None:
         super().__init__(device, project.top)
         self._simulator = simulator
-        self._sources, self._project = _gather(project)
-        self._calls: dict[tuple[ArraySpec, ...], DesignKernel] = {}
+        self._on_disk = dataclasses.replace(
+            project,
+            files=tuple(map(_normal, project.files)),
+            include_dirs=tuple(map(_normal, project.include_dirs)),
+        )
         self._results: tuple[ArraySpec, ...] = ()
         self._compiled = functools.lru_cache(1)(self._compile)
+        self._read(project)
+
+    def sources(self, /, *inputs: object, **named: object) -> dict[str, str]:
+        return BaseKernel.sources(self._giving(None), *inputs, **named)
 
     def run_profiled(self, inputs: Sequence[object], out: Any = None) -> tuple[Any, Report]:
         return BaseKernel.run_profiled(self._giving(out), inputs, out)
@@ -95,8 +109,14 @@ class DesignKernel(BaseKernel):
 
         return Plan(self._results, lambda: self._sources, load, partial=True)
 
+    def _read(self, project: build.Project) -> None:
+        self._sources, self._project, self._origins = _gather(project)
+        self._calls: dict[tuple[ArraySpec, ...], DesignKernel] = {}
+
     def _giving(self, out: Any) -> DesignKernel:
         """A plan fixes its results, so there is a copy of this kernel for each kind of `out=`."""
+        if self._origins.have_changed() and self._origins.remain():
+            self._read(self._on_disk)
         given = out if isinstance(out, tuple | list) else () if out is None else (out,)
         arrays = [y if isinstance(y, HostBuffer) else writable_array(y, f"{self.name}: out=") for y in given]
         results = tuple(ArraySpec(y.shape, y.dtype.newbyteorder("=")) for y in arrays)
@@ -242,7 +262,7 @@ class _Call:
         return TypeError(f"{self.name}: `{parameter.declaration}` takes {wanted}")
 
 
-def _gather(project: build.Project) -> tuple[dict[str, str], build.Project]:
+def _gather(project: build.Project) -> tuple[dict[str, str], build.Project, Origins]:
     """The design's files as they are now, and the project in terms of their names."""
     read = [file for unit in project.preprocess(Path()) for file in unit.files if within_entry(file) is None]
     paths = list(dict.fromkeys(map(_normal, read)))
@@ -254,7 +274,8 @@ def _gather(project: build.Project) -> tuple[dict[str, str], build.Project]:
         files=tuple(_normal(file).relative_to(root) for file in project.files),
         include_dirs=(*inside, *folders),
     )
-    return {str(path.relative_to(root)): read_source(path) for path in paths}, relative
+    origins = Origins(map(_normal, project.files), possible_includes([], folders, paths))
+    return {str(path.relative_to(root)): read_source(path) for path in paths}, relative, origins
 
 
 def _normal(path: str | Path) -> Path:
