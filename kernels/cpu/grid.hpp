@@ -10,11 +10,13 @@ ANYTILE_INLINE bool same_bits(float a, float b) { return read<unsigned>(&a) == r
 struct Maximum {
   static constexpr bool is_sum = false;
   ANYTILE_INLINE static auto combine(auto a, auto b) -> decltype(a) { return maximum(a, b); }
+  ANYTILE_INLINE static Floats of_numbers(Floats a, Floats b) { return at_least(a, b); }
 };
 
 struct Minimum {
   static constexpr bool is_sum = false;
   ANYTILE_INLINE static auto combine(auto a, auto b) -> decltype(a) { return minimum(a, b); }
+  ANYTILE_INLINE static Floats of_numbers(Floats a, Floats b) { return at_most(a, b); }
 };
 
 // The running total of a row of blocks.
@@ -27,7 +29,12 @@ class Total {
   template <class Element = float>
   ANYTILE_INLINE void add(Block block, PairOf<T> terms) {
     terms = block.pad<Element>(terms, identity_);
-    recent_ = Combiner::combine(recent_, Combiner::combine(terms[0], terms[1]));
+    if constexpr (!Combiner::is_sum && __is_same(T, float)) {
+      recent_ = Combiner::of_numbers(recent_, Combiner::of_numbers(terms[0], terms[1]));
+      has_nan_ |= unordered(terms[0], terms[1]);
+    } else {
+      recent_ = Combiner::combine(recent_, Combiner::combine(terms[0], terms[1]));
+    }
     // A sum's error grows with the additions in each lane, so their number is the same for any width.
     if (Combiner::is_sum && block.index() % 64 == 63) {
       older_ += recent_;
@@ -36,6 +43,9 @@ class Total {
   }
 
   ANYTILE_INLINE T result() const {
+    if constexpr (!Combiner::is_sum && __is_same(T, float)) {
+      if (!all(~has_nan_)) return not_a_number;
+    }
     if constexpr (sizeof(T) == sizeof(float)) {
       return across_lanes<Combiner>(Combiner::is_sum ? older_ + recent_ : recent_)[0];
     }
@@ -48,6 +58,42 @@ class Total {
 
  private:
   Vector<T> identity_, recent_, older_;
+  Mask has_nan_{};
+};
+
+// The running totals of blocks of `size` elements, element by element.
+template <class Combiner, class T, Size size>
+class Totals {
+ public:
+  explicit Totals(T identity) {
+    for (auto& each : recent_) each = splat<T>(identity);
+  }
+
+  ANYTILE_INLINE void add(const Held<T, size>& terms) {
+    for (Size part = 0; part < size / lanes; ++part) {
+      recent_[part] = Combiner::combine(recent_[part], read<Vector<T>>(&terms[part * lanes]));
+    }
+    if (is_rounded && ++count_ % 64 == 0) carry();
+  }
+
+  Held<T, size> result() {
+    if (is_rounded) carry();
+    Held<T, size> totals;
+    for (Size i = 0; i < size; ++i) totals[i] = is_rounded ? T(older_[i]) : recent_[i / lanes][i % lanes];
+    return totals;
+  }
+
+ private:
+  static constexpr bool is_rounded = Combiner::is_sum && __is_same(T, float);
+
+  void carry() {
+    for (Size i = 0; i < size; ++i) older_[i] += recent_[i / lanes][i % lanes];
+    for (auto& each : recent_) each = Vector<T>{};
+  }
+
+  Vector<T> recent_[size / lanes];
+  double older_[size] = {};
+  Size count_ = 0;
 };
 
 class Program {

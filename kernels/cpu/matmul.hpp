@@ -1,17 +1,31 @@
-// The interface of matmul.cpp, which is compiled once and shared by all kernels that multiply matrices.
+// The interface of patches.hpp, which is compiled once for each type and shared by all kernels that use it.
 #pragma once
 
-#include "block.hpp"
+#include "types.hpp"
 
 namespace anytile::cpu {
 
 // Rows of a product are handed over in runs that start at a multiple of this.
 constexpr Size product_width = 32;
 
+// The sums come in the order that the right operand is cheapest to widen in: see `Pair`.
+template <class Element>
+constexpr bool is_interleaved = __is_same(Element, BFloat16);
+
+template <class Element>
+ANYTILE_INLINE Pair load_factors(Block block, const Element* row) {
+  if constexpr (__is_same(Element, Float16)) {
+    return load(block, row, 1);
+  } else {
+    return block.load(row);
+  }
+}
+
 // The left operand is contiguous along its rows, and the right along its rows or its columns.
+template <class Element>
 struct Product {
-  const BFloat16* left;
-  const BFloat16* right;
+  const Element* left;
+  const Element* right;
   Size rows, columns, inner;
   int batch_rank;              // the grid's first axes
   const Int64* left_strides;   // along each of those, then its rows
@@ -24,13 +38,14 @@ struct Product {
 };
 
 // One matrix of each operand.
+template <class Element>
 struct Operands {
-  const BFloat16* left;
-  const BFloat16* right;
+  const Element* left;
+  const Element* right;
   bool transposed;  // whether `right` is contiguous along the inner axis
   Int64 left_stride, right_stride;
 
-  Operands(const Launch& launch, const Product& product, Size matrix)
+  Operands(const Launch& launch, const Product<Element>& product, Size matrix)
       : left(product.left), right(product.right) {
     const int rank = product.batch_rank;
     for (int axis = rank - 1; axis >= 0; matrix /= launch.grid[axis--]) {
@@ -44,11 +59,12 @@ struct Operands {
   }
 };
 
-void multiply(const Launch& launch, const Product& product);
+template <class Element>
+void multiply(const Launch& launch, const Product<Element>& product);
 
 // Calls `body(id, count, sums, stride)` on every run of the product, while its sums are still in cache.
-template <int rank, class Body>
-void for_each_product(const Launch& launch, Product product, const Body& body) {
+template <int rank, class Element, class Body>
+void for_each_product(const Launch& launch, Product<Element> product, const Body& body) {
   struct Context {
     const Launch& launch;
     const Body& body;

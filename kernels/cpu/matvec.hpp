@@ -11,8 +11,8 @@ constexpr Size slice_depth = 4096;   // each slice is summed by itself, so a lon
 constexpr Size row_pairs = most_columns / block_size;
 
 // Adds `depth` rows of the right operand, weighted, to `sums`.
-template <Size depth>
-ANYTILE_INLINE void add_rows(const BFloat16* weights, const BFloat16* right, Int64 stride, Size count,
+template <Size depth, class Element>
+ANYTILE_INLINE void add_rows(const Element* weights, const Element* right, Int64 stride, Size count,
                              Pair* sums) {
   Floats weight[depth];
 #pragma GCC unroll 16
@@ -21,14 +21,15 @@ ANYTILE_INLINE void add_rows(const BFloat16* weights, const BFloat16* right, Int
     Pair sum = sums[block.index()];
 #pragma GCC unroll 16
     for (Size k = 0; k < depth; ++k) {
-      const Pair x = block.load(right + k * stride);
+      const Pair x = load_factors(block, right + k * stride);
       sum = {multiply_add(weight[k], x[0], sum[0]), multiply_add(weight[k], x[1], sum[1])};
     }
     sums[block.index()] = sum;
   });
 }
 
-inline void sum_rows(const Operands& operands, Size rows, Size steps, Size count, Pair* sums) {
+template <class Element>
+void sum_rows(const Operands<Element>& operands, Size rows, Size steps, Size count, Pair* sums) {
   constexpr Size depth = 8;
   const auto [left, right, transposed, left_stride, stride] = operands;
   for (Size k = 0; k < steps;) {
@@ -45,31 +46,39 @@ inline void sum_rows(const Operands& operands, Size rows, Size steps, Size count
   }
 }
 
-inline void dot_rows(const Operands& operands, Size rows, Size steps, Size count, Pair* sums) {
+template <class Element>
+void dot_rows(const Operands<Element>& operands, Size rows, Size steps, Size count, Pair* sums) {
   constexpr Size width = 4;
-  const BFloat16 *left = operands.left, *right = operands.right;
+  const Element *left = operands.left, *right = operands.right;
   const Int64 left_stride = operands.left_stride, stride = operands.right_stride;
   for (Size first = 0; first < count; first += width) {
     for (Size row = 0; row < rows; ++row) {
       Pair dots[width] = {};
       for_each_block(0, steps, [&](Block block) ANYTILE_BODY {
-        const Pair a = block.load(left + row * left_stride);
+        const Pair a = load_factors(block, left + row * left_stride);
 #pragma GCC unroll 16
         for (Size j = 0; j < width; ++j) {
-          const Pair b = block.load(right + smaller(first + j, count - 1) * stride);
+          const Pair b = load_factors(block, right + smaller(first + j, count - 1) * stride);
           dots[j] = {multiply_add(a[0], b[0], dots[j][0]), multiply_add(a[1], b[1], dots[j][1])};
         }
       });
       Pair& sum = sums[row * row_pairs + first / block_size];
 #pragma GCC unroll 16
       for (Size j = 0; j < width; ++j) {
-        sum[j % 2][(first % block_size + j) / 2] = across_lanes<Add>(dots[j][0] + dots[j][1])[0];
+        const Size place = first % block_size + j;
+        const float dot = across_lanes<Add>(dots[j][0] + dots[j][1])[0];
+        if constexpr (is_interleaved<Element>) {
+          sum[j % 2][place / 2] = dot;
+        } else {
+          sum[place / lanes][place % lanes] = dot;
+        }
       }
     }
   }
 }
 
-inline void multiply(const Launch& launch, const Product& product, Size batch) {
+template <class Element>
+void multiply(const Launch& launch, const Product<Element>& product, Size batch) {
   const Size rows = product.rows, columns = product.columns, inner = product.inner;
   const bool transposed = Operands(launch, product, 0).transposed;
   // Memory is read best in long runs. A transposed operand gives those however narrow a task is.
@@ -92,7 +101,7 @@ inline void multiply(const Launch& launch, const Product& product, Size batch) {
       Operands part = whole;
       part.left += k;
       part.right += Int64(transposed ? column : k) * whole.right_stride + Int64(transposed ? k : column);
-      (transposed ? dot_rows : sum_rows)(part, rows, steps, count, into);
+      (transposed ? dot_rows<Element> : sum_rows<Element>)(part, rows, steps, count, into);
       for (Size row = 0; k && row < rows; ++row) {
         for (Size i = row * row_pairs; i < row * row_pairs + pairs; ++i) {
           sums[i] = {sums[i][0] + slice[i][0], sums[i][1] + slice[i][1]};

@@ -43,9 +43,10 @@ struct Exponential {
   Floats power, remainder;
   Words exponent_field;  // adding it to a float's bits multiplies that by 2^power
 
-  ANYTILE_INLINE explicit Exponential(Floats x) {
-    const Floats shifted = multiply_add(x, splat(log2_e), splat(whole_number_shift));
-    power = shifted - whole_number_shift;
+  // `bias` is added to the exponent field.
+  ANYTILE_INLINE explicit Exponential(Floats x, float bias = 0) {
+    const Floats shifted = multiply_add(x, splat(log2_e), splat(whole_number_shift + bias));
+    power = shifted - (whole_number_shift + bias);
     exponent_field = bits(shifted) << 23;
 #if defined(ANYTILE_UNFUSED)
     remainder = x - power * ln2_high - power * ln2_low;
@@ -91,6 +92,18 @@ ANYTILE_INLINE Floats exponential(Floats x) {
 }
 
 ANYTILE_LONG Floats exp(Floats x) { return exponential(x); }
+
+// With no overflow to allow for, one factor reaches through the subnormals, so there is no branch. At the
+// limit that factor is zero, and so a masked lane does not underflow.
+ANYTILE_LONG Floats exp_nonpositive(Floats x) {
+#if defined(ANYTILE_AVX512)
+  return exponential<false>(x);
+#else
+  constexpr float bias = 127 + 32, s = 0x1p-32f;
+  const Exponential e(at_least(x, splat(-bias * ln2)), bias);
+  return polynomial(e.remainder, s, s, s * e.c2, s * e.c3, s * e.c4, s * e.c5) * from_bits(e.exponent_field);
+#endif
+}
 
 ANYTILE_LONG Floats log(Floats x) {
   const Mask subnormal = x < 0x1p-126f;
@@ -156,6 +169,7 @@ ANYTILE_LONG Floats erf(Floats x) {
 ANYTILE_INLINE float reciprocal(float x) { return 1 / x; }
 ANYTILE_INLINE float sqrt(float x) { return __builtin_sqrtf(x); }
 ANYTILE_INLINE float exp(float x) { return exp(splat(x))[0]; }
+ANYTILE_INLINE float exp_nonpositive(float x) { return exp_nonpositive(splat(x))[0]; }
 ANYTILE_INLINE float log(float x) { return log(splat(x))[0]; }
 ANYTILE_INLINE float tanh(float x) { return tanh(splat(x))[0]; }
 ANYTILE_INLINE float expit(float x) { return expit(splat(x))[0]; }

@@ -148,6 +148,15 @@ ANYTILE_INLINE bool all(Mask mask) {
 #endif
 }
 
+// Where either is NaN.
+ANYTILE_INLINE Mask unordered(Floats a, Floats b) {
+#if defined(ANYTILE_AVX2)
+  return Mask(__builtin_ia32_cmpps256(a, b, 3));
+#else
+  return (a != a) | (b != b);
+#endif
+}
+
 // `x` limited by a bound that is not NaN. A NaN in `x` stays.
 ANYTILE_INLINE Floats at_least(Floats x, Floats bound) {
 #if defined(ANYTILE_NEON)

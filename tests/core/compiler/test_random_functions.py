@@ -20,6 +20,7 @@ TARGETS = [
         block=(2, 4), dot_block=(2, 4, 4), word=4, expanded=frozenset({Primitive.TANH, Primitive.MINIMUM})
     ),
     Target(block=(1, 8), dot_block=(4, 8, 8), word=8, has_scratch=True),
+    Target(block=(2, 4), dot_block=(2, 4, 4), word=4, has_scratch=True, across=4),
 ]
 FLOATS_ONLY = Target(block=(2, 4), dot_block=(2, 4, 4), word=4, types=ELEMENT_TYPES)
 SMALL_SIZES = [0, 1, 2, 3, 3, 3, 5, 5, 5]
@@ -134,3 +135,15 @@ def test_the_launches_of_a_chain_do_not_grow_with_it():
     kernel = interpreter(TARGETS[0]).kernel(sinkhorn)
     assert max(len(each.binding.group.reads) for each in kernel.schedule(x).launches) <= 8
     np.testing.assert_allclose(kernel(x), sinkhorn(x), 1e-5)
+
+
+@pytest.mark.parametrize("inner", [4096, 4096 + 130])
+def test_a_long_product_is_shared_among_cores(inner):
+    target = Target(block=(2, 64), dot_block=(2, 4, 512), cores=16)
+    device = interpreter(target)
+    device.compiler_target = target
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-2, 3, shape).astype(np.float32) for shape in [(2, 2, inner), (inner, 3)])
+    kernel = device.kernel(np.matmul)
+    assert_ulp(kernel(a, b), a @ b)
+    assert max(each.binding.group.inner for each in kernel.schedule(a, b).launches) <= 1024

@@ -242,3 +242,22 @@ def test_the_makefile_builds_the_library(cpu, tmp_path):
         (tmp_path / name).write_text(text)
     subprocess.run(["make"], cwd=tmp_path, check=True)
     assert ctypes.CDLL(str(tmp_path / "libmatmul.so")).run
+
+
+@pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.float16, marks=pytest.mark.slow)])
+def test_products_of_other_floats(cpu, dtype):
+    rng, kernel = np.random.default_rng(0), cpu.kernel(np.matmul, dtype=np.float32)
+    for rows, inner, columns in [(1, 300, 45), (3, 7, 33), (29, 300, 45), (7, 19, 5)]:
+        a, b = (rng.integers(-3, 4, shape).astype(dtype) for shape in [(rows, inner), (inner, columns)])
+        for right in b, np.asfortranarray(b):
+            assert_ulp(kernel(a, right), a.astype(np.float32) @ b)
+
+
+@pytest.mark.parametrize("shape", [(300, 70), (70, 3)])
+def test_work_across_rows(cpu, shape):
+    def across(x):
+        return x.sum(0), x.max(-1), x * x[:, :1], x.T + 1
+
+    x = np.random.default_rng(0).integers(-3, 4, shape).astype(np.float32)
+    x[5, 1] = np.nan
+    assert_ulp(cpu.kernel(across)(x), across(x))

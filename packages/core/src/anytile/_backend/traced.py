@@ -18,9 +18,10 @@ from anytile._backend.schedule import Schedule, folders_of
 from anytile._caller import user_line
 from anytile._dtypes import ARRAY_TYPES, BFLOAT16, DType
 from anytile._ir.function import Function
+from anytile._ir.target import Target
 from anytile._passes.fusion import fuse
 from anytile._passes.group import Group, Place, Role
-from anytile._passes.long_rows import split_long_rows
+from anytile._passes.long_sums import split_long_sums
 from anytile._trace.recording import Recording
 from anytile._trace.tracing import ArraySpec, InputSpec, trace
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from anytile._backend.device import BaseDevice
 
 NATIVE_KERNELS: dict[str, np.ufunc] = {"exp": np.exp, "vecadd": np.add}
+_PLAIN_TARGET = Target((1, 1), (1, 1, 1))  # for a device that builds from groups
 
 
 def native_function(operation: str, name: str) -> np.ufunc:
@@ -149,8 +151,8 @@ class TracedKernel(BaseKernel):
             )
         if self._native:
             self._check_native(checked)
-        function, target = trace(self._recording, checked, self._dtypes), self.device.compiler_target
-        return split_long_rows(function, target) if target else function
+        target = self.device.compiler_target or _PLAIN_TARGET
+        return split_long_sums(trace(self._recording, checked, self._dtypes, target), target)
 
     def _check_native(self, inputs: Sequence[InputSpec]) -> None:
         arrays = [spec for spec in inputs if isinstance(spec, ArraySpec)]

@@ -31,6 +31,8 @@ class Primitive(enum.StrEnum):
     ERFC = enum.auto()
     EXPIT = enum.auto()
 
+    EXP_NONPOSITIVE = enum.auto()  # of a value that is known not to be above zero
+
     FLOOR_DIVIDE = enum.auto()  # like REMAINDER, gives 0 for a divisor of 0
     REMAINDER = enum.auto()
     LEFT_SHIFT = enum.auto()
@@ -71,7 +73,9 @@ def _named(names: str) -> frozenset[Primitive]:
     return frozenset(map(Primitive, names.split()))
 
 
-ON_FLOATS = _named("divide reciprocal sqrt exp log tanh erf erfc expit")
+OPTIONAL = _named("exp_nonpositive")
+"""A device gets these only if its `Target` asks for them. For the others they are written with the rest."""
+ON_FLOATS = _named("divide reciprocal sqrt exp log tanh erf erfc expit") | OPTIONAL
 ON_INTEGERS = _named("floor_divide remainder left_shift right_shift")
 ON_BITS = _named("bitwise_and bitwise_or bitwise_xor invert")
 COMPARISONS = _named("less less_equal equal")
@@ -83,11 +87,13 @@ _UNARY = ON_FLOATS - {Primitive.DIVIDE} | _named("negative absolute invert")
 _NOT_IN_NUMPY: dict[Primitive, Callable[..., Any]] = {
     Primitive.ERF: np.frompyfunc(math.erf, 1, 1),
     Primitive.ERFC: np.frompyfunc(math.erfc, 1, 1),
+    Primitive.EXP_NONPOSITIVE: np.exp,
     Primitive.EXPIT: lambda x: 1 / (1 + np.exp(-x)),
 }
 _COSTS = {
     **dict.fromkeys(_named("divide reciprocal"), 12),
     **dict.fromkeys(ON_INTEGERS, 40),
+    Primitive.EXP_NONPOSITIVE: 12,
     Primitive.EXP: 14,
     Primitive.SQRT: 16,
     Primitive.LOG: 26,

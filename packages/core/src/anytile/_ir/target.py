@@ -19,15 +19,19 @@ class Target:
     """What a `Dot` takes, if that is not all of them."""
     expanded: frozenset[Primitive] = frozenset()
     """Those of erf, erfc, expit, tanh, reciprocal, minimum and maximum that it lacks, for core to rewrite."""
+    optional: frozenset[Primitive] = frozenset()
+    """Those of `primitives.OPTIONAL` that it has."""
     word: int = 1
     """The bytes that its DMA moves at a time, from consecutive addresses. With 1, it takes any strides."""
     has_scratch: bool = False
     """Whether a row's expensive values can be kept between passes. If not, they are computed again."""
     branches_on_data: bool = False
     library: frozenset[str] = frozenset()
-    """Those of `"exp"`, `"vecadd"` and `"matmul"` that it has its own bfloat16 routine for."""
+    """Those of `"exp"` and `"vecadd"` in bfloat16, and `"matmul"` of floats, that it has a routine for."""
+    across: int = 0
+    """If not 0, a block is one element from each of this many rows, as suits `x.sum(0)` and short rows."""
     cores: int = 1
-    """How many share a launch's grid. With several, a few long rows are reduced in parts."""
+    """How many share a launch's grid. With several, a few long sums are taken in parts."""
 
     def block_for(self, rank: int, multiplies: bool) -> Shape:
         """A block of an iteration space with that many axes."""

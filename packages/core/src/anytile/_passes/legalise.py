@@ -39,6 +39,8 @@ def legalise(group: Group, target: Target) -> Group:
 def _run_axis(group: Group, target: Target, access: Access) -> int | None:
     """Which of its `strides` a DMA would move consecutive elements along."""
     block = (1,) * (len(group.sizes) - 2) + target.block_for(len(group.sizes), bool(group.inner))
+    if target.across and len(group.sizes) > 1 and not group.inner:
+        block = (*[1] * len(group.sizes), target.across, 1)
     sizes = zip(access.strides, block[-len(group.sizes) :], strict=True)
     spanned = (
         axis

@@ -43,7 +43,8 @@ def passes(group: Group, target: Target) -> list[Pass]:
         result for result, write in zip(group.results, group.writes, strict=True) if write.strides[-1]
     ]:
         goals.append((None, full))
-    guards = _guards(group, per_row) if target.branches_on_data and target.block[0] == 1 else {}
+    is_one_row = target.block[0] == 1 and not target.across
+    guards = _guards(group, per_row) if target.branches_on_data and is_one_row else {}
 
     planned: list[Pass] = []
     keepers: dict[int, Pass] = {}
@@ -54,7 +55,7 @@ def passes(group: Group, target: Target) -> list[Pass]:
         for position in recalled:
             if position not in keepers[position].kept:
                 keepers[position].kept.append(position)
-        if target.has_scratch and step.skipped_if is None:
+        if target.has_scratch and not target.across and step.skipped_if is None:
             effort = dict.fromkeys(recalled, 1)
             for position in computed:
                 node = nodes[position]

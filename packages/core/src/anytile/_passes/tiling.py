@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from anytile._dtypes import BFLOAT16, BOOL, INT64, Shape, is_float
+from anytile._dtypes import BOOL, INT64, Shape, is_float
 from anytile._ir import block
 from anytile._ir.block import BlockKernel, Index, LibraryCall, Value, Window
 from anytile._ir.builder import KernelBuilder
@@ -61,6 +61,8 @@ class _Tiler:
         shape = target.block_for(rank, bool(group.inner))
         self._axes = list(range(rank - len(shape), rank))
         """Those that a block spans."""
+        if target.across and rank > 1 and not group.inner:
+            shape, self._axes = (target.across,), [rank - 2]
         self._block = dict.fromkeys(range(rank), 1) | dict(zip(self._axes, shape, strict=True))
         self._block[_INNER] = target.dot_block[2]
 
@@ -125,7 +127,7 @@ class _Tiler:
         out.line = node.line
         zeros = out.broadcast(out.constant(0, node.dtype), self._shape(self._axes))
         (self._values[position],) = out.loop(self._count(_INNER), [zeros], step)
-        if "matmul" not in self._target.library or dtype != BFLOAT16:
+        if "matmul" not in self._target.library or not is_float(dtype):
             return None
         sizes = [self._size(axis) for axis in (row, column, _INNER)]
         strides = [self._stride(array, axis, whole=True) for array, axes in spans for axis in (*batch, *axes)]
@@ -155,6 +157,8 @@ class _Tiler:
                 return []
             node = self._nodes[step.reduction]
             terms = out.broadcast(self._values[node.operands[0]], shape)
+            if self._last not in self._axes:
+                return [terms]
             return [out.define(block.Reduce, node.dtype, (shape[0], 1), node.detail, terms, bounds[-1])]
 
         def reduce(position: int) -> Sequence[Value]:
@@ -224,7 +228,7 @@ class _Tiler:
             if stride != 0:
                 step = self._out.index(Primitive.MULTIPLY, self._starts[axis], stride)
                 offset = self._out.index(Primitive.ADD, offset, step)
-        spanned = list(strides)[-len(self._axes) :]
+        spanned = list(strides)[-2:] if whole else self._axes
         shape = tuple(self._block[axis] if strides[axis] != 0 else 1 for axis in spanned)
         bounds = tuple(self._bounds[axis] if strides[axis] != 0 else 1 for axis in spanned)
         return shape, Window(array, offset, tuple(map(strides.__getitem__, spanned)), bounds)
@@ -235,9 +239,10 @@ class _Tiler:
         stride = access.inner_stride if axis == _INNER else access.strides[axis]
         if self._length(axis) == 1:
             stride = 1
-        if self._block[axis] > 1 and (
-            (stride == 0 and not whole) or (stride == 1 and axis in (self._last, _INNER))
-        ):
+        is_spanned = self._block[axis] > 1
+        if stride == 0 and not whole and (is_spanned or (axis == self._last and self._group.reduces)):
+            return stride
+        if stride == 1 and is_spanned and axis in (self._axes[-1], _INNER):
             return stride
         return self._index(f"{self._names[array]}_{self._axis_name(axis)}_stride", stride)
 

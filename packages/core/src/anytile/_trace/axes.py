@@ -158,6 +158,8 @@ def matmul(a: Tracer, b: Tracer) -> Tracer:
         )
     if dtype == BOOL:
         trace.refuse("@ of two bools; cast one to a number")
+    if len(b._shape) == 1 < len(a._shape) and "matmul" in trace.target.library:
+        return matmul(b, matrix_transpose(a))  # a product with one row is the one that is tuned
     left, right = a if len(a._shape) > 1 else a[None], b if len(b._shape) > 1 else b[:, None]
     batch = trace.common_shape(left._shape[:-2], right._shape[:-2])
     first, second = (

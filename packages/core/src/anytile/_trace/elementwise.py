@@ -157,6 +157,15 @@ def absolute(x: Tracer) -> Tracer:
     return positive(x) if x._dtype == BOOL else apply(Primitive.ABSOLUTE, x)
 
 
+def exp(x: Tracer) -> Tracer:
+    node, nodes = x._node, x._trace.nodes
+    if node.op is Primitive.SUBTRACT and Primitive.EXP_NONPOSITIVE in x._trace.target.optional:
+        peak = nodes[node.operands[1]]
+        if (peak.op, peak.detail, peak.operands) == (Operation.REDUCE, Primitive.MAXIMUM, node.operands[:1]):
+            return apply(Primitive.EXP_NONPOSITIVE if node.dtype == FLOAT32 else Primitive.EXP, x)
+    return apply(Primitive.EXP, x)
+
+
 def reciprocal(x: Tracer) -> Tracer:
     if not is_float(x._dtype):
         x._trace.refuse("reciprocal of integers, which NumPy truncates; write 1 / x")

@@ -16,6 +16,7 @@ UFUNCS.update(
         if primitive is not Primitive.WHERE
     },
     absolute=elementwise.absolute,
+    exp=elementwise.exp,
     reciprocal=elementwise.reciprocal,
     power=elementwise.power,
     square=elementwise.square,

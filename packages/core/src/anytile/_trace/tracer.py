@@ -19,6 +19,7 @@ from anytile._dtypes import ARRAY_TYPES, BOOL, FLOAT32, INT64, DType, Shape, com
 from anytile._errors import CompileError
 from anytile._ir.function import Coordinates, FunctionBuilder, Node, Operation, common_shape
 from anytile._ir.primitives import Primitive
+from anytile._ir.target import Target
 
 MAX_NODES = 2048
 
@@ -51,9 +52,10 @@ class RealSize(float):
 class Trace(FunctionBuilder):
     """A function under construction, and the user's place in it."""
 
-    def __init__(self, name: str, float_type: DType) -> None:
+    def __init__(self, name: str, float_type: DType, target: Target) -> None:
         super().__init__()
         self.name = name
+        self.target = target
         self.float_type = float_type
         """Of floating results and stages."""
         self.replayed_line = ""

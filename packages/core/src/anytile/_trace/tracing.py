@@ -10,6 +10,7 @@ import numpy as np
 from anytile._dtypes import FLOAT32, DType, Shape, computed_type, is_float, promote
 from anytile._errors import CompileError
 from anytile._ir.function import Function, Operation
+from anytile._ir.target import Target
 from anytile._stage import stage_handler
 from anytile._trace import elementwise, functions  # noqa: F401 (`functions` fills the tracer's tables)
 from anytile._trace.recording import MAX_ARGUMENTS, Recording
@@ -28,16 +29,19 @@ InputSpec: TypeAlias = ArraySpec | type
 
 
 def trace(
-    recording: Recording, inputs: Sequence[InputSpec], dtypes: DType | tuple[DType, ...] | None
+    recording: Recording,
+    inputs: Sequence[InputSpec],
+    dtypes: DType | tuple[DType, ...] | None,
+    target: Target,
 ) -> Function:
     """`dtypes` overrides the types of the results: one for all, or one each."""
     try:
-        return _trace(recording, inputs, dtypes, may_replay=True)
+        return _trace(recording, inputs, dtypes, target, may_replay=True)
     except Exception as error:  # the function may only have been asking, with `hasattr` or `try`
         is_refusal = isinstance(error, CompileError) and not isinstance(error, AttributeError)
         if is_refusal or not recording.can_replay(len(inputs)):
             raise
-    return _trace(recording, inputs, dtypes, may_replay=False)
+    return _trace(recording, inputs, dtypes, target, may_replay=False)
 
 
 def identifier(name: str) -> str:
@@ -50,10 +54,11 @@ def _trace(
     recording: Recording,
     inputs: Sequence[InputSpec],
     dtypes: DType | tuple[DType, ...] | None,
+    target: Target,
     may_replay: bool,
 ) -> Function:
     floats = [spec.dtype for spec in inputs if isinstance(spec, ArraySpec) and is_float(spec.dtype)]
-    state = Trace(recording.name, promote(*floats) if floats else FLOAT32)
+    state = Trace(recording.name, promote(*floats) if floats else FLOAT32, target)
     if len(inputs) > MAX_ARGUMENTS:
         state.refuse(f"{state.name}: a kernel takes up to {MAX_ARGUMENTS} arguments, not {len(inputs)}")
     arguments = [_argument(state, number, spec) for number, spec in enumerate(inputs)]

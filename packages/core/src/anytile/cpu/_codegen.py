@@ -5,11 +5,11 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from anytile._dtypes import BFLOAT16, FLOAT32, computed_type, is_float
+from anytile._dtypes import BFLOAT16, FLOAT32, DType, computed_type, is_float
 from anytile._ir import block
 from anytile._ir.block import BlockKernel, Index, Instruction, Region, Value, Window
 from anytile._ir.function import Operation
-from anytile._ir.primitives import COMPARISONS, Primitive, cost, identity
+from anytile._ir.primitives import COMPARISONS, OPTIONAL, Primitive, cost, identity
 from anytile._ir.target import Target
 from anytile._passes.group import Group
 from anytile._passes.render import Lines, Renderer, braces, c_type, literal
@@ -19,6 +19,7 @@ from anytile.cpu import _native
 TARGET = Target(
     block=(1, _native.PROGRAM_WIDTH),
     dot_block=(1, 32, 128),  # 32 is `product_width` in matmul.hpp
+    optional=OPTIONAL,
     has_scratch=True,
     branches_on_data=True,
     library=frozenset({"exp", "vecadd", "matmul"}),
@@ -26,15 +27,29 @@ TARGET = Target(
 
 _MOST_INLINED_COST = 150  # beyond this, inlining buys little and takes the compiler long
 _LEAST_TABLE_COST = 8
+_WIDEST_VECTOR = 16
+_LEAST_ACROSS = 12  # elements, fewer than which leave most of a vector idle
+_TURNED_BLOCK = 64, 16  # so that a transpose uses all of each cache line that it touches
 _NEUTRAL = {Primitive.MULTIPLY: 1.0, Primitive.SUBTRACT: 0.0}
 
 
 def target_for(group: Group) -> Target:
-    """A product that the library cannot do takes several rows at a time, to share each block of the right."""
-    products = (node for node in group.nodes if node.op is Operation.DOT)
-    if any(group.nodes[node.operands[0]].detail.dtype != BFLOAT16 for node in products):
-        return dataclasses.replace(TARGET, dot_block=(8, 32, 128))
-    return TARGET
+    if group.inner:
+        # Integers do not go to the library, so they take several rows at a time, to share the right's blocks.
+        is_integer = any(node.op is Operation.DOT and node.dtype != FLOAT32 for node in group.nodes)
+        return dataclasses.replace(TARGET, dot_block=(8, 32, 128)) if is_integer else TARGET
+    if len(group.sizes) < 2 or group.sizes[-2] < _LEAST_ACROSS:
+        return TARGET
+    accesses, (*_, rows, columns) = (*group.reads, *group.writes), group.sizes
+    is_turned = any(each.strides[-2] == 1 < abs(each.strides[-1]) for each in accesses)
+    if group.reduces:
+        has_rows = any(read.strides[-1] == 1 < read.strides[-2] for read in group.reads)
+        goes_across = columns < _LEAST_ACROSS or (is_turned and not has_rows)
+    else:  # short rows are joined instead, if they can be
+        goes_across = columns < _LEAST_ACROSS / 2 and any(each.strides[-1] != 1 for each in accesses)
+    if goes_across:
+        return dataclasses.replace(TARGET, across=32 if rows < 256 else 512 if is_turned else 128)
+    return dataclasses.replace(TARGET, block=_TURNED_BLOCK) if is_turned and not group.reduces else TARGET
 
 
 def generate(kernel: BlockKernel) -> str:
@@ -176,6 +191,11 @@ class _VectorRenderer(Renderer):
                 needed.update(step.operands)
                 self._steps.insert(0, step)
 
+    @property
+    def _factor_type(self) -> DType:
+        assert self.kernel.library
+        return self.kernel.signature.arrays[self.kernel.library.arrays[0]].dtype
+
     def _product(self) -> Lines:
         library, rank = self.kernel.library, self.kernel.signature.grid_rank
         assert library
@@ -186,7 +206,8 @@ class _VectorRenderer(Renderer):
         return [
             f"const Int64 left_strides[] = {{{', '.join(strides[:rank])}}};",
             f"const Int64 right_strides[] = {{{', '.join(strides[rank:])}}};",
-            f"const Product product{{{left}, {right}, {sizes}, left_strides, right_strides}};",
+            f"const Product<{c_type(self._factor_type)}> product{{",
+            f"    {left}, {right}, {sizes}, left_strides, right_strides}};",
             *braces(f"for_each_product<{rank}>(launch, product, {epilogue}", self.steps(self._steps), ");"),
         ]
 
@@ -282,7 +303,8 @@ class _VectorRenderer(Renderer):
             return super().element(value)
         if value == self._sums:
             sums = "sums[block.index() * stride]"
-            return self._fetch(value, sums if self._is_interleaved else f"in_order({sums})")
+            is_reordered = self._factor_type == BFLOAT16 and not self._is_interleaved
+            return self._fetch(value, f"in_order({sums})" if is_reordered else sums)
         if value.shape[-1:] in ((), (1,)):
             return f"splat<{self.register_type(value)}>({self.held_element(value)})"
         return self._fetch(value, f"load(block, {self._row(value, value.shape)}, 1)")
@@ -439,9 +461,20 @@ class _VectorRenderer(Renderer):
         if not instruction.combiner:
             return braces(f"program.for_each({count}, {each_round}", self.region(instruction.body), ");")
         result, (part,) = instruction.result, instruction.body.yields
+        kind = self.register_type(result)
+        if result.size % _WIDEST_VECTOR == 0:
+            totals, start = (
+                f"total{result.number}",
+                literal(identity(instruction.combiner, result.dtype), result.dtype),
+            )
+            body = [*self.region(instruction.body), f"{totals}.add({self.name(part)});"]
+            return [
+                f"Totals<{instruction.combiner.title()}, {kind}, {result.size}> {totals}({start});",
+                *self.rounds(counter, instruction.count, body),
+                f"const auto {self.name(result)} = {totals}.result();",
+            ]
         if result.size > 1:
             return super().fold(instruction)
-        kind = self.register_type(result)
         fold = f"program.fold<{instruction.combiner.title()}, {'double' if is_float(result.dtype) else kind}>"
         body = [*self.region(instruction.body), f"return {self.name(part)};"]
         return braces(f"const {kind} {self.name(result)} = {fold}({count}, {each_round}", body, ");")

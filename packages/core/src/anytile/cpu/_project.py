@@ -10,6 +10,7 @@ import cffi
 from anytile._errors import CompileError
 from anytile._ir.block import BlockKernel
 from anytile._jit import compile_library, load_library, resource
+from anytile._passes.render import c_type
 from anytile.cpu import _codegen
 
 _MATMUL = "matmul.cpp"
@@ -22,6 +23,12 @@ _FLAGS = (
     "-fwrapv",
     "-Wno-psabi",
 )
+
+_MATMUL_UNIT = """\
+#include "patches.hpp"
+
+template void anytile::cpu::multiply(const Launch&, const Product<{element}>&);
+"""
 
 _MAKEFILE = """\
 # The library exports `run`, which launch.hpp describes, and host.cpp's `launch`.
@@ -39,7 +46,10 @@ def sources(kernel: BlockKernel) -> Mapping[str, str]:
     if routine in ("exp", "vecadd"):
         files = {f"{routine}.cpp": shipped(f"{routine}.cpp")}
     else:
-        files = {"kernel.cpp": _codegen.generate(kernel)} | ({_MATMUL: shipped(_MATMUL)} if routine else {})
+        files = {"kernel.cpp": _codegen.generate(kernel)}
+        if kernel.library:
+            element = c_type(kernel.signature.arrays[kernel.library.arrays[0]].dtype)
+            files[_MATMUL] = _MATMUL_UNIT.format(element=element)
     files[_HOST] = shipped(_HOST)
     makefile = _MAKEFILE.format(name=kernel.signature.name, units=" ".join(files), flags=" ".join(_FLAGS))
     pending = list(files.values())

@@ -1,18 +1,18 @@
-// bf16 matrix products, accumulated in float32.
+// Matrix products of floats, accumulated in float32.
 //
 // A task owns a patch of the result, and shares nothing with other tasks. It goes along the inner dimension
 // in slices. For each, it widens its part of the right operand into panels one block wide, which stay in the
 // second-level cache. Then it takes strips of a few rows of the left operand, widens each, and multiplies it
 // by every panel with the sums in registers.
-#include "matmul.hpp"
+#pragma once
 
 #include "matvec.hpp"
+#include "panels.hpp"
 
 namespace anytile::cpu {
-namespace {
+namespace patches {
 
-constexpr Size strip_rows = registers == 32 ? 12 : 6;  // two registers a row, and a few for operands
-constexpr Size short_rows = strip_rows / 3;            // for what is left at the bottom of a patch
+constexpr Size short_rows = strip_rows / 3;  // for what is left at the bottom of a patch
 constexpr Size slice_depth = 256;
 constexpr Size most_patch_rows = 43 * 12;
 // Both are off a power of two, so that neighbours fall into different cache sets.
@@ -22,13 +22,15 @@ struct Patch {
   Size matrix, row, rows, column, columns;
 };
 
-void widen_strip(const BFloat16* left, Int64 stride, Size rows, Size depth, float* strip) {
+template <class Element>
+void widen_strip(const Element* left, Int64 stride, Size rows, Size depth, float* strip) {
   for (Size row = 0; row < rows; ++row) {
     for_each_block(0, depth, [&](Block block) ANYTILE_BODY {
-      const Pair x = block.load(left + row * stride);
+      const Pair loaded = load_factors(block, left + row * stride);
+      const Pair x = is_interleaved<Element> ? in_order(loaded) : loaded;
       __builtin_prefetch(left + (row + strip_rows) * stride + block.offset, 0, 2);
-      write(strip + row * strip_stride + block.offset, interleave_low(x[0], x[1]));
-      write(strip + row * strip_stride + block.offset + lanes, interleave_high(x[0], x[1]));
+      write(strip + row * strip_stride + block.offset, x[0]);
+      write(strip + row * strip_stride + block.offset + lanes, x[1]);
     });
   }
   for (Size row = rows; row % short_rows; ++row) {
@@ -36,31 +38,27 @@ void widen_strip(const BFloat16* left, Int64 stride, Size rows, Size depth, floa
   }
 }
 
-void widen_panels(const BFloat16* right, Int64 stride, Size columns, Size depth, Pair* panels) {
+template <class Element>
+void widen_panels(const Element* right, Int64 stride, Size columns, Size depth, Pair* panels) {
   for (Size k = 0; k < depth; ++k, right += stride) {
     for_each_block(0, columns, [&](Block block) ANYTILE_BODY {
       __builtin_prefetch(right + 8 * stride + block.offset, 0, 2);
-      panels[block.index() * panel_stride + k] = block.load(right);
+      panels[block.index() * panel_stride + k] = load_factors(block, right);
     });
   }
 }
 
-ANYTILE_INLINE void transpose(Floats (&square)[lanes]) {
-#pragma GCC unroll 16
-  for (Size round = 1; round < lanes; round *= 2) {
-    Floats mixed[lanes];
-#pragma GCC unroll 16
-    for (Size i = 0; i < lanes / 2; ++i) {
-      mixed[2 * i] = interleave_low(square[i], square[i + lanes / 2]);
-      mixed[2 * i + 1] = interleave_high(square[i], square[i + lanes / 2]);
-    }
-#pragma GCC unroll 16
-    for (Size i = 0; i < lanes; ++i) square[i] = mixed[i];
+template <class Element>
+void widen_transposed_panels(const Element* right, Int64 stride, Size columns, Size depth, Pair* panels) {
+  for (Size first = 0; first < columns; first += block_size, panels += panel_stride) {
+    transpose_into_panel(right + Int64(first) * stride, stride, smaller(block_size, columns - first), depth,
+                         panels);
   }
 }
 
 // Transposes before widening, so that each lane carries two steps of the inner dimension.
-void widen_transposed_panels(const BFloat16* right, Int64 stride, Size columns, Size depth, Pair* panels) {
+inline void widen_transposed_panels(const BFloat16* right, Int64 stride, Size columns, Size depth,
+                                    Pair* panels) {
   for (Size first = 0; first < columns; first += block_size, panels += panel_stride) {
     for (Size k = 0; k < depth; k += block_size) {
       const Size steps = smaller(block_size, depth - k);
@@ -85,37 +83,23 @@ void widen_transposed_panels(const BFloat16* right, Int64 stride, Size columns, 
 
 template <Size rows>
 [[gnu::noinline]] void accumulate(const float* strip, const Pair* panel, Size depth, bool first, Pair* sums) {
-  Floats even[rows], odd[rows];
 #pragma GCC unroll 16
   for (Size row = 0; row < rows; ++row) {
-    even[row] = odd[row] = Floats{};  // a slice is summed by itself, so a long sum loses less to rounding
     __builtin_prefetch(&sums[strip_rows + row][0], 1, 2);
     __builtin_prefetch(&sums[strip_rows + row][1], 1, 2);
   }
-#pragma GCC unroll 2
-  for (Size k = 0; k < depth; ++k) {
-    const Floats b_even = panel[k][0], b_odd = panel[k][1];
-    for (Size line = 0; line < sizeof(Pair); line += 64) {
-      __builtin_prefetch(reinterpret_cast<const char*>(panel + k + 8) + line);
-    }
-#pragma GCC unroll 16
-    for (Size row = 0; row < rows; ++row) {
-      const Floats a = splat(strip[row * strip_stride + k]);
-      even[row] = multiply_add(a, b_even, even[row]);
-      odd[row] = multiply_add(a, b_odd, odd[row]);
-    }
-  }
-#pragma GCC unroll 16
-  for (Size row = 0; row < rows; ++row) {
-    sums[row][0] = first ? even[row] : even[row] + sums[row][0];
-    sums[row][1] = first ? odd[row] : odd[row] + sums[row][1];
-  }
+  // A slice is summed by itself, so a long sum loses less to rounding.
+  multiply_strip<rows>(strip, strip_stride, 1, panel, depth, [&](Size row, Pair slice) ANYTILE_BODY {
+    sums[row][0] = first ? slice[0] : slice[0] + sums[row][0];
+    sums[row][1] = first ? slice[1] : slice[1] + sums[row][1];
+  });
 }
 
-void multiply_patch(const Launch& launch, const Product& product, const Patch& patch) {
+template <class Element>
+void multiply_patch(const Launch& launch, const Product<Element>& product, const Patch& patch) {
   const Size inner = product.inner, across = divide_up(patch.columns, block_size);
   const auto [matrix, right, transposed, left_stride, right_stride] = Operands(launch, product, patch.matrix);
-  const BFloat16* left = matrix + Int64(patch.row) * left_stride;
+  const Element* left = matrix + Int64(patch.row) * left_stride;
 
   // With one slice, a strip's sums are finished before the next strip starts.
   const bool one_slice = inner <= slice_depth;
@@ -156,9 +140,11 @@ void multiply_patch(const Launch& launch, const Product& product, const Patch& p
   }
 }
 
-}  // namespace
+}  // namespace patches
 
-void multiply(const Launch& launch, const Product& product) {
+template <class Element>
+void multiply(const Launch& launch, const Product<Element>& product) {
+  using namespace patches;
   const Size rows = product.rows, columns = product.columns, threads = launch.pool->threads();
   const Size batch = launch.elements / (rows * columns * product.inner);
   if (rows <= matvec::most_rows) return matvec::multiply(launch, product, batch);
