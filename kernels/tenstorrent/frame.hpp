@@ -1,4 +1,4 @@
-// Where float32 tiles wait while Dst is cleared: blocks, spilled values, running totals and values of a row.
+// Where tiles wait while Dst is cleared: blocks, spilled values, running totals and values of a row.
 //
 // A frame is a circular buffer that is always pushed and popped whole, so that a slot keeps its address and,
 // until it is saved to again, its contents. Between an `open` and a `close` it is the packer's.
@@ -33,9 +33,13 @@ struct Frame {
     op::spread<kKind>(cb, slot, to);
   }
 
-  // Loads a running total, which at the start of a row is `identity`.
-  void resume(uint32_t slot, bool starting, uint32_t identity, uint32_t to) const {
-    starting ? op::fill(identity, to) : load(slot, to);
+  // The first element of a slot, for all three of the cores that run a compute kernel.
+  template <typename T>
+  T first(uint32_t slot) const {
+    wait();
+    invalidate_l1_cache();
+    const uint32_t word = read_tile_value(cb, slot, 0);
+    return std::is_same_v<T, float> ? T(__builtin_bit_cast(float, word)) : T(Int32(word));
   }
 
   __attribute__((noinline)) void open() const {
@@ -48,6 +52,15 @@ struct Frame {
   __attribute__((noinline)) void save(uint32_t from, uint32_t slot) const { pack_tile<true>(from, cb, slot); }
 
   __attribute__((noinline)) void close() const { cb_push_back(cb, slots); }
+
+  // Ends a section of Dst that has one result.
+  __attribute__((noinline)) void keep(uint32_t from, uint32_t slot) const {
+    op::pack();
+    open();
+    save(from, slot);
+    close();
+    op::release();
+  }
 
   const uint32_t cb, slots;
 };

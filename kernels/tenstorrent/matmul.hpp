@@ -1,46 +1,176 @@
 // One step of a matrix product. Tilizing needs Dst, so the sums wait in the frame, unrounded, between steps.
 //
-// The FPU reads infinity and NaN as large numbers. So if an operand has any, the reader also sends matrices
-// of -1, 0 and 1, whose products tell, for each result, how many of its terms are not finite, and by how many
+// The FPU reads infinity and NaN as large numbers. So if an operand has any, four more products are taken, of
+// matrices of -1, 0 and 1. They tell, for each result, how many of its terms are not finite, and by how many
 // the +inf among them outnumber the -inf. If the two agree in size the result is an infinity, and if not,
-// NaN.
+// NaN. The host says whether a stream has any, and a block that was computed is looked through here.
 #pragma once
 
 #include "api/compute/matmul.h"
-#include "tiles.hpp"
+#include "rows.hpp"
 
 namespace anytile::op {
 
-// Sizes are in tiles. A transposed right operand has a row for each column of the product.
-struct Dot {
-  uint32_t left, right, rows, columns, inner;
-  bool is_transposed;
-  uint32_t left_tiles = is_in_tiles(left) ? left : kLeftTiles;
-  uint32_t right_tiles = is_in_tiles(right) ? right : kRightTiles;
+// Consecutive pages of a circular buffer.
+struct Tiles {
+  uint32_t cb, first;
+};
 
-  // Adds the product of the next two blocks to the slots from `first` on.
+// The next block of a stream, or one in the frame. Its sizes are in elements.
+struct Operand : Tiles {
+  uint32_t height, width;
+
+  uint32_t rows() const { return (height + kTileSide - 1) / kTileSide; }
+  uint32_t columns() const { return (width + kTileSide - 1) / kTileSide; }
+  uint32_t count() const { return rows() * columns(); }
+  bool comes_as_tiles() const { return cb != kFrame && (is_in_tiles(cb) || common(kNotFinite)); }
+};
+
+enum View { kValue, kOnes, kIsNotFinite, kSign, kSignOfInfinity };
+
+// Saves what a view makes of each element, from the slot `first` on.
+ANYTILE_PRIMITIVE make_view(View view, Tiles from, uint32_t count, const Frame& to, uint32_t first) {
+  constexpr uint32_t x = 0, above = 1, below = 2;
+  for (uint32_t tile = 0; tile < count; ++tile) {
+    if (from.cb == kFrame) cb_wait_front(kFrame, common(kFrameSlots));
+    compute();
+    view == kOnes ? fill(kOne, x) : load(from.cb, from.first + tile, x);
+    if (view == kIsNotFinite) {
+      is_finite(x, x);
+      invert(x);
+    } else if (view == kSign) {
+      fill(0, below);
+      less(below, x, above);
+      less(x, below, below);
+    } else if (view == kSignOfInfinity) {
+      fill(kInfinity, above);
+      fill(kMinusInfinity, below);
+      equal(x, above, above);
+      equal(x, below, below);
+    }
+    if (view >= kSign) subtract(above, below, x);
+    to.keep(x, first + tile);
+  }
+}
+
+// A transposed right operand has a row for each column of the product.
+struct Dot {
+  Operand left, right;
+  bool is_transposed;
+  uint32_t rows = left.rows(), inner = left.columns(),
+           columns = is_transposed ? right.rows() : right.columns();
+
+  // Adds the product to the slots from `first` on.
   __attribute__((noinline)) void add_to(const Frame& frame, uint32_t first) const {
-    if (common(kNotFinite)) return add_with_tallies(frame, first);
-    for_each_tile([&](uint32_t tile) {
-      frame.load(first + tile, 0);
-      multiply(tile);
-      save(frame, first + tile);
+    add_to(frame, first, !common(kNotFinite), [](const Frame&, const Operand&, uint32_t) {});
+  }
+
+  // For when an operand is in the frame.
+  __attribute__((noinline)) void add_to(const Frame& frame, uint32_t first, uint32_t spare_slot) const {
+    const bool is_plain = are_finite(frame, spare_slot) && !common(kNotFinite);
+    add_to(frame, first, is_plain, [](const Frame& operands, const Operand& operand, uint32_t slot) {
+      make_view(kValue, operand, operand.count(), operands, slot);
     });
   }
 
-  __attribute__((noinline)) void add_with_tallies(const Frame& frame, uint32_t first) const {
-    const uint32_t tiles = rows * columns;
-    const Frame tallies(kTallies, 2 * tiles);
-    for (uint32_t product = 0; product < kProducts - 1; ++product) {
-      for_each_tile([&](uint32_t tile) {
-        const uint32_t slot = product / 2 * tiles + tile;
-        if (product % 2 == 1) tallies.load(slot, 0);
-        multiply(tile);
-        save(tallies, slot);
-      });
+  template <typename Narrow>
+  void add_to(const Frame& frame, uint32_t first, bool is_plain, Narrow narrow) const {
+    const Frame operands(kOperands, common(kOperandSlots));
+    const auto take = [&](const Operand& operand, uint32_t slot) -> Tiles {
+      if (operand.comes_as_tiles()) cb_wait_front(operand.cb, operand.count());
+      if (operand.comes_as_tiles() || (operand.cb == kFrame && !is_plain)) return operand;
+      if (operand.cb == kFrame) {
+        narrow(operands, operand, slot);
+      } else {
+        pop(operand.cb, false, operand.rows(), operand.columns(), operands, slot);
+      }
+      return {kOperands, slot};
+    };
+    const Tiles a = take(left, 0), b = take(right, left.count());
+    operands.wait();
+    for (uint32_t tile = 0; is_plain && tile < rows * columns; ++tile) {
+      compute();
+      frame.load(first + tile, 0);
+      multiply(a, b, tile);
+      frame.keep(0, first + tile);
     }
-    for_each_tile([&](uint32_t tile) {
+    if (!is_plain) add_with_tallies(a, b, frame, first);
+    if (left.comes_as_tiles()) cb_pop_front(left.cb, left.count());
+    if (right.comes_as_tiles()) cb_pop_front(right.cb, right.count());
+  }
+
+  // Adds to the first tile of Dst.
+  __attribute__((noinline)) void multiply(Tiles a, Tiles b, uint32_t tile) const {
+    const uint32_t row = tile / columns, column = tile % columns, steps = inner;
+    const uint32_t start = is_transposed ? column * steps : column, step = is_transposed ? 1 : columns;
+    reconfig_data_format<SrcOrder::Reverse>(a.cb, b.cb);
+    matmul_init(a.cb, b.cb, is_transposed);
+    for (uint32_t k = 0; k < steps; ++k) {
+      matmul_tiles(a.cb, b.cb, a.first + row * steps + k, b.first + start + k * step, 0);
+    }
+  }
+
+  // Of the operands that are in the frame. It first clears what their tiles have beyond them.
+  __attribute__((noinline)) bool are_finite(const Frame& frame, uint32_t spare_slot) const {
+    constexpr uint32_t total = 0, x = 1, spare = 2, other_spare = 3;
+    const Operand both[] = {left, right};
+    for (const Operand& each : both) {
+      for (uint32_t tile = 0; each.cb == kFrame && tile < each.count(); ++tile) {
+        const uint32_t height = each.height - tile / each.columns() * kTileSide;
+        const uint32_t width = each.width - tile % each.columns() * kTileSide;
+        if (height >= kTileSide && width >= kTileSide) continue;
+        compute();
+        frame.load(each.first + tile, x);
+        mask_padding(frame, x, spare, other_spare, width, 0);
+        transpose(x);
+        mask_padding(frame, x, spare, other_spare, height, 0);
+        transpose(x);
+        frame.keep(x, each.first + tile);
+      }
+    }
+    compute();
+    fill(0, total);
+    for (const Operand& each : both) {
+      for (uint32_t tile = 0; each.cb == kFrame && tile < each.count(); ++tile) {
+        frame.load(each.first + tile, x);
+        add(total, x, total);
+      }
+    }
+    is_finite(total, total);
+    invert(total);
+    largest_in_rows(total);
+    transpose(total);
+    largest_in_rows(total);
+    frame.keep(total, spare_slot);
+    return !frame.first<bool>(spare_slot);
+  }
+
+  __attribute__((noinline)) void add_with_tallies(Tiles a, Tiles b, const Frame& frame,
+                                                  uint32_t first) const {
+    static constexpr View kProducts[][2] = {
+        {kIsNotFinite, kOnes}, {kOnes, kIsNotFinite}, {kSignOfInfinity, kSign}, {kSign, kSignOfInfinity}};
+    const uint32_t tiles = rows * columns;
+    const Frame views(kViews, common(kOperandSlots)), tallies(kTallies, common(kTallySlots));
+    const Tiles left_view{kViews, 0}, right_view{kViews, left.count()};
+    const auto make_views = [&](View of_left, View of_right) {
+      make_view(of_left, a, left.count(), views, left_view.first);
+      make_view(of_right, b, right.count(), views, right_view.first);
+      views.wait();
+    };
+    for (uint32_t product = 0; product < 4; ++product) {
+      make_views(kProducts[product][0], kProducts[product][1]);
+      for (uint32_t tile = 0; tile < tiles; ++tile) {
+        const uint32_t slot = product / 2 * tiles + tile;
+        compute();
+        if (product % 2 == 1) tallies.load(slot, 0);
+        multiply(left_view, right_view, tile);
+        tallies.keep(0, slot);
+      }
+    }
+    make_views(kValue, kValue);
+    for (uint32_t tile = 0; tile < tiles; ++tile) {
       constexpr uint32_t sum = 0, special = 1, count = 2, x = 3;
+      compute();
       tallies.load(tile, count);
       tallies.load(tiles + tile, special);
       copy(special, x);
@@ -52,54 +182,11 @@ struct Dot {
       // The sum so far may not be finite either.
       frame.load(first + tile, sum);
       add(special, sum, special);
-      subtract(special, special, x);
-      equal(x, x, x);
-      multiply(tile);
+      is_finite(special, x);
+      multiply(left_view, right_view, tile);
       where(x, sum, special, sum);
-      save(frame, first + tile);
-    });
-  }
-
-  // Each call of `visit` starts with Dst clear, and must release it.
-  template <typename Visit>
-  void for_each_tile(Visit visit) const {
-    take(left, rows, inner, left_tiles);
-    is_transposed ? take(right, columns, inner, right_tiles) : take(right, inner, columns, right_tiles);
-    for (uint32_t tile = 0; tile < rows * columns; ++tile) {
-      compute();
-      visit(tile);
+      frame.keep(sum, first + tile);
     }
-    cb_pop_front(left_tiles, rows * inner);
-    cb_pop_front(right_tiles, inner * columns);
-  }
-
-  ANYTILE_PRIMITIVE take(uint32_t from, uint32_t rows, uint32_t columns, uint32_t to) {
-    if (from != to) {
-      cb_reserve_back(to, rows * columns);
-      pack_reconfig_data_format(to);
-      tilize(from, rows, columns, to, 0);
-      cb_push_back(to, rows * columns);
-    }
-    cb_wait_front(to, rows * columns);
-  }
-
-  // Adds to the first tile of Dst.
-  __attribute__((noinline)) void multiply(uint32_t tile) const {
-    const uint32_t row = tile / columns, column = tile % columns;
-    reconfig_data_format<SrcOrder::Reverse>(left_tiles, right_tiles);
-    matmul_init(left_tiles, right_tiles, is_transposed);
-    for (uint32_t k = 0; k < inner; ++k) {
-      const uint32_t page = is_transposed ? column * inner + k : k * columns + column;
-      matmul_tiles(left_tiles, right_tiles, row * inner + k, page, 0);
-    }
-  }
-
-  ANYTILE_PRIMITIVE save(const Frame& frame, uint32_t slot) {
-    pack();
-    frame.open();
-    frame.save(0, slot);
-    frame.close();
-    release();
   }
 };
 

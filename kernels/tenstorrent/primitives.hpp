@@ -25,7 +25,9 @@
 
 namespace anytile::op {
 
-constexpr uint32_t kOne = 0x3f800000, kInfinity = 0x7f800000, kNan = 0x7fc00000;
+constexpr uint32_t kOne = 0x3f800000, kInfinity = 0x7f800000, kMinusInfinity = 0xff800000, kNan = 0x7fc00000;
+
+inline uint32_t word(float x) { return bits_of(x); }
 
 // Between circular buffers and Dst.
 
@@ -70,10 +72,16 @@ ANYTILE_PRIMITIVE fill(uint32_t bits, uint32_t to) {
 
 ANYTILE_PRIMITIVE copy(uint32_t from, uint32_t to) {
   copy_dest_values_init();
-  copy_dest_values<DataFormat::Float32>(from, to);
+  copy_dest_values<DataFormat::Int32>(from, to);  // which keeps every bit
 }
 
 // In place.
+
+template <DataFormat kFrom, DataFormat kTo>
+void typecast(uint32_t x) {
+  typecast_tile_init<static_cast<uint32_t>(kFrom), static_cast<uint32_t>(kTo)>();
+  typecast_tile<static_cast<uint32_t>(kFrom), static_cast<uint32_t>(kTo)>(x);
+}
 
 ANYTILE_PRIMITIVE negative(uint32_t x) {
   negative_tile_init();
@@ -184,6 +192,11 @@ inline void bitwise_xor(uint32_t a, uint32_t b, uint32_t to) {
   invert(to);
 }
 
+ANYTILE_PRIMITIVE is_finite(uint32_t x, uint32_t to) {
+  subtract(x, x, to);
+  equal(to, to, to);
+}
+
 inline void to_condition(uint32_t x, uint32_t spare) {
   fill(0, spare);
   bitwise_xor(x, spare, x);
@@ -220,11 +233,8 @@ ANYTILE_PRIMITIVE canonicalise_nan(uint32_t x, uint32_t spare, uint32_t other_sp
 // To nearest even, which the packer cannot do. The typecast adds to the bits, so it would carry some NaNs
 // round to zero.
 ANYTILE_PRIMITIVE round_to_bfloat16(uint32_t x, uint32_t spare, uint32_t other_spare) {
-  constexpr auto from = static_cast<uint32_t>(DataFormat::Float32);
-  constexpr auto to = static_cast<uint32_t>(DataFormat::Float16_b);
   canonicalise_nan(x, spare, other_spare);
-  typecast_tile_init<from, to>();
-  typecast_tile<from, to>(x);
+  typecast<DataFormat::Float32, DataFormat::Float16_b>(x);
 }
 
 }  // namespace anytile::op

@@ -1,121 +1,138 @@
-// Feeds an array's circular buffer. Several arrays may be between `start` and `finish` at once.
+// Feeds a stream's circular buffer. Several streams may be between `start` and `finish` at once.
 #pragma once
 
+#include "ckernel.h"
 #include "stream.hpp"
 
 namespace anytile {
 
-class Input : Stream {
+class Input : public Stream {
  public:
-  // In a kernel that needs true tiles, the reader makes those of float32: see `tiles.hpp`.
-  Input(const Stream& stream, bool needs_tiles)
-      : Stream(stream), gathers_faces_(needs_tiles && (element_bytes == sizeof(float) || is_widened)) {}
+  // In a kernel that needs true tiles, the reader makes those of 32 bits: see `tiles.hpp`.
+  Input(const Stream& stream, uint32_t depth, bool needs_tiles)
+      : Stream(stream),
+        depth_(depth),
+        held_bytes_(is_widened ? sizeof(float) : element_bytes),
+        gathers_faces_(needs_tiles && held_bytes_ == sizeof(float)) {}
 
-  __attribute__((noinline)) void start(const Window& window) {
+  __attribute__((noinline)) void start() {
     cb_reserve_back(cb, tiles);
-    read(window);
+    block_ = get_write_ptr(cb);
   }
 
-  // For a block that often is the one before, such as a bias. It need not be read into a page that has it.
-  __attribute__((noinline)) void start_repeated(const Window& window, uint32_t depth) {
-    cb_reserve_back(cb, tiles);
-    if (window.offset != last_offset_ || window.columns != last_columns_) copies_ = 0;
-    last_offset_ = window.offset, last_columns_ = window.columns;
-    if (copies_ == depth) return;
-    ++copies_;
-    read(window);
-  }
-
-  // What is outside the window is zero.
-  __attribute__((noinline)) void start_padded(const Window& window) {
-    cb_reserve_back(cb, tiles);
-    if (window.rows * window.columns < tiles * kTileElements) {
-      const uint32_t block = get_write_ptr(cb);
-      const uint32_t whole_rows = window.columns == pitch ? window.rows : 0;
-      const uint32_t begin = whole_rows * pitch * element_bytes / MEM_ZEROS_SIZE * MEM_ZEROS_SIZE;
-      const uint64_t zeros = get_noc_addr(MEM_ZEROS_BASE);
-      for (uint32_t at = begin; at < tiles * kTileElements * element_bytes; at += MEM_ZEROS_SIZE) {
-        noc_async_read(zeros, block + at, MEM_ZEROS_SIZE);
-      }
-      noc_async_read_barrier();
-    }
-    is_in_tiles(cb) ? read_tiles(window) : read(window);
-  }
-
-  __attribute__((noinline)) void finish(View view = kValue) {
+  __attribute__((noinline)) void finish() const {
     noc_async_read_barrier();
-    if (view != kValue) {
-      volatile uint32_t* pairs = in_l1<uint32_t>(get_write_ptr(cb));
-      for (uint32_t i = 0, count = tiles * kTileElements / 2; i < count; ++i) {
-        const uint32_t pair = pairs[i];
-        pairs[i] = seen_as(view, pair >> 16) << 16 | seen_as(view, pair & 0xffff);
-      }
-    }
     cb_push_back(cb, tiles);
   }
 
- private:
-  static uint32_t seen_as(View view, uint32_t bits) {
-    constexpr uint32_t one = 0x3f80, infinity = 0x7f80;
-    const uint32_t size = bits & 0x7fff, sign = (bits & 0x8000) | one;
-    if (view == kSign) return size != 0 && size <= infinity ? sign : 0;
-    if (view == kSignOfInfinity) return size == infinity ? sign : 0;
-    return view == kOnes || size >= infinity ? one : 0;
+  // Fills what the first rows and columns, which are read next, leave of the block.
+  template <typename T>
+  void fill(T value, Int64 rows, Int64 columns) const {
+    if (rows * columns >= tiles * kTileElements) return;
+    const bool is_narrow = element_bytes < sizeof(float);
+    uint32_t word =
+        std::is_same_v<T, float> ? bits_of(is_narrow ? convert<BFloat16>(value) : value) : Int32(value);
+    if (held_bytes_ < sizeof word) word |= word >> 16;
+    fill_from(columns == pitch && rows > 0 ? rows / kTileSide * kTileSide * pitch * held_bytes_ : 0, word);
   }
 
-  __attribute__((noinline)) void read(const Window& window) const {
-    constexpr uint32_t alignment = NOC_DRAM_READ_ALIGNMENT_BYTES;
-    if (lines_up(window, alignment)) {
-      return for_each_part(window, [&](uint32_t row, uint32_t column, Window part, Rows to) {
-        part.offset += row * window.stride + column;
-        fetch(part, to);
-      });
+  __attribute__((noinline)) void read(const Window& window) {
+    copies_ = 0;
+    if (window.is_empty()) return;
+    if (is_in_tiles(cb)) return read_tiles(window);
+    if (!window.has_runs()) return read_elements(window);
+    if (!lines_up(window, kAlignment)) return read_staged(window);
+    if (!gathers_faces_) return fetch(window, {place(window.first_row, 0), pitch});
+    for_each_part(window, [&](uint32_t, uint32_t, const Window& part, Rows to) { fetch(part, to); });
+  }
+
+  // Reads a block that often is the one before, such as a bias, unless its page already has it.
+  __attribute__((noinline)) void repeat(const Window& window) {
+    const bool is_same = window.offset == last_.offset && window.step == last_.step &&
+                         window.columns == last_.columns && window.rows == last_.rows;
+    const uint32_t copies = is_same ? copies_ : 0;
+    if (copies == depth_) return;
+    read(last_ = window);
+    copies_ = copies + 1;
+  }
+
+ private:
+  static constexpr uint32_t kAlignment = NOC_DRAM_READ_ALIGNMENT_BYTES;
+
+  uint32_t place(uint32_t row, uint32_t column) const {
+    const uint32_t element =
+        gathers_faces_ ? place_in_tiles(row, column, pitch / kTileSide) : row * pitch + column;
+    return block_ + element * held_bytes_;
+  }
+
+  // The NoC repeats a first piece, or the zeros that every core has.
+  __attribute__((noinline)) void fill_from(uint32_t begin, uint32_t word) const {
+    uint32_t at = block_ + begin / MEM_ZEROS_SIZE * MEM_ZEROS_SIZE;
+    const uint32_t end = block_ + tiles * kTileElements * held_bytes_;
+    const uint64_t piece = get_noc_addr(word ? at : MEM_ZEROS_BASE);
+    if (word) {
+      for (uint32_t i = 0; i < MEM_ZEROS_SIZE / sizeof word; ++i) in_l1<volatile uint32_t>(at)[i] = word;
+      at += MEM_ZEROS_SIZE;
+      ckernel::load_blocking(
+          in_l1<volatile uint32_t>(at - sizeof word));  // the stores land before the NoC reads
     }
-    const Rows from = staged(window, kReadStaging, alignment);
+    for (; at < end; at += MEM_ZEROS_SIZE) noc_async_read(piece, at, MEM_ZEROS_SIZE);
+    noc_async_read_barrier();
+  }
+
+  __attribute__((noinline)) void read_staged(const Window& window) const {
+    const Rows from = staged(window, kReadStaging, kAlignment);
     fetch(window, from);
     noc_async_read_barrier();
-    for_each_part(window, [&](uint32_t row, uint32_t column, Window part, Rows to) {
-      copy(part, {from.address + (row * from.pitch + column) * element_bytes, from.pitch}, to);
+    for_each_part(window, [&](uint32_t row, uint32_t column, const Window& part, Rows to) {
+      copy(part.rows, part.columns, {from.address + (row * from.pitch + column) * element_bytes, from.pitch},
+           to);
     });
   }
 
-  void read_tiles(const Window& window) const {
+  __attribute__((noinline)) void read_elements(const Window& window) const {
+    for_each_scatter(window, [&](const Window& part, uint32_t column) {
+      const Rows from = staged(part, kReadStaging, kAlignment);
+      fetch(part, from);
+      noc_async_read_barrier();
+      for (int32_t i = 0; i < part.rows; ++i) {
+        copy(1, 1, {from.address + i * from.pitch * element_bytes, 0},
+             {place(part.first_row, column + i), 0});
+      }
+    });
+  }
+
+  __attribute__((noinline)) void read_tiles(const Window& window) const {
     const uint32_t width = window.stride, start = window.offset, tile_bytes = kTileElements * element_bytes;
     const uint32_t corner = start / width * width / kTileElements + start % width / kTileSide;
     for (uint32_t row = 0; row < window.rows / kTileSide; ++row) {
       const Int64 page = corner + row * (width / kTileSide);
-      const uint32_t to = get_write_ptr(cb) + row * (pitch / kTileSide) * tile_bytes;
-      fetch({page * kTileElements, 0, 1, window.columns * kTileSide}, {to, 0});
+      const uint32_t to = block_ + row * (pitch / kTileSide) * tile_bytes;
+      fetch({page * kTileElements, 0, 1, 1, window.columns * kTileSide}, {to, 0});
     }
   }
 
   // Calls visit(first row, first column, part, where it goes) for the whole window, or for each face.
   template <typename Visit>
   void for_each_part(const Window& window, Visit visit) const {
-    const uint32_t block = get_write_ptr(cb), rows = window.rows, columns = window.columns;
-    if (!gathers_faces_) return visit(0, 0, window, {block, pitch});
-    constexpr uint32_t side = kTileSide / 2, face_bytes = side * side * sizeof(float);
-    for (uint32_t row = 0; row < rows; row += side) {
-      for (uint32_t column = 0; column < columns; column += side) {
-        const uint32_t tile = row / kTileSide * (pitch / kTileSide) + column / kTileSide;
-        const uint32_t face = 4 * tile + row / side % 2 * 2 + column / side % 2;
-        const Window part{window.offset, window.stride, minimum(rows - row, side),
-                          minimum(columns - column, side)};
-        visit(row, column, part, {block + face * face_bytes, side});
+    const uint32_t top = window.first_row, rows = window.rows, columns = window.columns;
+    if (!gathers_faces_) return visit(0, 0, window, {place(top, 0), pitch});
+    for (uint32_t row = 0, height; row < rows; row += height) {
+      height = minimum(rows - row, kFaceSide - (top + row) % kFaceSide);
+      for (uint32_t column = 0; column < columns; column += kFaceSide) {
+        const Int64 offset = window.offset + row * window.stride + column;
+        const Window part{offset, window.stride, 1, height, minimum(columns - column, kFaceSide)};
+        visit(row, column, part, {place(top + row, column), kFaceSide});
       }
     }
   }
 
-  __attribute__((noinline)) void fetch(const Window& window, Rows rows) const {
-    for_each_piece(window, rows,
-                   [](uint64_t from, uint32_t to, uint32_t bytes) { noc_async_read(from, to, bytes); });
-  }
-
-  __attribute__((noinline)) void copy(const Window& window, Rows from, Rows to) const {
+  __attribute__((noinline)) void copy(uint32_t rows, uint32_t columns, Rows from, Rows to) const {
     const uint32_t size = element_bytes;
-    for (uint32_t row = 0, rows = window.rows, columns = window.columns; row < rows; ++row) {
+    const bool widens = is_widened;
+    for (uint32_t row = 0; row < rows; ++row) {
       const auto* source = in_l1<uint16_t>(from.address + row * from.pitch * size);
-      if (is_widened) {
+      if (widens) {
         volatile uint32_t* wide = in_l1<uint32_t>(to.address) + row * to.pitch;
         for (uint32_t i = 0; i < columns; ++i) wide[i] = uint32_t{source[i]} << 16;
       } else {
@@ -124,9 +141,10 @@ class Input : Stream {
     }
   }
 
+  const uint32_t depth_, held_bytes_;
   const bool gathers_faces_;
-  Int64 last_offset_ = 0, last_columns_ = 0;
-  uint32_t copies_ = 0;
+  uint32_t block_ = 0, copies_ = 0;
+  Window last_{0, 0, 0, 0, 0};
 };
 
 }  // namespace anytile

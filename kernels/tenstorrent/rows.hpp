@@ -4,17 +4,9 @@
 
 #include "api/compute/cumsum.h"
 #include "api/compute/reduce.h"
-#include "api/compute/transpose_dest.h"
 #include "tiles.hpp"
 
 namespace anytile::op {
-
-constexpr uint32_t kMinusInfinity = 0xff800000;
-
-ANYTILE_PRIMITIVE transpose(uint32_t x) {
-  transpose_dest_init</*is_32bit=*/true>(kFrame);
-  transpose_dest</*is_32bit=*/true>(x);
-}
 
 // Gives each element the sum of its row up to there.
 ANYTILE_PRIMITIVE scan(uint32_t x) {
@@ -31,17 +23,13 @@ ANYTILE_PRIMITIVE number_columns(const Frame& frame) {
   compute();
   fill(kOne, 0);
   scan(0);
-  pack();
-  frame.open();
-  frame.save(0, kColumnNumbers);
-  frame.close();
-  release();
+  frame.keep(0, kColumnNumbers);
 }
 
 // Makes a condition that holds in the first `count` columns.
 ANYTILE_PRIMITIVE first_columns(const Frame& frame, int32_t count, uint32_t spare, uint32_t to) {
   frame.load(kColumnNumbers, to);
-  fill(__builtin_bit_cast(uint32_t, static_cast<float>(count)), spare);
+  fill(word(count), spare);
   less_equal(to, spare, to);
 }
 
@@ -54,34 +42,51 @@ ANYTILE_PRIMITIVE mask_padding(const Frame& frame, uint32_t x, uint32_t mask, ui
   where(mask, x, filler, x);
 }
 
-// A plain sum's error grows with its length. So a sum runs for this many tiles in `run_slot`, and is then
-// added to `total_slot`. What that addition rounds away starts the next run, as in Kahan's summation.
-constexpr uint32_t kTilesPerRun = 32;
+// A plain sum's error grows with its length. So a sum runs for about this many terms in the slots of `runs`,
+// and is then added to those of `totals`. What that addition rounds away starts the next run, as in Kahan's
+// summation.
+constexpr uint32_t kTermsPerRun = 32;
 
-// Follows each block of a sum, whose `width` in tiles divides a run. After the last, `run_slot` has the
+// Follows each round of a sum, which adds `terms` to each of its `tiles`. After the last, `runs` has the
 // whole.
-ANYTILE_PRIMITIVE carry(const Frame& frame, uint32_t run_slot, uint32_t total_slot, uint32_t width,
-                        uint32_t blocks_done, uint32_t blocks) {
-  const uint32_t done = blocks_done * width, tiles = blocks * width;
-  if (tiles <= kTilesPerRun || (done < tiles && done % kTilesPerRun != 0)) return;
+ANYTILE_PRIMITIVE carry(const Frame& frame, uint32_t runs, uint32_t totals, uint32_t tiles, uint32_t terms,
+                        uint32_t done, uint32_t rounds) {
+  const uint32_t length = (kTermsPerRun + terms - 1) / terms;
+  if (rounds <= length || (done < rounds && done % length != 0)) return;
   constexpr uint32_t total = 0, run = 1, x = 2, zero = 3;
-  compute();
-  frame.resume(total_slot, done == kTilesPerRun, 0, x);
-  frame.load(run_slot, run);
-  add(x, run, total);
-  subtract(total, x, x);
-  subtract(run, x, run);
-  // Once the total is not finite, nothing is carried.
-  subtract(run, run, x);
-  equal(x, x, x);
-  fill(0, zero);
-  where(x, run, zero, run);
-  pack();
-  frame.open();
-  frame.save(total, total_slot);
-  frame.save(done < tiles ? run : total, run_slot);
-  frame.close();
-  release();
+  for (uint32_t tile = 0; tile < tiles; ++tile) {
+    compute();
+    done == length ? fill(0, x) : frame.load(totals + tile, x);
+    frame.load(runs + tile, run);
+    add(x, run, total);
+    subtract(total, x, x);
+    subtract(run, x, run);
+    // Once the total is not finite, nothing is carried.
+    is_finite(run, x);
+    fill(0, zero);
+    where(x, run, zero, run);
+    pack();
+    frame.open();
+    frame.save(total, totals + tile);
+    frame.save(done < rounds ? run : total, runs + tile);
+    frame.close();
+    release();
+  }
+}
+
+template <auto kFold>
+ANYTILE_PRIMITIVE fold(const Frame& frame, uint32_t first, uint32_t tiles) {
+  for (uint32_t slot = first; slot < first + tiles; ++slot) {
+    compute();
+    frame.load(slot, 0);
+    kFold(frame, 0, 1, 2);
+    frame.keep(0, slot);
+  }
+}
+
+ANYTILE_PRIMITIVE largest_in_rows(uint32_t x) {
+  sfpu_reduce_init<PoolType::MAX, DataFormat::Float32>();
+  sfpu_reduce<PoolType::MAX, DataFormat::Float32, ReduceDim::REDUCE_ROW>(x);
 }
 
 // The folds leave each row's total in column 0. All end in sfpu_reduce's maximum: wolfpine 2.2, which checks
@@ -90,8 +95,7 @@ ANYTILE_PRIMITIVE carry(const Frame& frame, uint32_t run_slot, uint32_t total_sl
 
 ANYTILE_PRIMITIVE fold_maximum(const Frame&, uint32_t x, uint32_t spare, uint32_t other_spare) {
   canonicalise_nan(x, spare, other_spare);
-  sfpu_reduce_init<PoolType::MAX, DataFormat::Float32>();
-  sfpu_reduce<PoolType::MAX, DataFormat::Float32, ReduceDim::REDUCE_ROW>(x);
+  largest_in_rows(x);
 }
 
 ANYTILE_PRIMITIVE fold_minimum(const Frame& frame, uint32_t x, uint32_t spare, uint32_t other_spare) {

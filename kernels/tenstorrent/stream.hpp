@@ -18,9 +18,16 @@ inline T* in_l1(uint32_t address) {
   return reinterpret_cast<T*>(address);
 }
 
-// The part of a block that is inside its array, in elements.
+// Those of a block's rows from `first_row` on that are inside its array, in elements.
 struct Window {
-  Int64 offset, stride, rows, columns;
+  Window(Int64 offset, Int64 stride, Int64 step, Int64 rows, Int64 columns, Int64 first_row = 0)
+      : offset(offset), stride(stride), step(step), rows(rows), columns(columns), first_row(first_row) {}
+
+  bool is_empty() const { return rows <= 0 || columns <= 0; }
+  bool has_runs() const { return (step == 1 || columns == 1) && (stride >= 0 || rows == 1); }
+
+  Int64 offset, stride, step;
+  int32_t rows, columns, first_row;
 };
 
 // Rows in L1. The pitch is in elements.
@@ -37,7 +44,20 @@ struct Stream {
         tiles(tiles),
         is_widened(static_cast<uint32_t>(get_tile_size(cb)) > kTileElements * element_bytes),
         address(common(position)),
-        first(common_index(position + 1)) {}
+        first(argument<Int64>(position + 1)) {}
+
+  // An element of int32, on which an address or a bound depends.
+  __attribute__((noinline)) Int32 look_up(Int64 offset, uint32_t staging) const {
+    const uint32_t local = get_write_ptr(staging) + remainder(first + offset, NOC_DRAM_READ_ALIGNMENT_BYTES);
+    fetch({offset, 0, 1, 1, 1}, {local, 0});
+    noc_async_read_barrier();
+    return *in_l1<volatile Int32>(local);
+  }
+
+  __attribute__((noinline)) void fetch(const Window& window, Rows rows) const {
+    for_each_piece(window, rows,
+                   [](uint64_t from, uint32_t to, uint32_t bytes) { noc_async_read(from, to, bytes); });
+  }
 
   uint32_t remainder(Int64 elements, uint32_t alignment) const {
     return static_cast<uint32_t>(elements) * element_bytes % alignment;
@@ -45,7 +65,7 @@ struct Stream {
 
   // A block starts on a page of its circular buffer, which is aligned.
   bool lines_up(const Window& window, uint32_t alignment) const {
-    return !is_widened && remainder(first + window.offset, alignment) == 0 &&
+    return !is_widened && remainder(first + window.offset - window.first_row * pitch, alignment) == 0 &&
            (window.rows == 1 || remainder(window.stride - pitch, alignment) == 0);
   }
 
@@ -56,6 +76,20 @@ struct Stream {
         gap <= 0 ? window.stride : window.columns + remainder(gap, alignment) / element_bytes;
     return {get_write_ptr(staging) + remainder(first + window.offset, alignment),
             static_cast<uint32_t>(spacing)};
+  }
+
+  // For a window without runs. Calls visit(part, column) for pieces of its rows, each as a window of one
+  // column, whose elements are so few that any staging buffer holds them.
+  template <typename Visit>
+  static void for_each_scatter(const Window& window, Visit visit) {
+    const int32_t most = window.step < 0 ? 1 : 24;
+    for (int32_t row = 0; row < window.rows; ++row) {
+      for (int32_t column = 0; column < window.columns; column += most) {
+        const Int64 offset = window.offset + row * window.stride + column * window.step;
+        visit({offset, window.step, 1, minimum(window.columns - column, most), 1, window.first_row + row},
+              column);
+      }
+    }
   }
 
   // Calls transfer(NoC address, L1 address, bytes) for each piece that is consecutive in both.

@@ -3,6 +3,7 @@
 
 #include "api/compute/pack_untilize.h"
 #include "api/compute/tilize.h"
+#include "api/compute/transpose_dest.h"
 #include "frame.hpp"
 
 namespace anytile::op {
@@ -19,13 +20,13 @@ ANYTILE_PRIMITIVE tilize(uint32_t from, uint32_t rows, uint32_t columns, uint32_
   tilize_uninit(from, to);
 }
 
-// Float32 comes as tiles already. wolfpine 2.2, which checks these kernels' binaries, loses half of each tile
-// when tilize_block keeps every bit.
-ANYTILE_PRIMITIVE pop(uint32_t from, bool is_float32, uint32_t rows, uint32_t columns, const Frame& frame,
+// A type of 32 bits comes as tiles already. wolfpine 2.2, which checks these kernels' binaries, loses half of
+// each tile when tilize_block keeps every bit.
+ANYTILE_PRIMITIVE pop(uint32_t from, bool is_wide, uint32_t rows, uint32_t columns, const Frame& frame,
                       uint32_t slot) {
   frame.open();
-  if (!is_float32) tilize(from, rows, columns, frame.cb, slot);
-  for (uint32_t tile = 0; is_float32 && tile < rows * columns; ++tile) {
+  if (!is_wide) tilize(from, rows, columns, frame.cb, slot);
+  for (uint32_t tile = 0; is_wide && tile < rows * columns; ++tile) {
     cb_wait_front(from, 1);
     compute();
     load(from, 0, 0);
@@ -54,6 +55,20 @@ ANYTILE_PRIMITIVE push(const Frame& frame, uint32_t slot, uint32_t rows, uint32_
     cb_push_back(to, kColumns);
   }
   pack_untilize_uninit(to);
+}
+
+ANYTILE_PRIMITIVE transpose(uint32_t x) {
+  transpose_dest_init</*is_32bit=*/true>(kFrame);
+  transpose_dest</*is_32bit=*/true>(x);
+}
+
+ANYTILE_PRIMITIVE transpose(const Frame& frame, uint32_t from, uint32_t rows, uint32_t columns, uint32_t to) {
+  for (uint32_t tile = 0; tile < rows * columns; ++tile) {
+    compute();
+    frame.load(from + tile, 0);
+    transpose(0);
+    frame.keep(0, to + tile % columns * rows + tile / columns);
+  }
 }
 
 }  // namespace anytile::op

@@ -1,4 +1,4 @@
-// Empties an array's circular buffer.
+// Empties a stream's circular buffer.
 #pragma once
 
 #include "ckernel.h"
@@ -6,18 +6,18 @@
 
 namespace anytile {
 
-class Output : Stream {
+class Output : public Stream {
  public:
   explicit Output(const Stream& stream) : Stream(stream) {}
 
+  void start() const { cb_wait_front(cb, tiles); }
+  void finish() const { cb_pop_front(cb, tiles); }
+
   __attribute__((noinline)) void write(const Window& window) const {
-    cb_wait_front(cb, tiles);
-    const Rows block{get_read_ptr(cb), pitch};
-    for_each_piece(window, lines_up(window, kAlignment) ? block : stage(window, block.address),
-                   [](uint64_t to, uint32_t from, uint32_t bytes) { noc_async_write(from, to, bytes); });
-    // The pages are free once the data has left. Acknowledgements can wait until the end.
-    noc_async_writes_flushed();
-    cb_pop_front(cb, tiles);
+    if (window.is_empty()) return;
+    if (!window.has_runs()) return write_elements(window);
+    const Rows block{place(window.first_row, 0), pitch};
+    send(window, lines_up(window, kAlignment) ? block : stage(window, block));
   }
 
  private:
@@ -29,23 +29,41 @@ class Output : Stream {
     return magnitude > 0x7f800000 ? 0x7fc0 : magnitude < 0x00800000 ? 0 : (word + 0x8000) >> 16;
   }
 
-  Rows stage(const Window& window, uint32_t block) const {
+  uint32_t place(uint32_t row, uint32_t column) const {
+    return get_read_ptr(cb) + (row * pitch + column) * (is_widened ? sizeof(float) : element_bytes);
+  }
+
+  // L1 is free once the data has left. Acknowledgements can wait until the end.
+  __attribute__((noinline)) void send(const Window& window, Rows rows) const {
+    for_each_piece(window, rows,
+                   [](uint64_t to, uint32_t from, uint32_t bytes) { noc_async_write(from, to, bytes); });
+    noc_async_writes_flushed();
+  }
+
+  __attribute__((noinline)) void write_elements(const Window& window) const {
+    for_each_scatter(window, [&](const Window& part, uint32_t column) {
+      send(part, stage(part, {place(part.first_row, column), 1}));
+    });
+  }
+
+  __attribute__((noinline)) Rows stage(const Window& window, Rows block) const {
     const Rows rows = staged(window, kWriteStaging, kAlignment);
-    const uint32_t columns = window.columns;
+    const uint32_t columns = window.columns, size = element_bytes;
+    const bool narrows = is_widened;
     uint32_t end = rows.address;
-    for (uint32_t row = 0; row < window.rows; ++row) {
-      const uint32_t to = rows.address + row * rows.pitch * element_bytes;
-      if (is_widened) {
-        const volatile uint32_t* from = in_l1<uint32_t>(block) + row * pitch;
+    for (uint32_t row = 0, count = window.rows; row < count; ++row) {
+      const uint32_t to = rows.address + row * rows.pitch * size;
+      if (narrows) {
+        const volatile uint32_t* from = in_l1<uint32_t>(block.address) + row * block.pitch;
         for (uint32_t i = 0; i < columns; ++i) in_l1<uint16_t>(to)[i] = narrowed(from[i]);
       } else {
-        memcpy(in_l1<uint16_t>(to), in_l1<uint16_t>(block + row * pitch * element_bytes),
-               columns * element_bytes);
+        memcpy(in_l1<uint16_t>(to), in_l1<uint16_t>(block.address + row * block.pitch * size),
+               columns * size);
       }
-      end = to + columns * element_bytes;
+      end = to + columns * size;
     }
-    ckernel::load_blocking(
-        in_l1<volatile uint32_t>((end - 1) & ~3u));  // the stores land before the NoC reads
+    // The stores land before the NoC reads.
+    ckernel::load_blocking(in_l1<volatile uint32_t>((end - 1) & ~3u));
     return rows;
   }
 };

@@ -23,6 +23,18 @@ def blackhole():
         yield device
 
 
+@pytest.fixture(scope="module")
+def theirs():
+    try:
+        device = at.device("tenstorrent:wormhole", runtime="vendor", timeout=240)
+    except at.DeviceUnavailable as error:
+        if "is a blackhole" not in str(error):
+            raise
+        device = at.device("tenstorrent:blackhole", runtime="vendor", timeout=240)
+    with device:
+        yield device
+
+
 class Cases:
     """Snippets compiled as one kernel, since compiling is what these tests spend their time on.
 

@@ -23,18 +23,6 @@ each_type = pytest.mark.parametrize("dtype", [bfloat16, np.float32])
 
 
 @pytest.fixture(scope="module")
-def theirs():
-    try:
-        device = at.device("tenstorrent:wormhole", runtime="vendor", timeout=240)
-    except at.DeviceUnavailable as error:
-        if "is a blackhole" not in str(error):
-            raise
-        device = at.device("tenstorrent:blackhole", runtime="vendor", timeout=240)
-    with device:
-        yield device
-
-
-@pytest.fixture(scope="module")
 def ours(theirs):
     with at.device(theirs.name) as device:
         yield device

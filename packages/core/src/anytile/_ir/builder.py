@@ -13,14 +13,14 @@ from anytile._ir.verifier import verify
 
 
 class KernelBuilder:
-    def __init__(self) -> None:
+    def __init__(self, first_number: int = 0) -> None:
         self.line = ""
         """The user's line, for the instructions that follow."""
         self._arrays: list[Parameter] = []
         self._scalars: dict[Value, Parameter] = {}
         self._scratches: list[block.Scratch] = []
         self._constants: dict[Value, Array] = {}
-        self._numbers = itertools.count()
+        self._numbers = itertools.count(first_number)
         self._open: list[list[Instruction]] = [[]]
         self._shared: list[dict[tuple[Any, ...], Value]] = [{}]
 

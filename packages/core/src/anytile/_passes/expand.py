@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from anytile._dtypes import FLOAT32
-from anytile._ir.function import FunctionBuilder, Node
+from anytile._ir.function import FunctionBuilder, Node, Operation
 from anytile._ir.primitives import Primitive
 from anytile._passes.group import Group
 
@@ -28,6 +28,14 @@ def expand(group: Group, primitives: Collection[Primitive]) -> Group:
         return builder.add(node.op, operands, node.dtype, (), node.detail)
 
     return group.rewritten(lower) if any(node.op in primitives for node in group.nodes) else group
+
+
+def definition(primitive: Primitive, primitives: Collection[Primitive]) -> tuple[list[Node], int]:
+    """One of `primitives` as nodes, the first of which are its operands, and the position of its result."""
+    builder = FunctionBuilder()
+    operands = [builder.add(Operation.ARRAY, [], FLOAT32, (), number) for number in range(primitive.arity)]
+    result = _apply(primitive, *(_Value(builder, primitives, each) for each in operands))
+    return builder.nodes, result.position
 
 
 @dataclass(frozen=True, eq=False)

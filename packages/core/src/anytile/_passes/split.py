@@ -24,8 +24,15 @@ class Split(NamedTuple):
     writer: BlockKernel
 
 
-def split(kernel: BlockKernel, *, reader_fills: bool = True) -> Split:
-    """If the reader cannot fill what lies out of bounds, the body's `Pop` does."""
+def split(kernel: BlockKernel, *, reader_fills: bool = True, looks_up: bool = False) -> Split:
+    """If the reader cannot fill what lies out of bounds, the body's `Pop` does.
+
+    With `looks_up`, the reader and the writer keep loads of one integer, of an input.
+    """
+
+    def is_index(read: block.Load | block.Recall) -> bool:
+        is_input = isinstance(read, block.Load) and not kernel.signature.arrays[read.window.array].is_written
+        return is_input and read.result.size == 1 and read.result.dtype.kind == "i"
 
     def reads(instruction: Instruction) -> Instruction | None:
         if not isinstance(instruction, block.Load):
@@ -50,7 +57,7 @@ def split(kernel: BlockKernel, *, reader_fills: bool = True) -> Split:
 
     reader, body, writer = (_sliced(kernel.body, lower, set(), ()) for lower in (reads, computes, writes))
     for instruction in (*reader.walk(), *writer.walk()):
-        if isinstance(instruction, block.Load | block.Recall):
+        if isinstance(instruction, block.Load | block.Recall) and not (looks_up and is_index(instruction)):
             raise CompileError(
                 f"cannot compile {kernel.signature.name} for this device: its DMAs run ahead of its cores, "
                 f"so an address, a bound or a branch round an access cannot depend on data{instruction.line}"
@@ -74,6 +81,7 @@ def _sliced(region: Region, lower: _Lower, needed: set[Value], yields: Collectio
         else:
             lowered = lower(instruction)
             if is_used and not (lowered and lowered.results):
+                kept += [lowered] if lowered else []
                 lowered = instruction
         if lowered:
             needed.update(lowered.operands)

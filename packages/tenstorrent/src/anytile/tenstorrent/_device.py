@@ -149,7 +149,10 @@ class TenstorrentDevice(BaseDevice):
     ) -> Launch:
         is_temporary = all(write.place.role is Role.TEMPORARY for write in group.writes)
         return super().launch(
-            function, group, native, options._replace(is_native=bool(native), writes_temporary=is_temporary)
+            function,
+            group,
+            native,
+            options._replace(is_native=bool(native), writes_temporary=is_temporary, is_tiled=True),
         )
 
     def target_for(self, group: Group, options: _codegen.Options) -> Target:

@@ -52,7 +52,7 @@ class Launcher:
         """Whether it is a whole operand of a single product, and has no padding in the tile layout."""
         array, buffer = self._launch["arrays"][number], pointer.buffer
         return (
-            array["is_multiplied"]
+            "row_stride" in array
             and math.prod(self._launch["grid"][:-2]) == 1
             and buffer.shape[1:] == (array["row_stride"],)
             and span == buffer.size < 2**32
@@ -60,6 +60,8 @@ class Launcher:
         )
 
     def _run(self, arguments: Arguments, guards: binding.Guards) -> Report | None:
+        if guards.not_finite:  # the reader widens rows, and not tiles
+            arguments = arguments._replace(arrays=[each.row_major() for each in arguments.arrays])
         program = self._program(guards)
         self._check_l1(program)
         regions: dict[Storage, Region] = {}

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from anytile.backend import Primitive, Target
-from anytile.backend.dtypes import BFLOAT16, FLOAT32
+from anytile.backend.dtypes import BFLOAT16, FLOAT32, INT32
 from anytile.backend.ir import Group, expand, rows
 from anytile.tenstorrent._models import Model
 from anytile.tenstorrent._program import TILE_ELEMENTS, TILE_SIDE
@@ -18,7 +18,7 @@ from anytile.tenstorrent._program import TILE_ELEMENTS, TILE_SIDE
 TARGET = Target(
     block=(TILE_SIDE, TILE_SIDE),
     dot_block=(TILE_SIDE, TILE_SIDE, TILE_SIDE),
-    types=(BFLOAT16, FLOAT32),
+    types=(BFLOAT16, FLOAT32, INT32),
     dot_types=(BFLOAT16,),
     # erf_tile is 3e-3 off, and recip_tile gives zero for the smallest normal results.
     expanded=frozenset({Primitive.ERF, Primitive.ERFC, Primitive.EXPIT, Primitive.RECIPROCAL}),

@@ -1,25 +1,36 @@
 """Writes the compute kernel, from the body of a split kernel.
 
-Between two loops the body is a straight stretch. What a stretch must leave behind is computed a tile at a
-time, in one sweep for each shape. A value that outlives its stretch has slots of the frame (see `frame.hpp`).
+Scalars, loops and branches are the RISC-V cores' own. Between loops, branches and instructions that move
+elements about, the body is a stretch of elementwise work. What a stretch must leave behind is computed a
+tile at a time, in one sweep for each shape. A block that outlives its stretch has a home in the frame (see
+`frame.hpp`) until its last use.
 """
 
-import collections
 import contextlib
 import itertools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from anytile import CompileError, ResourceError
-from anytile.backend import BlockKernel, Primitive, Renderer
-from anytile.backend.dtypes import BFLOAT16, BOOL, INT64, Shape
-from anytile.backend.ir import Instruction, Lines, Region, Value, block, braces, identity
-from anytile.tenstorrent._codegen import schedule
-from anytile.tenstorrent._codegen.schedule import Operation, Schedule, Step, Store, TooFewTiles
-from anytile.tenstorrent._codegen.streams import Streams, matrix
-from anytile.tenstorrent._program import TILE_SIDE
+from anytile import ResourceError
+from anytile.backend import Primitive, Renderer
+from anytile.backend.dtypes import BFLOAT16
+from anytile.backend.ir import (
+    Index,
+    Instruction,
+    Lines,
+    Region,
+    Value,
+    block,
+    braces,
+    definitions,
+    identity,
+    last_uses,
+    matrix,
+    row_major_strides,
+)
+from anytile.tenstorrent._codegen.schedule import Operation, Schedule, Store, TooFewTiles
+from anytile.tenstorrent._codegen.streams import Streams, TransposedDot, rearranges
+from anytile.tenstorrent._codegen.sweep import Known, Sweep, family, word
 
 # Float32 tiles in Dst. Using the whole of it gives up packing one tile while the next is computed.
 HALF_DST = 4
@@ -29,323 +40,354 @@ WHOLE_DST = 8
 MAX_CALLS = 2400
 MAX_FRAME_SLOTS = 192
 
-# The spare tiles that a primitive takes, mostly to keep NaN.
-_SPARES = {"minimum": 2, "maximum": 2, "round_to_bfloat16": 2, "to_condition": 1}
-
-# The primitive to use if the first operand is a scalar, and if the second is.
-_WITH_SCALAR = {
-    Primitive.ADD: ("add_scalar", "add_scalar"),
-    Primitive.SUBTRACT: ("subtract_from_scalar", "subtract_scalar"),
-    Primitive.MULTIPLY: ("multiply_scalar", "multiply_scalar"),
+_ONLY_ON_TILES = {Primitive.SQRT, Primitive.EXP, Primitive.LOG, Primitive.TANH}
+_HEADERS = {
+    "frame.hpp": ["frame"],
+    "tiles.hpp": ["op::pop", "op::push", "op::transpose"],
+    "rows.hpp": ["op::fold", "op::carry"],
+    "integers.hpp": ["op::int32::"],
+    "matmul.hpp": ["op::Dot"],
+    "gather.hpp": ["op::gather"],
+    "primitives.hpp": [""],
 }
-_SPREADS = {(True, False): "ROW", (False, True): "COL", (True, True): "SCALAR"}
 
 
-class Compute(NamedTuple):
-    text: str
-    dst_tiles: int
-    frame_slots: int
-    """Without those of the scratches."""
-    scratch_tiles: int
-    """What one slot of every scratch adds to them."""
+@dataclass(frozen=True)
+class _Accumulate(Instruction):
+    """Combines a block with running totals, or with a `bound`, each row of its tiles with one tile."""
+
+    combiner: Primitive
+    source: Value
+    bound: Index | None
+    totals: str
+    round: str
+    """With 0, the totals start afresh."""
 
 
-def compute_kernel(body: BlockKernel, streams: Streams) -> Compute:
+def compute_kernel(streams: Streams) -> "Compute":
     with contextlib.suppress(TooFewTiles):
-        if not (writer := _Writer(body, streams, HALF_DST)).spills:
-            return writer.finish()
-    return _Writer(body, streams, WHOLE_DST).finish()
+        if not (compute := Compute(streams, HALF_DST)).spills:
+            return compute
+    return Compute(streams, WHOLE_DST)
 
 
-class _Writer:
-    def __init__(self, kernel: BlockKernel, streams: Streams, dst_tiles: int) -> None:
-        self.kernel, self.streams, self._dst_tiles = kernel, streams, dst_tiles
-        self.indices = Renderer(kernel)
-        self.made_by = {result: each for each in kernel.body.walk() for result in each.results}
-        self.homes: dict[Value, str] = {}
-        """The first slot of each value that is in the frame."""
-        self._uses = collections.Counter(value for each in kernel.body.walk() for value in each.operands)
-        self._headers = {"tiles.hpp" if streams.is_tilized else "primitives.hpp"}
-        self._reduces = any(isinstance(each, block.Reduce) for each in kernel.body.walk())
-        self._slots_in_use = self._frame_slots = int(self._reduces)  # kColumnNumbers
-        sizes = (self._count(each.shape) for each in kernel.scratches)
-        *self._scratch_offsets, self._scratch_tiles = itertools.accumulate(sizes, initial=0)
-        self.spills = False
-        self._lines = self._region(kernel.body)
+class Compute(Renderer):
+    def __init__(self, streams: Streams, dst_tiles: int) -> None:
+        super().__init__(kernel := streams.parts.body)
+        self._streams, self.dst_tiles, self.spills = streams, dst_tiles, False
+        self._made_by, self._homes = definitions(kernel), dict[Value, str]()
+        order = {value: number for number, value in enumerate(self._made_by)}
+        self._known = Known(streams, self, self._made_by, order, self._homes)
+        instructions = list(kernel.body.walk())
+        self._in_frame = {x for each in instructions if rearranges(each) for x in each.operands[:2]}
+        self._numbers_columns = any(
+            isinstance(each, block.Reduce | block.Iota)
+            or (isinstance(each, block.Dot) and not streams.feed(each))
+            for each in instructions
+        )
+        self._slots: dict[object, range] = {"kColumnNumbers": range(self._numbers_columns)}
+        """Those of the frame that are in use, by what holds them."""
+        self.frame_slots = int(self._numbers_columns)
+        """Without the scratches', which follow."""
+        sizes = (streams.count(each.shape) for each in kernel.scratches)
+        *self._scratch_offsets, self.scratch_tiles = itertools.accumulate(sizes, initial=0)
+        self._dying = set[Value]()
+        self._lines = self.body()
 
-    def finish(self) -> Compute:
+    def text(self) -> str:
         name, remedy = self.kernel.signature.name, "split it into kernels that pass a Buffer"
         if (calls := sum(line.endswith(";") for line in self._lines)) > MAX_CALLS:
             raise ResourceError(
                 f"{name}: a Tensix core has room for the code of {MAX_CALLS:,} tile operations, and "
                 f"this function needs {calls:,}; {remedy}"
             )
-        if self._frame_slots > MAX_FRAME_SLOTS:
+        if self.frame_slots > MAX_FRAME_SLOTS:
             raise ResourceError(
                 f"{name}: a Tensix core's L1 has room for {MAX_FRAME_SLOTS} values at once, and this "
-                f"function keeps {self._frame_slots}; {remedy}"
+                f"function keeps {self.frame_slots}, counted in tiles; {remedy}"
             )
-        start = [f"compute_kernel_hw_startup(0, {len(self.streams.arrays) - 1});"]
-        if self._frame_slots:
-            self._headers.add("frame.hpp")
-            start.append("const Frame frame(kFrame, common(kFrameSlots));")
-        if self._scratch_tiles:
-            start.append(f"constexpr uint32_t scratch = {self._frame_slots};")
-        if self._reduces:
-            self._headers.add("rows.hpp")
-            start.append("op::number_columns(frame);")
+        start = [f"compute_kernel_hw_startup(0, {len(self._streams.all) - 1});"]
+        start += ["const Frame frame(kFrame, common(kFrameSlots));"] * bool(
+            self.frame_slots or self.scratch_tiles
+        )
+        start += [f"constexpr uint32_t scratch = {self.frame_slots};"] * bool(self.scratch_tiles)
+        start += ["op::number_columns(frame);"] * self._numbers_columns
+        code = "\n".join(start + self._lines)
+        headers = [header for header, names in _HEADERS.items() if any(each in code for each in names)]
         title = (
             f"// {name}, generated by anytile. Small numbers are circular buffers, slots or tiles of Dst.\n"
         )
-        text = title + self.streams.main(sorted(self._headers), start, self._lines, [])
-        return Compute(text, self._dst_tiles, self._frame_slots, self._scratch_tiles)
+        return title + self._streams.main(sorted(headers), start, self._lines, [])
 
-    def _region(self, region: Region, reduction: "_Reduction | None" = None) -> Lines:
-        lines, stretch, in_use = Lines(), list[Instruction](), self._slots_in_use
-        for instruction in region.instructions:
-            if instruction.regions or isinstance(instruction, block.Dot):
-                lines += self._stretch(stretch) + self._between_stretches(instruction)
-                stretch = []
-            elif instruction.results and instruction.result.dtype == INT64:
-                lines += self.indices.steps([instruction])
+    # Stretches.
+
+    def region(self, region: Region) -> Lines:
+        """Its yields keep their homes until the stretch after it ends."""
+        lines, stretch, last, outer = Lines(), list[Instruction](), last_uses(region), set(self._slots)
+
+        def end_stretch(position: int, goal: Value | None = None) -> None:
+            kept = {x for each in stretch for x in each.results if last.get(x, -1) >= position}
+            lines.extend(self._stretch(stretch, kept, goal))
+            stretch.clear()
+            self._free(x for x in self._slots.keys() - outer if last.get(x, -1) < position)  # type: ignore[call-overload]
+
+        for position, each in enumerate(region.instructions):
+            if self._is_scalar(each):
+                lines += self.steps([each])
+            elif each.regions or rearranges(each):
+                end_stretch(position)
+                own = {*region.arguments, *self._slots.keys() - outer}
+                self._dying = {x for x in each.operands if x in own and last[x] == position}
+                lines += self.statement(each)
             else:
-                stretch.append(instruction)
-        lines += self._stretch(stretch, reduction)
-        self._slots_in_use = in_use
+                if (shared := _resource(each)) and shared in map(_resource, stretch):
+                    end_stretch(position)
+                if isinstance(each, block.Reduce):
+                    totals = self._house(each.result)
+                    stretch.append(_Accumulate((), each.combiner, each.source, each.bound, totals, "0"))
+                    end_stretch(position + 1)
+                    lines += self._fold_columns(each.combiner, each.result, totals)
+                else:
+                    stretch.append(each)
+                if each.results and not each.result.shape and each.result in last:
+                    end_stretch(position + 1, goal=each.result)
+                    kind = self.register_type(each.result)
+                    lines += self.define(each.result, f"frame.first<{kind}>({self._homes.pop(each.result)})")
+        end_stretch(len(region.instructions))
         return lines
 
-    def _between_stretches(self, instruction: Instruction) -> Lines:
-        match instruction:
-            case block.Fold(count=count, combiner=None, body=body):
-                return self.indices.rounds(body.arguments[0], count, self._region(body))
-            case block.Fold(body=Region(yields=[part])) if isinstance(self.made_by[part], block.Reduce):
-                return self._reduce(instruction, self.made_by[part])
-            case block.Loop([result], count, [initial], Region([counter, carried]) as body):
-                self.homes[carried] = self.homes[result] = home = self._take(self._count(result.shape))
-                (sweep := _Sweep(self, result.shape)).save(initial, home)
-                lines = self._sweep(sweep) + self.indices.rounds(counter, count, self._region(body))
-                if self.homes.get(body.yields[0]) == home:
-                    return lines
-            case block.Dot([result], left, right, total) if self._uses[total] == 1 and total in self.homes:
-                self._headers.add("matmul.hpp")
-                self.homes[result] = self.homes[total]
-                match self.made_by.get(left), self.made_by.get(right):
-                    case block.Pop(array=first), block.Pop(array=second):
-                        order = str(self.streams.arrays[second].is_transposed).lower()
-                        sizes = *self.tiles(result.shape), self.tiles(left.shape)[1]
-                        fields = ", ".join(map(str, (first, second, *sizes, order)))
-                        return [f"op::Dot{{{fields}}}.add_to(frame, {self.homes[total]});"]
-        raise self.refusal(instruction)
+    def _stretch(self, stretch: Sequence[Instruction], kept: set[Value], goal: Value | None) -> Lines:
+        before, after, streams = Lines(), Lines(), self._streams
+        sweeps, saved = dict[tuple[int, int], Sweep](), dict[Value, str]()
 
-    def _reduce(self, fold: block.Fold, reduce: Instruction) -> Lines:
-        """A tile of running totals takes every block of the rows, and its columns are folded at the end."""
-        assert isinstance(reduce, block.Reduce)
-        (counter,), (rows, columns) = fold.body.arguments, self.tiles(reduce.source.shape)
-        if rows > 1 or TILE_SIDE % columns or reduce.combiner is not fold.combiner:
-            raise self.refusal(reduce)
-        self.homes[fold.result] = slot = self._take(1)
-        in_use, carry, name = self._slots_in_use, [], self.indices.name
-        if reduce.combiner is Primitive.ADD:
-            carry = [
-                f"op::carry(frame, {slot}, {self._take(1)}, {columns}, "
-                f"{name(counter)} + 1, {name(fold.count)});"
-            ]
-        body = self._region(fold.body, _Reduction(slot, name(counter)))
-        self._slots_in_use = in_use
+        def sweep_of(value: Value) -> Sweep:
+            return sweeps.setdefault(streams.seen(value.shape), Sweep(self._known, value.shape, goal))
 
-        last = _Sweep(self, fold.result.shape)
-        last.loads["totals"] = f"frame.load({slot}, {{to}});"
-        call = f"op::fold_{fold.combiner}(frame, {{0}}, {{1}}, {{2}});"
-        last.steps += [Operation(call, ("totals",), "folded", spares=2), Store("folded", slot, in_frame=True)]
-        return self.indices.rounds(counter, fold.count, body + carry) + self._sweep(last)
+        def save(value: Value) -> str:
+            if value not in saved:
+                saved[value] = self._take(value, streams.count(value.shape))
+                sweep_of(value).save(value, saved[value])
+            return saved[value]
 
-    def _stretch(self, stretch: Sequence[Instruction], reduction: "_Reduction | None" = None) -> Lines:
-        before, after, sweeps = Lines(), Lines(), dict[Shape, _Sweep]()
-        uses = collections.Counter(value for each in stretch for value in each.operands)
-
-        def sweep_of(value: Value) -> _Sweep:
-            return sweeps.setdefault(value.shape, _Sweep(self, value.shape))
-
-        for instruction in stretch:
-            match instruction:
-                case block.Pop([result], array) if not self.streams.is_tilized:
-                    before.append(f"cb_wait_front({array}, 1);")
-                    after.append(f"cb_pop_front({array}, 1);")
-                case block.Pop([result], array):
-                    if not self.streams.arrays[array].side:  # a Dot takes its own
-                        self.homes[result] = home = self._take(self._count(result.shape))
-                        rows, columns = self.tiles(result.shape)
-                        is_wide = (
-                            "common(kWidened)" if self.streams.arrays[array].dtype == BFLOAT16 else "true"
-                        )
-                        before.append(f"op::pop({array}, {is_wide}, {rows}, {columns}, frame, {home});")
-                case block.Push(_, array, source):
-                    sweep = sweep_of(source)
-                    value = sweep.rounded(source) if self.streams.arrays[array].dtype == BFLOAT16 else source
-                    if self.streams.is_tilized:
-                        if value is not source or not (home := self.homes.get(source, "")):
-                            sweep.save(value, home := self._take(self._count(source.shape)))
-                        after.append(f"op::push<{sweep.columns}>(frame, {home}, {sweep.rows}, {array});")
-                    else:
-                        sweep.steps.append(Store(sweep.value(value), str(array)))
+        borrowed = []
+        for each in stretch:
+            match each:
+                case block.Pop([result], number) if streams.is_flat:
+                    before.append(f"cb_wait_front({number}, {streams.count(result.shape)});")
+                    after.append(f"cb_pop_front({number}, {streams.count(result.shape)});")
+                case block.Pop([result], number):
+                    if not (stream := streams.all[number]).operand:
+                        is_wide = "common(kWidened)" if streams.dtype(stream) == BFLOAT16 else "true"
+                        rows, columns = streams.tiles(result.shape)
+                        home = self._house(result)
+                        before.append(f"op::pop({number}, {is_wide}, {rows}, {columns}, frame, {home});")
+                    continue
+                case block.Push(_, number, source) if streams.is_flat:
+                    sweep_of(source).steps.append(Store(sweep_of(source).value(source), str(number)))
+                case block.Push(_, number, source):
+                    if source not in self._homes and source not in kept:
+                        borrowed.append(source)
+                    (rows, columns), home = (
+                        streams.tiles(source.shape),
+                        self._homes.get(source) or save(source),
+                    )
+                    after.append(f"op::push<{columns}>(frame, {home}, {rows}, {number});")
                 case block.Keep(_, scratch, slot, source):
-                    sweep_of(source).save(source, self._scratch(scratch, slot))
+                    sweep_of(source).save(source, self.slot(scratch, slot))
                 case block.Recall([result], scratch, slot):
-                    self.homes[result] = self._scratch(scratch, slot)
-                case block.Reduce(source=source) if reduction:
-                    sweep_of(source).accumulate(instruction, reduction)
-                case Instruction([result]) if self._uses[result] > uses[result] and not self._is_uniform(
-                    result
-                ):
-                    sweep_of(result).save(result, home := self._take(self._count(result.shape)))
-                    sweep_of(result).saved[result] = home
-        lines = (
-            before + [line for sweep in sweeps.values() if sweep.steps for line in self._sweep(sweep)] + after
-        )
-        for sweep in sweeps.values():
-            self.homes |= sweep.saved
+                    self._homes[result] = self.slot(scratch, slot)
+                    borrowed.append(result)
+                case _Accumulate():
+                    self._accumulate(each, sweep_of(each.source))
+            for result in kept.intersection(each.results):
+                if result in self._in_frame or result == goal or not self._is_cheap(result):
+                    save(result)
+        lines = before + [line for sweep in sweeps.values() for line in self._sweep(sweep)] + after
+        self._homes |= saved
+        for value in set(borrowed) - kept:
+            del self._homes[value]
+            self._free([value])
         return lines
 
-    def _sweep(self, sweep: "_Sweep") -> Lines:
-        planned = Schedule(sweep.steps, sweep.loads, self._dst_tiles, first_slot=self._slots_in_use)
-        self.spills |= planned.slots > self._slots_in_use
-        self._frame_slots = max(self._frame_slots, planned.slots)
+    def _accumulate(self, step: _Accumulate, sweep: Sweep) -> None:
+        source, kind = step.source, family(step.source.dtype)
+        start, term = word(identity(step.combiner, source.dtype), source.dtype), sweep.value(source)
+        slot, done = sweep.slot(step.totals, source.shape), step.round
+        if step.bound is not None:
+            slot, done = sweep.slot(step.totals, (*source.shape[:-1], 1)), f"{done} + {sweep.column}"
+            left = f"{self.name(step.bound)} - kTileSide * {sweep.column}"
+            mask = f"op::{kind}mask_padding(frame, {{0}}, {{1}}, {{2}}, {left}, {start});"
+            sweep.steps.append(Operation(mask, (term,), term := "masked", spares=2))
+        sweep.loads["before"] = f"{done} == 0 ? op::{kind}fill({start}, {{to}}) : frame.load({slot}, {{to}});"
+        sweep.steps.append(
+            Store(sweep.call(kind + step.combiner, ["before", term], "after"), slot, in_frame=True)
+        )
+
+    def _sweep(self, sweep: Sweep) -> Lines:
+        free = max(each.stop for each in self._slots.values())
+        planned = Schedule(sweep.steps, sweep.loads, self.dst_tiles, first_slot=free)
+        self.spills |= planned.slots > free
+        self.frame_slots = max(self.frame_slots, planned.slots)
         lines = planned.lines
-        for name, count in (("column", sweep.columns), ("row", sweep.rows)):
-            if count > 1:
-                lines = braces(f"for (int32_t {name} = 0; {name} < {count}; ++{name})", lines)
+        for name, count in (("i1", sweep.columns), ("i0", sweep.rows)):
+            lines = (
+                braces(f"for (int32_t {name} = 0; {name} < {count}; ++{name})", lines) if count > 1 else lines
+            )
         return lines
 
-    def _is_uniform(self, value: Value) -> bool:
-        """It is made again wherever it is needed."""
-        made = self.made_by[value]
-        return not (made.source if isinstance(made, block.Broadcast) else value).shape
+    def _is_scalar(self, each: Instruction) -> bool:
+        if isinstance(each, block.Pop | block.Push | block.Keep | block.Recall | _Accumulate) or each.regions:
+            return False
+        is_easy = not (isinstance(each, block.Apply) and each.primitive in _ONLY_ON_TILES)
+        return is_easy and not any(value.shape for value in (*each.results, *each.operands))
 
-    def _scratch(self, scratch: int, slot: block.Index) -> str:
+    def _is_cheap(self, value: Value) -> bool:
+        """Such a block is made again wherever it is needed."""
+        made = self._made_by.get(value)
+        if isinstance(made, block.Broadcast | block.Reshape) and value.shape and not rearranges(made):
+            return not made.source.shape or self._is_cheap(made.source)
+        return isinstance(made, block.Iota)
+
+    # The frame.
+
+    def _take(self, owner: object, count: int) -> str:
+        taken = sorted(self._slots.values(), key=lambda each: each.start)
+        first = 0
+        for each in taken:
+            if each.start - first >= count:
+                break
+            first = max(first, each.stop)
+        self._slots[owner] = range(first, first + count)
+        self.frame_slots = max(self.frame_slots, first + count)
+        return str(first)
+
+    def _house(self, value: Value) -> str:
+        self._homes[value] = self._take(value, self._streams.count(value.shape))
+        return self._homes[value]
+
+    def _free(self, owners: Iterable[object]) -> None:
+        for owner in list(owners):
+            self._slots.pop(owner, None)
+
+    def slot(self, scratch: int, slot: Index) -> str:
+        return f"scratch + {self.name(slot)} * {self.scratch_tiles} + {self._scratch_offsets[scratch]}"
+
+    def declare(self, value: Value) -> str:
         return (
-            f"scratch + {self.indices.name(slot)} * {self._scratch_tiles} + {self._scratch_offsets[scratch]}"
+            f"// {self.name(value)} is at slot {self._homes[value]}"
+            if value.shape
+            else super().declare(value)
         )
 
-    def _take(self, slots: int) -> str:
-        self._slots_in_use += slots
-        self._frame_slots = max(self._frame_slots, self._slots_in_use)
-        return str(self._slots_in_use - slots)
+    def assign(self, targets: Sequence[Value], sources: Sequence[Value]) -> Lines:
+        homes, pairs = self._homes, list(zip(targets, sources, strict=True))
+        blocks = {homes[to]: source for to, source in pairs if to.shape and homes[to] != homes.get(source)}
+        # One that is about to be overwritten waits elsewhere.
+        waiting = {x: replace(x, number=-1 - x.number) for x in blocks.values() if homes.get(x) in blocks}
+        lines = [line for x, copy in waiting.items() for line in self._copy(x, self._house(copy))]
+        lines += [line for home, x in blocks.items() for line in self._copy(waiting.get(x, x), home)]
+        self._free(waiting.values())
+        scalars = [pair for pair in pairs if not pair[0].shape]
+        return lines + (super().assign(*zip(*scalars, strict=True)) if scalars else [])
 
-    def _count(self, shape: Shape) -> int:
-        rows, columns = self.tiles(shape)
-        return rows * columns
+    def _copy(self, source: Value, home: str) -> Lines:
+        (sweep := Sweep(self._known, source.shape)).save(source, home)
+        return self._sweep(sweep)
 
-    def tiles(self, shape: Shape) -> tuple[int, int]:
-        rows, columns = matrix(shape if self.streams.is_tilized else ())
-        return -(-rows // TILE_SIDE), -(-columns // TILE_SIDE)
+    # The instructions between stretches.
 
-    def refusal(self, instruction: Instruction) -> CompileError:
-        return CompileError(
-            f"cannot compile {self.kernel.signature.name} for Tenstorrent: its generator takes no "
-            f"{type(instruction).__name__} of this form{instruction.line}"
+    def loop(self, instruction: block.Loop) -> Lines:
+        for carried, result in zip(instruction.body.arguments[1:], instruction.results, strict=True):
+            if result.shape:
+                self._homes[carried] = self._house(result)
+        return super().loop(instruction)
+
+    def branch(self, instruction: block.Branch) -> Lines:
+        for result in instruction.results:
+            if result.shape:
+                self._house(result)
+        return super().branch(instruction)
+
+    def fold(self, instruction: block.Fold) -> Lines:
+        """If the rounds yield reductions, tiles of totals take all their rows, and are reduced last."""
+        combiner, body = instruction.combiner, instruction.body
+        if not combiner or not instruction.result.shape:
+            return super().fold(instruction)
+        result, (part,), done = instruction.result, body.yields, self.name(body.arguments[0])
+        totals, rest = self._house(result), list(body.instructions)
+        step, made, end = (
+            _Accumulate((), combiner, part, None, totals, done),
+            self._made_by.get(part),
+            Lines(),
+        )
+        if isinstance(made, block.Reduce) and made.combiner is combiner and made in rest[-1:]:
+            step, end = (
+                replace(step, source=made.source, bound=made.bound),
+                self._fold_columns(combiner, result, totals),
+            )
+            rest.pop()
+        carry = Lines()
+        if combiner is Primitive.ADD and not family(result.dtype):
+            tiles, terms = (
+                self._streams.count(result.shape),
+                self._streams.tiles(step.source.shape)[1] if end else 1,
+            )
+            places = f"{totals}, {self._take(step, tiles)}, {tiles}"
+            carry = [f"op::carry(frame, {places}, {terms}, {done} + 1, {self.name(instruction.count)});"]
+        lines = self.region(Region(body.arguments, (*rest, step)))
+        return self.rounds(body.arguments[0], instruction.count, lines + carry) + end
+
+    def _fold_columns(self, combiner: Primitive, result: Value, totals: str) -> Lines:
+        fold = f"op::{family(result.dtype)}fold_{combiner}"
+        return [f"op::fold<{fold}>(frame, {totals}, {self._streams.count(result.shape)});"]
+
+    def dot(self, instruction: block.Dot) -> Lines:
+        result, total, lines = instruction.result, instruction.accumulator, Lines()
+        if total in self._dying and total in self._homes:
+            self._homes[result], self._slots[result] = self._homes[total], self._slots.pop(total, range(0))
+        else:
+            lines = self._copy(total, self._house(result))
+        fed = {each.operand: number for number, each in enumerate(self._streams.all)}
+        places = {
+            x: f"{fed[x]}, 0" if x in fed else f"kFrame, {self._homes[x]}" for x in instruction.operands[:2]
+        }
+        operands = [f"{{{{{places[x]}}}, {x.shape[0]}, {x.shape[1]}}}" for x in instruction.operands[:2]]
+        fields = ", ".join([*operands, str(isinstance(instruction, TransposedDot)).lower()])
+        spare = "" if self._streams.feed(instruction) else f", {self._take(instruction, 1)}"
+        return [*lines, f"op::Dot{{{fields}}}.add_to(frame, {self._homes[result]}{spare});"]
+
+    transposed_dot = dot
+
+    def transpose(self, instruction: block.Transpose | block.Reshape) -> Lines:  # type: ignore[override]
+        source, result = self._homes[instruction.source], self._house(instruction.result)
+        rows, columns = self._streams.tiles(instruction.source.shape)
+        return [f"op::transpose(frame, {source}, {rows}, {columns}, {result});"]
+
+    def reshape(self, instruction: block.Reshape) -> str | Lines:  # type: ignore[override]
+        old, new = matrix(instruction.source.shape), matrix(instruction.result.shape)
+        if old == new:
+            return super().reshape(instruction)
+        return (
+            self.transpose(instruction) if 1 in old and old == new[::-1] else self._gather(instruction, "i0")
         )
 
+    def broadcast(self, instruction: block.Broadcast) -> str | Lines:  # type: ignore[override]
+        old, new = instruction.source.shape, instruction.result.shape
+        axes = zip(old, row_major_strides(old), row_major_strides(new), strict=True)
+        place = " + ".join(f"i0 / {b} % {n} * {a}" for n, a, b in axes if n > 1)
+        return self._gather(instruction, place) if new else super().broadcast(instruction)
 
-class _Reduction(NamedTuple):
-    slot: str
-    counter: str
-
-
-class _Sweep:
-    """The steps for one tile of a block."""
-
-    def __init__(self, writer: _Writer, shape: Shape) -> None:
-        self._writer, self._shape = writer, matrix(shape)
-        self.rows, self.columns = writer.tiles(shape)
-        self.steps: list[Step] = []
-        self.loads: dict[schedule.Value, str] = {}
-        self.saved: dict[Value, str] = {}
-        self._known: dict[schedule.Value, schedule.Value] = {}
-
-    def save(self, value: schedule.Value, home: str) -> None:
-        self.steps.append(Store(self.value(value), self._slot(home, self._shape), in_frame=True))
-
-    def rounded(self, value: Value) -> schedule.Value:
-        made = self._writer.made_by.get(value)
-        if isinstance(made, block.Stage) and made.precision == BFLOAT16:
-            return value
-        if (result := (value, "rounded")) not in self._known:
-            self._known[result] = self._call("round_to_bfloat16", [self.value(value)], result)
-        return result
-
-    def accumulate(self, reduce: block.Reduce, into: _Reduction) -> None:
-        start = _bits(identity(reduce.combiner, reduce.result.dtype))
-        column = "column" if self.columns > 1 else "0"
-        left = f"{self._writer.indices.name(reduce.bound)} - kTileSide * {column}"
-        mask = f"op::mask_padding(frame, {{0}}, {{1}}, {{2}}, {left}, {start});"
-        self.loads["before"] = f"frame.resume({into.slot}, {into.counter} + {column} == 0, {start}, {{to}});"
-        self.steps.append(Operation(mask, (self.value(reduce.source),), "masked", spares=2))
-        self.steps.append(
-            Store(self._call(reduce.combiner, ["before", "masked"], "after"), into.slot, in_frame=True)
+    def _gather(self, instruction: block.Reshape | block.Broadcast, place: str) -> Lines:
+        source, result = instruction.source, instruction.result
+        old, new = (
+            f"{{{self._homes[source]}, {source.shape[-1]}}}",
+            f"{{{self._house(result)}, {result.shape[-1]}}}",
         )
-
-    def value(self, wanted: schedule.Value) -> schedule.Value:
-        missing, pending = set[Value](), [wanted]
-        while pending:
-            if (value := pending.pop()) not in self._known and value not in missing:
-                assert isinstance(value, Value)
-                missing.add(value)
-                if value not in self._writer.homes and value in self._writer.made_by:
-                    pending += self._writer.made_by[value].operands
-        for value in sorted(missing, key=lambda each: each.number):
-            self._known[value] = self._make(value)
-        return self._known[wanted]
-
-    def _make(self, value: Value) -> schedule.Value:
-        writer, made = self._writer, self._writer.made_by.get(value)
-        rows, columns = matrix(value.shape)
-        spread = _SPREADS.get((rows < self._shape[0], columns < self._shape[1]))
-        if value in writer.homes:
-            load = f"spread<BroadcastType::{spread}>" if spread else "load"
-            self.loads[value] = f"frame.{load}({self._slot(writer.homes[value], value.shape)}, {{to}});"
-            return value
-        if scalar := self._scalar(value):
-            self.loads[value] = f"op::fill({scalar}, {{to}});"
-            return value
-        assert made
-        operands = [self._known[each] for each in made.operands]
-        match made:
-            case block.Pop(array=array):
-                load = "spread<BroadcastType::SCALAR>" if value.size == 1 else "load"
-                self.loads[value] = f"op::{load}({array}, 0, {{to}});"
-                return value
-            case block.Apply(_, primitive, arguments):
-                for side, name in enumerate(_WITH_SCALAR.get(primitive, ())):
-                    if scalar := self._scalar(arguments[side]):
-                        self.steps.append(
-                            Operation(f"op::{name}({{0}}, {scalar});", (operands[1 - side],), value)
-                        )
-                        return value
-                return self._call(primitive, operands, value)
-            case block.Stage(precision=precision) if precision == BFLOAT16:
-                return self._call("round_to_bfloat16", operands, value)
-            case block.Cast() if value.dtype == BOOL:
-                return self._call("to_condition", operands, value)
-            case block.Stage() | block.Broadcast():
-                return operands[0]
-        raise writer.refusal(made)
-
-    def _scalar(self, value: Value) -> str | None:
-        made = self._writer.made_by.get(value)
-        if isinstance(made, block.Constant):
-            return f"{_bits(made.value)} /* {made.value!s} */"
-        return None if made else self._writer.indices.name(value)
-
-    def _slot(self, home: str, shape: Shape) -> str:
-        rows, columns = self._writer.tiles(shape)
-        return " + ".join([home, *[f"row * {columns}"] * (rows > 1), *["column"] * (columns > 1)])
-
-    def _call(self, name: str, operands: Sequence[schedule.Value], result: schedule.Value) -> schedule.Value:
-        spares = _SPARES.get(name, 0)
-        tiles = [f"{{{index}}}" for index in range(len(operands) + spares)] + ["{to}"] * (len(operands) > 1)
-        self.steps.append(Operation(f"op::{name}({', '.join(tiles)});", tuple(operands), result, spares))
-        return result
+        return [f"op::gather(frame, {old}, {new}, {result.size}, [](uint32_t i0) {{ return {place}; }});"]
 
 
-def _bits(number: object) -> str:
-    return f"{int(np.array(number, np.float32).view(np.uint32)):#010x}"
+def _resource(each: Instruction) -> tuple[str, int] | None:
+    """What a stretch may use once only, as it keeps no order among them."""
+    if isinstance(each, block.Pop | block.Push):
+        return "stream", each.array
+    return ("scratch", each.scratch) if isinstance(each, block.Keep | block.Recall) else None

@@ -1,64 +1,76 @@
 """Writes the reader and the writer, which work out where each block is. `stream.hpp` moves it."""
 
+import math
 from collections.abc import Iterable
 
 from anytile.backend import BlockKernel, Renderer
 from anytile.backend.ir import Instruction, Lines, Sweep, block, braces
-from anytile.tenstorrent._codegen.streams import Streams, matrix
+from anytile.tenstorrent._codegen.streams import Streams
 
 
 class Mover(Renderer):
     def __init__(self, kernel: BlockKernel, streams: Streams) -> None:
         super().__init__(kernel)
-        self._streams = streams
+        self._streams, self._declarations = streams, dict[int, str]()
 
     def reader(self) -> str:
-        inputs = self._declare("Input", f", /*needs_tiles=*/{str(self._streams.is_tilized).lower()}")
-        return self._streams.main(["reader.hpp"], inputs, self.body(), [])
+        body = self.body()
+        return self._streams.main(["reader.hpp"], [*self._declarations.values()], body, [])
 
     def writer(self) -> str:
-        outputs = self._declare("Output")
-        return self._streams.main(["writer.hpp"], outputs, self.body(), ["noc_async_write_barrier();"])
-
-    def _declare(self, kind: str, rest: str = "") -> Lines:
-        arrays = zip(self.kernel.signature.arrays, self._streams.arrays.items(), strict=True)
-        return [
-            f"{kind} {array.name}({{{number}, {self._streams.position(number)}, "
-            f"/*element_bytes=*/{stream.dtype.itemsize}, /*pitch=*/{stream.pitch}, "
-            f"/*tiles=*/{stream.tiles}}}{rest});"
-            for array, (number, stream) in arrays
-            if array.is_written == (kind == "Output")
-        ]
+        body, end = self.body(), ["noc_async_write_barrier();"]
+        return self._streams.main(["writer.hpp"], [*self._declarations.values()], body, end)
 
     def steps(self, steps: Iterable[Sweep | Instruction]) -> Lines:
-        """The moves between two loops are in flight together."""
-        lines, moves = Lines(), list[block.Move]()
+        """The reads between two loops are in flight together."""
+        lines, finishes = Lines(), Lines()
         for step in steps:
-            if isinstance(step, block.Move):
-                moves.append(step)
-                continue
-            if isinstance(step, Instruction) and step.regions:
-                lines, moves = lines + self._moves(moves), []
+            finish = [f"{self._stream(step.window.array)}.finish();"] if isinstance(step, block.Move) else []
+            if (isinstance(step, Instruction) and step.regions) or set(finish) & set(finishes):
+                lines, finishes = lines + finishes, []
             lines += super().steps([step])
-        return lines + self._moves(moves)
+            finishes += finish
+        return lines + finishes
 
-    def _moves(self, moves: Iterable[block.Move]) -> Lines:
-        starts, finishes, multiplies = [], [], False
-        for move in moves:
-            window = move.window
-            array, stream = self.kernel.signature.arrays[window.array], self._streams.arrays[window.array]
-            *_, rows, columns = 1, *window.bounds
-            if stream.is_transposed:
-                rows, columns = columns, rows
-            call, rest = "start_padded" if move.fill else "start", ""
-            if not self._streams.is_tilized and matrix(move.shape)[0] < stream.rows:
-                call, rows, rest = "start_repeated", stream.rows, f", /*depth=*/{stream.depth}"
-            place = ", ".join(map(self.name, (window.offset, stream.stride, rows, columns)))
-            starts.append(f"{array.name}.{'write' if array.is_written else call}({{{place}}}{rest});")
-            if not array.is_written:
-                finishes.append(f"{array.name}.finish({f'k{stream.side}Views[n]' if stream.side else ''});")
-            multiplies |= bool(stream.side)
-        each_product = "for (uint32_t n = is_finite ? kProducts - 1 : 0; n < kProducts; ++n)"
-        if multiplies:
-            return ["const bool is_finite = !common(kNotFinite);", *braces(each_product, starts + finishes)]
-        return starts + finishes
+    def move(self, move: block.Move) -> Lines:
+        window, streams = move.window, self._streams
+        stream, name = streams.all[window.array], self._stream(window.array)
+        *outer, rows, columns = ["1"] * (2 - len(move.shape)) + [*map(self.name, window.bounds)]
+        *jumps, stride, step = ["0"] * (2 - len(move.shape)) + [*map(self.name, window.strides)]
+        height, action = streams.extent(move.shape)[0], "write" if stream.is_written else "read"
+        if streams.is_flat and stream.shape[0] < height and not stream.is_written:
+            rows, stride, outer = " * ".join([*outer, rows, str(height)]), "0", []
+            action = "read" if move.fill else "repeat"
+        lines = [f"{name}.start();"]
+        if move.fill or stream.operand:
+            lines.append(f"{name}.fill({self.name(move.fill or 0)}, {'0' if outer else rows}, {columns});")
+        offset = " + ".join([self.name(window.offset), *(f"i{n} * {jumps[n]}" for n in range(len(outer)))])
+        first_row = " + ".join(f"i{n} * {math.prod(move.shape[n + 1 : -1])}" for n in range(len(outer)))
+        call = [f"{name}.{action}({{{offset}, {stride}, {step}, {rows}, {columns}, {first_row or 0}}});"]
+        for axis, bound in reversed(list(enumerate(outer))):
+            call = braces(f"for (Int64 i{axis} = 0; i{axis} < {bound}; ++i{axis})", call)
+        return lines + call
+
+    def load(self, load: block.Load) -> str:
+        """Of an index."""
+        inside = " && ".join(f"{self.name(bound)} > 0" for bound in load.window.bounds) or "true"
+        staging = "kWriteStaging" if self.kernel is self._streams.parts.writer else "kReadStaging"
+        found = f"{self._stream(load.window.array)}.look_up({self.name(load.window.offset)}, {staging})"
+        return f"{inside} ? {found} : {self.name(load.fill or 0)}"
+
+    def _stream(self, number: int) -> str:
+        """Declares it, and gives its name."""
+        streams, stream = self._streams, self._streams.all[number]
+        is_only = sum(each.array == stream.array for each in streams.all) == 1
+        name = self.kernel.signature.arrays[number].name + ("" if is_only else f"_{number}")
+        size = streams.dtype(stream).itemsize
+        fields = (
+            f"{number}, {streams.position(stream.array)}, /*element_bytes=*/{size}, "
+            f"/*pitch=*/{streams.extent(stream.shape)[1]}, /*tiles=*/{streams.count(stream.shape)}"
+        )
+        if self.kernel is streams.parts.writer:
+            self._declarations[number] = f"const Output {name}({{{fields}}});"
+        else:
+            rest = f"/*depth=*/{streams.depth(stream)}, /*needs_tiles=*/{str(not streams.is_flat).lower()}"
+            self._declarations[number] = f"Input {name}({{{fields}}}, {rest});"
+        return name

@@ -11,14 +11,15 @@ import numpy as np
 from anytile import ResourceError
 from anytile.backend import BlockKernel
 from anytile.backend.build import resource
-from anytile.backend.dtypes import BFLOAT16, FLOAT32
-from anytile.backend.ir import Geometry, Index, block, split
+from anytile.backend.dtypes import BFLOAT16, FLOAT32, INT32, DType
+from anytile.backend.ir import Geometry, Index, Value, as_matrices, block, definitions
+from anytile.tenstorrent._codegen.blocks import TARGET
 from anytile.tenstorrent._codegen.compute import WHOLE_DST, Compute, compute_kernel
 from anytile.tenstorrent._codegen.movers import Mover
 from anytile.tenstorrent._codegen.streams import Private, Streams
 from anytile.tenstorrent._includes import with_headers
 from anytile.tenstorrent._models import Core
-from anytile.tenstorrent._program import TILE_ELEMENTS, TILE_SIDE
+from anytile.tenstorrent._program import TILE_ELEMENTS
 
 _LEAST_TILES_PER_CORE = 4
 _LARGEST_ALIGNMENT = 64
@@ -34,6 +35,8 @@ class Options(NamedTuple):
     cores: tuple[Core, ...]
     is_native: bool = False
     writes_temporary: bool = False
+    is_tiled: bool = False
+    """Whether core's tiler made the kernel, whose operands' blocks start at multiples of their size."""
 
 
 def generate(kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[str, str]:
@@ -43,36 +46,42 @@ def generate(kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[
     def number(index: Index) -> int:
         return index if isinstance(index, int) else geometry.indices[scalars[index].name]
 
-    kept = max((number(each.slots) for each in kernel.scratches), default=0)
-    frame_slots = compute.frame_slots + compute.scratch_tiles * kept
+    def may_be_nan(fill: Value | None) -> bool:
+        if not fill or fill.dtype == INT32:
+            return False
+        return not isinstance(made := made_by.get(fill), block.Constant) or bool(np.isnan(made.value))
 
-    programs = math.prod(geometry.grid)
-    cores = options.cores[
-        : programs if streams.is_tilized or kernel.library else -(-programs // _LEAST_TILES_PER_CORE)
-    ]
+    made_by = definitions(kernel)
+    grid = geometry.grid or (1,)
+    programs, is_light = math.prod(grid), streams.is_flat and max(map(streams.depth, streams.all)) > 2
+    cores = options.cores[: -(-programs // _LEAST_TILES_PER_CORE) if is_light else programs]
     ends = [programs * number // len(cores) for number in range(len(cores) + 1)]
-    places = np.transpose(np.unravel_index(ends[:-1], geometry.grid)).tolist()
+    places = np.transpose(np.unravel_index(ends[:-1], grid)).tolist()
     args = [
         [end - first, *place] for (first, end), place in zip(itertools.pairwise(ends), places, strict=True)
     ]
+    kept = max((number(each.slots) for each in kernel.scratches), default=0)
+    frames, buffers = _circular_buffers(streams, compute.frame_slots + compute.scratch_tiles * kept)
+    operands = {each.array for each in streams.all if each.operand}
+    moves = (each.window for each in streams.parts.reader.body.walk() if isinstance(each, block.Move))
+    strides = {streams.all[each.array].array: each.strides[0] for each in moves if each.strides}
     launch = {
         # Vecadd's Dst is bf16, which a NaN reaches and leaves as it would any other.
         "fp32_dst": _files(kernel)[-1] != "vecadd.cpp",
         "dst_full_sync": compute.dst_tiles == WHOLE_DST,
         "writes_temporary": options.writes_temporary,
-        "grid": geometry.grid,
-        "frame_slots": frame_slots,
+        "may_fill_nan": any(
+            may_be_nan(each.fill) for each in kernel.body.walk() if isinstance(each, block.Load)
+        ),
+        "grid": grid,
+        "frames": frames,
         "arrays": [
-            {
-                "type": array.dtype.name,
-                "is_written": array.is_written,
-                "is_multiplied": bool(stream.side),
-                "row_stride": number(stream.stride),
-            }
-            for array, stream in zip(kernel.signature.arrays, streams.arrays.values(), strict=True)
+            {"type": array.dtype.name, "is_written": array.is_written}
+            | ({"row_stride": number(strides[n])} if n in operands and options.is_tiled else {})
+            for n, array in enumerate(kernel.signature.arrays)
         ],
         "scalars": [each.dtype.name for each in kernel.signature.scalars],
-        "circular_buffers": _circular_buffers(streams, frame_slots),
+        "circular_buffers": buffers,
         "kernels": [{"file": file, "cores": cores, "args": args} for file in _files(kernel)],
     }
     fields = ",\n".join(f'  "{name}": {json.dumps(value)}' for name, value in launch.items())
@@ -88,18 +97,18 @@ def _files(kernel: BlockKernel) -> list[str]:
 
 @functools.lru_cache(256)
 def _kernels(kernel: BlockKernel) -> tuple[Streams, Compute, dict[str, str]]:
-    if (arrays := len(kernel.signature.arrays)) > min(Private):
+    streams = Streams(as_matrices(kernel, TARGET))
+    if len(streams.all) > min(Private):
         raise ResourceError(
             f"{kernel.signature.name}: a Tensix core has circular buffers for {min(Private)} arrays and "
-            f"views, and this function uses {arrays} at once; split it into kernels that pass a Buffer"
+            f"views, and this function uses {len(streams.all)} at once; split it into kernels that pass "
+            "a Buffer"
         )
-    streams, (reader, body, writer) = Streams(kernel), split(kernel)
-    compute = compute_kernel(body, streams)
-    read, write, _ = _files(kernel)
+    compute, (read, write, _) = compute_kernel(streams), _files(kernel)
     generated = {
-        read: Mover(reader, streams).reader(),
-        write: Mover(writer, streams).writer(),
-        "compute.cpp": compute.text,
+        read: Mover(streams.parts.reader, streams).reader(),
+        write: Mover(streams.parts.writer, streams).writer(),
+        "compute.cpp": compute.text(),
     }
     sources: dict[str, str] = {}
     for name in _files(kernel):
@@ -107,30 +116,36 @@ def _kernels(kernel: BlockKernel) -> tuple[Streams, Compute, dict[str, str]]:
     return streams, compute, sources
 
 
-def _circular_buffers(streams: Streams, frame_slots: int) -> list[dict[str, Any]]:
-    """A page is a tile."""
-    buffers = {number: (each.depth * each.tiles, each.dtype) for number, each in streams.arrays.items()}
-    buffers[Private.FRAME] = frame_slots, FLOAT32
-    for index, is_written in ((Private.READ_STAGING, False), (Private.WRITE_STAGING, True)):
-        nbytes = max(
-            (
-                each.rows * (each.pitch * each.dtype.itemsize + _LARGEST_ALIGNMENT) + _LARGEST_ALIGNMENT
-                for each, array in zip(streams.arrays.values(), streams.signature.arrays, strict=True)
-                if array.is_written == is_written
-            ),
-            default=0,
-        )
-        buffers[index] = -(-nbytes // (TILE_ELEMENTS * BFLOAT16.itemsize)), BFLOAT16
-    if operands := {each.side: each for each in streams.arrays.values() if each.side}:
-        left, right = operands["Left"], operands["Right"]
-        buffers |= {Private.LEFT_TILES: (left.tiles, BFLOAT16), Private.RIGHT_TILES: (right.tiles, BFLOAT16)}
-        buffers[Private.TALLIES] = 2 * left.tiles * right.tiles // (left.pitch // TILE_SIDE) ** 2, FLOAT32
-    return [
-        {"index": index, "pages": pages, "type": dtype.name}
-        | ({"only_if_not_finite": True} if index == Private.TALLIES else {})
-        for index, (pages, dtype) in buffers.items()
-        if pages
+def _circular_buffers(streams: Streams, frame_slots: int) -> tuple[list[int], list[dict[str, Any]]]:
+    """First the sizes of the frames, for the common arguments. A page is a tile."""
+
+    def buffer(index: int, pages: int, dtype: DType, **more: object) -> dict[str, Any]:
+        return {"index": index, "pages": pages, "type": dtype.name, **more}
+
+    buffers, staging = [], {Private.READ_STAGING: 0, Private.WRITE_STAGING: 0}
+    for number, each in enumerate(streams.all):
+        dtype, (rows, pitch) = streams.dtype(each), streams.extent(each.shape)
+        use = "write" if each.is_written else "multiply" if each.operand else "read"
+        pages = streams.depth(each) * streams.count(each.shape)
+        buffers.append(buffer(number, pages, dtype, array=each.array, use=use))
+        nbytes = rows * (pitch * dtype.itemsize + _LARGEST_ALIGNMENT) + _LARGEST_ALIGNMENT
+        index = Private.WRITE_STAGING if each.is_written else Private.READ_STAGING
+        staging[index] = max(staging[index], -(-nbytes // (TILE_ELEMENTS * BFLOAT16.itemsize)))
+    buffers += [buffer(index, pages, BFLOAT16) for index, pages in staging.items()]
+
+    dots = [each for each in streams.parts.body.body.walk() if isinstance(each, block.Dot)]
+    operands = max(
+        (streams.count(dot.left.shape) + streams.count(dot.right.shape) for dot in dots), default=0
+    )
+    tallies = max((2 * streams.count(dot.result.shape) for dot in dots), default=0)
+    is_foreseen = all(map(streams.feed, dots))
+    buffers += [
+        buffer(Private.FRAME, frame_slots, FLOAT32),
+        buffer(Private.OPERANDS, operands, BFLOAT16),
+        buffer(Private.VIEWS, operands, BFLOAT16, only_if_not_finite=is_foreseen),
+        buffer(Private.TALLIES, tallies, FLOAT32, only_if_not_finite=is_foreseen),
     ]
+    return [frame_slots, operands, tallies], [each for each in buffers if each["pages"]]
 
 
 @functools.cache

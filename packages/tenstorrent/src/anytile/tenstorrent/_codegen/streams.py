@@ -1,24 +1,38 @@
 """What a core's three kernels agree on: how blocks lie in circular buffers, and where the arguments are."""
 
+import collections
 import enum
 import itertools
+import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from anytile.backend import BlockKernel
-from anytile.backend.dtypes import INT64, DType, Shape
-from anytile.backend.ir import Index, Lines, block, braces
+from anytile.backend import BlockKernel, c_type
+from anytile.backend.dtypes import INT64, DType, Shape, computed_type
+from anytile.backend.ir import (
+    Instruction,
+    KernelBuilder,
+    Lines,
+    Value,
+    block,
+    braces,
+    definitions,
+    matrix,
+    repeats_rows,
+    rewrite,
+    split,
+)
 from anytile.tenstorrent._program import TILE_ELEMENTS, TILE_SIDE
 
-_WORDS_BEFORE_GRID, _WORDS_PER_ARRAY = 4, 3
+_WORDS_BEFORE_GRID, _WORDS_PER_ARRAY = 6, 3
 
 
 class Private(enum.IntEnum):
-    """The circular buffers after the arrays', as `launch.hpp` has them."""
+    """The circular buffers after the streams', as `launch.hpp` has them."""
 
-    LEFT_TILES = 26
-    RIGHT_TILES = enum.auto()
+    OPERANDS = 26
+    VIEWS = enum.auto()
     TALLIES = enum.auto()
     FRAME = enum.auto()
     READ_STAGING = enum.auto()
@@ -26,79 +40,135 @@ class Private(enum.IntEnum):
 
 
 @dataclass(frozen=True)
+class TransposedDot(block.Dot):
+    """Its right operand has a row for each column of the product. The unpacker turns that for nothing."""
+
+
+@dataclass(frozen=True)
 class Stream:
-    """An array's blocks, which are row-major in its circular buffer."""
+    """Blocks of one shape, from an array or to it. They are row-major in its circular buffer."""
 
-    dtype: DType
-    rows: int
-    pitch: int
-    depth: int
-    """How many the buffer holds."""
-    is_transposed: bool
-    """Whether a row there is a column of the block."""
-    stride: Index
-    """From one such row to the next, in the array."""
-    side: str | None
-    """`"Left"` or `"Right"`, for an operand of a `Dot`."""
-
-    @property
-    def tiles(self) -> int:
-        return -(-self.rows * self.pitch // TILE_ELEMENTS)
+    array: int
+    is_written: bool
+    shape: tuple[int, int]
+    operand: Value | None
+    """The one block that it carries, if that goes straight to a `Dot`."""
 
 
 class Streams:
-    def __init__(self, kernel: BlockKernel) -> None:
-        self.signature, instructions = kernel.signature, list(kernel.body.walk())
-        accesses = [(each.window, each.result) for each in instructions if isinstance(each, block.Load)]
-        accesses += [(each.window, each.source) for each in instructions if isinstance(each, block.Store)]
-        shapes = {matrix(value.shape) for _, value in accesses}
-        height, width = max(shapes)
-        self.is_tilized = any(each.regions for each in instructions) or not (
-            (kernel.library or height * width <= TILE_ELEMENTS)
-            and shapes <= {(height, width), (1, width), (1, 1)}
-        )
-        """If not, the work is elementwise, and any 1,024 elements in any order serve as a tile."""
+    """`parts` is the split kernel, in which a window's `array` is the number of a stream."""
 
-        dots = [each for each in instructions if isinstance(each, block.Dot)]
-        sides = {dot.left: "Left" for dot in dots} | {dot.right: "Right" for dot in dots}
-        self.arrays: dict[int, Stream] = {}
-        for window, value in sorted(accesses, key=lambda access: access[0].array):
-            is_transposed = sides.get(value) == "Right" and window.strides[0] == 1
-            rows, pitch = matrix(value.shape[::-1] if is_transposed else value.shape)
-            if self.is_tilized:
-                rows, pitch, depth = max(rows, TILE_SIDE), max(pitch, TILE_SIDE), 2
-            else:  # the reader repeats a row
-                rows, depth = (
-                    (height if value.size > 1 else 1),
-                    (8 if rows == height and not kernel.library else 2),
-                )
-            dtype = self.signature.arrays[window.array].dtype
-            stride = (0, *window.strides)[-1 if is_transposed else -2]
-            self.arrays[window.array] = Stream(
-                dtype, rows, pitch, depth, is_transposed, stride, sides.get(value)
-            )
+    def __init__(self, kernel: BlockKernel) -> None:
+        self.signature, made_by = kernel.signature, definitions(kernel)
+
+        def absorb_transpose(_: KernelBuilder, each: Instruction) -> Instruction:
+            if isinstance(each, block.Dot) and isinstance(turn := made_by.get(each.right), block.Transpose):
+                return TransposedDot(each.results, each.left, turn.source, each.accumulator, line=each.line)
+            return each
+
+        kernel = rewrite(kernel, absorb_transpose)
+        body = split(kernel, looks_up=True).body.body
+        regions = [body, *(region for each in body.walk() for region in each.regions)]
+        uses = collections.Counter(
+            [*(x for each in body.walk() for x in each.operands), *(x for r in regions for x in r.yields)]
+        )
+        operands = {
+            operand
+            for region in regions
+            for dot in region.instructions
+            if isinstance(dot, block.Dot)
+            for operand in {dot.left, dot.right} & {x for each in region.instructions for x in each.results}
+            if uses[operand] == 1 and isinstance(load := made_by[operand], block.Load)
+            if not load.fill
+            or (isinstance(fill := made_by.get(load.fill), block.Constant) and not fill.value)
+        }
+
+        def stream(access: block.Load | block.Store) -> Stream:
+            value = access.source if isinstance(access, block.Store) else access.result
+            operand = value if value in operands else None
+            return Stream(access.window.array, not access.results, matrix(value.shape), operand)
+
+        def number(_: KernelBuilder, each: Instruction) -> Instruction:
+            if isinstance(each, block.Load | block.Store):
+                return replace(each, window=replace(each.window, array=self.all.index(stream(each))))
+            return each
+
+        found = (stream(each) for each in kernel.body.walk() if isinstance(each, block.Load | block.Store))
+        self.all = sorted(dict.fromkeys(found), key=lambda each: each.array)
+        arrays = tuple(kernel.signature.arrays[each.array] for each in self.all)
+        numbered = replace(rewrite(kernel, number), signature=replace(kernel.signature, arrays=arrays))
+        self.parts = split(numbered, looks_up=True)
+
+        shapes = {matrix(x.shape) for each in body.walk() for x in (*each.results, *each.operands)}
+        self._whole = height, width = max(shapes, default=(1, 1))
+        self.is_flat = shapes <= {(height, width), (1, width), (1, 1)} and not any(
+            map(_needs_tiles, body.walk())
+        )
+        """Whether the work is elementwise, so that any 1,024 elements in any order serve as a tile."""
+
+    def dtype(self, stream: Stream) -> DType:
+        return self.signature.arrays[stream.array].dtype
+
+    def feed(self, dot: block.Dot) -> bool:
+        """Whether both its operands come straight from streams."""
+        return {dot.left, dot.right} <= {each.operand for each in self.all}
+
+    def extent(self, shape: Shape) -> tuple[int, int]:
+        """The rows and pitch of a block in a circular buffer. In flat work, the reader repeats a row."""
+        if self.is_flat:
+            return self._whole if matrix(shape) != (1, 1) else (1, 1)
+        rows, columns = self.tiles(shape)
+        return rows * TILE_SIDE, columns * TILE_SIDE
+
+    def seen(self, shape: Shape) -> tuple[int, int]:
+        """The matrix that the compute kernel takes a block for."""
+        if self.is_flat and matrix(shape) != (1, 1):
+            return TILE_SIDE, -(-math.prod(self._whole) // TILE_ELEMENTS) * TILE_SIDE
+        return matrix(shape)
+
+    def tiles(self, shape: Shape) -> tuple[int, int]:
+        rows, columns = self.seen(shape)
+        return -(-rows // TILE_SIDE), -(-columns // TILE_SIDE)
+
+    def count(self, shape: Shape) -> int:
+        return math.prod(self.tiles(shape))
+
+    def depth(self, stream: Stream) -> int:
+        """How many blocks its circular buffer holds."""
+        is_repeated = stream.shape[0] < self._whole[0]
+        return 8 if self.is_flat and self.count(stream.shape) == 1 and not is_repeated else 2
 
     def position(self, array: int) -> int:
         """Among the common arguments."""
-        return _WORDS_BEFORE_GRID + self.signature.grid_rank + _WORDS_PER_ARRAY * array
+        return _WORDS_BEFORE_GRID + max(self.signature.grid_rank, 1) + _WORDS_PER_ARRAY * array
 
     def main(self, headers: Iterable[str], before: Lines, program: Lines, after: Lines) -> str:
         """A kernel that runs its core's programs. Kernels that do the same have the same text."""
-        body = braces(f"for (ProgramId<{self.signature.grid_rank}> id; id.is_mine(); id.advance())", program)
-        scalars, used = self.signature.scalars, set(re.findall(r"\w+", "\n".join(body)))
+        rank, scalars = max(self.signature.grid_rank, 1), self.signature.scalars
+        body = braces(f"for (ProgramId<{rank}> id; id.is_mine(); id.advance())", program)
+        used = set(re.findall(r"\w+", "\n".join(body)))
         sizes = (2 if each.dtype == INT64 else 1 for each in scalars)
-        positions = itertools.accumulate(sizes, initial=self.position(len(self.arrays)))
+        positions = itertools.accumulate(sizes, initial=self.position(len(self.signature.arrays)))
         arguments = [
-            f"const auto {each.name} = {'common_index' if each.dtype == INT64 else 'common'}({position});"
+            f"const auto {each.name} = argument<{c_type(computed_type(each.dtype))}>({position});"
             for each, position in zip(scalars, positions, strict=False)
             if each.name in used
         ]
         main = braces("void kernel_main()", ["using namespace anytile;", *arguments, *before, *body, *after])
         text = "\n".join([*(f'#include "{header}"' for header in headers), "", *main, ""])
         names: dict[str, str] = {}
-        return re.sub(r"\bv\d+\b", lambda name: names.setdefault(name[0], f"v{len(names)}"), text)
+        return re.sub(r"\b(v|next|total)\d+\b", lambda old: names.setdefault(old[0], f"v{len(names)}"), text)
 
 
-def matrix(shape: Shape) -> tuple[int, int]:
-    *_, rows, columns = 1, 1, *shape
-    return rows, columns
+def rearranges(each: Instruction) -> bool:
+    """Whether it takes its operands from other places than its result's, and so needs them whole."""
+    match each:
+        case block.Reshape([result], source) | block.Transpose([result], source) if result.size > 1:
+            return isinstance(each, block.Transpose) or matrix(source.shape) != matrix(result.shape)
+        case block.Broadcast([result], source):
+            return repeats_rows(source.shape, result.shape)
+    return isinstance(each, block.Dot)
+
+
+def _needs_tiles(each: Instruction) -> bool:
+    return rearranges(each) or isinstance(each, block.Iota | block.Reduce)
