@@ -24,6 +24,14 @@ inline Words load_where(const void* from, Words wanted) {
   return __builtin_ia32_maskloadd256(static_cast<const Words*>(from), wanted);
 }
 
+// Eight elements of `x`. A compiler would insert each into its lane, and blends have more ports to run on.
+[[gnu::always_inline]] inline Lanes<float> gather(const float* x, const auto* indices) {
+  const auto all = [&](int n) { return x[indices[n]] - Lanes<float>{}; };
+  const auto two = [&](int n) { return __builtin_ia32_blendps256(all(n), all(n + 1), 0xaa); };
+  const auto four = [&](int n) { return __builtin_ia32_blendps256(two(n), two(n + 2), 0xcc); };
+  return __builtin_ia32_blendps256(four(0), four(4), 0xf0);
+}
+
 // For each mask, the permutations of words that spread and pack lanes of `bytes`.
 template <int bytes>
 struct Permutations {
