@@ -1,15 +1,14 @@
-// An elementwise operation on two flat arrays of one format, in which a missing entry counts as zero.
+// An elementwise operation on the segments of two flat arrays, by merging their sorted entries.
 #pragma once
 
 #include "avx2.hpp"
-#include "patterns.hpp"
 #include "segments.hpp"
 
 namespace anytile::sparse {
 
 // Writes `segments` of `out` from `position` on, without zeros, and returns where they end.
 template <class Operation, class Flat>
-Index merge_segments(const Flat a, const Flat b, Range segments, const Flat out, Index position) {
+Index merge_by_entries(const Flat a, const Flat b, Range segments, const Flat out, Index position) {
   using Item = Entry<Flat>;
   using Value = typename Flat::Value;
   const auto append = [&](Item entry, Value x, Value y) {
@@ -35,6 +34,12 @@ Index merge_segments(const Flat a, const Flat b, Range segments, const Flat out,
     out.positions()[segment + 1] = static_cast<typename Flat::Position>(position);
   }
   return position;
+}
+
+// The same, but it may spoil `overrun` entries past the end.
+template <class Operation, class Flat>
+Index merge_segments(const Flat a, const Flat b, Range segments, const Flat out, Index position) {
+  return merge_by_entries<Operation>(a, b, segments, out, position);
 }
 
 #ifdef __AVX2__
@@ -191,31 +196,5 @@ Index merge_segments(const Flat a, const Flat b, Range segments, const Flat out,
   return position;
 }
 #endif
-
-// `result` has room for the entries of both, and `overrun` more. Returns how many it has, without those that
-// came to zero.
-template <class Operation, class Flat>
-Index merge(const Pool& pool, Index workers, const Flat& left, const Flat& right, const Flat& result) {
-  const auto start = [&](Index segment) {
-    return Index{left.positions()[segment]} + right.positions()[segment];
-  };
-  const auto write = [&](Index, Range segments, const Flat& out, Index position) {
-    constexpr Index block = 64;
-    while (segments.first < segments.last) {
-      const Range some{segments.first,
-                       segments.last - segments.first > block ? segments.first + block : segments.last};
-      Index end = needs_merging;
-      if (same_entries(left, right, some)) {
-        end = pair_off<Operation>(left, right, some, out, position);
-      } else if (is_band(left, some) && is_band(right, some)) {
-        end = merge_diagonals<Operation>(left, right, some, out, position);
-      }
-      position = end == needs_merging ? merge_segments<Operation>(left, right, some, out, position) : end;
-      segments.first = some.last;
-    }
-    return position;
-  };
-  return write_segments(pool, workers, result, start(result.segments()), start, write);
-}
 
 }  // namespace anytile::sparse

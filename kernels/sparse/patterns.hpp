@@ -2,28 +2,41 @@
 #pragma once
 
 #include "avx2.hpp"
-#include "tensor.hpp"
+#include "segments.hpp"
 
 namespace anytile::sparse {
 
-// An entry came to zero, so the pattern does not hold for the result.
-inline constexpr Index needs_merging = -1;
+// Closes the gaps left by entries of `segments` that came to zero. They start at `position`.
+template <class Flat>
+Index drop_zeros(const Flat out, Range segments, Index position) {
+  for (Index segment = segments.first, from = position; segment < segments.last; ++segment) {
+    for (const Index end = out.positions()[segment + 1]; from < end; ++from) {
+      const auto entry = Entry<Flat>::load(out, from);
+      entry.store(out, position);
+      position += !is_zero(entry.value);
+    }
+    out.positions()[segment + 1] = static_cast<typename Flat::Position>(position);
+  }
+  return position;
+}
 
 // Whether both have entries in the same places, as matrices from one mesh or one graph do.
 template <class Flat>
 bool same_entries(const Flat& a, const Flat& b, Range segments) {
   const Index i = a.positions()[segments.first], j = b.positions()[segments.first];
-  for (Index segment = segments.first; segment < segments.last; ++segment) {
-    if (a.positions()[segment + 1] - i != b.positions()[segment + 1] - j) return false;
-  }
-  const Size bytes = (a.positions()[segments.last] - i) * sizeof(typename Flat::Coordinate);
+  const Index count = a.positions()[segments.last] - i;
+  if (b.positions()[segments.last] - j != count) return false;
+  const Size bytes = count * sizeof(typename Flat::Coordinate);
   for (int depth = Flat::key_start; depth < Flat::rank; ++depth) {
     if (__builtin_memcmp(a.level[depth].coordinates + i, b.level[depth].coordinates + j, bytes)) return false;
+  }
+  for (Index segment = segments.first + 1; segment < segments.last; ++segment) {
+    if (a.positions()[segment] - i != b.positions()[segment] - j) return false;
   }
   return true;
 }
 
-// Writes such segments from `position` on, and returns where they end.
+// Writes such segments from `position` on, without zeros, and returns where they end.
 template <class Operation, class Flat>
 Index pair_off(const Flat a, const Flat b, Range segments, const Flat out, Index position) {
   const Index i = a.positions()[segments.first], j = b.positions()[segments.first];
@@ -37,7 +50,6 @@ Index pair_off(const Flat a, const Flat b, Range segments, const Flat out, Index
     results[n] = apply<Operation>(x[n], y[n]);
     has_zero |= is_zero(results[n]);
   }
-  if (has_zero) return needs_merging;
   for (int depth = Flat::key_start; depth < Flat::rank; ++depth) {
     __builtin_memcpy(out.level[depth].coordinates + position, a.level[depth].coordinates + i,
                      count * sizeof(typename Flat::Coordinate));
@@ -46,7 +58,7 @@ Index pair_off(const Flat a, const Flat b, Range segments, const Flat out, Index
     out.positions()[segment + 1] =
         static_cast<typename Flat::Position>(a.positions()[segment + 1] - i + position);
   }
-  return position + count;
+  return has_zero ? drop_zeros(out, segments, position) : position + count;
 }
 
 inline constexpr Index widest_band = 64;
@@ -70,6 +82,14 @@ bool is_band(const Flat& a, Range segments) {
   const Index rows = segments.last - segments.first;
   return rises_by(a.positions() + segments.first, 1, rows, width) &&
          rises_by(a.coordinates() + second - width, width, last - second, 1);
+}
+
+enum class Pattern { same, bands, irregular };
+
+template <class Flat>
+Pattern pattern_of(const Flat& a, const Flat& b, Range segments) {
+  if (same_entries(a, b, segments)) return Pattern::same;
+  return is_band(a, segments) && is_band(b, segments) ? Pattern::bands : Pattern::irregular;
 }
 
 // The first segments of two bands, merged. Each entry heads a diagonal of the result.
@@ -107,8 +127,6 @@ bool follow(const Diagonals<Flat>& diagonals, const Flat a, const Flat b, Index 
     for (Index n = diagonal * rows; n < (diagonal + 1) * rows; n += 64 / sizeof(Value)) {
       __builtin_prefetch(a.values + left.first + rows * a_width + n);
       __builtin_prefetch(b.values + right.first + rows * b_width + n);
-      __builtin_prefetch(a.coordinates() + left.first + rows * a_width + n);
-      __builtin_prefetch(b.coordinates() + right.first + rows * b_width + n);
       __builtin_prefetch(out.values + end + n);
       __builtin_prefetch(out.coordinates() + end + n);
     }
@@ -149,8 +167,6 @@ bool follow(const Diagonals<Flat>& diagonals, const Flat a, const Flat b, Index 
       __builtin_prefetch(a.values + from_a + rows * a_width);
       __builtin_prefetch(b.values + from_b + rows * b_width);
       __builtin_prefetch(out.values + to + rows * width);
-      __builtin_prefetch(a.coordinates() + from_a + rows * a_width);
-      __builtin_prefetch(b.coordinates() + from_b + rows * b_width);
       __builtin_prefetch(out.coordinates() + to + rows * width);
       const auto results =
           Operation::of(avx2::expand(a.values + from_a, of_a), avx2::expand(b.values + from_b, of_b));
@@ -167,12 +183,14 @@ bool follow(const Diagonals<Flat>& diagonals, const Flat a, const Flat b, Index 
 template <class Operation, class Flat>
 Index merge_diagonals(const Flat& a, const Flat& b, Range segments, const Flat& out, Index position) {
   const Diagonals diagonals(a, b, segments.first);
+  __builtin_prefetch(a.coordinates() + a.positions()[segments.last]);  // for the next block's diagonals
+  __builtin_prefetch(b.coordinates() + b.positions()[segments.last]);
   const Index rows = segments.last - segments.first, width = diagonals.count;
-  if (follow<Operation>(diagonals, a, b, rows, out, position)) return needs_merging;
+  const bool has_zero = follow<Operation>(diagonals, a, b, rows, out, position);
   for (Index row = 1; row <= rows; ++row) {
     out.positions()[segments.first + row] = static_cast<typename Flat::Position>(position + row * width);
   }
-  return position + rows * width;
+  return has_zero ? drop_zeros(out, segments, position) : position + rows * width;
 }
 
 }  // namespace anytile::sparse

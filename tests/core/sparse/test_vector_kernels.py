@@ -65,6 +65,25 @@ def test_merging_bands_of_every_width(dtype):
         check_merges(*(matrix(rng, rows, 300, dtype, low=1) for rows in sides))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", pytest.param("int16", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("other", [[0, 1, 2], [1, 2, 5], []], ids=["same", "shifted", "empty"])
+@pytest.mark.parametrize("flaw", [None, "a few rows", "many rows", "empty rows", "cancels"])
+def test_merging_long_bands_that_are_counted_first(dtype, other, flaw):
+    rng, height = np.random.default_rng(4), 20_003
+    sides = [list(np.arange(height)[:, None] + np.array(first, int)) for first in ([0, 1, 2], other)]
+    for rows in sides:
+        if flaw in ("a few rows", "many rows"):
+            where = slice(None, None, 1999) if flaw == "a few rows" else slice(-3000, None, 30)
+            rows[where] = scattered(rng, rng.integers(40, size=len(rows[where])), height)
+        elif flaw == "empty rows":
+            rows[:] = [row if n % 640 < 64 else row[:0] for n, row in enumerate(rows)]
+    (_, left), right = (matrix(rng, rows, height + 5, dtype, low=1) for rows in sides)
+    left = 3 * left  # so that no difference is zero by chance
+    if flaw == "cancels":
+        left[19_000, 19_001] = -right[1][19_000, 19_001]
+    check_merges((sparse.asarray(left), left), right)
+
+
 @each_float
 @pytest.mark.parametrize("is_unbroken", [False, True])
 def test_a_vector_meets_only_the_entries_of_each_row(dtype, is_unbroken):
@@ -81,10 +100,23 @@ def test_a_vector_meets_only_the_entries_of_each_row(dtype, is_unbroken):
     assert_array_equal(a @ x, peer @ x, strict=True)
 
 
-def test_the_order_of_a_sum_does_not_depend_on_the_threads():
+@each_float
+@pytest.mark.parametrize(("place", "width"), [(0, 9000), (100, 9000), (255, 9000), (100, 200_000)])
+def test_a_long_row_anywhere_among_short_ones(dtype, place, width):
+    rng, lengths = np.random.default_rng(5), np.tile([0, 1, 2, 3], 640)
+    lengths[place::256] = [17, 150, 900, 2500, 3700, 4095, 4096, 4097, 40, 8200]
+    a, peer = matrix(rng, scattered(rng, [*lengths, *[0, 1] * 2001], width), width, dtype)
+    x = rng.integers(-9, 9, width).astype(dtype)
+    assert_array_equal(a @ x, peer @ x, strict=True)
+
+
+@pytest.mark.parametrize("is_band", [False, True])
+def test_the_order_of_a_sum_does_not_depend_on_the_threads(is_band):
     rng = np.random.default_rng(3)
     rows = [np.arange(row, row + 21) for row in range(5000)]
     rows[::300] = scattered(rng, [21] * len(rows[::300]), 6000)
+    if not is_band:
+        rows = scattered(rng, rng.integers(28, size=9001), 6000)
     (a, peer), x = matrix(rng, rows, 6000, "float32"), rng.standard_normal(6000, np.float32)
     y, cores = a @ x, os.sched_getaffinity(0)
     assert_allclose(y, peer @ x.astype(np.float64), atol=1e-5)

@@ -42,6 +42,8 @@ def convert(
     source: Storage, format: Format, shape: Shape | None = None, map: str = SAME, *, tidy: bool = False
 ) -> Storage:
     """`tidy` is for a source whose entries may be unsorted or repeated. A dense result takes no map."""
+    if map == SAME and not tidy and format == source.format:
+        return source
     shape = source.shape if shape is None else shape
     if is_dense(format):
         return _to_dense(convert(source, source.format, tidy=True) if tidy else source, format)

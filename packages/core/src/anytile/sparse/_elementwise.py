@@ -90,8 +90,9 @@ def _merge(ufunc: np.ufunc, a: Storage, b: Storage, shape: Shape) -> Storage:
     format = _sparse_format(a, b, shape, entries)
     a, b = (convert(x, flat(format), shape, _map(x, shape)) for x in (a, b))
     result = allocate_flat(shape, flat(format), a.values.dtype, a.values.size + b.values.size + _OVERRUN)
-    function, workers = f"merge<{ufunc.__name__.title()}>", _kernels.parts_for(entries, per_thread=1)
-    return nest(truncate(result, _kernels.call("merge.hpp", function, a, b, result, parts=workers)), format)
+    function, workers = f"combine<{ufunc.__name__.title()}>", _kernels.parts_for(entries, per_thread=1)
+    written = _kernels.call("elementwise.hpp", function, a, b, result, parts=workers)
+    return nest(truncate(result, written), format)
 
 
 def _plus_dense(a: Storage, dense: Storage, shape: Shape) -> Storage:

@@ -157,6 +157,8 @@ def holding(format: Format, shape: Shape, entries: int) -> Format:
 
 def for_result(source: Format, source_shape: Shape, shape: Shape, entries: int) -> Format:
     """The source's format, or its like at another rank; but COO if dense levels would dwarf the entries."""
+    if shape == source_shape:
+        return source
     format = source
     if len(shape) != len(source_shape):
         format = resolve("coo" if source == "coo" else "csf", len(shape), source)
