@@ -15,7 +15,7 @@ from anytile._backend.arrays import host_array
 from anytile._dtypes import DType
 from anytile.sparse import _axes, _checks, _convert, _elementwise, _format, _matmul, _pydata, _scipy, _torch
 from anytile.sparse._format import Format
-from anytile.sparse._storage import Storage, check_room, from_dense, is_nonzero
+from anytile.sparse._storage import VALUE_TYPES, Storage, check_room, from_dense, is_nonzero
 
 _MAX_FAST_RESHAPE, _MAX_RESHAPE = 2**50, 2**127  # as in kernels/sparse/maps.hpp
 _LIBRARIES = _scipy, _torch, _pydata
@@ -167,6 +167,7 @@ class Array:
         return self._mapped(lambda values: values / scalar)
 
     def __neg__(self) -> Array:
+        _refuse_bools(self.dtype)
         return self._mapped(np.negative)
 
     def __abs__(self) -> Array:
@@ -295,8 +296,16 @@ def _scalar(operand: Any) -> Any:
 
 
 def _result_type(ufunc: np.ufunc, *operands: Any) -> DType:
-    types = (x.dtype if isinstance(x, Array) else type(x) for x in operands)
+    types = [x.dtype if isinstance(x, Array) else type(x) for x in operands]
+    if ufunc is np.subtract:
+        _refuse_bools(*types)
     return _checks.value_type(ufunc.resolve_dtypes((*types, None))[-1])
+
+
+def _refuse_bools(*types: object) -> None:
+    """NumPy's own error recommends `~` and `^`, which a sparse array does not have."""
+    if all(kind == np.bool_ for kind in types):
+        raise TypeError("a sparse array of bools has no -; cast it first, as in a.astype(np.int8)")
 
 
 def _combine(ufunc: np.ufunc, a: object, b: object) -> Array:
@@ -324,7 +333,7 @@ def _combine(ufunc: np.ufunc, a: object, b: object) -> Array:
 
 def _matmul_of(a: object, b: object) -> Any:
     """A dense operand that is not an `Array` gives a result that is not one either."""
-    if isinstance(a, Array) and type(b) is np.ndarray:  # a solver's inner loop
+    if isinstance(a, Array) and type(b) is np.ndarray and b.dtype in VALUE_TYPES:  # a solver's inner loop
         dtype = _checks.value_type(np.multiply.resolve_dtypes((a.dtype, b.dtype, None))[-1])
         return _matmul.times_dense(a._storage, b, dtype)[()]
     left, right = asarray(a), asarray(b)
