@@ -88,7 +88,7 @@ def test_native_kernels_take_tiled_and_l1_buffers(wormhole):
         (
             {"memory": "l1_sharded"},
             ValueError,
-            "memory must be 'dram' or 'l1', .* sharded buffers are not supported",
+            "memory must be 'dram' or 'l1', .* for a sharded buffer, pass shards=",
         ),
         ({"layout": "faces"}, ValueError, "layout must be 'row_major' or 'tile', got 'faces'"),
         ({"page_size": 3}, ValueError, "page_size is in bytes, so must be a multiple of 2, got 3"),

@@ -19,7 +19,6 @@ namespace anytile::tensix {
 
 using std::int32_t;
 
-inline constexpr uint32_t tile_side = 32, face_side = 16, face_elements = 256;
 inline constexpr uint32_t sign_bit = 0x80000000, exponent_bits = 0x7f800000, bf16_bits = 0xffff0000;
 
 // Four faces of 32-bit words. A float of any width is held as the float32 of the same value.
@@ -47,7 +46,7 @@ struct Precision {
 };
 
 constexpr bool is_float(DataFormat format) {
-  return format == DataFormat::Float16_b || format == DataFormat::Float32;
+  return format == DataFormat::Float16_b || format == DataFormat::Float32 || is_block_float(format);
 }
 
 constexpr float as_float(uint32_t bits) { return std::bit_cast<float>(bits); }

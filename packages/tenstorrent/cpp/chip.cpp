@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
+#include <numeric>
 #include <stdexcept>
 
 #include "circular_buffer.hpp"
@@ -12,6 +14,9 @@
 
 namespace anytile::tensix {
 namespace {
+
+// L1 outlives a launch. This has the serial number of the buffer that was last at each address.
+std::map<uint32_t, uint64_t> resident_buffers;
 
 void poison(const Core& core, uint32_t start, uint32_t end) {
   std::memset(core.host(start), static_cast<int>(sim::poison), end - start);
@@ -115,38 +120,44 @@ Chip::~Chip() {
   if (chip == this) chip = nullptr;
 }
 
-void Chip::add_buffer(bool in_dram, uint32_t address, uint32_t page_size, std::byte* data, std::size_t bytes,
-                      bool writable) {
-  const uint32_t alignment = in_dram ? model.dram_alignment : l1_alignment;
-  Buffer buffer{address, page_size, (page_size + alignment - 1) / alignment * alignment,
-                data,    bytes,     writable};
-  if (bytes == 0) return;
+void Chip::add_buffer(bool in_dram, Buffer buffer, uint64_t serial) {
+  if (buffer.bytes == 0) return;
+  const uint32_t address = buffer.address, alignment = in_dram ? model.dram_alignment : l1_alignment;
   const std::size_t banks = in_dram ? model.dram_coordinates.size() : cores.size();
-  buffer.end = address + (buffer.pages() + banks - 1) / banks * buffer.stride;
+  buffer.stride = (buffer.page_size + alignment - 1) / alignment * alignment;
+  buffer.end = address + (buffer.shards ? buffer.shards->depth() : (buffer.pages() + banks - 1) / banks) *
+                             buffer.stride;
   if (in_dram) {
     dram_buffers.insert(std::ranges::upper_bound(dram_buffers, address, {}, &Buffer::address), buffer);
     return;
   }
-  l1_buffers_.push_back(buffer);
+  if (!buffer.shards) {
+    buffer.shards = {std::vector<uint32_t>(banks), {static_cast<uint32_t>(buffer.pages())}, {1}};
+    std::iota(buffer.shards->banks.begin(), buffer.shards->banks.end(), 0);
+  }
   const auto end = static_cast<uint32_t>(buffer.end);
+  const bool is_new = std::exchange(resident_buffers[address], serial) != serial;
   for (Core& core : cores) {
     core.objects.push_back({address, end, Object::l1_buffer});
-    poison(core, address, end);
+    if (is_new) poison(core, address, end);
   }
+  l1_buffers_.push_back(std::move(buffer));
 }
 
-void Chip::add_circular_buffer(const std::vector<int>& places, const std::vector<uint32_t>& indices,
-                               uint32_t address, uint32_t pages, uint32_t page_size, DataFormat format) {
-  const uint32_t end = address + pages * page_size;
+void Chip::add_circular_buffer(const std::vector<int>& places,
+                               const std::vector<CircularBufferIndex>& indices, uint32_t address,
+                               uint32_t bytes, bool on_buffer) {
+  const uint32_t first = indices.at(0).index;
   for (int number : places) {
     Core& core = cores.at(number);
-    core.objects.push_back({address, end, Object::circular_buffer, indices.at(0)});
+    if (!on_buffer) core.objects.push_back({address, address + bytes, Object::circular_buffer, first});
 
-    for (uint32_t index : indices) {
+    for (const auto& [index, page_size, tile] : indices) {
       const std::string name = "cb" + std::to_string(index);
+      const uint32_t pages = bytes / page_size;
       sim::Channel& channel = sim::engine().add_channel(name.c_str(), core.place, pages, page_size, "page");
       core.circular_buffers.at(index) = &circular_buffers_.emplace_back(
-          CircularBuffer{&channel, index, indices[0], address, pages, page_size, format});
+          CircularBuffer{&channel, index, first, address, pages, page_size, tile, on_buffer});
       circular_buffers_.back().aliased = indices.size() > 1;
     }
   }
@@ -224,30 +235,36 @@ void Chip::finish(Processor& self) {
   for (const CircularBuffer& cb : circular_buffers_) check_at_end(cb);
 }
 
-std::byte* Chip::l1_page(const Buffer& buffer, std::size_t page) {
-  return cores[page % cores.size()].host(buffer.address + page / cores.size() * buffer.stride);
+void Chip::for_each_l1_page(const Buffer& buffer, auto visit) {
+  const PageMap& map = *buffer.shards;
+  for (std::size_t position = 0, depth = map.depth(); position < map.banks.size(); ++position) {
+    std::byte* bank = cores.at(map.banks[position]).host(buffer.address);
+    for (std::size_t slot = 0; slot < depth; ++slot) {
+      if (const auto page = map.page_at(position, slot); page && *page < buffer.pages())
+        visit(bank + slot * buffer.stride, *page * buffer.page_size);
+    }
+  }
 }
 
 void Chip::load_l1_buffers() {
   for (Buffer& buffer : l1_buffers_) {
     buffer.at_start.assign(buffer.data, buffer.data + buffer.bytes);
     buffer.at_start.resize(buffer.pages() * buffer.page_size);
-    for (std::size_t page = 0; page < buffer.pages(); ++page) {
-      std::memcpy(l1_page(buffer, page), &buffer.at_start[page * buffer.page_size], buffer.page_size);
-    }
+    for_each_l1_page(buffer, [&](std::byte* held, std::size_t start) {
+      std::memcpy(held, &buffer.at_start[start], buffer.page_size);
+    });
   }
 }
 
 // Only the pages that the kernels changed: a thread of the host may have written to the rest meanwhile.
 void Chip::save_l1_buffers() {
   for (const Buffer& buffer : l1_buffers_) {
-    for (std::size_t page = 0; page < buffer.pages() && buffer.writable; ++page) {
-      const std::size_t start = page * buffer.page_size;
+    if (!buffer.writable) continue;
+    for_each_l1_page(buffer, [&](const std::byte* held, std::size_t start) {
       const std::size_t bytes = std::min<std::size_t>(buffer.page_size, buffer.bytes - start);
-      const std::byte* held = l1_page(buffer, page);
       if (std::memcmp(held, &buffer.at_start[start], bytes) != 0)
         std::memcpy(buffer.data + start, held, bytes);
-    }
+    });
   }
 }
 

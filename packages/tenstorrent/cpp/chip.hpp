@@ -13,6 +13,8 @@
 
 #include "anytile/tensix/calls.hpp"
 #include "mapping.hpp"
+#include "page_map.hpp"
+#include "tiles.hpp"
 
 namespace anytile::tensix {
 
@@ -52,12 +54,13 @@ struct ChipModel {
   double noc_bytes_per_cycle, dram_bytes_per_cycle;
 };
 
-// An interleaved buffer. Page p is in bank p % banks, at address + p / banks * stride.
+// The host's bytes, page after page. A page takes `stride` bytes in its bank.
 struct Buffer {
   uint32_t address, page_size, stride;
   std::byte* data;
   std::size_t bytes;
   bool writable;
+  std::optional<PageMap> shards;      // if it is not interleaved
   uint64_t end = 0;                   // in every bank
   std::vector<std::byte> at_start{};  // of an L1 buffer
 
@@ -98,7 +101,8 @@ struct CircularBuffer {
 
   sim::Channel* channel;
   uint32_t index, object, address, pages, page_size;
-  DataFormat format;
+  TileLayout tile;
+  bool on_buffer;  // an L1 buffer's, whose pages are there before any push
   End back{}, front{};
   uint32_t packed = 0;   // tiles since the last push
   bool aliased = false;  // whether another index has the same memory
@@ -185,6 +189,7 @@ struct ComputeOptions {
   bool fp32_dst, full_sync;
   int phases;
   uint64_t unpack_to_dst;  // a bit for each circular buffer
+  bool precise_bfp8;
 };
 
 class ComputeUnit;
@@ -277,6 +282,12 @@ struct KernelImage {
   std::vector<uint32_t> common_arguments;
 };
 
+// One of the indices that share a circular buffer's memory.
+struct CircularBufferIndex {
+  uint32_t index, page_size;
+  TileLayout tile;
+};
+
 // Cores are numbered row by row. The engine runs what is added here; it must outlive that run.
 class Chip {
  public:
@@ -285,10 +296,10 @@ class Chip {
   ~Chip();
   Chip(const Chip&) = delete;
 
-  void add_buffer(bool in_dram, uint32_t address, uint32_t page_size, std::byte* data, std::size_t bytes,
-                  bool writable);
-  void add_circular_buffer(const std::vector<int>& cores, const std::vector<uint32_t>& indices,
-                           uint32_t address, uint32_t pages, uint32_t page_size, DataFormat);
+  // `serial` tells a buffer from an earlier one at its address.
+  void add_buffer(bool in_dram, Buffer, uint64_t serial);
+  void add_circular_buffer(const std::vector<int>& cores, const std::vector<CircularBufferIndex>&,
+                           uint32_t address, uint32_t bytes, bool on_buffer);
   void add_semaphore(const std::vector<int>& cores, uint32_t id, uint32_t initial);
   void add_kernel(const KernelImage&, const ComputeOptions* compute);
 
@@ -315,7 +326,7 @@ class Chip {
   void finish(Processor&);
   void load_l1_buffers();
   void save_l1_buffers();
-  std::byte* l1_page(const Buffer&, std::size_t page);
+  void for_each_l1_page(const Buffer&, auto visit);
 
   std::vector<Endpoint> endpoints_;
   std::vector<Buffer> l1_buffers_;

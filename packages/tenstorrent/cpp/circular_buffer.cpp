@@ -183,7 +183,7 @@ uint32_t granted_address(Processor& self, Site site, CircularBuffer& cb, bool at
   const uint64_t needed = uint64_t{page} + (bytes <= cb.page_size ? 1 : (bytes - 1) / cb.page_size + 1);
   const char* verb = at_back ? "packs into" : "reads";
   const uint32_t granted = end.granted;
-  const bool held = needed <= granted || holds(self, cb, end, needed);
+  const bool held = needed <= granted || cb.on_buffer || holds(self, cb, end, needed);
   if (!held && bytes > cb.page_size && page < granted) {
     fault(site,
           "%s %u bytes at page %u of cb%u, but has %s %u page%s of %u bytes; check the buffer's page_size "
@@ -236,7 +236,7 @@ void check_held(const Processor& self, Site site, const char* action, uint32_t i
 
 void check_at_end(const CircularBuffer& cb) {
   // A constant, such as a reduction's scaler, is waited for once and never popped.
-  if (cb.channel->filled() <= cb.front.granted) cb.channel->allow_leftovers();
+  if (cb.channel->filled() <= cb.front.granted || cb.on_buffer) cb.channel->allow_leftovers();
   if (!cb.trespass || cb.trespass->by == cb.back.owner || !cb.back.owner) return;
   sim::warn(
       "%s, near %s:%d, uses a page of cb%u that it has popped, which is safe only while no more pages are "
@@ -276,6 +276,10 @@ void pop(Site site, uint32_t index, uint32_t pages) {
   if (!(self.threads & unpack_thread)) return;
   CircularBuffer& cb = begin_step(self, site, index, false);
   const uint32_t address = cb.address_of(cb.front);
+  if (cb.on_buffer && cb.channel->pushed() == 0) [[unlikely]] {  // it only steps through the buffer
+    cb.front.page = (cb.front.page + pages) % cb.pages;
+    return;
+  }
   advance(self, site, cb, cb.front, pages);
   self.check_departed(site, "pops a page of", address, pages * cb.page_size);
   cb.channel->pop(pages);

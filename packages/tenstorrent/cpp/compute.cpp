@@ -20,7 +20,7 @@ ComputeUnit::ComputeUnit(std::span<Processor* const> threads, const ComputeOptio
     : owner(*threads.front()),
       options(options),
       precision{options.fp32_dst, options.phases},
-      packer(*threads.back()) {
+      packer(*threads.back(), options.precise_bfp8) {
   if (threads.size() > 1) split.emplace(*threads[0], *threads[1], *threads[2], sections());
   if (spare_dsts.empty()) spare_dsts.push_back(std::make_unique_for_overwrite<Tile[]>(dst_tiles));
   dst_ = std::move(spare_dsts.back());
@@ -94,19 +94,18 @@ void ComputeUnit::finish() {
 
 const std::byte* ComputeUnit::source_bytes(Site site, TileAt source, Port port, uint32_t tiles) {
   CircularBuffer& cb = find_circular_buffer(owner, site, source.cb);
-  if (const DataFormat set = source_formats[static_cast<int>(port)]; set != cb.format) {
+  if (const DataFormat set = source_formats[static_cast<int>(port)]; set != cb.tile.format) {
     const bool a = port == Port::source_a;
     fault(site,
           "unpacks cb%u, whose data format is %s, while Src%c is set up for %s; call "
           "reconfig_data_format_src%c(%u) first",
-          cb.index, format_name(cb.format), a ? 'A' : 'B', format_name(set), a ? 'a' : 'b', cb.index);
+          cb.index, format_name(cb.tile.format), a ? 'A' : 'B', format_name(set), a ? 'a' : 'b', cb.index);
   }
-  if (!options.fp32_dst && (cb.format == DataFormat::Int32 || cb.format == DataFormat::UInt32)) {
+  if (!options.fp32_dst && (cb.tile.format == DataFormat::Int32 || cb.tile.format == DataFormat::UInt32)) {
     fault(site, "unpacks cb%u, which holds %s, into a 16-bit Dst; pass fp32_dst=True", cb.index,
-          format_name(cb.format));
+          format_name(cb.tile.format));
   }
-  return owner.core.host(
-      granted_address(owner, site, cb, false, source.index, tiles * tile_bytes(cb.format)));
+  return owner.core.host(granted_address(owner, site, cb, false, source.index, tiles * cb.tile.bytes()));
 }
 
 // A source register holds 19 bits of a float32, and feeds a bf16 Dst only 16.
@@ -117,7 +116,7 @@ uint32_t ComputeUnit::kept_bits(uint32_t cb, bool to_dst) const {
 
 void ComputeUnit::load(Site site, TileAt source, Port port, bool to_dst, Tile& into) {
   const std::byte* bytes = source_bytes(site, source, port, 1);
-  unpack(bytes, source_formats[static_cast<int>(port)], kept_bits(source.cb, to_dst), into);
+  unpack_tile(bytes, layout_of(source.cb), kept_bits(source.cb, to_dst), into);
   // Metalium moves floats from a source register to a float32 Dst by adding zero, which turns NaN into
   // infinity.
   const DataFormat format = source_formats[static_cast<int>(port)];

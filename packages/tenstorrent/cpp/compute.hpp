@@ -10,12 +10,15 @@
 
 namespace anytile::tensix {
 
+// Of an element in the rows that are tilized or untilized.
+uint32_t row_element_bytes(Site, uint32_t cb, DataFormat);
+
 // The pack thread. It has a clock of its own, and runs in step with the kernel's source but for one case: a
 // kernel may reserve pages that only its own later pop will free, since on the chip another thread pops.
 // The packer's steps then queue until that pop.
 class Packer {
  public:
-  explicit Packer(Processor& owner) : owner_(owner) {}
+  Packer(Processor& owner, bool precise_bfp8) : owner_(owner), precise_bfp8_(precise_bfp8) {}
 
   void reserve(Site, CircularBuffer&, uint32_t pages);
   void push(Site, CircularBuffer&, uint32_t pages);
@@ -24,7 +27,7 @@ class Packer {
   struct Target {
     enum Kind { next, page, rows } kind;
     uint32_t page_index = 0;
-    uint32_t offset = 0, row_stride = 0;  // in elements, for `rows`
+    uint32_t row = 0, column = 0, columns = 0;  // for `rows`, in tiles
   };
   void pack(Site, const Tile&, CircularBuffer&, Target);
   void release() { released_while_queued_ += !queue_.empty(); }
@@ -54,6 +57,7 @@ class Packer {
   void store(Site, const Tile&, CircularBuffer&, Target, bool accumulate);
 
   Processor& owner_;
+  bool precise_bfp8_;
   std::vector<Step> queue_;
   uint32_t released_while_queued_ = 0;
 };
@@ -71,6 +75,7 @@ class ComputeUnit {
   // Unpacks a tile that the kernel has waited for, through a source register or straight to Dst.
   void load(Site, TileAt, Port, bool to_dst, Tile& into);
   const std::byte* source_bytes(Site, TileAt, Port, uint32_t tiles);
+  TileLayout layout_of(uint32_t cb) const { return owner.core.circular_buffers[cb]->tile; }
   uint32_t kept_bits(uint32_t cb, bool to_dst) const;
 
   // Tiles of the section of Dst that the math thread holds. One that nothing has written is zero.

@@ -11,7 +11,7 @@ DataFormat& format_at(ComputeUnit& self, Port port) {
 }
 
 void require_floats(ComputeUnit& self, Site site, uint32_t cb) {
-  const DataFormat format = find_circular_buffer(self.owner, site, cb).format;
+  const DataFormat format = find_circular_buffer(self.owner, site, cb).tile.format;
   if (is_float(format)) return;
   fault(site,
         "gives %s cb%u, which holds %s; the simulated matrix unit takes only floats, so copy integers to Dst "
@@ -26,7 +26,7 @@ void load_floats(ComputeUnit& self, Site site, TileAt source, Port port, Tile& i
 
 // The two unpackers and the matrix unit work side by side, so the slowest sets the pace.
 void spend_on_tile(ComputeUnit& self, uint32_t cb, int phases) {
-  const uint32_t bytes = tile_bytes(self.owner.core.circular_buffers[cb]->format);
+  const uint32_t bytes = self.layout_of(cb).bytes();
   self.spend(std::max<Cycles>(bytes / cost::bytes_unpacked_per_cycle, phases * cost::matrix_phase));
 }
 
@@ -37,14 +37,14 @@ void reconfigure(Site site, Port port, uint32_t cb) {
   ComputeUnit* self = unit_on(port == Port::packer ? pack_thread : unpack_thread, site);
   if (!self) return;
   const CircularBuffer* found = cb < max_circular_buffers ? self->owner.core.circular_buffers[cb] : nullptr;
-  format_at(*self, port) = found ? found->format : DataFormat::Invalid;
+  format_at(*self, port) = found ? found->tile.format : DataFormat::Invalid;
   self->spend(cost::call);
 }
 
 void reconfigure_if_different(Site site, Port port, uint32_t old_cb, uint32_t new_cb) {
   const auto& buffers = enter(site).core.circular_buffers;
   const bool known = std::max(old_cb, new_cb) < max_circular_buffers && buffers[old_cb] && buffers[new_cb];
-  if (!known || buffers[old_cb]->format != buffers[new_cb]->format) reconfigure(site, port, new_cb);
+  if (!known || buffers[old_cb]->tile.format != buffers[new_cb]->tile.format) reconfigure(site, port, new_cb);
 }
 
 void start_compute(Site site, uint32_t source_a, uint32_t source_b, uint32_t output) {
@@ -155,14 +155,16 @@ void reduce(Site site, Mode mode, TileAt source, TileAt scaler, uint32_t dst) {
   ComputeUnit& self = call.unit();
   self.expect_mode(site, mode);
   // Releases differ on which register takes the scaler of a row sum, so a kernel may be set up for either.
-  const bool swapped = mode.pool == PoolType::SUM && mode.dimension == ReduceDim::REDUCE_ROW &&
-                       self.source_formats[0] != find_circular_buffer(self.owner, site, source.cb).format;
+  const bool swapped =
+      mode.pool == PoolType::SUM && mode.dimension == ReduceDim::REDUCE_ROW &&
+      self.source_formats[0] != find_circular_buffer(self.owner, site, source.cb).tile.format;
   Tile values, factors;
   load_floats(self, site, source, swapped ? Port::source_b : Port::source_a, values);
   load_floats(self, site, scaler, swapped ? Port::source_a : Port::source_b, factors);
   const bool first = !self.is_written(dst);
   Tile& into = self.update_dst(site, dst);
   if (mode.pool == PoolType::MAX) {
+    fill_outside(self.layout_of(source.cb).shape, sign_bit | exponent_bits, values);
     reduce_max(values, factors, mode.dimension, first, into);
   } else {
     reduce_sum(values, factors, mode.dimension, self.source_formats[0], self.precision, into);
@@ -184,18 +186,19 @@ void tilize(Site site, TileAt source, uint32_t tiles, TileAt destination) {
   ComputeUnit& self = call.unit();
   self.expect_mode(site, {Mode::tilize});
   const std::byte* rows = self.source_bytes(site, source, Port::source_a, tiles);
-  const DataFormat format = self.source_formats[0];
-  const uint32_t element = tile_bytes(format) / tile_elements;
+  const TileLayout layout = self.layout_of(source.cb);
+  const TileShape shape = layout.shape;
+  const uint32_t element = row_element_bytes(site, source.cb, layout.format);
   for (uint32_t index = 0; index < tiles; ++index) {
     std::byte faces[sizeof(Tile)];
-    for (uint32_t row = 0; row < tile_side; ++row) {
-      for (uint32_t column : {0u, face_side}) {
-        copy_face_row(faces + Tile::index(row, column) * element,
-                      rows + ((row * tiles + index) * tile_side + column) * element, element);
+    for (uint32_t row = 0; row < shape.rows; ++row) {
+      for (uint32_t column = 0; column < shape.columns; column += face_side) {
+        copy_face_row(faces + shape.index(row, column) * element,
+                      rows + ((row * tiles + index) * shape.columns + column) * element, element);
       }
     }
     self.step(site, DstStep::acquire);
-    unpack(faces, format, self.kept_bits(source.cb, true), self.overwrite_dst(site, 0));
+    unpack_tile(faces, layout, self.kept_bits(source.cb, true), self.overwrite_dst(site, 0));
     spend_on_tile(self, source.cb, 1);
     for (DstStep step : {DstStep::commit, DstStep::wait}) self.step(site, step);
     self.pack_dst(site, 0, destination.cb, {Packer::Target::page, destination.index + index});
@@ -213,9 +216,7 @@ void untilize(Site site, uint32_t source, uint32_t tiles, uint32_t destination) 
     self.load(site, {source, index}, Port::source_a, false, self.overwrite_dst(site, 0));
     spend_on_tile(self, source, 1);
     for (DstStep step : {DstStep::commit, DstStep::wait}) self.step(site, step);
-    self.pack_dst(
-        site, 0, destination,
-        {.kind = Packer::Target::rows, .offset = index * tile_side, .row_stride = tiles * tile_side});
+    self.pack_dst(site, 0, destination, {.kind = Packer::Target::rows, .column = index, .columns = tiles});
     self.step(site, DstStep::release);
   }
 }
@@ -232,12 +233,13 @@ void pack_at(Site site, uint32_t dst, TileAt destination) {
 void pack_rows(Site site, RowBlock block, uint32_t cb) {
   ComputeUnit* self = unit_on(pack_thread, site);
   if (!self) return;
-  const uint32_t stride = block.full_columns * tile_side;
   for (uint32_t row = 0; row < block.rows; ++row) {
     for (uint32_t column = 0; column < block.columns; ++column) {
-      const uint32_t offset = (row * stride + block.block_index * block.columns + column) * tile_side;
       self->pack_dst(site, block.first_dst + row * block.columns + column, cb,
-                     {.kind = Packer::Target::rows, .offset = offset, .row_stride = stride});
+                     {.kind = Packer::Target::rows,
+                      .row = row,
+                      .column = block.block_index * block.columns + column,
+                      .columns = block.full_columns});
     }
   }
 }

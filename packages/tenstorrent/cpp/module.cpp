@@ -10,6 +10,7 @@
 #include <stdexcept>
 
 #include "arithmetic.hpp"
+#include "block_floats.hpp"
 #include "chip.hpp"
 
 namespace nb = nanobind;
@@ -35,25 +36,46 @@ void make_chip(Chip* self, std::vector<Coordinates> workers, int columns, std::v
            timed, overflow_bytes);
 }
 
+using Sizes = std::vector<uint32_t>;
+
 void add_buffer(Chip& self, bool in_dram, uint32_t address, uint32_t page_size, uintptr_t data,
-                std::size_t bytes, bool writable) {
-  self.add_buffer(in_dram, address, page_size, reinterpret_cast<std::byte*>(data), bytes, writable);
+                std::size_t bytes, bool writable, std::optional<std::tuple<Sizes, Sizes, Sizes>> shards,
+                uint64_t serial) {
+  Buffer buffer{address, page_size, 0, reinterpret_cast<std::byte*>(data), bytes, writable, {}};
+  if (shards) buffer.shards = {std::get<0>(*shards), std::get<1>(*shards), std::get<2>(*shards)};
+  self.add_buffer(in_dram, std::move(buffer), serial);
 }
 
-void add_circular_buffer(Chip& self, const std::vector<int>& cores, const std::vector<uint32_t>& indices,
-                         uint32_t address, uint32_t pages, uint32_t page_size, uint8_t format) {
-  self.add_circular_buffer(cores, indices, address, pages, page_size, DataFormat{format});
+void add_circular_buffer(
+    Chip& self, const std::vector<int>& cores,
+    const std::vector<std::tuple<uint32_t, uint32_t, uint8_t, uint32_t, uint32_t>>& given, uint32_t address,
+    uint32_t bytes, bool on_buffer) {
+  std::vector<CircularBufferIndex> indices;
+  for (const auto& [index, page_size, format, rows, columns] : given)
+    indices.push_back({index, page_size, {DataFormat{format}, {rows, columns}}});
+  self.add_circular_buffer(cores, indices, address, bytes, on_buffer);
+}
+
+void convert_block_floats(bool encodes, uintptr_t words, uintptr_t packed, std::size_t tiles, uint8_t code,
+                          uint32_t rows, uint32_t columns) {
+  const auto [format, shape] = TileLayout{DataFormat{code}, {rows, columns}};
+  for (std::size_t each = 0; each < tiles; ++each) {
+    uint32_t* values = reinterpret_cast<uint32_t*>(words) + each * shape.elements();
+    std::byte* tile = reinterpret_cast<std::byte*>(packed) + each * tile_bytes(format, shape);
+    encodes ? encode_block_floats(values, shape.elements(), format, BlockRounding::host, tile)
+            : decode_block_floats(tile, shape.elements(), format, values);
+  }
 }
 
 void add_kernel(Chip& self, std::string name, std::vector<std::filesystem::path> libraries,
                 std::vector<int> cores, std::vector<std::vector<uint32_t>> arguments,
                 std::vector<uint32_t> common_arguments,
-                std::optional<std::tuple<bool, bool, int, uint64_t>> compute) {
+                std::optional<std::tuple<bool, bool, int, uint64_t, bool>> compute) {
   const KernelImage image{std::move(name), std::move(libraries), std::move(cores), std::move(arguments),
                           std::move(common_arguments)};
   if (!compute) return self.add_kernel(image, nullptr);
-  const auto [fp32_dst, full_sync, phases, unpack_to_dst] = *compute;
-  const ComputeOptions options{fp32_dst, full_sync, phases, unpack_to_dst};
+  const auto [fp32_dst, full_sync, phases, unpack_to_dst, precise_bfp8] = *compute;
+  const ComputeOptions options{fp32_dst, full_sync, phases, unpack_to_dst, precise_bfp8};
   self.add_kernel(image, &options);
 }
 
@@ -68,9 +90,12 @@ NB_MODULE(_native, module) {
     return largest_magnitude(reinterpret_cast<const uint16_t*>(values), count);
   });
 
+  module.def("convert_block_floats", convert_block_floats);
+
   nb::class_<Chip>(module, "Chip")
       .def("__init__", make_chip)
-      .def("add_buffer", add_buffer)
+      .def("add_buffer", add_buffer, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none(), nb::arg())
       .def("add_circular_buffer", add_circular_buffer)
       .def("add_semaphore", &Chip::add_semaphore)
       .def("add_kernel", add_kernel, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())

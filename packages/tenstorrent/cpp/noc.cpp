@@ -82,6 +82,29 @@ const Buffer& find_buffer(const Processor& self, Site site, const char* action, 
   return after[-1];
 }
 
+// Shards are padded to one size. What is written to the padding is dropped, and it reads as poison.
+void move_shard(const Buffer& buffer, Site site, const char* action, int bank, uint32_t offset,
+                std::byte* local, uint32_t bytes, bool outward) {
+  const PageMap& map = *buffer.shards;
+  const std::size_t position = std::ranges::find(map.banks, uint32_t(bank)) - map.banks.begin();
+  if (position == map.banks.size() || uint64_t{offset} + bytes > buffer.end - buffer.address) {
+    fault(
+        site,
+        "%s DRAM out of range: %u bytes from byte %u in bank %d lie outside the shards of the buffer at %#x",
+        action, bytes, offset, bank, buffer.address);
+  }
+  if (!outward) std::memset(local, static_cast<int>(sim::poison), bytes);
+  for (uint32_t done = 0, step; done < bytes; done += step) {
+    const uint32_t skip = (offset + done) % buffer.stride;
+    step = std::min(bytes - done, buffer.stride - skip);
+    const auto page = map.page_at(position, (offset + done) / buffer.stride);
+    if (!page || *page >= buffer.pages() || skip >= buffer.page_size) continue;
+    std::byte* stored = buffer.data + *page * buffer.page_size + skip;
+    std::memcpy(outward ? stored : local + done, outward ? local + done : stored,
+                std::min(step, buffer.page_size - skip));
+  }
+}
+
 // A bank holds every so many pages of a buffer, one after another, and a transfer may run across them.
 void move_dram(const Processor& self, Site site, uint64_t address, int bank, std::byte* local, uint32_t bytes,
                bool outward) {
@@ -91,6 +114,8 @@ void move_dram(const Processor& self, Site site, uint64_t address, int bank, std
     fault(site, "writes to the buffer at %#x, which is an input", buffer.address);
   const std::size_t banks = chip->model.dram_coordinates.size();
   const uint32_t offset = static_cast<uint32_t>(address) - buffer.address;
+  if (buffer.shards) [[unlikely]]
+    return move_shard(buffer, site, action, bank, offset, local, bytes, outward);
   std::size_t page = offset / buffer.stride * banks + bank;
   for (uint32_t skip = offset % buffer.stride; bytes > 0; skip = 0, page += banks) {
     const std::size_t start = page * buffer.page_size;

@@ -17,18 +17,28 @@ void rectify(Tile& tile, ReluType type, uint32_t threshold_bits) {
   }
 }
 
-void add_in_place(const std::byte* addend, DataFormat format, std::byte* held) {
+void add_in_place(const std::byte* addend, TileLayout layout, std::byte* held) {
   Tile sum, other;
-  unpack(held, format, ~0u, sum);
-  unpack(addend, format, ~0u, other);
+  unpack_tile(held, layout, ~0u, sum);
+  unpack_tile(addend, layout, ~0u, other);
   for (uint32_t i = 0; i < tile_elements; ++i) {
     uint32_t& word = sum.words[i];
-    word = is_float(format) ? as_bits(as_float(word) + as_float(other.words[i])) : word + other.words[i];
+    word =
+        is_float(layout.format) ? as_bits(as_float(word) + as_float(other.words[i])) : word + other.words[i];
   }
-  pack(sum, format, held);
+  pack_tile(sum, layout, false, held);
 }
 
 }  // namespace
+
+uint32_t row_element_bytes(Site site, uint32_t cb, DataFormat format) {
+  if (is_block_float(format)) {
+    fault(site,
+          "has rows in cb%u, which holds %s; that format exists only as tiles, so keep rows in bfloat16", cb,
+          format_name(format));
+  }
+  return element_bits(format) / 8;
+}
 
 void Packer::reserve(Site site, CircularBuffer& cb, uint32_t pages) {
   if (queue_.empty() && !blocks_itself(cb, pages)) return reserve_pages(owner_, site, cb, pages);
@@ -43,11 +53,11 @@ void Packer::push(Site site, CircularBuffer& cb, uint32_t pages) {
 }
 
 void Packer::pack(Site site, const Tile& tile, CircularBuffer& cb, Target target) {
-  if (cb.format != format) {
+  if (cb.tile.format != format) {
     fault(site,
           "packs into cb%u, whose data format is %s, while the packer is set up for %s; call "
           "pack_reconfig_data_format(%u) first",
-          cb.index, format_name(cb.format), format_name(format), cb.index);
+          cb.index, format_name(cb.tile.format), format_name(format), cb.index);
   }
   if (queue_.empty() && relu == ReluType::NO_RELU) [[likely]]
     return store(site, tile, cb, target, accumulates);
@@ -60,7 +70,7 @@ void Packer::pack(Site site, const Tile& tile, CircularBuffer& cb, Target target
 }
 
 void Packer::store(Site site, const Tile& tile, CircularBuffer& cb, Target target, bool accumulate) {
-  const uint32_t bytes = tile_bytes(cb.format), element = bytes / tile_elements;
+  const uint32_t bytes = cb.tile.bytes();
   now = std::max(now, sim::current->now) + bytes / cost::bytes_unpacked_per_cycle;
 
   std::byte packed[sizeof tile];
@@ -68,19 +78,28 @@ void Packer::store(Site site, const Tile& tile, CircularBuffer& cb, Target targe
     const uint32_t page = target.kind == Target::next ? cb.packed++ : target.page_index;
     const uint32_t address = granted_address(owner_, site, cb, true, page, bytes);
     std::byte* to = owner_.core.host(address);
-    tensix::pack(tile, cb.format, accumulate ? packed : to);
-    if (accumulate) add_in_place(packed, cb.format, to);
+    if (accumulate && is_block_float(cb.tile.format)) {
+      fault(
+          site,
+          "adds to cb%u with pack_reconfig_l1_acc, which the packer cannot do in %s; use bfloat16 or float32",
+          cb.index, format_name(cb.tile.format));
+    }
+    pack_tile(tile, cb.tile, precise_bfp8_, accumulate ? packed : to);
+    if (accumulate) add_in_place(packed, cb.tile, to);
     owner_.core.changed(address, bytes, now);
     return;
   }
-  const uint32_t reach = (target.offset + (tile_side - 1) * target.row_stride + tile_side) * element;
-  std::byte* to =
-      owner_.core.host(granted_address(owner_, site, cb, true, 0, reach)) + target.offset * element;
-  tensix::pack(tile, cb.format, packed);
-  for (uint32_t row = 0; row < tile_side; ++row) {
-    for (uint32_t column : {0u, face_side}) {
-      copy_face_row(to + (row * target.row_stride + column) * element,
-                    packed + Tile::index(row, column) * element, element);
+  const TileShape shape = cb.tile.shape;
+  const uint32_t element = row_element_bytes(site, cb.index, cb.tile.format);
+  const uint32_t stride = target.columns * shape.columns;
+  const uint32_t offset = target.row * shape.rows * stride + target.column * shape.columns;
+  const uint32_t reach = (offset + (shape.rows - 1) * stride + shape.columns) * element;
+  std::byte* to = owner_.core.host(granted_address(owner_, site, cb, true, 0, reach)) + offset * element;
+  pack_tile(tile, cb.tile, false, packed);
+  for (uint32_t row = 0; row < shape.rows; ++row) {
+    for (uint32_t column = 0; column < shape.columns; column += face_side) {
+      copy_face_row(to + (row * stride + column) * element, packed + shape.index(row, column) * element,
+                    element);
     }
   }
 }

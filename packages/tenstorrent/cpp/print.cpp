@@ -83,13 +83,14 @@ void append(Processor& self, const Printable& value, const Style& style) {
 void append_character(Processor& self, char c) { append(self, {Printable::character, c}, {}); }
 
 void append_slice(Processor& self, Site site, const Slice& slice, const Style& style) {
-  const DataFormat format = find_circular_buffer(self, site, slice.tile.cb).format;
+  const TileLayout layout = find_circular_buffer(self, site, slice.tile.cb).tile;
+  const DataFormat format = layout.format;
   const Ring cb = ring(site, slice.tile.cb);
-  const uint32_t address = (slice.from_back ? cb.back : cb.front) + slice.tile.index * tile_bytes(format);
-  self.core.check(site, "prints", address, tile_bytes(format));
-  self.check_arrived(site, "prints", address, tile_bytes(format));
+  const uint32_t address = (slice.from_back ? cb.back : cb.front) + slice.tile.index * layout.bytes();
+  self.core.check(site, "prints", address, layout.bytes());
+  self.check_arrived(site, "prints", address, layout.bytes());
   Tile tile;
-  unpack(self.core.host(address), format, ~0u, tile);
+  unpack_tile(self.core.host(address), layout, ~0u, tile);
 
   const auto [h0, h1, hs, w0, w1, ws] = slice.range;
   for (uint32_t row = h0; row < std::min<uint32_t>(h1, tile_side); row += std::max<uint32_t>(hs, 1)) {

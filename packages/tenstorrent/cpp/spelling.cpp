@@ -9,6 +9,8 @@ const char* format_name(DataFormat format) {
       // clang-format off
     case DataFormat::Float16_b: return "bfloat16";
     case DataFormat::Float32: return "float32";
+    case DataFormat::Bfp8_b: return "bfp8";
+    case DataFormat::Bfp4_b: return "bfp4";
     case DataFormat::Int32: return "int32";
     case DataFormat::UInt32: return "uint32";
     case DataFormat::UInt16: return "uint16";

@@ -1,4 +1,4 @@
-"""Addresses for interleaved buffers. A buffer takes the same range in every bank."""
+"""Addresses for buffers. A buffer takes the same range in every bank."""
 
 import bisect
 import threading
@@ -8,7 +8,7 @@ from anytile import ResourceError
 from anytile.backend.support import size_text
 from anytile.tenstorrent._layout import round_up
 from anytile.tenstorrent._models import Model
-from anytile.tenstorrent._runtime import Memory
+from anytile.tenstorrent._pages import Memory, Pages
 
 
 class Allocator:
@@ -18,33 +18,38 @@ class Allocator:
         self._model = model
         self._memory = memory
         self._banks = banks
+        self.base = base
         self._gaps = [(base, end)]
         self._sizes: dict[int, int] = {}
         self._freed: deque[int] = deque()  # a finalizer can run inside `allocate`, so it only leaves a note
         self._lock = threading.Lock()
 
-    def allocate(self, pages: int, page_size: int) -> int:
-        stride = round_up(page_size, self._model.alignment(self._memory))
-        size = round_up(-(-max(pages, 1) // self._banks) * stride, self._model.dram_alignment)
+    def allocate(self, pages: Pages, *, upward: bool | None = None, address: int | None = None) -> int:
+        size = round_up(pages.bytes_in_a_bank(self._model), self._model.dram_alignment)
+        upward = self._memory == "dram" if upward is None else upward
         with self._lock:
             while self._freed:
                 self._reclaim(self._freed.pop())
-            upward = self._memory == "dram"
             positions = range(len(self._gaps))
             for position in positions if upward else reversed(positions):
                 start, stop = self._gaps[position]
-                if stop - start >= size:
-                    address = start if upward else stop - size
-                    rest = (start + size, stop) if upward else (start, address)
-                    self._gaps[position : position + 1] = [rest] if rest[0] < rest[1] else []
-                    self._sizes[address] = size
-                    return address
+                found = address if address is not None else start if upward else stop - size
+                if start <= found <= stop - size:
+                    rests = (start, found), (found + size, stop)
+                    self._gaps[position : position + 1] = [rest for rest in rests if rest[0] < rest[1]]
+                    self._sizes[found] = size
+                    return found
             largest = max((stop - start for start, stop in self._gaps), default=0)
-        raise ResourceError(
-            f"cannot allocate {size_text(pages * page_size)} of {self._memory.upper()} on "
+        refusal = (
+            f"cannot allocate {size_text(pages.count * pages.size)} of {self._memory.upper()} on "
             f"tenstorrent:{self._model.name}: it takes {size:,} bytes in each of {self._banks} banks, and "
-            f"the largest free stretch of that memory is {largest:,}; drop buffers that are no longer needed"
-            + (", or use smaller pages" if pages < self._banks else "")
+        )
+        if address is not None:
+            raise ResourceError(f"{refusal}those from {address:#x} are not free; leave the address out")
+        smaller = "shards" if pages.sharding else "pages" if pages.count < self._banks else ""
+        raise ResourceError(
+            f"{refusal}the largest free stretch of that memory is {largest:,}; drop buffers that are no "
+            "longer needed" + (f", or use smaller {smaller}" if smaller else "")
         )
 
     def free(self, address: int) -> None:

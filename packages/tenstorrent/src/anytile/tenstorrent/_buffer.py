@@ -1,38 +1,32 @@
-"""Buffers in a chip's interleaved memory. Between launches their bytes are the host's."""
+"""Buffers in a chip's memory. Between launches their bytes are the host's."""
 
 from __future__ import annotations
 
 import functools
-import math
 import threading
 import weakref
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from anytile.backend import HostBuffer, count_host_bytes
 from anytile.backend.dtypes import Array, DType
 from anytile.tenstorrent._addresses import Address
-from anytile.tenstorrent._layout import padded_shape, round_up, tilize, untilize
-from anytile.tenstorrent._runtime import Memory, Region
+from anytile.tenstorrent._layout import Tiling
+from anytile.tenstorrent._pages import Memory, Pages
+from anytile.tenstorrent._runtime import Region
 
 if TYPE_CHECKING:
     from anytile.backend import BaseDevice
     from anytile.tenstorrent._models import Model
-
-Layout: TypeAlias = Literal["row_major", "tile"]
-
-_DRAM_FLAG = 2
-
-
-def stored_bytes(shape: tuple[int, ...], dtype: DType, layout: Layout) -> int:
-    return math.prod(padded_shape(shape) if layout == "tile" else shape) * dtype.itemsize
+    from anytile.tenstorrent.metal import Program
 
 
 class TenstorrentBuffer(HostBuffer):
     """An `anytile.Buffer` with what a Metalium kernel needs to find it."""
 
-    __slots__ = ("_extent", "_region", "_stride", "row_major")
+    __slots__ = ("_extent", "_model", "_options", "_pages", "_region", "_tiling", "row_major")
 
     def __init__(
         self,
@@ -40,15 +34,16 @@ class TenstorrentBuffer(HostBuffer):
         shape: tuple[int, ...],
         dtype: DType,
         region: Region,
-        layout: Layout,
+        tiling: Tiling | None,
         model: Model,
     ) -> None:
         super().__init__(device, shape, dtype, region.storage)
-        self.row_major = layout == "row_major"
-        self._region = region
-        self._stride = round_up(region.page_size, model.alignment(region.memory))
-        in_a_bank = -(-max(region.pages, 1) // model.banks(region.memory)) * self._stride
-        self._extent = range(region.address, region.address + in_a_bank)
+        self.row_major = tiling is None
+        self._region, self._tiling, self._model = region, tiling, model
+        self._pages = Pages(region.pages, region.page_size, region.memory, region.sharding)
+        self._extent = range(region.address, region.address + self._pages.bytes_in_a_bank(model))
+        self._options: dict[str, Any] = {}
+        """Those that it was made with."""
 
     @property
     def address(self) -> int:
@@ -58,7 +53,7 @@ class TenstorrentBuffer(HostBuffer):
     @property
     def accessor_args(self) -> list[int]:
         """The compile-time arguments that `TensorAccessorArgs` decodes."""
-        return [_DRAM_FLAG if self._region.memory == "dram" else 0, self._stride]
+        return self._pages.accessor_args(self._model)
 
     @property
     def page_size(self) -> int:
@@ -69,28 +64,23 @@ class TenstorrentBuffer(HostBuffer):
         return self._region.pages
 
     def store(self, array: Array) -> None:
-        if self.row_major:
+        if self._tiling is None:
             super().store(array)
         else:
-            tilize(np.asarray(array, self.dtype), self._tiles())
+            self._tiling.tilize(np.asarray(array, self.dtype), self._tiles(self._tiling))
             self.written()
             count_host_bytes(self.nbytes)
 
     def numpy(self) -> Array:
-        if self.row_major:
+        if self._tiling is None:
             return super().numpy()
-        array = np.empty(self.shape, self.dtype)
-        untilize(self._tiles(), self.shape, array)
-        return array
+        return self._tiling.untilize(self._tiles(self._tiling), self.shape, self.dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        memory: Memory = self._region.memory
-        layout = "row_major" if self.row_major else "tile"
-        remake = functools.partial(self.device.buffer, layout=layout, memory=memory, page_size=self.page_size)
-        return remake, (self.numpy(),)
+        return functools.partial(self.device.buffer, **self._options), (self.numpy(),)
 
-    def _tiles(self) -> Array:
-        return self.memory.bytes[: stored_bytes(self.shape, self.dtype, "tile")]
+    def _tiles(self, tiling: Tiling) -> Array:
+        return self.memory.bytes[: tiling.count(self.shape) * tiling.tile_bytes(self.dtype)]
 
 
 class LiveBuffers:
@@ -107,3 +97,17 @@ class LiveBuffers:
     def of(self, *memories: Memory) -> list[TenstorrentBuffer]:
         with self._lock:
             return [buffer for memory in memories for buffer in self._buffers[memory]]
+
+
+def check_backing(program: Program, buffers: Sequence[TenstorrentBuffer]) -> None:
+    """A program may have come from another device, or from a pickle."""
+    for spec in program._circular_buffers:
+        if spec.address is not None and not any(
+            each._region.memory == "l1"
+            and each._extent.start <= spec.address <= each._extent.stop - spec.size
+            for each in buffers
+        ):
+            raise ValueError(
+                f"circular_buffer: cb{spec.indices[0]} lies on a buffer that this device does not have; make "
+                f"the program again, with on= a buffer of this device ({spec.origin})"
+            )

@@ -26,17 +26,19 @@ from anytile.backend.dtypes import DType
 from anytile.backend.ir import Function, Geometry, Group, Role
 from anytile.backend.support import check_options
 from anytile.tenstorrent import _codegen
-from anytile.tenstorrent._buffer import Layout, LiveBuffers, TenstorrentBuffer, stored_bytes
+from anytile.tenstorrent._buffer import LiveBuffers, TenstorrentBuffer, check_backing
+from anytile.tenstorrent._buffer_options import pages_of, stored_bytes, tiling_of
 from anytile.tenstorrent._export import ExportingKernel, driver_files
 from anytile.tenstorrent._launcher import Launcher
-from anytile.tenstorrent._layout import round_up
+from anytile.tenstorrent._layout import Tiling
 from anytile.tenstorrent._models import MODELS, Core, Model
+from anytile.tenstorrent._pages import Pages
 from anytile.tenstorrent._placement import check_program, off_grid
-from anytile.tenstorrent._program import DATA_FORMATS, TILE_ELEMENTS, integer
-from anytile.tenstorrent._runtime import Memory, Region, Runtime
+from anytile.tenstorrent._program import DATA_FORMATS, integer
+from anytile.tenstorrent._runtime import Region, Runtime
 from anytile.tenstorrent._simulator import Simulator
 from anytile.tenstorrent._vendor import VendorRuntime
-from anytile.tenstorrent.metal import Program
+from anytile.tenstorrent.metal import Program, Shards
 
 _POISON = 0xFF
 _MAX_POISONED_BYTES = 256 << 20  # pages that nothing has touched cost the host no memory
@@ -90,10 +92,12 @@ class TenstorrentDevice(BaseDevice):
         return buffer
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike, **options: Any) -> TenstorrentBuffer:
-        """Allocate an interleaved buffer, whose first 256 MiB are 0xff until they are written.
+        """Allocate a buffer, whose first 256 MiB are 0xff until they are written.
 
-        `layout="tile"` stores the last two axes as 32x32 tiles, padded. `memory="l1"` spreads the pages over
-        the cores. `page_size` is in bytes; the default is 1,024 elements.
+        `layout="tile"` stores the last two axes as padded tiles, of 32x32 unless `tile=` says otherwise, and
+        in `format="bfp8"` or `"bfp4"` if that is given. `memory="l1"` spreads the pages over the cores. They
+        are interleaved, unless `shards=` is given. `page_size` is in bytes; the default is 1,024 elements, or
+        a tile.
         """
         buffer = super().empty(shape, dtype, **options)
         assert isinstance(buffer, TenstorrentBuffer)
@@ -109,27 +113,37 @@ class TenstorrentDevice(BaseDevice):
         layout: str = "row_major",
         memory: str = "dram",
         page_size: int | None = None,
+        tile: tuple[int, int] | None = None,
+        format: str | None = None,
+        shards: Shards | None = None,
     ) -> TenstorrentBuffer:
-        order: Layout = _choice("layout", layout, "row_major", "tile")
-        place: Memory = _choice("memory", memory, "dram", "l1")
-        page = integer(
-            "buffer", "page_size", TILE_ELEMENTS * dtype.itemsize if page_size is None else page_size, 1
+        tiling = tiling_of(dtype, layout, tile, format)
+        buffer = self._allocate(
+            shape, dtype, tiling, pages_of(shape, dtype, tiling, memory, page_size, shards)
         )
-        if page % dtype.itemsize:
-            raise ValueError(
-                f"buffer: page_size is in bytes, so must be a multiple of {dtype.itemsize}, got {page}"
-            )
-        used = stored_bytes(shape, dtype, order)
-        nbytes = round_up(used, page)
-        address = self._runtime.allocate(nbytes // page, page, place)
+        buffer._options.update(
+            layout=layout, memory=memory, page_size=page_size, tile=tile, format=format, shards=shards
+        )
+        return buffer
+
+    def _allocate(
+        self, shape: tuple[int, ...], dtype: DType, tiling: Tiling | None, pages: Pages, **where: Any
+    ) -> TenstorrentBuffer:
+        """`where` is for the allocator."""
+        if pages.sharding:
+            pages.sharding.banks(self._model, pages.memory)
+        allocator, nbytes = self._runtime.allocators[pages.memory], pages.count * pages.size
+        address = allocator.allocate(pages, **where)
         try:
-            region = Region(address, page, place, self.reserve(nbytes), nbytes)
+            region = Region(
+                address, pages.size, pages.memory, self.reserve(nbytes), nbytes, sharding=pages.sharding
+            )
         except BaseException:
-            self._runtime.free(address, place)
+            allocator.free(address)
             raise
-        region.data[used:] = 0
-        buffer = TenstorrentBuffer(self, shape, dtype, region, order, self._model)
-        weakref.finalize(buffer, self._runtime.free, address, place).atexit = False
+        region.data[stored_bytes(shape, dtype, tiling) :] = 0
+        buffer = TenstorrentBuffer(self, shape, dtype, region, tiling, self._model)
+        weakref.finalize(buffer, allocator.free, address).atexit = False
         self._buffers.add(buffer)
         return buffer
 
@@ -178,6 +192,7 @@ class TenstorrentDevice(BaseDevice):
         buffers = self._buffers.of("dram", "l1")  # which holds their addresses until the launch is over
         regions = sorted((buffer._region for buffer in buffers), key=lambda region: region.address)
         check_program(program, self._model, regions)
+        check_backing(program, buffers)
         try:
             return self._runtime.run(program, regions, profile=profile)
         finally:
@@ -235,11 +250,3 @@ def _tiles(model: Model) -> list[TileInfo]:
             for bank in range(model.dram_banks)
         ),
     ]
-
-
-def _choice(option: str, value: object, *choices: str) -> Any:
-    spelling = str(value).lower().replace("-", "_")
-    if spelling in choices:
-        return spelling
-    sharded = "; sharded buffers are not supported" if "shard" in spelling else ""
-    raise ValueError(f"buffer: {option} must be {' or '.join(map(repr, choices))}, got {value!r}{sharded}")

@@ -20,6 +20,7 @@ from anytile.backend.build import cached_folder, write_sources
 from anytile.backend.dtypes import BFLOAT16
 from anytile.tenstorrent._buffer import LiveBuffers, TenstorrentBuffer
 from anytile.tenstorrent._includes import with_headers
+from anytile.tenstorrent._layout import Tiling
 from anytile.tenstorrent._native import largest_magnitude
 from anytile.tenstorrent._placement import misfit
 from anytile.tenstorrent._program import TILE_SIDE
@@ -53,6 +54,8 @@ class Launcher:
         array, buffer = self._launch["arrays"][number], pointer.buffer
         return (
             "row_stride" in array
+            and isinstance(buffer.base, TenstorrentBuffer)
+            and buffer.base._tiling in (None, Tiling())
             and math.prod(self._launch["grid"][:-2]) == 1
             and buffer.shape[1:] == (array["row_stride"],)
             and span == buffer.size < 2**32
@@ -120,7 +123,7 @@ class Launcher:
         assert isinstance(buffer, TenstorrentBuffer)
         own, page_size = buffer._region, binding.PAGE_ELEMENTS * buffer.dtype.itemsize
         address = own.address
-        if (own.memory, own.page_size) != ("dram", page_size):
+        if (own.memory, own.page_size, own.sharding) != ("dram", page_size, None):
             address = self._runtime.allocate(-(-buffer.nbytes // page_size), page_size, "dram")
             cleanup.callback(self._runtime.free, address, "dram")
             count_host_bytes(buffer.nbytes)

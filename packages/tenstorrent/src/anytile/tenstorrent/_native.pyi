@@ -6,6 +6,9 @@ OVERFLOW_BASE: int
 OVERFLOW_SIZE: int
 
 def largest_magnitude(address: int, count: int, /) -> int: ...
+def convert_block_floats(
+    encodes: bool, words: int, packed: int, tiles: int, data_format: int, rows: int, columns: int, /
+) -> None: ...
 
 class Chip:
     joined_pages: list[list[bool]]
@@ -24,16 +27,24 @@ class Chip:
         /,
     ) -> None: ...
     def add_buffer(
-        self, in_dram: bool, address: int, page_size: int, data: int, nbytes: int, writable: bool, /
+        self,
+        in_dram: bool,
+        address: int,
+        page_size: int,
+        data: int,
+        nbytes: int,
+        writable: bool,
+        shards: tuple[Sequence[int], Sequence[int], Sequence[int]] | None,
+        serial: int,
+        /,
     ) -> None: ...
     def add_circular_buffer(
         self,
         cores: Sequence[int],
-        indices: Sequence[int],
+        indices: Sequence[tuple[int, int, int, int, int]],
         address: int,
-        pages: int,
-        page_size: int,
-        data_format: int,
+        size: int,
+        on_buffer: bool,
         /,
     ) -> None: ...
     def add_semaphore(self, cores: Sequence[int], id: int, initial: int, /) -> None: ...
@@ -44,6 +55,6 @@ class Chip:
         cores: Sequence[int],
         args: Sequence[Sequence[int]],
         common_args: Sequence[int],
-        compute: tuple[bool, bool, int, int] | None,
+        compute: tuple[bool, bool, int, int, bool] | None,
         /,
     ) -> None: ...

@@ -15,6 +15,9 @@ def place(buffers: Sequence[CircularBufferSpec], model: Model, base: int) -> lis
     ends: dict[tuple[Core, ...], int] = {}
     addresses = []
     for buffer in buffers:
+        if buffer.address is not None:
+            addresses.append(buffer.address)
+            continue
         own = buffer.cores
         below = (end for cores, end in ends.items() if cores == own or not set(own).isdisjoint(cores))
         addresses.append(address := round_up(max(below, default=base), model.dram_alignment))
@@ -24,7 +27,7 @@ def place(buffers: Sequence[CircularBufferSpec], model: Model, base: int) -> lis
 
 def misfit(buffers: Sequence[CircularBufferSpec], model: Model, regions: Sequence[Region]) -> str | None:
     """Why L1 cannot hold the circular buffers beside the L1 buffers among `regions`, if it cannot."""
-    if not buffers:
+    if not (buffers := [buffer for buffer in buffers if buffer.address is None]):
         return None
     limit = min((region.address for region in regions if region.memory == "l1"), default=model.l1_size)
     ends = [
@@ -68,10 +71,11 @@ def check_program(program: Program, model: Model, regions: Sequence[Region]) -> 
                 f"circular_buffer: a core of tenstorrent:{model.name} has {model.circular_buffers} circular "
                 f"buffers, so an index is at most {model.circular_buffers - 1}, got {index} ({buffer.origin})"
             )
-        if buffer.pages > MAX_CIRCULAR_BUFFER_PAGES:
+        pages = max(buffer.size // layout.size for layout in buffer.layouts.values())
+        if pages > MAX_CIRCULAR_BUFFER_PAGES:
             raise ResourceError(
                 f"circular_buffer: Metalium counts pages in 16 bits, so a buffer has at most "
-                f"{MAX_CIRCULAR_BUFFER_PAGES:,}, got {buffer.pages:,}; use larger pages ({buffer.origin})"
+                f"{MAX_CIRCULAR_BUFFER_PAGES:,}, got {pages:,}; use larger pages ({buffer.origin})"
             )
     for kernel in program._kernels:
         if (index := max(kernel.compute.unpack_to_dst, default=0)) >= model.circular_buffers:

@@ -3,9 +3,10 @@
 import operator
 import os
 from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from ml_dtypes import bfloat16
@@ -13,12 +14,16 @@ from numpy.typing import DTypeLike
 
 from anytile.backend.build import possible_includes
 from anytile.backend.dtypes import ByType
-from anytile.tenstorrent._models import Core
+from anytile.tenstorrent._models import L1_ALIGNMENT, Core
 
 Role: TypeAlias = Literal["reader", "writer", "compute"]
 
 TILE_SIDE = 32
+FACE_SIDE = 16
 TILE_ELEMENTS = TILE_SIDE * TILE_SIDE
+
+origin: ContextVar[str] = ContextVar("origin", default="")
+"""The `file:line` that a program's next part comes from, if that is not in the Python that adds it."""
 
 FIDELITIES = ("LoFi", "HiFi2", "HiFi3", "HiFi4")
 
@@ -36,19 +41,52 @@ DATA_FORMATS = ByType(
 
 
 @dataclass(frozen=True)
+class BlockFloat:
+    """A format in which each row of a face shares one exponent."""
+
+    name: str
+    spelling: str
+    code: int
+    bits: int
+
+
+BLOCK_FLOATS = {"bfp8": BlockFloat("bfp8", "Bfp8_b", 6, 8), "bfp4": BlockFloat("bfp4", "Bfp4_b", 7, 4)}
+
+Format: TypeAlias = np.dtype[Any] | BlockFloat
+TileShape: TypeAlias = tuple[int, int]
+WHOLE_TILE = (TILE_SIDE, TILE_SIDE)
+
+
+class PageLayout(NamedTuple):
+    size: int
+    format: Format
+    tile: TileShape = WHOLE_TILE
+
+
+@dataclass(frozen=True)
 class CircularBufferSpec:
     cores: tuple[Core, ...]
     indices: tuple[int, ...]
     """More than one if they share its memory."""
     pages: int
     page_size: int
-    dtype: np.dtype[Any]
+    dtype: Format
     origin: str
     """The user's `file:line`."""
+    tile: TileShape = WHOLE_TILE
+    unlike_the_first: tuple[tuple[int, PageLayout], ...] = ()
+    """The indices whose pages differ from those that the fields above describe."""
+    address: int | None = None
+    """If it lies on an L1 buffer."""
 
     @property
     def size(self) -> int:
         return self.pages * self.page_size
+
+    @property
+    def layouts(self) -> dict[int, PageLayout]:
+        first = PageLayout(self.page_size, self.dtype, self.tile)
+        return dict.fromkeys(self.indices, first) | dict(self.unlike_the_first)
 
 
 @dataclass(frozen=True)
@@ -66,6 +104,7 @@ class ComputeConfig:
     dst_full_sync: bool = False
     fidelity: str = "HiFi4"
     approx: bool = False
+    precise_bfp8: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,12 +144,36 @@ class KernelSpec:
         return [path for path in places if path.is_file()]
 
 
-def element_type(what: str, dtype: DTypeLike) -> np.dtype[Any]:
+def data_format(what: str, dtype: DTypeLike) -> Format:
+    if isinstance(dtype, str) and dtype.lower() in BLOCK_FLOATS:
+        return BLOCK_FLOATS[dtype.lower()]
     element = np.dtype(dtype)
     if element not in DATA_FORMATS:
-        known = ", ".join(each.name for each in DATA_FORMATS)
+        known = ", ".join([*(each.name for each in DATA_FORMATS), *map(repr, BLOCK_FLOATS)])
         raise TypeError(f"{what}: the element type must be one of {known}, got {element}")
     return element
+
+
+def in_metalium(format: Format) -> tuple[str, int]:
+    """Its name and value in `DataFormat`."""
+    return (format.spelling, format.code) if isinstance(format, BlockFloat) else DATA_FORMATS[format]
+
+
+def tile_shape(what: str, tile: Any) -> TileShape:
+    shapes = [(rows, columns) for rows in (1, 2, 4, 8, 16, 32) for columns in (16, 32)]
+    if not isinstance(tile, tuple | list) or tuple(tile) not in shapes:
+        raise ValueError(
+            f"{what}: tile must be (rows, columns), with 1, 2, 4, 8, 16 or 32 rows and 16 or 32 columns, "
+            f"got {tile!r}"
+        )
+    return int(tile[0]), int(tile[1])
+
+
+def tile_bytes(format: Format, tile: TileShape = WHOLE_TILE) -> int:
+    elements = tile[0] * tile[1]
+    if isinstance(format, BlockFloat):
+        return elements * format.bits // 8 + max(elements // FACE_SIDE, L1_ALIGNMENT)
+    return elements * format.itemsize
 
 
 def integer(what: str, name: str, value: Any, least: int) -> int:

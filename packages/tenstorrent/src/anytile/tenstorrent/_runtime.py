@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+from anytile.tenstorrent._pages import Memory as Memory
+from anytile.tenstorrent._pages import Sharding
 
 if TYPE_CHECKING:
     from anytile import Report
     from anytile.backend import Storage
     from anytile.backend.sim import Memory as HostMemory
+    from anytile.tenstorrent._allocator import Allocator
     from anytile.tenstorrent._models import Model
     from anytile.tenstorrent.metal import Program
 
-Memory: TypeAlias = Literal["dram", "l1"]
+_serials = itertools.count(1)
 
 
 @dataclass(frozen=True)
 class Region:
-    """An array at an address of interleaved device memory."""
+    """An array at an address of device memory."""
 
     address: int
     page_size: int
@@ -29,6 +34,9 @@ class Region:
     storage: HostMemory
     nbytes: int
     writable: bool = True
+    sharding: Sharding | None = None
+    serial: int = field(default_factory=_serials.__next__)
+    """Tells it from an earlier one at its address."""
 
     @property
     def data(self) -> NDArray[np.uint8]:
@@ -42,9 +50,10 @@ class Region:
 
 class Runtime(Protocol):
     model: Model
+    allocators: Mapping[Memory, Allocator]
 
     def allocate(self, pages: int, page_size: int, memory: Memory) -> int:
-        """Return an address, the same in every bank. Raises `ResourceError`."""
+        """Return an address for interleaved pages, the same in every bank. Raises `ResourceError`."""
 
     def free(self, address: int, memory: Memory) -> None:
         """A finalizer may call this, on any thread and after `close`."""

@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, SupportsIndex, TypeAlias, TypedDict, Unpack
 
@@ -13,25 +14,32 @@ from anytile import CompileError, ResourceError
 from anytile.backend.build import read_source
 from anytile.backend.support import user_frame
 from anytile.tenstorrent._addresses import buffers_named_by
-from anytile.tenstorrent._models import MAX_RUNTIME_ARGS, SEMAPHORES_PER_CORE, Core
+from anytile.tenstorrent._buffer import TenstorrentBuffer
+from anytile.tenstorrent._models import L1_ALIGNMENT, MAX_RUNTIME_ARGS, SEMAPHORES_PER_CORE, Core
 from anytile.tenstorrent._program import (
     FIDELITIES,
-    TILE_ELEMENTS,
+    WHOLE_TILE,
     CircularBufferSpec,
     ComputeConfig,
     KernelSpec,
+    PageLayout,
     Role,
     SemaphoreSpec,
-    element_type,
+    TileShape,
+    data_format,
     integer,
+    origin,
+    tile_bytes,
+    tile_shape,
 )
 
-__all__ = ["Program"]
+__all__ = ["Program", "Shards"]
 
 _Cores: TypeAlias = Core | Iterable[Core]
 _Words: TypeAlias = Iterable[SupportsIndex]
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _MACRO = re.compile(r"[A-Za-z_]\w*(\([\w, .]*\))?", re.ASCII)
+_PROJECT_FILES = ("Makefile", "CMakeLists.txt", "host.cpp")
 _MAX_SOURCE_BYTES = 16 << 20
 
 
@@ -42,6 +50,24 @@ class _KernelOptions(TypedDict, total=False):
     named_args: Mapping[str, SupportsIndex]
     defines: Mapping[str, object]
     include_dirs: Iterable[Path | str]
+
+
+@dataclass(frozen=True, init=False)
+class Shards:
+    """For `buffer(shards=)`: the array, as a matrix of its last axis, is cut into pieces of `shape`.
+
+    They go to `cores` in turn, row after row. Pieces of the full width make height sharding, those of the
+    full height width sharding, and any others block sharding. In DRAM, bank `n` is the core `(n, 0)`.
+    """
+
+    cores: tuple[Core, ...]
+    shape: tuple[int, int]
+
+    def __init__(self, cores: _Cores, shape: tuple[int, int]) -> None:
+        if not isinstance(shape, tuple | list) or len(shape) != 2:
+            raise TypeError(f"Shards: shape must be (rows, columns), in elements, got {shape!r}")
+        object.__setattr__(self, "cores", _cores("Shards", cores))
+        object.__setattr__(self, "shape", tuple(integer("Shards", "a size", each, 1) for each in shape))
 
 
 class Program:
@@ -87,12 +113,17 @@ class Program:
         index: int | tuple[int, ...],
         *,
         pages: int,
-        dtype: DTypeLike,
-        page_size: int | None = None,
+        dtype: DTypeLike | Mapping[int, DTypeLike],
+        page_size: int | Mapping[int, int] | None = None,
+        tile: TileShape | Mapping[int, TileShape] = WHOLE_TILE,
+        on: TenstorrentBuffer | None = None,
+        offset: int = 0,
     ) -> None:
         """Give each core a circular buffer. A page is one tile unless `page_size` gives its bytes.
 
-        The indices of a tuple share the memory, and each has its own front and back.
+        The indices of a tuple share the memory, and each has its own front and back. `dtype`, `page_size` and
+        `tile` may then map each index to its own, and `pages` counts those of the first. With `on=`, the
+        memory is each core's part of that L1 buffer, from byte `offset`.
         """
         what = "circular_buffer"
         places = _cores(what, cores)
@@ -102,20 +133,29 @@ class Program:
         )
         if not indices or len(set(indices)) < len(indices):
             raise ValueError(f"{what}: index must be a number or a tuple of different ones, got {index!r}")
-        element = element_type(what, dtype)
-        pages = integer(what, "pages", pages, 1)
-        if page_size is None:
-            page_size = TILE_ELEMENTS * element.itemsize
-        page_size = integer(what, "page_size", page_size, 1)
+        layouts = {each: _page_layout(each, dtype, page_size, tile) for each in indices}
+        first, pages = layouts[indices[0]], integer(what, "pages", pages, 1)
+        for each, layout in layouts.items():
+            if pages * first.size % layout.size:
+                raise ValueError(
+                    f"{what}: its {pages * first.size:,} bytes must be whole pages of index {each}, which "
+                    f"have {layout.size:,}"
+                )
+        address = _address_on(on, integer(what, "offset", offset, 0), pages * first.size)
         for other in self._circular_buffers:
             if (taken := set(indices) & set(other.indices)) and (where := set(places) & set(other.cores)):
                 raise ValueError(
                     f"{what}: core {min(where)} already has index {min(taken)}, from {other.origin}; "
                     "use another index"
                 )
+        others = tuple((each, layout) for each, layout in layouts.items() if layout != first)
         self._circular_buffers.append(
-            CircularBufferSpec(places, indices, pages, page_size, element, _origin())
+            CircularBufferSpec(
+                places, indices, pages, first.size, first.format, _origin(), first.tile, others, address
+            )
         )
+        if on is not None:
+            self._held.append(on)
 
     def semaphore(self, cores: _Cores, initial: int = 0) -> int:
         """Give each core a semaphore, and return the id that `get_semaphore` takes on all of them."""
@@ -165,6 +205,7 @@ class Program:
         dst_full_sync: bool = False,
         fidelity: str = "HiFi4",
         approx: bool = False,
+        precise_bfp8: bool = False,
         **options: Unpack[_KernelOptions],
     ) -> None:
         """Add a compute kernel. `unpack_to_dst` lists the float32 buffers that reach Dst with every bit."""
@@ -172,7 +213,9 @@ class Program:
         if spelling is None:
             raise ValueError(f"compute: fidelity must be one of {', '.join(FIDELITIES)}, got {fidelity!r}")
         direct = tuple(sorted(set(_words("compute", "unpack_to_dst", unpack_to_dst))))
-        config = ComputeConfig(bool(fp32_dst), direct, bool(dst_full_sync), spelling, bool(approx))
+        config = ComputeConfig(
+            bool(fp32_dst), direct, bool(dst_full_sync), spelling, bool(approx), bool(precise_bfp8)
+        )
         self._add("compute", kernel, cores, options, compute=config)
 
     def _add(
@@ -212,10 +255,40 @@ class Program:
     def _file_name(self, path: Path, text: str) -> str:
         texts = {kernel.name: kernel.text for kernel in self._kernels}
         name, copies = path.name, 1
-        while texts.get(name, text) != text or name == "Makefile":
+        while texts.get(name, text) != text or name in _PROJECT_FILES:
             copies += 1
             name = f"{path.stem}_{copies}{path.suffix}"
         return name
+
+
+def _page_layout(index: int, dtype: Any, page_size: Any, tile: Any) -> PageLayout:
+    what = "circular_buffer"
+    if isinstance(dtype, Mapping) and index not in dtype:
+        raise ValueError(f"{what}: dtype has no entry for index {index}")
+    format = data_format(what, dtype[index] if isinstance(dtype, Mapping) else dtype)
+    shape = tile_shape(what, tile.get(index, WHOLE_TILE) if isinstance(tile, Mapping) else tile)
+    size = page_size.get(index) if isinstance(page_size, Mapping) else page_size
+    return PageLayout(
+        tile_bytes(format, shape) if size is None else integer(what, "page_size", size, 1), format, shape
+    )
+
+
+def _address_on(buffer: object, offset: int, size: int) -> int | None:
+    what = "circular_buffer"
+    if buffer is None:
+        if offset:
+            raise ValueError(f"{what}: offset= counts from the start of a buffer; pass that as on=")
+        return None
+    if not isinstance(buffer, TenstorrentBuffer) or buffer._region.memory != "l1":
+        raise TypeError(f"{what}: on must be a whole buffer that was made with memory='l1', got {buffer!r}")
+    if offset % L1_ALIGNMENT:
+        raise ValueError(f"{what}: offset must be a multiple of {L1_ALIGNMENT} bytes, got {offset}")
+    if offset + size > len(buffer._extent):
+        raise ResourceError(
+            f"{what}: it ends at byte {offset + size:,} of the buffer that it lies on, which has "
+            f"{len(buffer._extent):,} on each core; use fewer pages ({_origin()})"
+        )
+    return buffer._extent.start + offset
 
 
 def _check_neighbours(new: KernelSpec, old: KernelSpec) -> None:
@@ -237,6 +310,8 @@ def _check_neighbours(new: KernelSpec, old: KernelSpec) -> None:
 
 
 def _origin() -> str:
+    if given := origin.get():
+        return given
     frame, _ = user_frame()
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 

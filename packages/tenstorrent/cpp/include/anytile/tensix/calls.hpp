@@ -5,44 +5,14 @@
 #include <cstdint>
 
 #include "anytile/sim.hpp"
+#include "anytile/tensix/formats.hpp"
 
 #pragma GCC visibility push(default)
 namespace anytile::tensix {
 
 using sim::Site;
 using std::uint16_t;
-using std::uint32_t;
 using std::uint64_t;
-using std::uint8_t;
-
-enum class DataFormat : uint8_t {
-  Float32 = 0,
-  Float16 = 1,
-  Bfp8 = 2,
-  Bfp4 = 3,
-  Tf32 = 4,
-  Float16_b = 5,
-  Bfp8_b = 6,
-  Bfp4_b = 7,
-  Int32 = 8,
-  UInt16 = 9,
-  Lf8 = 10,
-  Bfp2 = 11,
-  Int8 = 14,
-  Bfp2_b = 15,
-  UInt32 = 24,
-  UInt8 = 30,
-  Invalid = 0xff,
-};
-
-inline constexpr uint32_t tile_elements = 1024;
-
-constexpr uint32_t tile_bytes(DataFormat format) {
-  using enum DataFormat;
-  if (format == Float32 || format == Tf32 || format == Int32 || format == UInt32) return 4 * tile_elements;
-  if (format == Float16_b || format == Float16 || format == UInt16) return 2 * tile_elements;
-  return format == Invalid ? 0 : tile_elements;
-}
 
 // The part of L1 below the circular buffers. Linux maps nothing under 64 KiB.
 inline constexpr uint32_t zeros_address = 0x10000;

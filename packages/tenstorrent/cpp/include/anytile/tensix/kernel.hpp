@@ -111,6 +111,11 @@ struct NamedArgument {
 inline constexpr uint32_t compile_arguments[] = {ANYTILE_COMPILE_ARGS 0};
 inline constexpr NamedArgument named_arguments[] = {ANYTILE_NAMED_ARGS{nullptr, 0}};
 inline constexpr uint8_t formats[ANYTILE_CIRCULAR_BUFFERS] = {ANYTILE_FORMATS};
+inline constexpr TileShape tile_shapes[ANYTILE_CIRCULAR_BUFFERS] = {ANYTILE_TILE_SHAPES};
+
+constexpr TileShape shape_of(uint32_t cb) {
+  return cb < ANYTILE_CIRCULAR_BUFFERS ? tile_shapes[cb] : TileShape{};
+}
 
 constexpr bool same_text(const char* a, const char* b) {
   for (; *a && *a == *b; ++a) ++b;
@@ -186,9 +191,11 @@ inline uint32_t get_read_ptr(uint32_t cb, SourceLine at = {}) { return tensix::r
 constexpr DataFormat get_dataformat(uint32_t cb) {
   return cb < NUM_CIRCULAR_BUFFERS ? DataFormat{tensix::formats[cb]} : DataFormat::Invalid;
 }
-constexpr int32_t get_tile_size(uint32_t cb) { return tensix::tile_bytes(get_dataformat(cb)); }
-constexpr uint32_t get_tile_hw(uint32_t) { return tensix::tile_elements; }
-constexpr uint32_t get_tile_num_faces(uint32_t) { return 4; }
+constexpr int32_t get_tile_size(uint32_t cb) {
+  return tensix::tile_bytes(get_dataformat(cb), tensix::shape_of(cb));
+}
+constexpr uint32_t get_tile_hw(uint32_t cb) { return tensix::shape_of(cb).elements(); }
+constexpr uint32_t get_tile_num_faces(uint32_t cb) { return tensix::shape_of(cb).faces(); }
 
 struct LocalCBInterface {
   uint32_t fifo_size, fifo_limit, fifo_page_size, fifo_num_pages, fifo_rd_ptr, fifo_wr_ptr;

@@ -108,7 +108,7 @@ void pack_reconfig_data_format(uint32_t old_cb, uint32_t cb, SourceLine at = {})
   tensix::reconfigure_if_different(at, tensix::Port::packer, old_cb, cb);
 }
 
-// Every tile here is 32 by 32, so a full reconfiguration is that of the format.
+// The simulator takes a tile's shape from its buffer, so a full reconfiguration is that of the format.
 #define reconfig_full_operand reconfig_data_format
 #define reconfig_full_operand_srca reconfig_data_format_srca
 #define reconfig_full_operand_srcb reconfig_data_format_srcb

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from anytile import CompileError
 from anytile.backend.build import SIMULATOR_FLAGS, compile_library, engine_link_flags, within_entry
 from anytile.tenstorrent._models import Model
-from anytile.tenstorrent._program import DATA_FORMATS, KernelSpec
+from anytile.tenstorrent._program import WHOLE_TILE, KernelSpec, in_metalium
 from anytile.tenstorrent._simulator import headers
 from anytile.tenstorrent.metal import Program
 
@@ -117,11 +117,12 @@ def _includes_cannot_change(unit: _Unit) -> bool:
 def _prelude(kernel: KernelSpec, program: Program, model: Model, threads: Sequence[str]) -> str:
     """What Metalium's build passes on the command line, and the headers that its firmware includes first."""
     formats = [_NO_FORMAT] * model.circular_buffers
+    tiles = [WHOLE_TILE] * model.circular_buffers
     cores = set(kernel.cores)
     for buffer in program._circular_buffers:
         if not cores.isdisjoint(buffer.cores):
-            for index in buffer.indices:
-                formats[index] = DATA_FORMATS[buffer.dtype][1]
+            for index, layout in buffer.layouts.items():
+                formats[index], tiles[index] = in_metalium(layout.format)[1], layout.tile
     macros: dict[str, object] = {
         f"ARCH_{model.name.upper()}": 1,
         "KERNEL_BUILD": 1,
@@ -133,6 +134,7 @@ def _prelude(kernel: KernelSpec, program: Program, model: Model, threads: Sequen
         "ANYTILE_CIRCULAR_BUFFERS": model.circular_buffers,
         "ANYTILE_NOC": kernel.noc,
         "ANYTILE_FORMATS": ", ".join(map(str, formats)),
+        "ANYTILE_TILE_SHAPES": _listed(f"{{{rows}, {columns}}}" for rows, columns in tiles),
         "ANYTILE_COMPILE_ARGS": _listed(f"{value}u" for value in kernel.compile_args),
         "ANYTILE_NAMED_ARGS": _listed(f'{{"{name}", {value}u}}' for name, value in kernel.named_args.items()),
     }
@@ -206,8 +208,7 @@ def _explained(name: str, message: str) -> str:
             f"{name} uses {raw[0]}, but the simulator does not support raw SFPI or LLK code; use the compute "
             f"API's calls, or runtime='vendor':\n{diagnostics}"
         )
-    sharded = " (sharded buffers are not supported)" if any("shard" in each.lower() for each in names) else ""
     return (
         f"{name} uses {', '.join(names[:5])}, which is neither its own nor in the simulator's subset of "
-        f"Metalium{sharded}; docs/tenstorrent.md lists what is:\n{diagnostics}"
+        f"Metalium; docs/tenstorrent.md lists what is:\n{diagnostics}"
     )

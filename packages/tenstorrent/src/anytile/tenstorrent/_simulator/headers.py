@@ -47,7 +47,6 @@ _PATHS = {
         "internal/dataflow/dataflow_api_addrgen.h",
     ],
     "api/tensor/tensor_accessor.h": [
-        "api/tensor/tensor_accessor_args.h",
         "api/tensor/page.h",
         "api/tensor/pages_address_iterator.h",
         "accessor/tensor_accessor.h",

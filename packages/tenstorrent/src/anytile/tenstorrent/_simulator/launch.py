@@ -16,11 +16,11 @@ from anytile.tenstorrent._runtime import Region
 class CircularBuffer(NamedTuple):
     cores: Sequence[int]
     """Numbered row by row."""
-    indices: Sequence[int]
+    indices: Sequence[tuple[int, int, int, int, int]]
+    """Each with its page size, its data format, and the rows and columns of its tiles."""
     address: int
-    pages: int
-    page_size: int
-    data_format: int
+    size: int
+    on_buffer: bool
 
 
 class Semaphore(NamedTuple):
@@ -36,8 +36,8 @@ class Kernel(NamedTuple):
     cores: Sequence[int]
     args: Sequence[Sequence[int]]
     common_args: Sequence[int]
-    compute: tuple[bool, bool, int, int] | None
-    """`fp32_dst`, `dst_full_sync`, the phases of a product, and a bit for each of `unpack_to_dst`."""
+    compute: tuple[bool, bool, int, int, bool] | None
+    """`fp32_dst`, `dst_full_sync`, a product's phases, a bit for each of `unpack_to_dst`, `precise_bfp8`."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Launch:
     def __call__(self) -> _native.Chip:
         """Fill the engine."""
         model = self.model
-        end = max((each.address + each.pages * each.page_size for each in self.circular_buffers), default=0)
+        end = max((each.address + each.size for each in self.circular_buffers), default=0)
         try:
             chip = _native.Chip(
                 [model.noc_coords(core) for core in model.cores],
@@ -77,9 +77,16 @@ class Launch:
         for semaphore in self.semaphores:
             chip.add_semaphore(*semaphore)
         for each in self.regions:
-            in_dram = each.memory == "dram"
+            sharding = each.sharding
             chip.add_buffer(
-                in_dram, each.address, each.page_size, each.storage.address, each.nbytes, each.writable
+                each.memory == "dram",
+                each.address,
+                each.page_size,
+                each.storage.address,
+                each.nbytes,
+                each.writable,
+                (sharding.banks(model, each.memory), sharding.shape, sharding.shard) if sharding else None,
+                each.serial,
             )
         for kernel in self.kernels:
             try:

@@ -12,8 +12,9 @@ from anytile.backend.sim import Resizing, Worker, check_schedule_seed, legal_dep
 from anytile.tenstorrent import _native
 from anytile.tenstorrent._allocator import Allocator
 from anytile.tenstorrent._models import Core, Model
+from anytile.tenstorrent._pages import Pages
 from anytile.tenstorrent._placement import misfit, place
-from anytile.tenstorrent._program import DATA_FORMATS, FIDELITIES, CircularBufferSpec, KernelSpec
+from anytile.tenstorrent._program import FIDELITIES, CircularBufferSpec, KernelSpec, in_metalium
 from anytile.tenstorrent._runtime import Memory, Region
 from anytile.tenstorrent._simulator.compiler import compile_kernels
 from anytile.tenstorrent._simulator.launch import CircularBuffer, Kernel, Launch, Semaphore, joined_pages
@@ -38,16 +39,16 @@ class Simulator:
         self._seed = check_schedule_seed(schedule_seed)
         self._worker = Worker(timeout)
         self._numbers = {core: number for number, core in enumerate(model.cores)}
-        self._allocators = {
+        self.allocators: Mapping[Memory, Allocator] = {
             "dram": Allocator(model, "dram", model.dram_base, model.dram_bank_size, model.dram_banks),
             "l1": Allocator(model, "l1", model.l1_base, model.l1_size, len(model.cores)),
         }
 
     def allocate(self, pages: int, page_size: int, memory: Memory) -> int:
-        return self._allocators[memory].allocate(pages, page_size)
+        return self.allocators[memory].allocate(Pages(pages, page_size, memory))
 
     def free(self, address: int, memory: Memory) -> None:
-        self._allocators[memory].free(address)
+        self.allocators[memory].free(address)
 
     def run(self, program: Program, regions: Sequence[Region], *, profile: bool = False) -> Report | None:
         _check_argument_space(program._kernels, self.model)
@@ -102,11 +103,13 @@ class Simulator:
         return [
             CircularBuffer(
                 self._numbered(spec.cores),
-                spec.indices,
+                [
+                    (n, size, in_metalium(format)[1], *tile)
+                    for n, (size, format, tile) in spec.layouts.items()
+                ],
                 address,
-                spec.pages,
-                spec.page_size,
-                DATA_FORMATS[spec.dtype][1],
+                spec.size,
+                spec.address is not None,
             )
             for spec, address in zip(specs, place(specs, self.model, base), strict=True)
         ]
@@ -114,7 +117,8 @@ class Simulator:
     def _kernel(self, spec: KernelSpec, actor: str, libraries: Sequence[Path]) -> Kernel:
         config = spec.compute
         direct = sum(1 << index for index in config.unpack_to_dst)
-        compute = config.fp32_dst, config.dst_full_sync, FIDELITIES.index(config.fidelity) + 1, direct
+        phases = FIDELITIES.index(config.fidelity) + 1
+        compute = config.fp32_dst, config.dst_full_sync, phases, direct, config.precise_bfp8
         args = [spec.args[core] for core in spec.cores]
         cores = self._numbered(spec.cores)
         return Kernel(
@@ -123,6 +127,8 @@ class Simulator:
 
     def _resizing(self, specs: Sequence[CircularBufferSpec], launch: Launch) -> Resizing:
         """One depth serves an index on every core that has it; where it is declared deeper, it stays so."""
+        fixed = [spec for spec in specs if spec.address is not None]
+        specs = [spec for spec in specs if spec.address is None]
 
         def deepened(depths: Mapping[str, int]) -> list[CircularBufferSpec]:
             return [
@@ -135,20 +141,18 @@ class Simulator:
 
         def build(depths: Mapping[str, int]) -> Launch:
             base = _native.OVERFLOW_BASE if why_not(depths) else self.model.l1_base
-            buffers = self._circular_buffers(deepened(depths), base)
-            if any(
-                each.address + each.pages * each.page_size > base + _native.OVERFLOW_SIZE for each in buffers
-            ):
+            buffers = self._circular_buffers([*deepened(depths), *fixed], base)
+            if any(each.address + each.size > base + _native.OVERFLOW_SIZE for each in buffers):
                 raise ResourceError("the simulator cannot hold circular buffers this deep")
             return dataclasses.replace(launch, circular_buffers=buffers)
 
         def spell(depths: Mapping[str, int]) -> dict[str, int]:
             grown = [(spec, depths.get(_channel(spec.indices[0]), 0)) for spec in specs]
             return {
-                _channel(index): depth
+                _channel(index): depth * spec.page_size // layout.size
                 for spec, depth in grown
                 if depth > spec.pages
-                for index in spec.indices
+                for index, layout in spec.layouts.items()
             }
 
         declared = {_channel(spec.indices[0]): spec.pages for spec in sorted(specs, key=lambda s: -s.pages)}
