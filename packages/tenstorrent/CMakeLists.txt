@@ -11,3 +11,5 @@ set_source_files_properties(cpp/sfpu.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMP
 # The machine builds as one unit, beside the arithmetic and the bindings.
 set_target_properties(tenstorrent_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(cpp/module.cpp cpp/fpu.cpp cpp/sfpu.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+add_subdirectory(cpp/metalium)

@@ -257,7 +257,7 @@ def test_a_program_is_a_kernel_with_no_inputs(wormhole):
     program.compute("this came too late;", CORE)
     assert kernel() == ()
     assert word.numpy() == [7]
-    assert set(kernel.sources()) == {"writer.cpp", "Makefile"}
+    assert set(kernel.sources()) == {"writer.cpp", "host.cpp", "CMakeLists.txt", "Makefile"}
     with pytest.raises(TypeError, match="takes no inputs, got 1"):
         kernel(word)
 

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from anytile.tenstorrent._models import Model
     from anytile.tenstorrent.metal import Program
 
+_POISON = 0xFF
+_MAX_POISONED_BYTES = 256 << 20  # pages that nothing has touched cost the host no memory
+
 
 class TenstorrentBuffer(HostBuffer):
     """An `anytile.Buffer` with what a Metalium kernel needs to find it."""
@@ -62,6 +65,10 @@ class TenstorrentBuffer(HostBuffer):
     @property
     def pages(self) -> int:
         return self._region.pages
+
+    def _poison(self) -> None:
+        self._region.data[:_MAX_POISONED_BYTES].fill(_POISON)
+        self.written()
 
     def store(self, array: Array) -> None:
         if self._tiling is None:

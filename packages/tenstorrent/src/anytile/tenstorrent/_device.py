@@ -35,20 +35,11 @@ from anytile.tenstorrent._models import MODELS, Core, Model
 from anytile.tenstorrent._pages import Pages
 from anytile.tenstorrent._placement import check_program, off_grid
 from anytile.tenstorrent._program import DATA_FORMATS, integer
+from anytile.tenstorrent._project import project
 from anytile.tenstorrent._runtime import Region, Runtime
 from anytile.tenstorrent._simulator import Simulator
 from anytile.tenstorrent._vendor import VendorRuntime
 from anytile.tenstorrent.metal import Program, Shards
-
-_POISON = 0xFF
-_MAX_POISONED_BYTES = 256 << 20  # pages that nothing has touched cost the host no memory
-_MAKEFILE = """\
-# Metalium compiles kernels when a program is launched, and looks for them in TT_METAL_KERNEL_PATH.
-.PHONY: install
-install:
-\ttest -d "$$TT_METAL_KERNEL_PATH"
-\tfind . -maxdepth 1 -type f ! -name Makefile -exec cp {} "$$TT_METAL_KERNEL_PATH" ';'
-"""
 
 
 class TenstorrentDevice(BaseDevice):
@@ -101,8 +92,7 @@ class TenstorrentDevice(BaseDevice):
         """
         buffer = super().empty(shape, dtype, **options)
         assert isinstance(buffer, TenstorrentBuffer)
-        buffer._region.data[:_MAX_POISONED_BYTES].fill(_POISON)
-        buffer.written()
+        buffer._poison()
         return buffer
 
     def allocate(
@@ -216,8 +206,7 @@ class _ProgramKernel(BaseKernel):
                 f"program: a metal.Program takes no inputs, got {len(inputs)}; "
                 "pass each buffer's .address in args="
             )
-        sources = {kernel.name: kernel.text for kernel in self._program._kernels} | {"Makefile": _MAKEFILE}
-        return Plan((), lambda: sources, self._load)
+        return Plan((), lambda: project(self._program, self.device._model), self._load)
 
     def _load(self, sources: Mapping[str, str]) -> Executable:
         program = copy.copy(self._program)

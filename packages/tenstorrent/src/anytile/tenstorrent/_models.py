@@ -125,5 +125,8 @@ def _obstacle(model: str, runtime: str) -> str | None:
 
 
 VENDOR = Vendor(
-    "anytile.tenstorrent._device:TenstorrentDevice", dict.fromkeys(MODELS, ("sim", "vendor")), _obstacle
+    "anytile.tenstorrent._device:TenstorrentDevice",
+    dict.fromkeys(MODELS, ("sim", "vendor")),
+    _obstacle,
+    sdk="anytile.tenstorrent._sdk:environment",
 )

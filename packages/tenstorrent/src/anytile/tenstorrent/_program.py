@@ -159,6 +159,16 @@ def in_metalium(format: Format) -> tuple[str, int]:
     return (format.spelling, format.code) if isinstance(format, BlockFloat) else DATA_FORMATS[format]
 
 
+def format_of_code(code: int) -> np.dtype[Any] | str:
+    """From a value of Metalium's `DataFormat` to what `dtype=` takes."""
+    formats: list[Format] = [*DATA_FORMATS, *BLOCK_FLOATS.values()]
+    for format in formats:
+        if in_metalium(format)[1] == code:
+            return format.name if isinstance(format, BlockFloat) else format
+    known = ", ".join(in_metalium(format)[0] for format in formats)
+    raise ValueError(f"the simulator has no DataFormat {code}; it has {known} ({origin.get()})")
+
+
 def tile_shape(what: str, tile: Any) -> TileShape:
     shapes = [(rows, columns) for rows in (1, 2, 4, 8, 16, 32) for columns in (16, 32)]
     if not isinstance(tile, tuple | list) or tuple(tile) not in shapes:
