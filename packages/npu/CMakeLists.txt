@@ -1,3 +1,4 @@
-anytile_add_module(npu cpp/simulator/bindings.cpp cpp/simulator/dma.cpp cpp/simulator/script.cpp
-                   cpp/simulator/sequence.cpp)
+set(parts bindings core dma lock registers script sequence stream)
+list(TRANSFORM parts REPLACE ".+" "cpp/simulator/\\0.cpp")
+anytile_add_module(npu ${parts})
 target_include_directories(npu_native PRIVATE cpp/include)

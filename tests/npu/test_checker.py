@@ -161,7 +161,7 @@ def test_local_arrays_must_fit_the_stack(npu, mlir):
 @pytest.mark.parametrize(
     ("part", "message"),
     [
-        ("aie.flow(%shim, DMA : 0, %core2, DMA : 0)", "the operation aie.flow is not supported"),
+        ("aie.switchbox(%core2) {}", "the operation aie.switchbox is not supported"),
         (
             "aie.objectfifo.link [@in] -> [@missing]([] [])",
             "names the FIFO 'missing', but the FIFOs are in, out",

@@ -178,10 +178,10 @@ def test_scalars_cross_into_cpp_and_each_core_has_its_own_statics_and_rounding(n
         m.sequence({}, dict.fromkeys(("floor", "nearest"), "3x4xf32")),
     )
     kernel = npu.kernel(design, link=[m.write("step.cc", source)])
-    for _ in range(2):
+    for calls in ((1, 2, 3), (4, 5, 6)):
         floor, nearest = (result.numpy().tolist() for result in kernel())
-        assert floor == [[call, 1.0, 7, 3.75] for call in (1, 2, 3)]
-        assert nearest == [[call, 1.0078125, 7, 3.75] for call in (1, 2, 3)]
+        assert floor == [[call, 1.0, 7, 3.75] for call in calls]
+        assert nearest == [[call, 1.0078125, 7, 3.75] for call in calls]
 
 
 def test_a_stock_kernel_stands_in_with_a_warning(npu, mlir):

@@ -73,7 +73,7 @@ def test_a_window_slides_and_gets_one_more_object_than_it_holds(npu, mlir):
     x = np.arange(32, dtype=np.int32) ** 2
     kernel = npu.kernel(design)
     assert np.array_equal(kernel(x), x[:24] + x[8:])
-    channels = kernel.profile(x).channels
+    channels = npu.kernel(design).profile(x).channels
     assert (channels["in"].depth, channels["out"].depth) == (4, 2)
 
 

@@ -98,7 +98,7 @@ def test_a_fifo_that_nobody_fills(npu, mlir):
     )
     error = failure(at.DeadlockError, npu, design, ones(4))
     assert error.depths is None
-    assert "waits for the count of started fills of weights to reach 1, and it is 0" in str(error)
+    assert "DMA of weights at (0, 0) waits for the sequence to start a fill of weights" in str(error)
     assert "weights: DMA of weights at (0, 0) produced 0 objects, and core (0, 2) consumed 0" in str(error)
 
 
@@ -122,9 +122,8 @@ def test_a_barrier_that_is_never_set(npu, mlir):
         "aie.use_lock(%go, Acquire, 1)", declare='%go = aie.lock(%core2) {sym_name = "go"}'
     )
     error = failure(at.DeadlockError, npu, design, ones(4))
-    assert f"core (0, 2) waits for go to equal 1, and it is 0\n    at {mlir.line(design, 'use_lock')}" in str(
-        error
-    )
+    wish = "core (0, 2) waits for lock go to equal 1, and it is 0; nothing releases it"
+    assert f"{wish}\n    at {mlir.line(design, 'use_lock')}" in str(error)
 
 
 def test_a_release_without_an_acquire(npu, mlir):

@@ -175,7 +175,7 @@ def test_a_memory_tile_stops_after_its_iter_count(npu, mlir):
         return copying(mlir, fill(mlir), drain(mlir), options=f"{{iter_count = {count} : i32}}")
 
     assert np.array_equal(npu.kernel(design(8))(X), X)
-    with pytest.raises(at.DeadlockError, match="the rounds left of the iter_count"):
+    with pytest.raises(at.DeadlockError, match="7 times, and stopped, as its iter_count says"):
         npu.kernel(design(7))(X)
 
 
@@ -193,10 +193,12 @@ def test_a_lock_holds_63(npu, mlir):
             mlir.through_core(step, declare='%l = aie.lock(%core2) {init = 1 : i32, sym_name = "l"}')
         )
 
-    with pytest.warns(RuntimeWarning, match=r"core \(0, 2\) releases l past the 0 to 63 that a lock holds"):
+    with pytest.warns(
+        RuntimeWarning, match=r"core \(0, 2\) releases lock l past the 0 to 63 that a lock holds"
+    ):
         kernel("aie.use_lock(%l, Release, 63)")(X[:4])
     kernel("aie.use_lock(%l, Release, 62)")(X[:4])
-    with pytest.raises(at.KernelFault, match="uses l with the value 64"):
+    with pytest.raises(at.KernelFault, match="uses lock l with the value 64"):
         kernel("aie.use_lock(%l, AcquireGreaterEqual, 64)")(X[:4])
 
 

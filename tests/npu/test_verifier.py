@@ -89,7 +89,7 @@ MISTAKES = {
     "1 initial objects, and needs 2": lambda m: (
         m.fifo("f", "%mem", "%core2", rest="= [dense<0> : memref<4xi32>]"),
     ),
-    "must be written as dense": lambda m: (m.fifo("f", "%mem", "%core2", 1, rest="= [[1, 2, 3, 4]]"),),
+    "each is dense": lambda m: (m.fifo("f", "%mem", "%core2", 1, rest="= [[1, 2, 3, 4]]"),),
     "no whole number of memref<3xi32>": lambda m: (
         m.fifo("f", "%mem", "%core2", rest="-> !aie.objectfifo<memref<3xi32>>"),
     ),

@@ -185,9 +185,9 @@ def mixed_groups(a, b, to_array, from_array):
             "tap must be one TensorAccessPattern",
         ),
         (
-            lambda a, b, x, y: x.fill(a, packet=(0, 1)),
+            lambda a, b, x, y: x.fill(a, offset_parameter=1),
             at.CompileError,
-            "a transfer with packet= is not supported",
+            "a transfer with offset_parameter= is not supported",
         ),
         (lambda a, b, x, y: x.acquire(1), at.CompileError, "belongs inside a Worker's function"),
         (

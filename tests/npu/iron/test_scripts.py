@@ -133,7 +133,11 @@ def test_a_script_with_a_main(command):
             [],
             "aie.utils.ml.DataShaper is not supported",
         ),
-        ("from aie.iron import CascadeFlow\nCascadeFlow(1, 2)", [], "aie.iron.CascadeFlow is not supported"),
+        (
+            "from aie.iron import compileconfig\ncompileconfig()",
+            [],
+            "aie.iron.compileconfig is not supported",
+        ),
         ("from aie.dialects.aie import *\nflow(1, 2)", [], "design.py:2: flow(1, 2)"),
         (
             "from aie.utils import DefaultNPURuntime as r\nr.load()",
@@ -216,9 +220,7 @@ def test_the_command_line_outlasts_install(command):
 @pytest.mark.parametrize(
     ("module", "name"),
     [
-        ("dataflow.cascadeflow", "CascadeFlow"),
-        ("dataflow", "TileDma"),
-        ("lock", "Lock"),
+        ("scratchpad_parameter", "ScratchpadParameter"),
         ("kernels", "conv2dk1"),
         ("kernels.conv", "conv2dk3"),
         ("runtime.runtime", "sync_parameters"),

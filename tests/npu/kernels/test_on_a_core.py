@@ -101,7 +101,7 @@ def test_a_kernel_knows_its_tile(core):
         (7, 2, "rows times columns must be the vector's lanes, but it is 8"),
         (8, 3, "chunk size must be a power of two"),
         (9, 1, "declare the tables alignas"),
-        (10, 0, "no cascade streams"),
+        (10, 0, "no cascade flow begins here"),
     ],
 )
 def test_a_mistake_is_a_fault_at_its_line(core, case, number, message):

@@ -1,4 +1,5 @@
-// Fills core's engine from an image of a design. _simulator/image.py defines the fields.
+// Fills core's engine from an image of a design. _simulator/image.py defines the records, whose
+// fields are read here in their order.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/pair.h>
@@ -8,7 +9,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "script.hpp"
+#include "core.hpp"
+#include "sequence.hpp"
 
 namespace nb = nanobind;
 
@@ -18,21 +20,38 @@ namespace {
 using Path = std::filesystem::path;  // which may hold bytes that are not UTF-8
 using Pairs = std::vector<std::pair<std::int64_t, std::int64_t>>;
 
+// Records are named tuples, which are quicker to read in order than by name.
+class Fields {
+ public:
+  explicit Fields(nb::handle record) : record_(nb::borrow<nb::tuple>(record)) {}
+
+  nb::handle next() { return PyTuple_GetItem(record_.ptr(), position_++); }
+  template <typename T>
+  T next() {
+    return nb::cast<T>(next());
+  }
+  sim::Place place() {
+    const auto [col, row] = next<std::pair<int, int>>();
+    return {col, row};
+  }
+
+ private:
+  nb::tuple record_;
+  Py_ssize_t position_ = 0;
+};
+
+// As image.py's `Descriptor` is packed. Lists are outermost first, and a lock or an object of -1 is none.
+struct PackedDescriptor {
+  std::int64_t object, offset, length, element;
+  std::int64_t sizes[4], strides[4], before[4], after[4];
+  std::int64_t iterations, step, iteration;
+  std::int64_t acquired, acquire_value, exact, released, release_value;
+  std::int64_t header, number, site, object_before, object_bytes;
+};
+
 template <typename T>
-T field(nb::handle record, const char* name) {
-  return nb::cast<T>(record.attr(name));
-}
-
-std::string name_of(nb::handle record) { return field<std::string>(record, "name"); }
-
-sim::Place place_of(nb::handle record) {
-  const auto [col, row] = field<std::pair<int, int>>(record, "place");
-  return {col, row};
-}
-
-template <typename T>
-std::vector<T> unpack(nb::handle record, const char* name) {
-  const auto bytes = field<nb::bytes>(record, name);
+std::vector<T> unpack(nb::handle packed) {
+  const auto bytes = nb::cast<nb::bytes>(packed);
   std::vector<T> items(bytes.size() / sizeof(T));
   std::memcpy(static_cast<void*>(items.data()), bytes.data(), bytes.size());
   return items;
@@ -43,190 +62,248 @@ void* symbol_in(const sim::Library& library, const std::string& symbol) {
   throw std::runtime_error("a compiled kernel has no symbol " + symbol);
 }
 
-class Launch {
+// A loaded design. Its cores and DMA channels run from now on, and keep their state between launches.
+class Array {
  public:
-  // An argument is the address and size of an array, or a scalar and -1.
-  Launch(nb::handle image, const Pairs& arguments) {
-    dram_ = &engine_.add_link("DRAM", field<double>(image, "dram_bytes_per_cycle"));
+  explicit Array(nb::handle image) {
+    dram_ = &engine_.add_link("DRAM", nb::cast<double>(image.attr("dram_bytes_per_cycle")));
     for (nb::handle site : image.attr("sites")) {
       files_.push_back(nb::cast<Path>(site[0]).string());
       fabric_.sites.push_back(
           {files_.back().empty() ? nullptr : files_.back().c_str(), nb::cast<int>(site[1])});
     }
-    for (const auto& [value, bytes] : arguments) {
-      fabric_.objects.push_back(
-          {"argument " + std::to_string(fabric_.objects.size() + 1) + " of the sequence",
-           reinterpret_cast<std::byte*>(value), bytes});
+    for (int number = 1; number <= nb::cast<int>(image.attr("arguments")); ++number) {
+      fabric_.objects.push_back({"argument " + std::to_string(number) + " of the sequence"});
     }
-    for (nb::handle buffer : image.attr("buffers")) {
-      add_object(name_of(buffer), field<std::int64_t>(buffer, "nbytes"), buffer.attr("initial")).misaligned =
-          field<bool>(buffer, "misaligned");
-    }
-    for (nb::handle pool : image.attr("pools")) add_pool(pool);
-    for (nb::handle lock : image.attr("locks")) add_lock(lock);
-    for (nb::handle function : image.attr("functions")) add_function(function, image);
+    for (nb::handle record : image.attr("buffers")) add_buffer(Fields(record));
+    for (nb::handle record : image.attr("ledgers")) add_ledger(Fields(record));
+    for (nb::handle record : image.attr("locks")) add_lock(Fields(record));
+    for (const auto& packed : unpack<PackedDescriptor>(image.attr("descriptors"))) add_descriptor(packed);
+    for (nb::handle record : image.attr("functions")) add_function(Fields(record), image.attr("trampolines"));
 
-    // The sequence goes first, so that the run-time parameters which it writes at once are there to be read.
-    sequence_ =
-        &add_script(image.attr("sequence"), [](void* launch) { static_cast<Launch*>(launch)->host(); }, this);
-    for (std::size_t index = 0; index < arguments.size(); ++index) {
-      if (arguments[index].second < 0) scripts_[0].registers[index].integer = arguments[index].first;
+    read_script(sequence_, Fields(image.attr("sequence")));
+    initial_registers_ = sequence_.registers;
+    for (nb::handle record : image.attr("dmas")) add_dma(Fields(record));
+    for (nb::handle record : image.attr("cores")) add_core(Fields(record));
+    for (nb::handle record : image.attr("routes")) add_route(Fields(record));
+    for (const auto& [from, to] : nb::cast<Pairs>(image.attr("cascades")))
+      add_cascade(cores_.at(from), cores_.at(to));
+    for (const Lock& lock : fabric_.locks) {
+      if (!lock.ledger.objects || lock.releasers.empty()) continue;
+      sim::Actor* actor = lock.releasers[0]->driver();
+      const bool fills = lock.ledger.counts_filled;
+      lock.ledger.objects->connect(fills ? actor : nullptr, fills ? nullptr : actor);
     }
-    for (nb::handle shim : image.attr("shims")) {
-      fabric_.shims.emplace_back(name_of(shim), place_of(shim), field<bool>(shim, "fills"));
+  }
+
+  // An argument is the address and size of an array, or a scalar and -1.
+  void launch(const Pairs& arguments) {
+    sequence_.registers = initial_registers_;
+    for (std::size_t index = 0; const auto& [value, bytes] : arguments) {
+      Object& array = fabric_.objects.at(index);
+      array.data = reinterpret_cast<std::byte*>(value);
+      array.size = bytes;
+      if (bytes < 0) sequence_.registers[index].integer = value;
+      ++index;
     }
-    for (nb::handle stream : image.attr("streams")) add_stream(stream);
-    for (nb::handle core : image.attr("cores")) {
-      add_script(core, [](void* script) { static_cast<Script*>(script)->run(); }).set_daemon();
-    }
+    const auto body = [](void* self) {
+      static_cast<Array*>(self)->sequence_.launch();
+      for (Core& core : static_cast<Array*>(self)->cores_) core.allow_held_objects();
+    };
+    sequence_.actor = &engine_.add_actor(sequence_.name.c_str(), {}, body, this);
   }
 
  private:
-  void host() {
-    scripts_[0].run();
-    scripts_[0].finish_launch();
-    for (const Stream& stream : streams_) stream.finish_launch();
-    // What a core still holds, such as weights or the last rows of a window, was meant to stay.
-    for (const Script& script : scripts_) {
-      for (const Port& port : script.ports) {
-        if (!port.produces && std::cmp_less_equal(port.channel().filled(), port.held)) {
-          port.channel().allow_leftovers();
-        }
+  void add_buffer(Fields record) {
+    Object& object = fabric_.objects.emplace_back(Object{record.next<std::string>()});
+    object.size = record.next<std::int64_t>();
+    sim::Block& block = engine_.add_block(object.name.c_str(), object.size);
+    object.data = block.data;
+    object.guard = &block;
+    if (const nb::handle initial = record.next(); !initial.is_none()) {
+      std::memcpy(block.data, nb::bytes(initial).data(), object.size);
+    }
+    object.misaligned = record.next<bool>();
+    object.place = record.place();
+    object.address = record.next<std::int64_t>();
+  }
+
+  void add_ledger(Fields record) {
+    const auto name = record.next<std::string>();
+    const sim::Place place = record.place();
+    const auto depth = record.next<std::uint32_t>();
+    sim::Channel& channel =
+        engine_.add_channel(name.c_str(), place, depth, record.next<std::size_t>(), "object");
+    channel.preload(record.next<std::uint32_t>());
+    if (record.next<bool>()) channel.allow_leftovers();
+    ledgers_.push_back(&channel);
+  }
+
+  void add_lock(Fields record) {
+    auto name = record.next<std::string>();
+    const sim::Place place = record.place();
+    const int number = record.next<int>();
+    const auto initial = record.next<std::uint32_t>(), limit = record.next<std::uint32_t>();
+    const int ledger = record.next<int>();
+    const Lock::Ledger counts{ledger < 0 ? nullptr : ledgers_.at(ledger), record.next<bool>(),
+                              record.next<std::uint32_t>()};
+    Lock& lock = fabric_.locks.emplace_back(std::move(name), initial, limit, counts);
+    if (number >= 0) fabric_.numbered_locks[{place.col, place.row, number}] = &lock;
+  }
+
+  Lock* lock(std::int64_t number) { return number < 0 ? nullptr : &fabric_.locks.at(number); }
+
+  void add_descriptor(const PackedDescriptor& packed) {
+    Descriptor& made = fabric_.descriptors.emplace_back();
+    made.array = packed.object < 0 ? nullptr : &fabric_.objects.at(packed.object);
+    made.pattern = Pattern(packed.offset * packed.element, packed.element);
+    for (int level = 3; level >= 0; --level) {
+      made.pattern.repeat(packed.sizes[level], packed.strides[level] * packed.element);
+    }
+    made.pattern.truncate(packed.length * packed.element);
+    if (std::ranges::max(packed.before) > 0 || std::ranges::max(packed.after) > 0) {
+      made.padding.element_bytes = packed.element;
+      for (int level = 0; level < 4; ++level) {
+        made.padding.levels.push_back({packed.sizes[level], packed.strides[level] * packed.element,
+                                       packed.before[level], packed.after[level]});
       }
     }
+    made.iterations = packed.iterations;
+    made.step = packed.step * packed.element;
+    made.iteration = packed.iteration;
+    made.acquire = {lock(packed.acquired), std::uint32_t(packed.acquire_value), packed.exact != 0};
+    made.release = lock(packed.released);
+    made.release_value = packed.release_value;
+    made.header = packed.header;
+    made.number = packed.number;
+    made.site = fabric_.sites.at(packed.site);
+    made.object_before = packed.object_before;
+    made.object_bytes = packed.object_bytes;
   }
 
-  Object& add_object(std::string name, std::int64_t bytes, nb::handle initial) {
-    sim::Block& block = engine_.add_block(name.c_str(), bytes);
-    if (!initial.is_none()) std::memcpy(block.data, nb::bytes(initial).data(), bytes);
-    return fabric_.objects.emplace_back(Object{std::move(name), block.data, bytes, &block});
-  }
-
-  void add_pool(nb::handle record) {
-    const auto initial = field<nb::tuple>(record, "initial");
-    Pool& pool = fabric_.pools.emplace_back(Pool{.first = fabric_.objects.size(),
-                                                 .depth = field<std::size_t>(record, "depth"),
-                                                 .preloaded = initial.size(),
-                                                 .synchronized = field<bool>(record, "synchronized"),
-                                                 .segments = {}});
-    const std::string name = name_of(record);
-    const auto bytes = field<std::int64_t>(record, "nbytes");
-    for (std::size_t index = 0; index < pool.depth; ++index) {
-      add_object("an object of " + name, bytes, index < initial.size() ? initial[index] : nb::none());
-    }
-    for (const auto index : field<std::vector<std::size_t>>(record, "misaligned")) {
-      fabric_.objects.at(pool.first + index).misaligned = true;
-    }
-    for (nb::handle segment : record.attr("segments")) {
-      sim::Channel& channel = engine_.add_channel(name_of(segment).c_str(), place_of(record), pool.depth,
-                                                  field<std::size_t>(segment, "nbytes"), "object");
-      channel.preload(pool.preloaded);
-      if (field<bool>(record, "runs_ahead")) channel.allow_leftovers();
-      pool.segments.push_back(&channel);
-    }
-  }
-
-  void add_lock(nb::handle record) {
-    Lock& lock = fabric_.locks.emplace_back(Lock{name_of(record), field<std::uint32_t>(record, "initial")});
-    lock.semaphore = &engine_.add_semaphore(name_of(record).c_str(), place_of(record), &lock.value);
-  }
-
-  void add_function(nb::handle record, nb::handle image) {
-    sim::Library& library = sim::Library::open(field<Path>(record, "library").c_str());
-    const sim::Library& trampolines = sim::Library::open(field<Path>(image, "trampolines").c_str());
+  void add_function(Fields record, nb::handle trampolines) {
+    sim::Library& library = sim::Library::open(record.next<Path>().c_str());
+    const sim::Library& calls = sim::Library::open(nb::cast<Path>(trampolines).c_str());
     fabric_.functions.push_back({
-        symbol_in(library, field<std::string>(record, "symbol")),
-        reinterpret_cast<decltype(Function::trampoline)>(
-            symbol_in(trampolines, field<std::string>(record, "trampoline"))),
+        symbol_in(library, record.next<std::string>()),
+        reinterpret_cast<decltype(Function::trampoline)>(symbol_in(calls, record.next<std::string>())),
         reinterpret_cast<decltype(&anytile_aie_core)>(symbol_in(library, "anytile_aie_core"))(),
         &library,
     });
   }
 
-  sim::Actor& add_script(nb::handle record, void (*body)(void*), void* context = nullptr) {
-    Script& script = scripts_.emplace_back(fabric_);
-    script.code = unpack<Instruction>(record, "code");
-    script.registers = unpack<Word>(record, "registers");
-    script.lists = unpack<std::int32_t>(record, "lists");
-    sim::Actor& actor =
-        engine_.add_actor(name_of(record).c_str(), place_of(record), body, context ? context : &script);
-    for (const auto& [number, produces] : field<std::vector<std::pair<std::size_t, bool>>>(record, "ports")) {
-      const Pool& pool = fabric_.pools.at(number);
-      const Port& port =
-          script.ports.emplace_back(Port{&pool, produces, produces ? pool.preloaded % pool.depth : 0});
-      port.channel().connect(produces ? &actor : nullptr, produces ? nullptr : &actor);
-    }
+  void read_script(Script& script, Fields record) {
+    script.name = record.next<std::string>();
+    script.code = unpack<Instruction>(record.next());
+    script.registers = unpack<Word>(record.next());
+    script.lists = unpack<std::int32_t>(record.next());
     for (const Instruction& instruction : script.code) {
-      const Opcode opcode = instruction.opcode;
-      if (opcode == Opcode::call) actor.attach(*fabric_.functions.at(instruction.a).library);
-      if (opcode == Opcode::give_lock || opcode == Opcode::set_lock)
-        fabric_.locks.at(instruction.a).semaphore->expect(actor);
-    }
-    return actor;
-  }
-
-  void add_stream(nb::handle record) {
-    Stream& stream = streams_.emplace_back();
-    sim::Actor& actor = engine_.add_actor(
-        name_of(record).c_str(), place_of(record), [](void* self) { static_cast<Stream*>(self)->run(); },
-        &stream);
-    actor.set_daemon();
-    stream.dram = dram_;
-    stream.source = endpoint(record.attr("source"), actor, true);
-    stream.source.repeats = field<std::int64_t>(record, "repeats");
-    stream.source.replays = field<std::int64_t>(record, "replays");
-    for (nb::handle sink : record.attr("sinks")) stream.sinks.push_back(endpoint(sink, actor, false));
-  }
-
-  Endpoint endpoint(nb::handle record, sim::Actor& actor, bool sends) {
-    Endpoint end;
-    if (nb::isinstance<nb::int_>(record)) {
-      end.shim = &fabric_.shims.at(nb::cast<std::size_t>(record));
-      end.shim->connect(actor, *sequence_);
-      return end;
-    }
-    const Pool& pool = fabric_.pools.at(field<std::size_t>(record, "pool"));
-    const auto element = field<std::int64_t>(record, "itemsize");
-    const auto padding = field<Pairs>(record, "padding");
-    end.ring = std::span(fabric_.objects).subspan(pool.first, pool.depth);
-    if ((end.rounds = field<std::int64_t>(record, "rounds")) >= 0) {
-      static const std::uint32_t none = 0;
-      const std::string name = std::string("the rounds left of the iter_count of ") + actor.name();
-      end.stopped = &engine_.add_semaphore(name.c_str(), actor.place(), &none);
-    }
-    for (nb::handle part : record.attr("parts")) {
-      const auto dims = field<Pairs>(part, "dims");
-      Pattern pattern(field<std::int64_t>(part, "offset") * element, element);
-      for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim)
-        pattern.repeat(dim->first, dim->second * element);
-      sim::Channel* segment = pool.segments.at(field<std::size_t>(part, "segment"));
-      segment->connect(sends ? nullptr : &actor, sends ? &actor : nullptr);
-      end.parts.push_back({segment, pattern});
-      if (padding.empty()) continue;
-      end.padding = Padding{{}, element, field<std::int32_t>(record, "pad_word")};
-      for (std::size_t level = 0; level < dims.size(); ++level) {
-        const auto [before, after] = padding.at(level);
-        end.padding->levels.push_back({dims[level].first, dims[level].second * element, before, after});
+      if (instruction.opcode == Opcode::give_lock || instruction.opcode == Opcode::set_lock) {
+        fabric_.locks.at(instruction.a).expect(script);
       }
     }
-    return end;
+  }
+
+  template <typename T>
+  void add_daemon(T& agent, sim::Place place) {
+    agent.actor = &engine_.add_actor(
+        agent.name.c_str(), place, [](void* self) { static_cast<T*>(self)->run(); }, &agent);
+    agent.actor->set_daemon();
+  }
+
+  void add_dma(Fields record) {
+    auto name = record.next<std::string>(), subject = record.next<std::string>();
+    const sim::Place place = record.place();
+    const bool sends = record.next<bool>();
+    Dma& dma = fabric_.dmas.emplace_back(std::move(name), std::move(subject), place, sends,
+                                         record.next<int>(), sequence_);
+    dma.outlet.dram = dram_;
+    if (sends) add_daemon(dma, place);
+
+    const auto first = record.next<std::size_t>(), count = record.next<std::size_t>();
+    Task task{.chain = {}, .loops_to = record.next<int>(), .runs = record.next<std::int64_t>()};
+    dma.pad_word = record.next<std::int64_t>();
+    dma.when_stopped = record.next<std::string>();
+    if (count == 0) return;
+    const std::span chain = std::span(fabric_.descriptors).subspan(first, count);
+    // The fabric owns these, and outlives every task.
+    for (Descriptor& each : chain) task.chain.emplace_back(std::shared_ptr<void>(), &each);
+    for (std::size_t link = 0; link < count; ++link) {
+      if (chain[link].number < 0) continue;
+      const int next = link + 1 < count ? int(link) + 1 : task.loops_to;
+      Slot& slot = sequence_.tiles.slots(place).at(chain[link].number);
+      slot.hold(task.chain[link], next < 0 ? -1 : chain[next].number);
+      slot.is_loaded = true;
+    }
+    dma.start(task);
+  }
+
+  void add_core(Fields record) {
+    Core& core = cores_.emplace_back(fabric_);
+    read_script(core, Fields(record.next()));
+    add_daemon(core, record.place());
+    core.outlet.dram = dram_;
+    core.inlet.agent().name = core.name;
+    for (const Instruction& instruction : core.code) {
+      if (instruction.opcode == Opcode::call)
+        core.actor->attach(*fabric_.functions.at(instruction.a).library);
+    }
+    for (nb::handle window : record.next()) {
+      Fields each(window);
+      core.add_window({each.next<std::size_t>(), each.next<std::size_t>(), lock(each.next<int>()),
+                       lock(each.next<int>()), each.next<std::uint32_t>(), each.next<std::string>(),
+                       each.next<std::size_t>()});
+    }
+  }
+
+  void add_route(Fields record) {
+    const int source = record.next<int>();
+    Agent& sender = source < 0 ? static_cast<Agent&>(cores_.at(~source)) : fabric_.dmas.at(source);
+    Outlet& outlet = source < 0 ? cores_.at(~source).outlet : fabric_.dmas.at(source).outlet;
+    Outlet::Route& route = outlet.routes.emplace_back(Outlet::Route{record.next<int>(), {}});
+    for (const auto& [number, keeps_header] : record.next<Pairs>()) {
+      Sink& sink = number < 0 ? static_cast<Sink&>(cores_.at(~number).inlet) : fabric_.dmas.at(number);
+      route.stops.push_back({&sink, keeps_header != 0});
+      std::vector<Agent*>& senders = sink.agent().senders;
+      if (std::ranges::find(senders, &sender) == senders.end()) senders.push_back(&sender);
+    }
+  }
+
+  void add_cascade(Core& from, Core& to) {
+    sim::Channel& words = engine_.add_channel(("the cascade to " + to.name).c_str(), to.actor->place(),
+                                              Cascade::depth, Cascade::word_bytes, "word");
+    words.connect(from.actor, to.actor);
+    from.cascade_out = to.cascade_in = &cascades_.emplace_back(words);
   }
 
   sim::Engine& engine_ = sim::engine();
   sim::Link* dram_;
-  sim::Actor* sequence_;
   Fabric fabric_;
+  Sequence sequence_{fabric_};
+  std::vector<Word> initial_registers_;
+  std::vector<sim::Channel*> ledgers_;
   std::deque<std::string> files_;
-  std::deque<Script> scripts_;
-  std::deque<Stream> streams_;
+  std::deque<Core> cores_;
+  std::deque<Cascade> cascades_;
 };
+
+nb::dict describe(const RegisterMap& map) {
+  nb::dict fields, found;
+  for (const BitField& each : map.fields)
+    fields[each.name] = nb::make_tuple(each.word, each.shift, each.bits);
+  found["fields"] = fields;
+  found["descriptors"] = map.descriptors;
+  found["channels"] = map.channels;
+  return found;
+}
 
 }  // namespace
 }  // namespace anytile::npu
 
 NB_MODULE(_native, module) {
   using namespace anytile::npu;
-  nb::class_<Launch>(module, "Launch").def(nb::init<nb::handle, const Pairs&>());
+  nb::class_<Array>(module, "Array").def(nb::init<nb::handle>()).def("launch", &Array::launch);
+  module.def("register_map", [](int row) { return describe(RegisterMap::of_row(row)); });
 
   module.def("exports", [](const Path& library, const std::string& symbol) {
     return anytile::sim::Library::open(library.c_str()).find(symbol.c_str()) != nullptr;

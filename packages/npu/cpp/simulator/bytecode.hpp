@@ -11,7 +11,7 @@ namespace anytile::npu {
 // clang-format off
 #define ANYTILE_NPU_OPCODES(X)                                                                              \
   X(halt) X(move) X(select) /* to = c ? a : b */                                                            \
-  X(go_to) X(jump_unless) /* to instruction #c, unless a */                                                  \
+  X(go_to) X(jump_unless) /* to instruction #c, unless a */                                                 \
   X(loop) /* to += a, and jump to #c while that is below b */                                               \
   X(scale_add) /* to = a * #c + b */                                                                        \
   /* Integers of 64 - #c bits. */                                                                           \
@@ -28,14 +28,21 @@ namespace anytile::npu {
   /* The Storage #c at byte b of object a; `to` is the value. */                                            \
   X(load) X(store)                                                                                          \
   X(copy) /* #c bytes; the list at #b is two objects, each with an offset */                                \
+  /* A core's. */                                                                                           \
   X(call) /* function #a, with the list at #b */                                                            \
-  X(acquire) X(release) /* #b objects of port #a */                                                         \
-  X(object) /* to = the held object #b of port #a */                                                        \
-  X(wait_for_lock) X(take_lock) X(give_lock) X(set_lock) /* lock #a, and the value b */                     \
-  X(configure) /* to = a task for shim #a, from the list at #b */                                           \
+  X(acquire) X(release) /* #b objects of window #a */                                                       \
+  X(object) /* to = the held object #b of window #a */                                                      \
+  X(wait_for_lock) X(take_lock) X(give_lock) /* lock #a, and the value b */                                 \
+  X(put_word) X(get_word) /* a to its stream, or `to` from it */                                            \
+  /* The sequence's. */                                                                                     \
+  X(set_lock) /* lock #a to b */                                                                            \
+  X(configure) /* to = a task for channel #a, from the list at #b */                                        \
   X(start) X(await) X(free) /* the task a */                                                                \
   X(transfer) /* configures and starts a task that holds no descriptor */                                   \
-  X(await_token) /* from shim #a */
+  X(await_token) /* from channel #a */                                                                      \
+  X(sync) /* a token from the channel that the list at #b gives: column, row, direction, number */          \
+  X(write_registers) /* the #c words in the list at #b, from the address a on, under the mask `to` */       \
+  X(patch) /* the register at a, with the address of argument #c plus b */
 // clang-format on
 
 enum class Opcode : std::int32_t {

@@ -1,97 +1,30 @@
 #include "dma.hpp"
 
+#include <bit>
 #include <cinttypes>
+#include <map>
+#include <span>
 
 #include "timing.hpp"
 
 namespace anytile::npu {
+namespace {
 
-// A DMA runs no line of the source, and a report can then merge all those that are stuck alike.
-constexpr sim::Site no_site;
 // Behind the task that is running. A channel drops any more.
 constexpr std::size_t queued_tasks = 4;
+// A channel that has run so many descriptors without a wait lets the others run.
+constexpr int longest_turn = 1 << 16;
 
-Shim::Shim(std::string name, sim::Place place, bool fills)
-    : fifo(std::move(name)), place(place), fills(fills) {
-  const std::string transfers = (fills ? "fills of " : "drains of ") + fifo;
-  on_token_ =
-      &sim::engine().add_semaphore(("the count of finished " + transfers).c_str(), place, &tokens_issued_);
+// The sender's place goes above the type and id, and the top bit makes the parity odd.
+std::uint32_t header_word(std::int64_t type_and_id, sim::Place from) {
+  const auto word = static_cast<std::uint32_t>(type_and_id | from.row << 16 | from.col << 21);
+  return word | std::uint32_t{std::popcount(word) % 2 == 0} << 31;
 }
 
-void Shim::connect(sim::Actor& stream, sim::Actor& sequence) {
-  sequence_ = &sequence;
-  on_start_ = &start_signal({});
-  on_token_->expect(stream);
-}
+}  // namespace
 
-// They all watch one word. Their names tell a deadlock report where the transfers so far have ended.
-sim::Semaphore& Shim::start_signal(Progress receiver) {
-  sim::Semaphore*& signal = start_signals_[receiver];
-  if (signal) return *signal;
-  std::string name = "the count of started " + ((fills ? "fills of " : "drains of ") + fifo);
-  if (receiver.done) {
-    name += " (which have left an object partly filled, with " + std::to_string(receiver.done) + " of its " +
-            std::to_string(receiver.total) + " bytes)";
-  }
-  signal = &sim::engine().add_semaphore(name.c_str(), place, &tasks_started_);
-  signal->expect(*sequence_);
-  return *signal;
-}
-
-void Shim::start(const Task& task) {
-  queue_.emplace_back(task).started = sim::current->now;
-  for (const Descriptor& descriptor : task.chain) bytes_started_ += task.runs * descriptor.pattern.length();
-  ++tasks_started_;
-  on_start_->changed(sim::current->now);
-}
-
-// A token does not say which task it is from, so this takes the oldest, as the chip does.
-void Shim::await_token(sim::Site site) {
-  if (tokens_.empty()) on_token_->wait(sim::Semaphore::Until::at_least, tokens_issued_ + 1, site);
-  sim::current->stall_until(tokens_.front().time, "a transfer");
-  tasks_awaited_ = tokens_.front().tasks_finished;
-  tokens_.pop_front();
-}
-
-Cursor Shim::open(Progress receiver) {
-  if (queue_.empty()) {
-    on_start_ = &start_signal(receiver);
-    on_start_->wait(sim::Semaphore::Until::at_least, tasks_started_ + 1, no_site);
-  }
-  const Task& task = queue_.front();
-  sim::current->stall_until(task.started + timing::dram_latency, "the sequence");
-  const auto [run, link] = std::lldiv(descriptors_run_, std::ssize(task.chain));
-  const Descriptor& descriptor = task.chain[link];
-  if (*descriptor.overwritten < std::max(idle_since_, task.started)) {
-    sim::warn(
-        "a %s of %s was still in flight when its descriptor, number %d of shim (%d, 0), went to another "
-        "transfer, so a card may move the wrong data; await it before it is freed or its id is used again",
-        fills ? "fill" : "drain", fifo.c_str(), descriptor.slot, place.col);
-  }
-  return {descriptor.array + run % descriptor.iterations * descriptor.step, descriptor.pattern};
-}
-
-void Shim::close() {
-  const Task& task = queue_.front();
-  idle_since_ = sim::current->now;
-  if (++descriptors_run_ < task.runs * std::ssize(task.chain)) return;
-  descriptors_run_ = 0;
-  last_finish = sim::current->now;
-  if (queue_.size() > queued_tasks + 1 && queue_[queued_tasks + 1].started < last_finish) {
-    sim::warn(
-        "more than %zu %s of %s were waiting in the queue of their channel, and a card drops the rest; "
-        "await one before starting more, or merge them into one pattern",
-        queued_tasks, fills ? "fills" : "drains", fifo.c_str());
-  }
-  if (task.issues_token) {
-    tokens_.push_back({last_finish, tasks_started_ - static_cast<std::uint32_t>(queue_.size() - 1)});
-    ++tokens_issued_;
-    on_token_->changed(last_finish);
-  }
-  queue_.pop_front();
-}
-
-void Padding::expand(const std::byte* from, std::vector<std::byte>& to, std::size_t level) const {
+void Padding::expand(const std::byte* from, std::int32_t word, std::vector<std::byte>& to,
+                     std::size_t level) const {
   if (level == levels.size()) return void(to.insert(to.end(), from, from + element_bytes));
   std::int64_t inner_elements = 1;
   for (const Level& inner : std::span(levels).subspan(level + 1)) {
@@ -105,109 +38,248 @@ void Padding::expand(const std::byte* from, std::vector<std::byte>& to, std::siz
   const Level& loop = levels[level];
   pad(loop.before);
   for (std::int64_t index = 0; index < loop.size; ++index)
-    expand(from + index * loop.stride_bytes, to, level + 1);
+    expand(from + index * loop.stride_bytes, word, to, level + 1);
   pad(loop.after);
 }
 
-void Endpoint::open(bool sends, Progress receiver) {
-  if (shim) {
-    cursor = shim->open(receiver);
-    return;
+Dma::Dma(std::string name, std::string subject, sim::Place place, bool sends, int channel, Agent& sequence)
+    : subject(std::move(subject)), place(place), sends(sends), channel(channel), sequence_(sequence) {
+  this->name = std::move(name);
+  is_host = outlet.is_host = place.row == 0;
+}
+
+void Dma::start(const Task& task) {
+  queue_.emplace_back(task).started = sim::current ? sim::current->now : 0;
+  for (const auto& descriptor : task.chain) {
+    bytes_started_ += task.runs * descriptor->pattern.length();
+    if (descriptor->release) descriptor->release->expect(*this);
   }
-  const Part& part = parts[part_];
-  sends ? part.segment->wait(1, no_site) : part.segment->reserve(1, no_site);
-  if (replay_ == rounds) stopped->wait(sim::Semaphore::Until::at_least, 1, no_site);
-  cursor = {ring[slot_].data, part.pattern};
-  if (padding) {
-    padded_.clear();
-    padding->expand(ring[slot_].data + part.pattern.offset(), padded_);
-    cursor = {padded_.data(), Pattern(0, std::ssize(padded_))};
+  ++tasks_started_;
+  if (state_ == State::idle) load();
+}
+
+void Dma::load() {
+  state_ = queue_.empty() ? State::idle : State::locking;
+  if (queue_.empty()) return;
+  const Task& task = queue_.front();
+  descriptor_ = task.chain[link_].get();
+  if (descriptor_->overwritten < std::max(idle_since_, task.started)) {
+    sim::warn(
+        "a %s of %s was still in flight when its descriptor, number %d of %s, went to another transfer, so a "
+        "card may move the wrong data; await it before it is freed or its id is used again",
+        transfer(), subject.c_str(), descriptor_->number, spell(place).c_str());
+  }
+  ready_at = task.started + (is_host ? timing::dram_latency : 0);
+  stall = "the sequence";
+  retry();
+}
+
+void Dma::retry() {
+  if (state_ != State::locking) return;
+  Descriptor& now = *descriptor_;
+  Lock* lock = now.acquire.lock;
+  if (lock && !lock->allows(now.acquire)) return lock->enlist(*this);
+  state_ = State::running;
+  if (const sim::Cycles time = lock ? lock->take(now.acquire, *this, now.site) : 0; time > ready_at) {
+    ready_at = time;
+    stall = lock->stall.c_str();
+  }
+
+  const std::int64_t shift = now.iteration * now.step, start = now.pattern.offset() + shift;
+  if (start > now.array->size - now.pattern.reach()) {
+    sim::fault(now.site,
+               "descriptor %d of %s reaches the bytes %" PRId64 " to %" PRId64 " of %s, which has %" PRId64,
+               now.number, spell(place).c_str(), start, start + now.pattern.reach(), now.array->name.c_str(),
+               now.array->size);
+  }
+  if (++now.iteration >= now.iterations) now.iteration = 0;
+  cursor = {now.array->data + shift, now.pattern};
+  sends ? actor->wake() : wake_senders();
+}
+
+void Dma::run() {
+  for (int turn = 0;; ++turn) {
+    for (; state_ != State::running; turn = 0) {
+      sim::suspend(*this, state_ == State::locking ? descriptor_->site : sim::Site{});
+    }
+    if (turn % longest_turn == longest_turn - 1) sim::poll({});
+    const Descriptor& now = *descriptor_;
+    actor->stall_until(ready_at, stall);
+    if (!now.padding.levels.empty()) {
+      padded_.clear();
+      now.padding.expand(cursor.position(), pad_word, padded_);
+      cursor = {padded_.data(), Pattern(0, std::ssize(padded_))};
+    }
+    if (now.header >= 0) {
+      std::uint32_t header = header_word(now.header, place);
+      Cursor word(reinterpret_cast<std::byte*>(&header), Pattern(0, sizeof header));
+      const std::uint64_t before = outlet.bytes_sent;
+      outlet.send(word, now.site);
+      header_bytes_ += outlet.bytes_sent - before;
+    }
+    outlet.send(cursor, now.site);
+    outlet.end_packet();
+    finish_descriptor();
   }
 }
 
-void Endpoint::close(bool sends) {
-  if (shim) return shim->close();
-  if (repeat_ == repeats - 1 && replay_ >= replays - 1) {
-    sends ? parts[part_].segment->pop(1) : parts[part_].segment->push(1);
-  }
-  if (++part_ < parts.size()) return;
-  part_ = 0;
-  if (++repeat_ < repeats) return;
-  repeat_ = 0;
-  if (++slot_ < ring.size()) return;
-  slot_ = 0;
-  ++replay_;
+void Dma::received(std::int64_t bytes) {
+  bytes_received_ += bytes;
+  if (cursor.remaining() == 0) finish_descriptor();
 }
 
-Progress Endpoint::progress() const {
-  Progress found;
-  for (std::size_t index = 0; index < parts.size(); ++index) {
-    const std::int64_t length = padding ? cursor.length() : parts[index].pattern.length();
-    if (index < part_) found.done += length;
-    if (index == part_ && cursor.remaining() > 0) found.done += length - cursor.remaining();
-    found.total += length;
+void Dma::finish_descriptor() {
+  const Descriptor& done = *descriptor_;
+  if (done.release && !done.release->release(done.release_value)) {
+    sim::warn("%s releases %s past the 0 to 63 that a lock holds, so the release is lost (%s:%d)",
+              name.c_str(), done.release->name.c_str(), done.site.file, done.site.line);
   }
-  return found.done ? found : Progress{};
+  idle_since_ = sim::current->now;
+  const Task& task = queue_.front();
+  if (++link_ == task.chain.size()) {
+    link_ = std::max(task.loops_to, 0);
+    if (task.loops_to < 0 && ++run_ == task.runs) finish_task();
+  }
+  load();
 }
 
-Progress Stream::receivers_progress() const {
+void Dma::finish_task() {
+  run_ = 0;
+  last_finish_ = sim::current->now;
+  sim::progress();
+  if (queue_.size() > queued_tasks + 1 && queue_[queued_tasks + 1].started < last_finish_) {
+    sim::warn(
+        "more than %zu %ss of %s were waiting in the queue of their channel, and a card drops the rest; "
+        "await one before starting more, or merge them into one pattern",
+        queued_tasks, transfer(), subject.c_str());
+  }
+  if (queue_.front().issues_token) {
+    tokens_.push_back({last_finish_, tasks_started_ - (queue_.size() - 1)});
+    if (is_awaited_) sequence_.actor->wake();
+  }
+  queue_.pop_front();
+}
+
+// A token does not say which task it is from, so this takes the oldest, as the chip does.
+void Dma::await_token(sim::Site site) {
+  sim::shuffle();
+  for (is_awaited_ = true; tokens_.empty();) sim::suspend(token_wait_, site);
+  is_awaited_ = false;
+  sim::current->stall_until(tokens_.front().time, "a transfer");
+  tasks_awaited_ = tokens_.front().tasks_finished;
+  tokens_.pop_front();
+}
+
+void Dma::finish_launch(sim::Cycles end) {
+  const char* what = subject.c_str();
+  if (!queue_.empty()) {
+    if (!is_endless()) {
+      sim::warn("the sequence ended with the %s of %s unfinished: %" PRIu64 " of %" PRIu64 " bytes moved",
+                transfer(), what, bytes_moved(), bytes_started_);
+    }
+    return keep_host_arrays();
+  }
+  if (!sends && last_finish_ > end) {
+    sim::warn(
+        "the sequence ended before the drain of %s did, so on a card the result may be incomplete; "
+        "drain with wait=True",
+        what);
+  } else if (!sends && tasks_awaited_ != tasks_started_) {
+    sim::warn(
+        "nothing waits for the last drain of %s, so on a card it may still be in flight when the launch "
+        "ends; drain with wait=True",
+        what);
+  } else if (last_finish_ > end) {
+    sim::warn(
+        "the sequence ended with the fill of %s in flight, so a card may read its array after the launch; "
+        "fill with wait=True",
+        what);
+  }
+  if (const Progress other = progress_of_other_end(); other.done > 0) {
+    sim::warn("the %ss of %s end inside an object, after %" PRId64 " of its %" PRId64
+              " bytes, and the next launch goes on from there; transfer whole objects",
+              transfer(), what, other.done, other.total);
+  }
+}
+
+// The caller may free its arrays, so what is left of a transfer goes on in a copy.
+void Dma::keep_host_arrays() {
+  struct Copy {
+    Object object;
+    std::vector<std::byte> bytes;
+  };
+  std::map<const Object*, std::shared_ptr<Copy>> copies;
+  for (const Task& task : queue_) {
+    for (const auto& descriptor : task.chain) {
+      if (descriptor->copy) continue;
+      const Object& array = *descriptor->array;
+      std::shared_ptr<Copy>& copy = copies[&array];
+      if (!copy) {
+        copy = std::make_shared<Copy>(Copy{array, {array.data, array.data + array.size}});
+        copy->object.data = copy->bytes.data();
+      }
+      if (descriptor.get() == descriptor_ && state_ == State::running) {
+        cursor.rebase(array.data, copy->object.data);
+      }
+      descriptor->array = &copy->object;
+      descriptor->copy = copy;
+    }
+  }
+}
+
+Progress Dma::progress() const {
+  if (state_ == State::idle || descriptor_->object_bytes == 0) return {};
+  const std::int64_t moved = state_ == State::running ? cursor.length() - cursor.remaining() : 0;
+  const std::int64_t done = descriptor_->object_before + moved;
+  return done ? Progress{done, std::max(descriptor_->object_bytes, cursor.length())} : Progress{};
+}
+
+Progress Dma::progress_of_other_end() const {
   Progress furthest;
-  for (const Endpoint& sink : sinks) furthest = std::max(furthest, sink.progress());
+  const auto consider = [&](const Agent* other) {
+    if (const auto* dma = dynamic_cast<const Dma*>(other)) furthest = std::max(furthest, dma->progress());
+  };
+  std::ranges::for_each(senders, consider);
+  for (const Outlet::Route& route : outlet.routes) {
+    for (const Outlet::Route::Stop& stop : route.stops) consider(&stop.sink->agent());
+  }
   return furthest;
 }
 
-void Stream::finish_launch() const {
-  const auto check = [](const Shim* shim, Progress other_end) {
-    if (!shim || shim->unfinished() > 0 || other_end.done == 0) return;
-    sim::warn("the %s of %s end inside an object, after %" PRId64 " of its %" PRId64
-              " bytes, and on a card the next launch goes on from there; transfer whole objects",
-              shim->fills ? "fills" : "drains", shim->fifo.c_str(), other_end.done, other_end.total);
-  };
-  check(source.shim, receivers_progress());
-  for (const Endpoint& sink : sinks) check(sink.shim, source.progress());
-}
-
-void Stream::run() {
-  while (true) {
-    if (source.cursor.remaining() == 0) source.open(true, source.shim ? receivers_progress() : Progress{});
-    std::int64_t bytes = source.cursor.remaining();
-    for (Endpoint& sink : sinks) {
-      if (sink.cursor.remaining() == 0) sink.open(false);
-      bytes = std::min(bytes, sink.cursor.remaining());
-    }
-    copy(bytes);
-    spend_time(bytes);
-    if (source.cursor.remaining() == 0) source.close(true);
-    for (Endpoint& sink : sinks) {
-      if (sink.cursor.remaining() == 0) sink.close(false);
-    }
+std::string Dma::wish(Report& report) const {
+  if (state_ == State::locking) {
+    const Lock& lock = *descriptor_->acquire.lock;
+    const std::string at =
+        lock.ledger.objects ? "" : "at descriptor " + std::to_string(descriptor_->number) + " ";
+    return "waits " + at + "for " + lock.explain(descriptor_->acquire, 0, report);
   }
-}
-
-void Stream::copy(std::int64_t bytes) {
-  std::byte* data;
-  if (source.cursor.is_contiguous()) {
-    data = source.cursor.take(bytes);
-  } else if (sinks.size() == 1 && sinks[0].cursor.is_contiguous()) {
-    return source.cursor.gather(sinks[0].cursor.take(bytes), bytes);
-  } else {
-    in_flight_.resize(bytes);
-    source.cursor.gather(data = in_flight_.data(), bytes);
+  if (!when_stopped.empty()) return when_stopped;
+  sequence_.blame(report);
+  std::string text = std::string("waits for the sequence to start a ") + transfer() + " of " + subject;
+  if (const Progress other = progress_of_other_end(); sends && other.done > 0) {
+    text += " (those so far have left an object partly filled, with " + std::to_string(other.done) +
+            " of its " + std::to_string(other.total) + " bytes)";
   }
-  for (Endpoint& sink : sinks) sink.cursor.scatter(data, bytes);
+  return text;
 }
 
-void Stream::spend_time(std::int64_t bytes) {
-  sim::Actor& actor = *sim::current;
-  const sim::Cycles start = actor.now += timing::descriptor;
-  actor.now += bytes / timing::stream_bytes_per_cycle;
-  const auto cross_shim = [&](Endpoint& end) {
-    if (!end.shim) return;
-    end.shim->bytes_moved += bytes;
-    actor.stall_until(dram->transfer(start, bytes, timing::stream_bytes_per_cycle), "DRAM");
-  };
-  cross_shim(source);
-  std::ranges::for_each(sinks, cross_shim);
+// Both ends of a FIFO go by its name, so there the sender speaks for the receiver.
+std::string Dma::refusal(Report& report) const {
+  const bool speaks_of_fifo =
+      state_ == State::locking ? descriptor_->acquire.lock->ledger.objects != nullptr : when_stopped.empty();
+  return speaks_of_fifo ? wish(report) : "sends to " + name + ", which " + wish(report);
+}
+
+void Dma::TokenWait::explain(Report& report) const {
+  std::string text = std::string("waits for a ") + dma.transfer() + " of " + dma.subject + " to finish";
+  if (std::ranges::none_of(dma.queue_, &Task::issues_token)) {
+    text += ", and none that issues a token has been started";
+  } else if (!dma.sends && dma.state_ == State::locking) {
+    text += ", which " + dma.wish(report);
+  } else if (!dma.blame(report)) {
+    text += ", and no flow leads to that channel";
+  }
+  report.wish(text.c_str());
 }
 
 }  // namespace anytile::npu

@@ -1,9 +1,8 @@
-// What holds data: host arrays, buffers, and the rings of objects behind FIFOs.
+// What holds data: the host's arrays, and the buffers of the tiles.
 #pragma once
 
 #include <anytile/sim.hpp>
 #include <string>
-#include <vector>
 
 namespace anytile::npu {
 
@@ -14,21 +13,13 @@ struct Object {
   const sim::Block* guard = nullptr;  // none for a host array
   bool held = true;                   // false while a FIFO's object is no core's to touch
   bool misaligned = false;            // on a card, for the widest vectors
+  sim::Place place = {};
+  std::int64_t address = -1;  // in its tile's memory, where that is known
 };
 
-// The objects `first` to `first + depth`. Each has the same segments, and a channel counts each segment.
-struct Pool {
-  std::size_t first = 0;
-  std::size_t depth = 0;
-  std::size_t preloaded = 0;
-  bool synchronized = true;
-  std::vector<sim::Channel*> segments;
-};
-
-struct Lock {
-  std::string name;
-  std::uint32_t value = 0;
-  sim::Semaphore* semaphore = nullptr;
-};
+inline std::string spell(sim::Place place) {
+  const char* kind = place.row == 0 ? "shim (" : place.row == 1 ? "memory tile (" : "core (";
+  return kind + std::to_string(place.col) + ", " + std::to_string(place.row) + ")";
+}
 
 }  // namespace anytile::npu

@@ -29,6 +29,22 @@ class Pattern {
     }
   }
 
+  // A descriptor's length, and not its sizes, says where it ends.
+  void truncate(std::int64_t bytes) {
+    if (bytes >= length_) return;
+    length_ = bytes;
+    std::int64_t runs_before = (bytes - 1) / run_, furthest_inside = run_;
+    reach_ = (bytes - 1) % run_ + 1;
+    // The furthest byte is in the last run, or in an earlier round of one of the loops.
+    for (const Loop& loop : loops_) {
+      const std::int64_t index = runs_before % loop.size;
+      const std::int64_t last_start = index * loop.stride;
+      reach_ = std::max(last_start + reach_, index > 0 ? last_start - loop.stride + furthest_inside : 0);
+      furthest_inside += (loop.size - 1) * loop.stride;
+      runs_before /= loop.size;
+    }
+  }
+
   std::int64_t offset() const { return offset_; }
   std::int64_t length() const { return length_; }
   std::int64_t reach() const { return reach_; }  // from the offset to the end of the last run
@@ -60,15 +76,20 @@ class Cursor {
   std::int64_t length() const { return pattern_.length_; }
   bool is_contiguous() const { return pattern_.is_contiguous(); }
 
+  std::byte* position() const { return run_start_ + within_run_; }
+  void rebase(const std::byte* from, std::byte* to) { run_start_ = to + (run_start_ - from); }
+
   // Steps over `bytes` of a contiguous pattern, and returns where they start.
   std::byte* take(std::int64_t bytes) {
-    std::byte* start = run_start_ + within_run_;
+    std::byte* start = position();
     within_run_ += bytes;
     remaining_ -= bytes;
     return start;
   }
 
-  void gather(std::byte* to, std::int64_t bytes) { walk<true>(to, bytes); }
+  void gather(std::byte* to, std::int64_t bytes) {
+    is_contiguous() ? void(std::memcpy(to, take(bytes), bytes)) : walk<true>(to, bytes);
+  }
   void scatter(std::byte* from, std::int64_t bytes) {
     is_contiguous() ? void(std::memcpy(take(bytes), from, bytes)) : walk<false>(from, bytes);
   }

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "scalars.hpp"
-#include "timing.hpp"
 
 namespace anytile::npu {
 namespace {
@@ -13,7 +12,6 @@ namespace {
 using std::int64_t, std::uint64_t;
 
 constexpr int64_t largest_lock_value = 63;
-constexpr int64_t widest_vector_bytes = 64;
 // A core that has not had to wait for this long lets the others run.
 constexpr sim::Cycles longest_turn = 1 << 22;
 
@@ -54,7 +52,7 @@ std::byte* Script::address(const Instruction& instruction, int64_t number, int64
 }
 
 void Script::run() {
-  sim::Actor& actor = *sim::current;
+  sim::Cycles& clock = actor->now;
   Word* const r = registers.data();
   sim::Cycles cycles = 0;  // not yet on the actor's clock
   for (const Instruction* next = code.data();;) {
@@ -71,16 +69,16 @@ void Script::run() {
     const auto real = [&](double value) { r[i.to].real = round_to(Storage{i.c}, value); };
     const auto jump = [&] {
       next = code.data() + i.c;
-      if (actor.now + cycles - last_wait_ < longest_turn) return;
-      actor.now += std::exchange(cycles, 0);
+      if (clock + cycles - last_wait_ < longest_turn) return;
+      clock += std::exchange(cycles, 0);
       sim::poll(site(i));
-      last_wait_ = actor.now;
+      last_wait_ = clock;
     };
 
     // clang-format off
     switch (i.opcode) {
       using enum Opcode;
-      case halt: actor.now += cycles; return;
+      case halt: clock += cycles; return;
       case move: r[i.to] = r[i.a]; break;
       case select: r[i.to] = r[r[i.c].integer ? i.a : i.b]; break;
       case jump_unless: if (!a()) jump(); break;
@@ -133,9 +131,10 @@ void Script::run() {
 
       case load: r[i.to] = npu::load(Storage{i.c}, address(i, a(), b(), storage_bytes(Storage{i.c}))); break;
       case store: npu::store(Storage{i.c}, address(i, a(), b(), storage_bytes(Storage{i.c})), r[i.to]); break;
-      case object: r[i.to].integer = ports[i.a].object(i.b); break;
+      case object: r[i.to].integer = windows_[i.a].object(i.b); break;
+      case copy: copy_memory(i); break;
       default:
-        actor.now += std::exchange(cycles, 0);
+        clock += std::exchange(cycles, 0);
         interact(i);
     }
     // clang-format on
@@ -165,119 +164,21 @@ int64_t Script::quotient(const Instruction& i) {
   }
 }
 
-void Script::interact(const Instruction& i) {
-  switch (i.opcode) {
-    case Opcode::call:
-      return call(i);
-    case Opcode::acquire:
-      return acquire(i);
-    case Opcode::release:
-      return release(i);
-    case Opcode::copy: {
-      const auto place = [&](int at) {
-        return address(i, registers[lists[at]].integer, registers[lists[at + 1]].integer, i.c);
-      };
-      std::memmove(place(i.b + 2), place(i.b), i.c);
-      sim::current->now += i.c / sizeof(std::int32_t);
-      return;
-    }
-    case Opcode::wait_for_lock:
-    case Opcode::take_lock:
-    case Opcode::give_lock:
-    case Opcode::set_lock:
-      return use_lock(i);
-    default:
-      return use_task(i);
-  }
+void Script::copy_memory(const Instruction& i) {
+  const auto place = [&](int at) {
+    return address(i, registers[lists[at]].integer, registers[lists[at + 1]].integer, i.c);
+  };
+  std::memmove(place(i.b + 2), place(i.b), i.c);
+  sim::current->now += i.c / sizeof(std::int32_t);
 }
 
-// The list is: the most elements in any argument, the number of arguments, and two registers for each, of
-// which the second is an offset into an object, or -1 for a scalar.
-void Script::call(const Instruction& i) {
-  const Function& function = fabric_.functions[i.a];
-  const std::span pairs(lists.data() + i.b + 2, 2 * lists[i.b + 1]);
-  arguments_.clear();
-  for (std::size_t at = 0; at < pairs.size(); at += 2) {
-    Word& argument = arguments_.emplace_back(registers[pairs[at]]);
-    if (pairs[at + 1] >= 0)
-      argument.pointer = address(i, argument.integer, registers[pairs[at + 1]].integer, 0);
+int64_t Script::lock_value(const Instruction& i) const {
+  const int64_t value = registers[i.b].integer;
+  if (value > largest_lock_value || value < (i.opcode == Opcode::give_lock ? -largest_lock_value : 0)) {
+    sim::fault(site(i), "uses %s with the value %" PRId64 ", and a lock holds 0 to 63",
+               fabric_.locks[i.a].name.c_str(), value);
   }
-
-  sim::current->site = site(i);
-  *function.state = core_;
-  function.trampoline(function.address, arguments_.data(), &registers[i.to]);
-  core_ = *function.state;
-  // Scalar C++ counts no instructions, so it is charged by the element.
-  const sim::Cycles counted = core_.take_cycles();
-  sim::current->now += timing::call + (counted ? counted : lists[i.b]);
-
-  for (std::size_t at = 0; at < pairs.size(); at += 2) {
-    if (pairs[at + 1] < 0) continue;
-    const Object& object = fabric_.objects[registers[pairs[at]].integer];
-    object.guard->check(site(i));
-    if (object.misaligned && counted && object.size >= widest_vector_bytes) [[unlikely]] {
-      sim::warn(
-          "%s gives %s to a kernel that uses vectors, and aiecc may not align it for them, so a card may "
-          "read or write the wrong bytes; make the stack and each buffer of this core a multiple of 64 bytes",
-          sim::current->name(), object.name.c_str());
-    }
-  }
-}
-
-void Script::acquire(const Instruction& i) {
-  Port& port = ports[i.a];
-  if (i.b <= port.held) return;
-  if (!port.pool->synchronized && std::cmp_greater(i.b, port.pool->depth)) {
-    sim::fault(site(i), "acquires %d of %s, which has %zu", i.b, port.channel().name(), port.pool->depth);
-  } else if (port.pool->synchronized) {
-    sim::Channel& channel = port.channel();
-    const auto wanted = static_cast<std::uint32_t>(i.b);
-    const bool waits = (port.produces ? channel.room() : channel.filled()) < wanted;
-    port.produces ? channel.reserve(wanted, site(i)) : channel.wait(wanted, site(i));
-    sim::current->now += timing::lock;
-    if (waits) last_wait_ = sim::current->now;
-  }
-  for (; port.held < i.b; ++port.held) fabric_.objects[port.object(port.held)].held = true;
-}
-
-void Script::release(const Instruction& i) {
-  Port& port = ports[i.a];
-  if (i.b > port.held) {
-    sim::fault(site(i), "releases %d of %s, but holds %d; acquire an object before releasing it", i.b,
-               port.channel().name(), port.held);
-  }
-  const bool synchronized = port.pool->synchronized;
-  for (int index = 0; index < i.b; ++index) fabric_.objects[port.object(index)].held = !synchronized;
-  port.oldest = port.object(i.b) - port.pool->first;
-  port.held -= i.b;
-  if (!synchronized) return;
-  sim::current->now += timing::lock;
-  port.produces ? port.channel().push(i.b) : port.channel().pop(i.b);
-}
-
-void Script::use_lock(const Instruction& i) {
-  Lock& lock = fabric_.locks[i.a];
-  const int64_t operand = registers[i.b].integer;
-  if (operand > largest_lock_value || operand < (i.opcode == Opcode::give_lock ? -largest_lock_value : 0)) {
-    sim::fault(site(i), "uses %s with the value %" PRId64 ", and a lock holds 0 to 63", lock.name.c_str(),
-               operand);
-  }
-  int64_t value = operand;
-  sim::current->now += i.opcode == Opcode::set_lock ? timing::command : timing::lock;
-  if (i.opcode == Opcode::wait_for_lock) {
-    return lock.semaphore->wait(sim::Semaphore::Until::equal, operand, site(i));
-  } else if (i.opcode == Opcode::take_lock) {
-    lock.semaphore->wait(sim::Semaphore::Until::at_least, operand, site(i));
-    value = lock.value - operand;
-  } else if (i.opcode == Opcode::give_lock) {
-    value = std::clamp<int64_t>(lock.value + operand, 0, largest_lock_value);
-    if (value != lock.value + operand) {
-      const sim::Site where = site(i);
-      sim::warn("%s releases %s past the 0 to 63 that a lock holds, so the release is lost (%s:%d)",
-                sim::current->name(), lock.name.c_str(), where.file, where.line);
-    }
-  }
-  if (std::exchange(lock.value, value) != value) lock.semaphore->changed(sim::current->now);
+  return value;
 }
 
 }  // namespace anytile::npu

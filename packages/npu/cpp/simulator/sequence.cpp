@@ -1,7 +1,7 @@
-// The instructions that only the runtime sequence has: those of the shims' tasks.
+#include "sequence.hpp"
+
 #include <cinttypes>
 
-#include "script.hpp"
 #include "timing.hpp"
 
 namespace anytile::npu {
@@ -9,7 +9,7 @@ namespace {
 
 using std::int64_t, std::uint64_t;
 
-// A task's handle has a serial number above these bits, and its shim and whether it has a token in them.
+// A task's handle has a serial number above these bits, and its channel and whether it has a token in them.
 constexpr int handle_shift = 16;
 constexpr int64_t token_bit = 1 << (handle_shift - 1);
 
@@ -19,12 +19,13 @@ constexpr int64_t largest_stride_bytes = word << 20, largest_length_bytes = (wor
 
 }  // namespace
 
-// The list is: the slot or -1, whether a size or stride is computed, and the element's bytes. Then come
-// registers for: object, offset in bytes, length or -1, four sizes and four strides, outermost first.
-Descriptor Script::read_descriptor(const Instruction& i, const std::int32_t*& list, int64_t runs) {
+// The list is: the descriptor that has its constant parts, whether a size or stride is computed, and the
+// element's bytes. Then come registers for: object, offset in bytes, length or -1, four sizes and four
+// strides, outermost first.
+Descriptor Sequence::read_descriptor(const Instruction& i, const std::int32_t*& list, int64_t runs) {
   const auto number = [&] { return registers[*list++].integer; };
-  const char* fifo = fabric_.shims[i.a].fifo.c_str();
-  const int slot = *list++;
+  const char* fifo = fabric_.dmas[i.a].subject.c_str();
+  Descriptor made = fabric_.descriptors[*list++];
   const bool computed = *list++;
   const int64_t element = *list++;
   const Object& array = fabric_.objects[number()];
@@ -60,7 +61,7 @@ Descriptor Script::read_descriptor(const Instruction& i, const std::int32_t*& li
     sim::fault(site(i), "gave a transfer on %s an offset, run or stride that is not whole 4-byte words",
                fifo);
   }
-  if (length != -1 && length != pattern.length() / element) {
+  if (length != -1 && made.padding.levels.empty() && length != pattern.length() / element) {
     sim::fault(site(i), "gave a transfer on %s the length %" PRId64 ", and sizes that make %" PRId64, fifo,
                length, pattern.length() / element);
   }
@@ -71,92 +72,138 @@ Descriptor Script::read_descriptor(const Instruction& i, const std::int32_t*& li
         "split it up; keep the inner two within 1,023 and the outermost of four within 64",
         fifo);
   }
-  return {array.data, pattern, sizes[0], step, slot, nullptr};
+  made.array = &array;
+  made.pattern = pattern;
+  made.iterations = sizes[0];
+  made.step = step;
+  return made;
 }
 
-// The list is: whether there is a token, a register with the number of runs, the number of descriptors, and
-// then each of those.
-void Script::read_task(const Instruction& i, Task& task) {
+// The list is: whether there is a token, a register with the number of runs, the link that the chain loops
+// to, the number of descriptors, and then each of those.
+void Sequence::read_task(const Instruction& i, Task& task) {
   const std::int32_t* list = lists.data() + i.b;
   task.issues_token = *list++;
   task.runs = std::max<int64_t>(registers[*list++].integer, 1);
+  if (i.opcode == Opcode::configure && task.runs > most_runs) {
+    sim::fault(site(i), "gave a task the repeat_count %" PRId64 ", and the limit is 255", task.runs - 1);
+  }
+  task.loops_to = *list++;
   task.chain.clear();
-  for (int left = *list++; left > 0; --left) task.chain.push_back(read_descriptor(i, list, task.runs));
+  for (int left = *list++; left > 0; --left) {
+    task.chain.push_back(std::make_shared<Descriptor>(read_descriptor(i, list, task.runs)));
+  }
 }
 
 // As AMD's compiler does, this takes the lowest free slots. A transfer with no handle only borrows its own.
-void Script::write_descriptors(const Instruction& i, Task& task, int64_t handle) {
-  const Shim& shim = fabric_.shims[i.a];
-  auto& slots = slots_[shim.place.col];
-  for (Descriptor& descriptor : task.chain) {
-    if (descriptor.slot < 0) descriptor.slot = std::ranges::find(slots, false, &Slot::taken) - slots.begin();
-    if (descriptor.slot == std::ssize(slots)) {
-      sim::fault(site(i),
-                 "needs more than the %zu buffer descriptors of shim (%d, 0) for a transfer on %s; "
-                 "await or free earlier ones first",
-                 slots.size(), shim.place.col, shim.fifo.c_str());
+void Sequence::write_descriptors(const Instruction& i, Task& task, int64_t handle) {
+  const Dma& dma = fabric_.dmas[i.a];
+  std::vector<Slot>& slots = tiles.slots(dma.place);
+  Slot* previous = nullptr;
+  for (const auto& descriptor : task.chain) {
+    if (descriptor->number < 0) {
+      const std::span<Slot> usable = tiles.slots_for(dma);
+      const auto free =
+          std::ranges::find_if(usable, [](Slot& slot) { return !slot.taken && !slot.is_loaded; });
+      if (free == usable.end()) {
+        sim::fault(site(i),
+                   "needs more than the %zu buffer descriptors of %s for a transfer on %s; "
+                   "await or free earlier ones first",
+                   usable.size(), spell(dma.place).c_str(), dma.subject.c_str());
+      }
+      descriptor->number = &*free - slots.data();
     }
-    Slot& slot = slots[descriptor.slot];
+    Slot& slot = slots[descriptor->number];
     if (handle && slot.taken) {
       sim::fault(site(i), "gave a transfer on %s descriptor %d, which another holds; free that one first",
-                 shim.fifo.c_str(), descriptor.slot);
+                 dma.subject.c_str(), descriptor->number);
     }
-    if (slot.overwritten) *slot.overwritten = sim::current->now;
-    slot.overwritten = descriptor.overwritten = std::make_shared<sim::Cycles>(never);
+    slot.hold(descriptor, -1);
+    slot.words = {};
+    if (previous) previous->next = descriptor->number;
+    previous = &slot;
     if (!handle) continue;
     tasks_.erase(slot.task);
     slot.taken = true;
     slot.task = handle;
   }
+  if (task.loops_to >= 0) previous->next = task.chain[task.loops_to]->number;
 }
 
-void Script::use_task(const Instruction& i) {
-  sim::current->now += i.opcode == Opcode::free ? 0 : timing::command;
-  last_wait_ = sim::current->now;
-  if (i.opcode == Opcode::await_token) return fabric_.shims[i.a].await_token(site(i));
-  if (i.opcode == Opcode::transfer) {
-    read_task(i, unnamed_task_);
-    write_descriptors(i, unnamed_task_, 0);
-    return fabric_.shims[i.a].start(unnamed_task_);
+void Sequence::interact(const Instruction& i) {
+  actor->now += i.opcode == Opcode::free ? 0 : timing::command;
+  last_wait_ = actor->now;
+  const auto listed = [&](int index) { return registers[lists[i.b + index]].integer; };
+  switch (i.opcode) {
+    case Opcode::set_lock:
+      sim::progress();
+      return fabric_.locks[i.a].set(lock_value(i));
+    case Opcode::await_token:
+      return fabric_.dmas[i.a].await_token(site(i));
+    case Opcode::sync:
+      return tiles.channel({int(listed(0)), int(listed(1))}, listed(2), listed(3), site(i))
+          .await_token(site(i));
+    case Opcode::write_registers:
+      for (int index = 0; index < i.c; ++index) {
+        tiles.write(registers[i.a].integer + word * index, listed(index), registers[i.to].integer, site(i));
+      }
+      return;
+    case Opcode::patch:
+      return tiles.patch(registers[i.a].integer, fabric_.objects[i.c], registers[i.b].integer, site(i));
+    case Opcode::transfer:
+      read_task(i, unnamed_task_);
+      write_descriptors(i, unnamed_task_, 0);
+      return fabric_.dmas[i.a].start(unnamed_task_);
+    case Opcode::configure: {
+      read_task(i, unnamed_task_);
+      const int64_t handle =
+          ++tasks_configured_ << handle_shift | (unnamed_task_.issues_token ? token_bit : 0) | i.a;
+      write_descriptors(i, unnamed_task_, handle);
+      tasks_[registers[i.to].integer = handle] = unnamed_task_;
+      return;
+    }
+    default:
+      return use_task(i);
   }
-  if (i.opcode == Opcode::configure) {
-    read_task(i, unnamed_task_);
-    const int64_t handle =
-        ++tasks_configured_ << handle_shift | (unnamed_task_.issues_token ? token_bit : 0) | i.a;
-    write_descriptors(i, unnamed_task_, handle);
-    tasks_[registers[i.to].integer = handle] = unnamed_task_;
-    return;
-  }
+}
 
+void Sequence::use_task(const Instruction& i) {
   const int64_t handle = registers[i.a].integer, serial = handle >> handle_shift;
   const auto number = static_cast<std::size_t>(handle & (token_bit - 1));
-  if (serial < 1 || serial > tasks_configured_ || number >= fabric_.shims.size()) {
+  if (serial < 1 || serial > tasks_configured_ || number >= fabric_.dmas.size()) {
     sim::fault(site(i), "used %" PRId64 " as a task, and it is not one", handle);
   }
-  Shim& shim = fabric_.shims[number];
+  Dma& dma = fabric_.dmas[number];
   const auto task = tasks_.find(handle);
   if (i.opcode == Opcode::start) {
     if (task == tasks_.end()) {
       sim::fault(site(i), "started a transfer on %s after freeing it, and its descriptor has gone to another",
-                 shim.fifo.c_str());
+                 dma.subject.c_str());
     }
-    return shim.start(task->second);
+    return dma.start(task->second);
   }
   if (i.opcode == Opcode::await) {
     if (!(handle & token_bit))
-      sim::fault(site(i), "awaits a transfer on %s that issues no token", shim.fifo.c_str());
-    shim.await_token(site(i));
+      sim::fault(site(i), "awaits a transfer on %s that issues no token", dma.subject.c_str());
+    dma.await_token(site(i));
   }
   if (task == tasks_.end()) return;
-  for (const Descriptor& descriptor : task->second.chain)
-    slots_[shim.place.col][descriptor.slot].taken = false;
+  std::vector<Slot>& slots = tiles.slots(dma.place);
+  for (const auto& descriptor : task->second.chain) slots[descriptor->number].taken = false;
 }
 
-void Script::finish_launch() {
-  const sim::Cycles end = sim::current->now;
+void Sequence::launch() {
+  tasks_.clear();
+  tasks_configured_ = 0;
+  last_wait_ = actor->now;
+  tiles.begin_launch();
+  run();
+
+  // A shim that loops for ever never settles.
+  const sim::Cycles end = actor->now;
   const auto bytes_moved = [&] {
     uint64_t total = 0;
-    for (const Shim& shim : fabric_.shims) total += shim.bytes_moved;
+    for (const Dma& dma : fabric_.dmas) total += dma.is_host && !dma.is_endless() ? dma.bytes_moved() : 0;
     return total;
   };
   uint64_t before;
@@ -164,27 +211,8 @@ void Script::finish_launch() {
     before = bytes_moved();
     sim::poll({});
   } while (bytes_moved() != before);
-
-  for (const Shim& shim : fabric_.shims) {
-    if (shim.unfinished() > 0) {
-      sim::warn("the sequence ended with the %s of %s unfinished: %" PRIu64 " of %" PRIu64 " bytes moved",
-                shim.fills ? "fill" : "drain", shim.fifo.c_str(), shim.bytes_moved, shim.bytes_started());
-    } else if (!shim.fills && shim.last_finish > end) {
-      sim::warn(
-          "the sequence ended before the drain of %s did, so on a card the result may be incomplete; "
-          "drain with wait=True",
-          shim.fifo.c_str());
-    } else if (!shim.fills && !shim.all_awaited()) {
-      sim::warn(
-          "nothing waits for the last drain of %s, so on a card it may still be in flight when the launch "
-          "ends; drain with wait=True",
-          shim.fifo.c_str());
-    } else if (shim.last_finish > end) {
-      sim::warn(
-          "the sequence ended with the fill of %s in flight, so a card may read its array after the launch; "
-          "fill with wait=True",
-          shim.fifo.c_str());
-    }
+  for (Dma& dma : fabric_.dmas) {
+    if (dma.is_host) dma.finish_launch(end);
   }
 }
 

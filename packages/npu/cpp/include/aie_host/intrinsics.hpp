@@ -352,33 +352,3 @@ inline int get_coreid() {
 // Marks for the chip's trace unit. The simulator traces whole calls.
 inline void event0() {}
 inline void event1() {}
-
-// A source file may hold kernels that use the cascade beside those that do not, so these compile.
-namespace aie::detail {
-
-[[noreturn]] inline void refuse_cascade(Site site) {
-  fault(site, "the simulator has no cascade streams; pass partial results through an object FIFO");
-}
-
-}  // namespace aie::detail
-
-template <class V>
-void put_mcd(const V&, aie::detail::Site site = aie::detail::Site::here()) {
-  aie::detail::refuse_cascade(site);
-}
-
-#define AIE_HOST_CASCADE(Type)                                           \
-  template <class V = Type>                                              \
-  V get_scd_##Type(aie::detail::Site site = aie::detail::Site::here()) { \
-    aie::detail::refuse_cascade(site);                                   \
-  }
-AIE_HOST_CASCADE(v64int8)
-AIE_HOST_CASCADE(v32int16)
-AIE_HOST_CASCADE(v16int32)
-AIE_HOST_CASCADE(v32bfloat16)
-AIE_HOST_CASCADE(v16acc32)
-AIE_HOST_CASCADE(v32acc32)
-AIE_HOST_CASCADE(v8acc64)
-AIE_HOST_CASCADE(v16acc64)
-AIE_HOST_CASCADE(v16accfloat)
-#undef AIE_HOST_CASCADE

@@ -7,6 +7,7 @@
 #include "lookup.hpp"
 #include "memory.hpp"
 #include "mmul.hpp"
+#include "streams.hpp"
 
 // The host's clang would refuse the pragmas that mlir-aie's own copy of this header has for Peano.
 #ifdef __clang__

@@ -1,11 +1,24 @@
 // What a simulated AIE core keeps between kernel calls. The simulator and compiled kernels share it.
 #pragma once
 
+#include <anytile/sim.hpp>
 #include <cstdint>
 
 namespace anytile::aie {
 
+// A core's own streams. These block, and let other cores run meanwhile.
+class Ports {
+ public:
+  enum class Kind { stream, cascade };
+
+  // `last` ends a packet.
+  virtual void put(Kind kind, const void* data, std::size_t bytes, bool last, sim::Site site) = 0;
+  virtual void get(Kind kind, void* data, std::size_t bytes, sim::Site site) = 0;
+};
+
 struct CoreState {
+  Ports* ports = nullptr;
+
   // The two mode registers, as the chip encodes them. A core starts on floor, without saturation.
   std::uint32_t rounding = 0;
   std::uint32_t saturation = 0;

@@ -93,7 +93,8 @@ class NpuDevice(DesignDevice):
     def load(
         self, sources: Mapping[str, str], signature: Signature, options: list[Place]
     ) -> backend.Launcher:
-        design = read_generated(sources[DESIGN_FILE])
+        # A launch leaves it as it was loaded, and a model has too many designs to keep a process for each.
+        design = dataclasses.replace(read_generated(sources[DESIGN_FILE]), keeps_state=False)
         headers = tuple(name for name in sources if name.endswith(".h"))
         units = [Unit(name, headers=headers, generated=True) for name in sources if name.endswith(".cc")]
         launch = self.launcher(design, sources, dict.fromkeys(design.external_functions, units))

@@ -7,12 +7,12 @@ from pathlib import PurePosixPath
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
 
 from anytile.npu._design import pin_tiles
 from anytile.npu._design.netlist import Design
 from anytile.npu._makefile import makefile
 from anytile.npu._mlir import aie, text
-from anytile.npu._mlir.syntax import value_of
 from anytile.npu._project import DESIGN_FILE, Unit
 from anytile.npu._runtimes import called_by
 from anytile.npu._simulator.linking import Library
@@ -38,9 +38,9 @@ def project_files(
             inside = names.setdefault(name, _inside_project(name, len(names), files))
             objects.setdefault(inside, {}).update(dict.fromkeys(units))
     for op in module.walk():
-        name = value_of(op.attributes["link_with"]) if "link_with" in op.attributes else ""
-        if names.get(name, name) != name:
-            op.attributes["link_with"], edited = StringAttr(names[name]), True
+        if (file := _link_with(op)) is not None and names.get(file, file) != file:
+            holder = op.properties if isinstance(op, aie.CoreOp) else op.attributes
+            holder["link_with"], edited = StringAttr(names[file]), True
 
     build = makefile(arch, {name: list(units) for name, units in objects.items()})
     return {DESIGN_FILE: text.print_module(module) if edited else written, **files, "Makefile": build}
@@ -63,12 +63,17 @@ def _units(libraries: Mapping[str, Library]) -> dict[str, list[Unit]]:
     }
 
 
+def _link_with(op: Operation) -> str | None:
+    name = op.get_attr_or_prop("link_with")
+    return name.data if isinstance(name, StringAttr) else None
+
+
 def _linked_with(design: Design, function: func.FuncOp) -> list[str]:
     """Until 2026 a core, not a function, named the object file."""
-    if "link_with" in function.attributes:
-        return [value_of(function.attributes["link_with"])]
+    if name := _link_with(function):
+        return [name]
     callers = (core for core in design.cores if function.sym_name.data in called_by(core))
-    return [core.op.get("link_with") for core in callers if core.op.get("link_with")]
+    return [core.op.link_with for core in callers if core.op.link_with]
 
 
 def _inside_project(name: str, number: int, files: Collection[str]) -> str:

@@ -5,35 +5,40 @@ from typing import TypeAlias
 
 from anytile.npu._design import layout
 from anytile.npu._design.errors import exceeds
-from anytile.npu._design.netlist import Buffer, Design, Tile
+from anytile.npu._design.netlist import Buffer, Design, Place, Tile
 from anytile.npu._target import AIETileType
 
 Allocation: TypeAlias = Buffer | tuple[layout.Pool, int]
 """A buffer, or one object of a pool."""
 
-_CORE_BANKS = 4
+_BANKS = {AIETileType.CoreTile: 4, AIETileType.MemTile: 8}
 
 
 def addresses(design: Design, pools: list[layout.Pool]) -> dict[Allocation, int]:
-    """For the cores' memories, which must have room. aiecc may swap two allocations of one size."""
+    """For the tiles that hold all their own. aiecc may swap two allocations of one size."""
+    tiles: dict[Place, Tile] = {}
     sizes: dict[Tile, dict[Allocation, int]] = defaultdict(dict)
     for pool in pools:
-        sizes[pool.tile] |= {(pool, index): pool.owner.type.nbytes for index in range(pool.depth)}
+        tile = tiles.setdefault(pool.tile.place, pool.tile)
+        sizes[tile] |= {(pool, index): pool.owner.type.nbytes for index in range(pool.depth)}
     for buffer in design.buffers.values():
-        sizes[buffer.tile][buffer] = buffer.type.nbytes
+        sizes[tiles.setdefault(buffer.tile.place, buffer.tile)][buffer] = buffer.type.nbytes
     stacks = {core.tile: core.stack for core in design.cores}
     found: dict[Allocation, int] = {}
     for tile, wanted in sizes.items():
         memory, stack = design.target.limits(tile.kind).memory, stacks.get(tile, 0)
         fixed = _fixed([each for each in wanted if isinstance(each, Buffer)], stack, memory)
-        if tile.kind is not AIETileType.CoreTile:
-            continue
+        if tile.kind is not AIETileType.CoreTile and sum(map(layout.aligned, wanted.values())) > memory:
+            continue  # some go to its neighbours
+        banks = _BANKS[tile.kind]
         free = {each: wanted[each] for each in sorted(wanted, key=lambda x: -wanted[x]) if each not in fixed}
-        banked = None if tile.allocation == "basic-sequential" else _in_banks(free, fixed, stack, memory)
+        banked = (
+            None if tile.allocation == "basic-sequential" else _in_banks(free, fixed, stack, memory, banks)
+        )
         if banked is None and tile.allocation == "bank-aware":
             exceeds(
                 tile.site,
-                f"the buffers of {tile} do not fit its banks of {memory // _CORE_BANKS:,} bytes; "
+                f"the buffers of {tile} do not fit its banks of {memory // banks:,} bytes; "
                 'use allocation_scheme="basic-sequential"',
             )
         placed = _in_order(free, fixed, stack) if banked is None else banked
@@ -65,10 +70,10 @@ def _fixed(buffers: list[Buffer], stack: int, memory: int) -> dict[Buffer, range
 
 
 def _in_banks(
-    sizes: dict[Allocation, int], fixed: dict[Buffer, range], stack: int, memory: int
+    sizes: dict[Allocation, int], fixed: dict[Buffer, range], stack: int, memory: int, banks: int
 ) -> dict[Allocation, int] | None:
     """The default scheme: each goes in the next bank that has room. None if one finds no bank."""
-    bank_bytes = memory // _CORE_BANKS
+    bank_bytes = memory // banks
     tops = [stack, *range(bank_bytes, memory, bank_bytes)]
     for span in fixed.values():
         tops[span.start // bank_bytes] = span.stop
@@ -76,7 +81,8 @@ def _in_banks(
         return None
     found, first = {}, 0
     for each, size in sizes.items():
-        for bank in ((first + step) % _CORE_BANKS for step in range(_CORE_BANKS)):
+        pinned = [each.bank % banks] if isinstance(each, Buffer) and each.bank is not None else []
+        for bank in pinned or ((first + step) % banks for step in range(banks)):
             if (start := layout.aligned(tops[bank])) + size <= (bank + 1) * bank_bytes:
                 found[each], tops[bank], first = start, start + size, bank + 1
                 break

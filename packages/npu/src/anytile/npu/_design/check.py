@@ -5,9 +5,12 @@ from collections import Counter, defaultdict
 from anytile import ResourceError
 from anytile.npu._design import layout
 from anytile.npu._design.addresses import addresses
+from anytile.npu._design.chains import check_chains
+from anytile.npu._design.circuit import flows
 from anytile.npu._design.errors import exceeds
 from anytile.npu._design.fifos import check_fifos
 from anytile.npu._design.netlist import Design, End, Lock, Place, located
+from anytile.npu._design.routing import check_routes
 from anytile.npu._design.transfers import check_sequence
 from anytile.npu._target import LARGEST_LOCK_VALUE, AIETileType
 
@@ -34,6 +37,8 @@ def check(design: Design) -> None:
     _check_locks(design)
     _check_pinned_channels(design)
     check_fifos(design, pools)
+    check_chains(design)
+    check_routes(design.target, flows(design))
     addresses(design, pools)
     check_sequence(design)
 
@@ -61,11 +66,11 @@ def shortage(design: Design, pools: list[layout.Pool]) -> str | None:
 
 def _crowded_half(design: Design, pools: list[layout.Pool]) -> str | None:
     """A memory tile's even channels share half of its descriptors, and its odd channels the rest."""
-    channels = layout.channels(design)
+    ports = layout.ports(design)
     halves: dict[tuple[Place, int], dict[End, int]] = defaultdict(dict)
     for pool in pools:
         for end in pool.ends if pool.tile.kind is AIETileType.MemTile else ():
-            halves[pool.tile.place, channels[end] % 2][end] = pool.descriptors(end)
+            halves[pool.tile.place, ports[end].number % 2][end] = pool.descriptors(end)
     limit = design.target.limits(AIETileType.MemTile).descriptors // 2
     for (_, is_odd), counts in halves.items():
         if (total := sum(counts.values())) > limit:

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, replace
 
 from anytile.npu._design.layout import Pool, Segment
-from anytile.npu._design.netlist import End
+from anytile.npu._design.netlist import Descriptor, End
 from anytile.npu._mlir.syntax import Pairs
 from anytile.npu._target import WORD, TileLimits
 
@@ -63,6 +63,15 @@ def _segment_pattern(end: End, segment: Segment) -> Pattern:
     if step > 0 and length % step == 0 and not pads:
         size = length // step  # the descriptor's length, not a size, ends the outermost dimension
     return Pattern(offset, ((size, stride), *inner), itemsize)
+
+
+def walk(descriptor: Descriptor) -> Pattern:
+    """Its length, and not a size, ends the outermost dimension, so this may go on past that."""
+    dims = descriptor.dims or ((descriptor.length, 1),)
+    (size, stride), *inner = dims
+    if (step := math.prod(size for size, _ in inner)) > 0 and not descriptor.padding:
+        size = -(-descriptor.length // step)
+    return Pattern(descriptor.offset, ((size, stride), *inner), descriptor.itemsize)
 
 
 def broken_rule(pattern: Pattern, limits: TileLimits) -> str | None:

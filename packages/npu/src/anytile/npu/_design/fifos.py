@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from anytile.npu._design import descriptors, layout
 from anytile.npu._design.errors import doubt, exceeds, refuse
 from anytile.npu._design.netlist import Core, Design, End, Fifo, Link
-from anytile.npu._mlir import aie
+from anytile.npu._mlir import objectfifo
 from anytile.npu._target import LARGEST_LOCK_VALUE, WORD, AIEArch, AIETileType
 
 _MOST_ITERATIONS = 256
@@ -39,6 +39,12 @@ def _check_ends(design: Design, fifo: Fifo) -> None:
     if producer.tile.kind.is_shim and (producer.dims or fifo.repeats > 1):
         exceeds(site, f"{name} starts on a shim, so give its layout and repeats to the transfer")
     for end in fifo.ends:
+        if end.is_stream and (end.tile.kind is not AIETileType.CoreTile or len(fifo.ends) > 2):
+            refuse(site, f"{name} has aie_stream, which is for a core's end of a FIFO with one consumer")
+        if end.is_stream and (end.dims or end.link or (end.produces and (fifo.initial or fifo.repeats > 1))):
+            refuse(
+                site, f"{name} has no objects on {end.tile}, so no layout, link, repeats or initial values"
+            )
         if end.tile.kind is AIETileType.ShimPLTile:
             exceeds(site, f"{name} ends on {end.tile}, which cannot reach the host")
         if end.tile.kind.is_shim and end.dims:
@@ -145,21 +151,19 @@ def _check_accesses(core: Core) -> None:
     Where they simply follow one another, the run finds the release at fault. This refuses those that would
     run: the ones on two branches, and the ones that an acquire outside the loop covers.
     """
-    accesses: dict[tuple[str, str], list[aie.AcquireOp | aie.ReleaseOp]] = defaultdict(list)
+    accesses: dict[tuple[str, str], list[objectfifo.UseOp]] = defaultdict(list)
     for op in core.ops:
-        if isinstance(op, aie.AcquireOp | aie.ReleaseOp):
+        if isinstance(op, objectfifo.UseOp):
             if not core.op.is_ancestor(op):
-                refuse(
-                    op, f"FIFO {op.get('_fifo')} is used in a function; acquire and release it in the core"
-                )
-            accesses[op.get("_fifo"), op.get("_port")].append(op)
+                refuse(op, f"FIFO {op.fifo} is used in a function; acquire and release it in the core")
+            accesses[op.fifo, op.port].append(op)
     for (fifo, _), ops in accesses.items():
         if len({op.parent for op in ops}) == 1:
             continue
         excess, outer = Counter[Operation](), set[Operation]()
         for op in ops:
             if loops := _loops_around(op):
-                excess[loops[0]] += op.get("_count") * (1 if isinstance(op, aie.ReleaseOp) else -1)
+                excess[loops[0]] += op.count * (1 if isinstance(op, objectfifo.ReleaseOp) else -1)
                 outer.update(loops[1:])
         for loop, count in excess.items():
             if count > 0 and loop not in outer:

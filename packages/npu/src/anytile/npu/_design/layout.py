@@ -1,15 +1,16 @@
 """Where the objects of each FIFO lie, how many there really are, and what they use of each tile."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count, pairwise
 from typing import Literal, TypeAlias
 
-from anytile.npu._design.netlist import Design, End, Fifo, Link, Tile
+from anytile.npu._design.netlist import Channel, Design, End, Fifo, Link, Place, Port, Tile
 from anytile.npu._target import AIETileType, Target
 
 Resource: TypeAlias = Literal["memory", "inputs", "outputs", "descriptors", "locks"]
+Ports: TypeAlias = Mapping[End, Port]
 
 ALIGNMENT = 32
 
@@ -78,7 +79,10 @@ def shared_memory(target: Target, fifo: Fifo) -> Tile | None:
     """The tile whose memory both ends use, if the FIFO needs no DMA."""
     if len(fifo.ends) > 2 or fifo.via_dma:
         return None
-    if any(end.dims or end.link or end.tile.kind is not AIETileType.CoreTile for end in fifo.ends):
+    if any(
+        end.dims or end.link or end.is_stream or end.tile.kind is not AIETileType.CoreTile
+        for end in fifo.ends
+    ):
         return None
     tiles = [end.tile for end in fifo.ends]
     for memory in [fifo.delegate] if fifo.delegate else tiles:
@@ -89,18 +93,33 @@ def shared_memory(target: Target, fifo: Fifo) -> Tile | None:
 
 def dma_ends(design: Design) -> list[End]:
     fifos = (fifo for fifo in design.fifos.values() if shared_memory(design.target, fifo) is None)
-    return [end for fifo in fifos for end in fifo.ends]
+    return [end for fifo in fifos for end in fifo.ends if not end.is_stream]
 
 
-def channels(design: Design) -> dict[End, int]:
+def ports(design: Design) -> Ports:
     """Each end gets the DMA channel that it asks for, or else the first free one, in the FIFOs' order."""
-    taken: dict[tuple[tuple[int, int], bool], set[int]] = defaultdict(set)
-    found = {}
+    taken: dict[tuple[Place, bool], set[int]] = defaultdict(set)
+    for port in (port for port in design.own_ports if not port.is_cores):
+        taken[port.tile.place, port.sends].add(port.number)
+    found = {end: Port(end.tile, True, end.produces, 0) for end in design.ends if end.is_stream}
     for end in sorted(dma_ends(design), key=lambda end: end.channel is None):
         used = taken[end.tile.place, end.produces]
-        found[end] = next(n for n in count() if n not in used) if end.channel is None else end.channel
-        used.add(found[end])
+        number = next(n for n in count() if n not in used) if end.channel is None else end.channel
+        found[end] = Port(end.tile, False, end.produces, number)
+        used.add(number)
     return found
+
+
+def port_of(channel: Channel, of_fifos: Ports) -> Port:
+    return of_fifos[channel.identity] if isinstance(channel.identity, End) else channel.identity
+
+
+def descriptor_numbers(target: Target, port: Port) -> range:
+    """A memory tile's even channels share half of its descriptors, and its odd channels the rest."""
+    total = target.limits(port.tile.kind).descriptors
+    if port.tile.kind is not AIETileType.MemTile:
+        return range(total)
+    return range(port.number % 2 * total // 2, (port.number % 2 + 1) * total // 2)
 
 
 def _link_pool(link: Link) -> Pool:
@@ -124,7 +143,7 @@ def pools(design: Design) -> list[Pool]:
             found.append(Pool(memory, fifo.producer, depth, [whole], shared=True))
             continue
         for end in fifo.ends:
-            if end.link is None and not end.tile.kind.is_shim:
+            if end.link is None and not end.is_stream and not end.tile.kind.is_shim:
                 found.append(
                     Pool(end.tile, end, real_depth(end, fifo.depth), [Segment(0, end.type.nbytes, end, end)])
                 )
@@ -138,6 +157,10 @@ def uses(design: Design, rings: Iterable[Pool]) -> Iterator[Use]:
         yield Use(buffer.tile, "memory", aligned(buffer.type.nbytes), f"buffer {buffer.name}")
     for lock in design.locks.values():
         yield Use(lock.tile, "locks", 1, lock.name)
+    for port in (port for port in design.own_ports if not port.is_cores):
+        yield Use(port.tile, "outputs" if port.sends else "inputs", 1, f"channel {port.number}")
+    for chain in design.chains:
+        yield Use(chain.port.tile, "descriptors", len(chain.descriptors), str(chain.port))
     for end in design.ends:
         if end.tile.kind.is_shim:
             yield Use(end.tile, "outputs" if end.produces else "inputs", 1, end.fifo.name)

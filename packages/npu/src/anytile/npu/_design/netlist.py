@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
 
-from anytile.npu._mlir import aie
-from anytile.npu._mlir.syntax import Pairs, Site, site_of
+from anytile.npu._mlir import aie, standard
+from anytile.npu._mlir.syntax import Iteration, Packet, Pairs, Site, site_of
 from anytile.npu._target import AIETileType, Target
 
 Place: TypeAlias = tuple[int, int]
@@ -72,6 +72,8 @@ class End:
     """The order in which its DMA walks an object."""
     channel: int | None = None
     """The DMA channel that it asks for."""
+    is_stream: bool = False
+    """Whether it is a core's own port, which has no objects."""
     largest_acquire: int = 0
     link: Link | None = None
 
@@ -143,6 +145,7 @@ class Buffer:
     site: Site | None
     address: int | None = None
     is_aligned: bool = True
+    bank: int | None = None
 
 
 @dataclass(eq=False)
@@ -152,6 +155,103 @@ class Lock:
     initial: int
     site: Site | None
     number: int | None = None
+    is_named: bool = True
+
+
+@dataclass(frozen=True)
+class Port:
+    """Where a stream begins or ends: a DMA channel, or a core's own port on the switch."""
+
+    tile: Tile
+    is_cores: bool
+    sends: bool
+    number: int
+
+    @property
+    def key(self) -> tuple[Place, bool, bool, int]:
+        """Tiles that were declared apart may be placed together."""
+        return self.tile.place, self.is_cores, self.sends, self.number
+
+    def __str__(self) -> str:
+        if self.is_cores:
+            return f"the {'output' if self.sends else 'input'} stream of {self.tile}"
+        return f"{'MM2S' if self.sends else 'S2MM'} {self.number} of {self.tile}"
+
+
+@dataclass(eq=False)
+class Flow:
+    source: Port
+    sinks: list[Port]
+    site: Site | None
+    packet: int | None = None
+    """The id of the packets that it carries, if it is no circuit."""
+    keeps_header: bool | None = None
+    fifo: Fifo | None = None
+
+    def __str__(self) -> str:
+        kind = "the flow" if self.packet is None else f"packet flow {self.packet}"
+        return f"FIFO {self.fifo.name}" if self.fifo else f"{kind} from {self.source}"
+
+
+class Cascade(NamedTuple):
+    source: Tile
+    sink: Tile
+    site: Site | None
+
+
+class LockUse(NamedTuple):
+    lock: Lock
+    value: int
+    exact: bool = False
+    """Whether it waits for this very value, and takes nothing."""
+
+
+@dataclass(eq=False)
+class Descriptor:
+    """Counted in elements. One that the sequence writes gets its buffer and pattern only then."""
+
+    site: Site | None
+    buffer: Buffer | None = None
+    offset: int = 0
+    length: int = 1
+    dims: Pairs = ()
+    itemsize: int = 1
+    acquire: LockUse | None = None
+    release: LockUse | None = None
+    packet: Packet | None = None
+    padding: Pairs = ()
+    iteration: Iteration | None = None
+    number: int | None = None
+    part: tuple[int, int] = (0, 0)
+    """For a FIFO: the bytes of an object that the descriptors before it move, and that they all do."""
+
+
+@dataclass(eq=False)
+class Chain:
+    """What a channel runs from the moment that the design is loaded."""
+
+    port: Port
+    descriptors: list[Descriptor]
+    loops_to: int | None
+    runs: int
+    pad_word: int
+    site: Site | None
+
+
+@dataclass(frozen=True)
+class Channel:
+    """A DMA channel that the sequence gives tasks to. A FIFO's has no number until the design is placed."""
+
+    name: str
+    tile: Tile
+    sends: bool
+    identity: Port | End
+    packet: Packet | None = None
+    """The header of each of its transfers."""
+
+    @property
+    def port(self) -> Port | None:
+        return self.identity if isinstance(self.identity, Port) else None
 
 
 @dataclass(eq=False)
@@ -184,13 +284,26 @@ class Design:
     links: list[Link] = field(default_factory=list)
     buffers: dict[SSAValue, Buffer] = field(default_factory=dict)
     locks: dict[SSAValue, Lock] = field(default_factory=dict)
+    flows: list[Flow] = field(default_factory=list)
+    chains: list[Chain] = field(default_factory=list)
+    allocations: dict[str, Channel] = field(default_factory=dict)
+    cascades: list[Cascade] = field(default_factory=list)
     cores: list[Core] = field(default_factory=list)
     functions: dict[str, func.FuncOp] = field(default_factory=dict)
-    globals: dict[str, Operation] = field(default_factory=dict)
+    globals: dict[str, standard.GlobalOp] = field(default_factory=dict)
     sequence: aie.SequenceOp | None = None
     arguments: list[Argument] = field(default_factory=list)
     moved: list[Tile] = field(default_factory=list)
     """The cores that the placer's search moved, as the design did not fit with them in order."""
+    keeps_state: bool = True
+    """Whether a launch may leave something that the next one needs."""
+
+    @property
+    def own_ports(self) -> list[Port]:
+        """Those that it names itself, and not through a FIFO."""
+        flowing = (port for flow in self.flows for port in (flow.source, *flow.sinks))
+        named = (channel.port for channel in self.allocations.values() if channel.port)
+        return list(dict.fromkeys([*flowing, *named, *(chain.port for chain in self.chains)]))
 
     @property
     def ends(self) -> list[End]:

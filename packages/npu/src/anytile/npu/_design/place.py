@@ -13,6 +13,7 @@ from xdsl.rewriter import Rewriter
 
 from anytile import ResourceError
 from anytile.npu._design import layout
+from anytile.npu._design.chains import cascade_reaches
 from anytile.npu._design.errors import doubt
 from anytile.npu._design.netlist import Buffer, Design, Lock, Place, Tile, located
 from anytile.npu._design.read import read
@@ -39,7 +40,9 @@ def pin_tiles(module: ModuleOp) -> Design:
         if tile.place in placed:
             Rewriter.replace_op(op, [], [placed[tile.place].result])
         else:
-            placed[tile.place] = fixed = aie.TileOp(*tile.place).set(allocation_scheme=tile.allocation)
+            placed[tile.place] = fixed = aie.TileOp(
+                col=tile.col, row=tile.row, allocation_scheme=tile.allocation
+            )
             fixed.location, fixed.result.name_hint = op.location, op.result.name_hint
             Rewriter.replace_op(op, fixed)
     return design
@@ -67,6 +70,7 @@ def _candidates(design: Design, tile: Tile) -> list[Place]:
 def _place_cores(design: Design) -> None:
     cores = [tile for tile in design.tiles if tile.kind is AIETileType.CoreTile]
     options = {tile: _candidates(design, tile) for tile in cores}
+    _line_up_cascades(design, options)
     taken: dict[Place, Tile] = {}
     for tile in sorted(cores, key=lambda tile: len(options[tile])):
         free = next((place for place in options[tile] if place not in taken), None)
@@ -83,16 +87,38 @@ def _place_cores(design: Design) -> None:
     design.moved = [tile for tile in cores if tile.place != in_order[tile]]
 
 
+def _line_up_cascades(design: Design, options: dict[Tile, list[Place]]) -> None:
+    """Leave each core of a cascade one place, if its whole line of cores finds room."""
+    onward = {source: sink for source, sink, _ in design.cascades if source in options and sink in options}
+
+    def fit(tile: Tile, before: Place | None, line: dict[Tile, Place]) -> dict[Tile, Place] | None:
+        pinned = {places[0] for other, places in options.items() if len(places) == 1 and other is not tile}
+        for place in sorted(options[tile], key=lambda place: (place[0], -place[1])):
+            if place not in pinned and (before is None or cascade_reaches(before, place)):
+                longer = line | {tile: place}
+                if whole := fit(onward[tile], place, longer) if tile in onward else longer:
+                    return whole
+        return None
+
+    for head in (tile for tile in onward if tile not in onward.values()):
+        options.update((tile, [place]) for tile, place in (fit(head, None, {}) or {}).items())
+
+
 def _strain(design: Design) -> Counter[Tile]:
     """For each core, the DMA channels that it lacks and the memories that it uses but cannot reach."""
     target, strain = design.target, Counter[Tile]()
     channels = Counter[tuple[Tile, bool]]()
     for fifo in design.fifos.values():
         if layout.shared_memory(target, fifo) is None:
-            cores = [end for end in fifo.ends if end.tile.kind is AIETileType.CoreTile]
+            cores = [end for end in fifo.ends if end.tile.kind is AIETileType.CoreTile and not end.is_stream]
             channels.update((end.tile, end.produces) for end in cores)
             if fifo.delegate is not None:
                 strain.update([fifo.delegate, *(end.tile for end in cores)])
+    channels.update(
+        (port.tile, port.sends)
+        for port in design.own_ports
+        if port.tile.kind is AIETileType.CoreTile and not port.is_cores
+    )
     for (tile, _), count in channels.items():
         strain[tile] += max(0, count - target.limits(tile.kind).channels)
     parts: dict[SSAValue, Buffer | Lock] = {**design.buffers, **design.locks}
@@ -145,6 +171,14 @@ def _place_shared(design: Design, kind: AIETileType, demand: dict[Tile, dict[lay
     for fifo in design.fifos.values():
         for end in fifo.ends:
             peers[end.tile] += [other.tile for other in fifo.ends if other.produces != end.produces]
+    for flow in design.flows:
+        for sink in flow.sinks:
+            peers[flow.source.tile].append(sink.tile)
+            peers[sink.tile].append(flow.source.tile)
+    # The channels that a design numbers itself cannot move to others.
+    numbered: dict[Tile | Place, set[tuple[bool, int]]] = defaultdict(set)
+    for port in design.own_ports:
+        numbered[port.tile].add((port.sends, port.number))
 
     def share(tile: Tile, place: Place | None = None) -> float:
         """Of the scarcest resource, the part that the tile takes, with those already at the place."""
@@ -156,6 +190,10 @@ def _place_shared(design: Design, kind: AIETileType, demand: dict[Tile, dict[lay
     options = {tile: _candidates(design, tile) for tile in tiles}
     for tile in sorted(tiles, key=lambda tile: (len(options[tile]), -share(tile))):
         middle = fmean([peer.col for peer in peers[tile] if peer.col is not None] or [0])
-        best = min(options[tile], key=lambda place: (max(share(tile, place), 1), abs(place[0] - middle)))
+        free = [place for place in options[tile] if numbered[place].isdisjoint(numbered[tile])]
+        best = min(
+            free or options[tile], key=lambda place: (max(share(tile, place), 1), abs(place[0] - middle))
+        )
         tile.col, tile.row = best
         used[best].update(demand[tile])
+        numbered[best] |= numbered[tile]

@@ -1,5 +1,6 @@
 """Reads the netlist out of an MLIR module, refusing what makes no sense on any chip."""
 
+import functools
 from itertools import pairwise
 from typing import Any
 
@@ -7,11 +8,13 @@ from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, ModuleOp
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
+from anytile.npu._design import channels
 from anytile.npu._design.errors import exceeds, refuse
 from anytile.npu._design.netlist import (
     Argument,
     ArrayType,
     Buffer,
+    Cascade,
     Core,
     Design,
     End,
@@ -20,9 +23,9 @@ from anytile.npu._design.netlist import (
     Lock,
     Tile,
 )
-from anytile.npu._mlir import aie, aiex, text
-from anytile.npu._mlir.syntax import AieOp, SubviewType, numpy_type, site_of
-from anytile.npu._target import DEFAULT_STACK_BYTES, FORMER_NAMES, TARGETS, AIETileType
+from anytile.npu._mlir import aie, aiex, dma, objectfifo, standard
+from anytile.npu._mlir.syntax import SubviewType, numpy_type, site_of
+from anytile.npu._target import DEFAULT_STACK_BYTES, TARGETS, AIETileType
 
 DEEPEST_CALLS = 16
 
@@ -54,26 +57,18 @@ def find_fifo(design: Design, name: str, op: Operation) -> Fifo:
     return design.fifos[name]
 
 
-def core_end(design: Design, tile: Tile, op: AieOp) -> End:
+def core_end(design: Design, tile: Tile, op: objectfifo.UseOp) -> End:
     """The end that an acquire or a release on this core means."""
-    fifo = find_fifo(design, op.get("_fifo"), op)
-    produces = op.get("_port") == "Produce"
+    fifo = find_fifo(design, op.fifo, op)
+    produces = op.port == "Produce"
     role = "producer" if produces else "consumer"
     end = next((end for end in fifo.ends if end.tile is tile and end.produces == produces), None)
     if end is None:
         refuse(op, f"{tile} uses FIFO {fifo.name} as a {role}, but it is not one")
     if end.link is not None:
         refuse(op, f"FIFO {fifo.name} is linked on {tile}, so the core cannot also be its {role}")
-    return end
-
-
-def shim_end(design: Design, name: str | None, op: Operation) -> End:
-    """The end that a transfer of the host means."""
-    if name is None:
-        refuse(op, f"{op.name} must name a FIFO")
-    fifo = find_fifo(design, name if name in design.fifos else name.removesuffix("_shim_alloc"), op)
-    if (end := next((end for end in fifo.ends if end.tile.kind.is_shim), None)) is None:
-        refuse(op, f"the host cannot reach FIFO {fifo.name}, as neither end is on a shim")
+    if end.is_stream:
+        refuse(op, f"FIFO {fifo.name} is a stream on {tile}, so it has no objects to acquire or release")
     return end
 
 
@@ -88,7 +83,7 @@ def argument_behind(value: SSAValue, user: Operation) -> BlockArgument:
 
 def read(module: ModuleOp) -> Design:
     devices = [op for op in module.walk() if isinstance(op, aie.DeviceOp)]
-    main = [device for device in devices if len(devices) == 1 or device.get("_name", "main") == "main"]
+    main = [device for device in devices if len(devices) == 1 or device.sym_name == "main"]
     if len(main) != 1:
         refuse(module, f"a design has one aie.device, or one named main, but this has {len(devices)}")
     return _Reader(main[0]).design
@@ -96,10 +91,7 @@ def read(module: ModuleOp) -> Design:
 
 class _Reader:
     def __init__(self, device: aie.DeviceOp) -> None:
-        name = FORMER_NAMES.get(device.get("_device"), device.get("_device"))
-        if name not in TARGETS:
-            refuse(device, f"there is no AIE device {name!r}; the devices are {', '.join(TARGETS)}")
-        self.design = Design(TARGETS[name])
+        self.design = Design(TARGETS[device.model])
         self._pinned: dict[tuple[int, int], Tile] = {}
 
         # An operation may name one that comes later, so each kind is read in turn.
@@ -107,12 +99,20 @@ class _Reader:
             aie.TileOp: self._tile,
             aie.LogicalTileOp: self._tile,
             func.FuncOp: self._function,
-            text.GlobalOp: self._global,
+            standard.GlobalOp: self._global,
             aie.BufferOp: self._buffer,
             aie.LockOp: self._lock,
-            aie.FifoOp: self._fifo,
-            aie.LinkOp: self._link,
-            aie.AllocateOp: self._allocate,
+            objectfifo.FifoOp: self._fifo,
+            objectfifo.LinkOp: self._link,
+            objectfifo.AllocateOp: self._allocate,
+            dma.FlowOp: functools.partial(channels.read_flow, self.design),
+            dma.PacketFlowOp: functools.partial(channels.read_packet_flow, self.design),
+            dma.AllocationOp: functools.partial(channels.read_allocation, self.design),
+            **dict.fromkeys(
+                (dma.CoreProgramOp, dma.MemoryProgramOp, dma.ShimProgramOp),
+                functools.partial(channels.read_program, self.design),
+            ),
+            dma.CascadeFlowOp: self._cascade,
             aie.CoreOp: self._core,
             aie.SequenceOp: self._sequence,
         }
@@ -120,29 +120,36 @@ class _Reader:
         for op in ops:
             if type(op) not in readers:
                 refuse(op, f"the operation {op.name} is not supported directly inside aie.device")
+        programs = [op for op in ops if isinstance(op, dma.ProgramOp)]
+        ops += [op for each in programs for op in each.walk() if isinstance(op, aie.BufferOp | aie.LockOp)]
         turn = {kind: position for position, kind in enumerate(readers)}
         for op in sorted(ops, key=lambda op: turn[type(op)]):
             readers[type(op)](op)
+        named: dict[Attribute, Operation] = {}
+        for op in ops:
+            if (name := op.get_attr_or_prop("sym_name")) is not None and named.setdefault(name, op) is not op:
+                refuse(op, f"this {op.name} is named {name}, and so is an {named[name].name}; rename one")
 
     def _tile(self, op: aie.TileOp | aie.LogicalTileOp) -> None:
         target = self.design.target
-        col, row = op.get("_col"), op.get("_row")
+        col, row = op.col, op.row
         if not target.contains(col or 0, row or 0):
+            place = ", ".join("?" if each is None else str(each) for each in (col, row))
             exceeds(
                 op,
-                f"tile ({op.get('_col', '?')}, {op.get('_row', '?')}) is outside {target.name}, "
+                f"tile ({place}) is outside {target.name}, "
                 f"which has {target.columns} columns and {target.rows} rows",
             )
-        declared = AIETileType[op.get("_kind")] if isinstance(op, aie.LogicalTileOp) else None
+        declared = AIETileType[op.tile_type] if isinstance(op, aie.LogicalTileOp) else None
         if col is None or row is None:
             assert declared is not None
             tile = Tile(declared, col, row, site_of(op))
         else:
             kind = target.tile_type(col, row)
-            if declared not in (None, kind):
-                refuse(op, f"tile ({col}, {row}) of {target.name} is a {kind.name}, not a {op.get('_kind')}")
+            if declared is not None and declared is not kind:
+                refuse(op, f"tile ({col}, {row}) of {target.name} is a {kind.name}, not a {declared.name}")
             tile = self._pinned.setdefault((col, row), Tile(kind, col, row, site_of(op)))
-        tile.allocation = op.get("allocation_scheme", tile.allocation)
+        tile.allocation = op.allocation_scheme or tile.allocation
         if tile.allocation is not None and tile.kind.is_shim:
             refuse(op, f"{tile} has no memory, so it takes no allocation_scheme")
         if tile not in self.design.tiles:
@@ -150,46 +157,51 @@ class _Reader:
         self.design.tile_of[op.result] = tile
 
     def _tile_of(self, value: SSAValue, op: Operation) -> Tile:
-        if value not in self.design.tile_of:
-            refuse(op, f"{op.name} needs a tile where it has another value")
-        return self.design.tile_of[value]
+        return channels.tile_of(self.design, value, op)
+
+    def _cascade(self, op: dma.CascadeFlowOp) -> None:
+        source, sink = (self._tile_of(value, op) for value in op.operands)
+        self.design.cascades.append(Cascade(source, sink, site_of(op)))
 
     def _function(self, op: func.FuncOp) -> None:
         self.design.functions[op.sym_name.data] = op
 
-    def _global(self, op: text.GlobalOp) -> None:
-        self.design.globals[op.get("_name")] = op
+    def _global(self, op: standard.GlobalOp) -> None:
+        self.design.globals[op.sym_name] = op
 
     def _buffer(self, op: aie.BufferOp) -> None:
-        name = op.get("sym_name", f"buffer{len(self.design.buffers)}")
+        name, tile = op.sym_name or f"buffer{len(self.design.buffers)}", self._tile_of(op.tile, op)
+        if tile.kind.is_shim:
+            exceeds(op, f"{name} is on {tile}, which has no memory")
         holder = array_type(op.result.type, op)
-        initial = None if op.get("_init") is None else initial_bytes(op.get("_init"), holder, op)
-        tile, is_aligned = self._tile_of(op.tile, op), bool(op.get("aligned", True))
+        initial = None if op.initial_value is None else initial_bytes(op.initial_value, holder, op)
         self.design.buffers[op.result] = Buffer(
-            name, tile, holder, initial, site_of(op), op.get("address"), is_aligned
+            name, tile, holder, initial, site_of(op), op.address, op.aligned, op.mem_bank
         )
 
     def _lock(self, op: aie.LockOp) -> None:
-        name = op.get("sym_name", f"lock{len(self.design.locks)}")
-        tile = self._tile_of(op.tile, op)
-        self.design.locks[op.result] = Lock(name, tile, op.get("init", 0), site_of(op), op.get("_id"))
+        name, tile = op.sym_name or f"lock{len(self.design.locks)}", self._tile_of(op.tile, op)
+        self.design.locks[op.result] = Lock(
+            name, tile, op.init or 0, site_of(op), op.lock_id, bool(op.sym_name)
+        )
 
-    def _fifo(self, op: aie.FifoOp) -> None:
-        name, depth = op.get("_name"), op.get("_depth")
+    def _fifo(self, op: objectfifo.FifoOp) -> None:
+        name, depth = op.sym_name, op.depth
         if name in self.design.fifos:
             refuse(op, f"two FIFOs are named {name!r}")
         parts: list[Buffer | Lock] = [*self.design.buffers.values(), *self.design.locks.values()]
         if name in self.design.functions or any(part.name == name for part in parts):
             refuse(op, f"FIFO {name} has the name of a function, buffer or lock; rename one of them")
-        if op.get("repeat_count", 1) < 1:
-            refuse(op, f"FIFO {name} needs a repeat_count of at least 1, not {op.get('repeat_count')}")
-        if op.get("pad_value") is not None:
+        if op.repeat_count is not None and op.repeat_count < 1:
+            refuse(op, f"FIFO {name} needs a repeat_count of at least 1, not {op.repeat_count}")
+        if "pad_value" in op.attributes:
             refuse(op, f"FIFO {name}: aiecc would ignore pad_value; write padValue, which is a 32-bit word")
-        for feature in ("aie_stream", "plio", "packet", "iterate_bds"):
-            if op.get(feature) is not None and (op.get(feature) or feature == "aie_stream"):
-                refuse(op, f"FIFO {name}: {feature} is not supported")
-        if not op.consumers:
-            refuse(op, f"FIFO {name} has no consumer")
+        for feature in ["plio"] if op.plio else op.attributes.keys() & {"packet", "iterate_bds"}:
+            refuse(op, f"FIFO {name}: {feature} is not supported")
+        if (op.stream_ends, op.stream_port) not in [(None, None), (0, 0), (1, 0), (2, 0)]:
+            refuse(op, f"FIFO {name}: aie_stream is 0, 1 or 2, and goes with aie_stream_port = 0")
+        if not op.consumers or len(op.from_stream) != len(op.consumers):
+            refuse(op, f"FIFO {name} has no consumer, or not one layout for each")
         depths = depth if isinstance(depth, tuple) else (depth,) * len(op.operands)
         if len(depths) != len(op.operands) or not all(isinstance(each, int) and each >= 0 for each in depths):
             refuse(
@@ -200,22 +212,24 @@ class _Reader:
             name,
             depth,
             site_of(op),
-            repeats=op.get("repeat_count", 1),
-            iterations=op.get("iter_count"),
-            padding=op.get("padDimensions", ()),
-            pad_word=op.get("padValue", 0),
-            via_dma=any(op.get(key) for key in ("via_DMA", "repeat_count", "_consumer_type")),
-            synchronized=not op.get("disable_synchronization"),
+            repeats=op.repeat_count or 1,
+            iterations=op.iter_count,
+            padding=op.padding,
+            pad_word=op.pad_word,
+            via_dma=op.via_dma or op.repeat_count is not None or op.consumer_type is not None,
+            synchronized=not op.disable_synchronization,
         )
-        pins = dict(enumerate(op.consumer_channels, 1)) | {0: op.get("prod_dma_channel")}
-        for index, dims in enumerate((op.get("_to_stream"), *op.get("_from_stream"))):
-            memref = op.get("_consumer_type", op.get("_type")) if index else op.get("_type")
-            tile = self._tile_of(op.operands[index], op)
-            end = End(fifo, index, tile, array_type(memref, op), memref, dims, pins.get(index))
+        pins = {n: pin for n, pin in enumerate(op.consumer_channels, 1) if pin >= 0} | {
+            0: op.producer_channel
+        }
+        for index, dims in enumerate((op.to_stream, *op.from_stream)):
+            memref = op.consumer_type if index and op.consumer_type else op.object_type
+            tile, is_stream = self._tile_of(op.operands[index], op), op.stream_ends in (min(index, 1), 2)
+            end = End(fifo, index, tile, array_type(memref, op), memref, dims, pins.get(index), is_stream)
             if not tile.kind.is_shim and 0 in (end.declared_depth, end.type.size):
                 refuse(op, f"FIFO {name} needs a depth and a size of at least 1 on {tile}")
             fifo.ends.append(end)
-        fifo.initial = tuple(initial_bytes(value, fifo.producer.type, op) for value in op.get("_init", ()))
+        fifo.initial = tuple(initial_bytes(value, fifo.producer.type, op) for value in op.initial)
         if fifo.initial and fifo.producer.tile.kind.is_shim:
             refuse(op, f"FIFO {name} starts on a shim, which cannot hold initial objects")
         if len(fifo.initial) not in (0, depths[0]):
@@ -223,11 +237,11 @@ class _Reader:
                 op, f"FIFO {name} has {len(fifo.initial)} initial objects, and needs {depths[0]}, its depth"
             )
 
-    def _link(self, op: aie.LinkOp) -> None:
+    def _link(self, op: objectfifo.LinkOp) -> None:
         inputs, outputs = (
-            [find_fifo(self.design, name, op) for name in op.get(side)] for side in ("_inputs", "_outputs")
+            [find_fifo(self.design, name, op) for name in side] for side in (op.inputs, op.outputs)
         )
-        names = f"the link from {', '.join(op.get('_inputs'))} to {', '.join(op.get('_outputs'))}"
+        names = f"the link from {', '.join(op.inputs)} to {', '.join(op.outputs)}"
         if min(len(inputs), len(outputs)) != 1:
             refuse(op, f"{names} must have exactly one FIFO on one side: a link splits or joins, not both")
         tile = outputs[0].producer.tile
@@ -238,7 +252,7 @@ class _Reader:
                 op, f"{names} needs a memory tile or a core where all its inputs end and its outputs start"
             )
         parts = max(len(inputs), len(outputs))
-        offsets = (0,) if parts == 1 else op.get("_join" if len(inputs) > 1 else "_split")
+        offsets = (0,) if parts == 1 else op.join_offsets if len(inputs) > 1 else op.split_offsets
         link = Link(arriving, leaving, offsets, site_of(op))
         size = link.owner.type.size
         if len(offsets) != parts or offsets[0] < 0 or any(a >= b for a, b in pairwise((*offsets, size))):
@@ -251,8 +265,8 @@ class _Reader:
             end.link = link
         self.design.links.append(link)
 
-    def _allocate(self, op: aie.AllocateOp) -> None:
-        fifo = find_fifo(self.design, op.get("_fifo"), op)
+    def _allocate(self, op: objectfifo.AllocateOp) -> None:
+        fifo = find_fifo(self.design, op.fifo, op)
         if fifo.delegate is not None:
             refuse(op, f"FIFO {fifo.name} is allocated twice")
         fifo.delegate = self._tile_of(op.tile, op)
@@ -276,15 +290,15 @@ class _Reader:
             refuse(op, f"only a core runs code, and {tile} is not one")
         if any(core.tile is tile for core in self.design.cores):
             exceeds(op, f"{tile} has two programs, and a core runs one")
-        core = Core(tile, op, op.get("stack_size", DEFAULT_STACK_BYTES), self._reachable(op, (), set()))
+        core = Core(tile, op, op.stack_size or DEFAULT_STACK_BYTES, self._reachable(op, (), set()))
         self.design.cores.append(core)
         for inner in core.ops:
-            if isinstance(inner, aie.AcquireOp):
+            if isinstance(inner, objectfifo.AcquireOp):
                 end = core_end(self.design, tile, inner)
-                end.largest_acquire = max(end.largest_acquire, inner.get("_count"))
+                end.largest_acquire = max(end.largest_acquire, inner.count)
                 if inner.result_types not in (
                     (SubviewType(end.memref),),
-                    (end.memref,) * inner.get("_count"),
+                    (end.memref,) * inner.count,
                 ):
                     refuse(inner, f"FIFO {end.fifo.name} holds {end.memref}, but is acquired as another type")
 
@@ -297,18 +311,25 @@ class _Reader:
 def read_sequence(design: Design, op: aie.SequenceOp) -> None:
     design.sequence = op
     used: set[tuple[SSAValue, bool]] = set()
+    patched: set[SSAValue] = set()
     for inner in op.walk():
-        if isinstance(inner, aiex.CopyOp):
-            end = shim_end(design, inner.get("metadata"), inner)
-        elif isinstance(inner, aie.DescriptorOp) and isinstance(task := inner.parent_op(), aiex.TaskOp):
-            end = shim_end(design, task.get("_fifo"), task)
-        else:
-            continue
-        used.add((argument_behind(inner.array, inner), end.produces))
+        if isinstance(inner, aiex.PatchOp):
+            arguments = op.body.block.args[max(inner.argument, 0) :][:1]
+            if inner.argument < 0 or not any(isinstance(each.type, MemRefType) for each in arguments):
+                refuse(inner, f"argument {inner.argument} of the sequence is patched in, and is no array")
+            patched.update(arguments)
+        elif isinstance(inner, aiex.CopyOp | dma.DescriptorOp):
+            task = inner if isinstance(inner, aiex.CopyOp) else inner.parent_op()
+            if isinstance(task, aiex.TaskOp | aiex.CopyOp):
+                channel = channels.channel_of(design, task)
+                if channel.tile.kind.is_shim:
+                    used.add((argument_behind(inner.array, inner), channel.sends))
     for value in op.body.block.args:
         if isinstance(value.type, MemRefType):
             array = array_type(value.type, op)
             argument = Argument(array.dtype, array.shape, (value, True) in used, (value, False) in used)
+            if value in patched:  # only a run can tell which way its descriptor goes, and how far
+                argument = Argument(array.dtype, array.shape, True, True, may_be_longer=True)
         elif (dtype := numpy_type(value.type)) is not None and dtype.kind in "iub":
             argument = Argument(dtype, None, filled=True, drained=False)
         else:

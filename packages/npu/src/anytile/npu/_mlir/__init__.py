@@ -1,1 +1,1 @@
-"""AIE MLIR on xDSL: `aie` and `aiex` hold the operations, and `text` reads and prints them."""
+"""AIE MLIR on xDSL. `aie`, `objectfifo`, `dma` and `aiex` hold the operations, and `text` reads them."""

@@ -1,39 +1,83 @@
 """The operations of the `aie` dialect that declare and use object FIFOs."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias, get_args
 
 from numpy.typing import NDArray
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, MemRefType
-from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import (
-    irdl_op_definition,
-    operand_def,
-    result_def,
-    var_operand_def,
-    var_result_def,
-)
+from xdsl.dialects.builtin import IntegerAttr, MemRefType
+from xdsl.ir import SSAValue
+from xdsl.irdl import operand_def, result_def, var_operand_def, var_result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from anytile.npu._mlir import syntax
-from anytile.npu._mlir.syntax import INDEX, AieOp, Pairs, Symbol, expect, i32, write
+from anytile.npu._mlir.aie import DENSE
+from anytile.npu._mlir.operation import AieOp, operation
+from anytile.npu._mlir.properties import (
+    BOOL,
+    I32,
+    I32_ARRAY,
+    I64,
+    NAME,
+    REFERENCE,
+    Kind,
+    attribute,
+    choice,
+    data,
+    defaulted,
+    listed,
+    optional,
+    required,
+)
+from anytile.npu._mlir.syntax import INDEX, FifoType, Pairs, Symbol, expect, write
 
 Port: TypeAlias = Literal["Produce", "Consume"]
 PairsLike: TypeAlias = Iterable[Sequence[int]] | None
+
+_PORT: Kind[Port] = choice(*get_args(Port))
+_DEPTHS = listed(I32)
+_DEPTH: Kind[int | tuple[int, ...]] = Kind(
+    "one depth, or a list",
+    lambda each: I32.decode(each) if isinstance(each, IntegerAttr) else _DEPTHS.decode(each),
+    lambda depth: _DEPTHS.encode(tuple(depth)) if isinstance(depth, Iterable) else I32.encode(depth),
+)
+_FIFO_TYPE = attribute(FifoType, "!aie.objectfifo<memref<...>>")
+_OBJECTS: Kind[MemRefType] = Kind(
+    _FIFO_TYPE.description, lambda each: _FIFO_TYPE.decode(each).object_type, FifoType
+)
 
 
 def _pairs(pairs: PairsLike) -> Pairs:
     return tuple((int(first), int(second)) for first, second in pairs or ())
 
 
-@irdl_op_definition
+@operation
 class FifoOp(AieOp):
     """`depth` is one number, or one for the producer and one for each consumer."""
 
     name = "aie.objectfifo"
     producer = operand_def(INDEX)
     consumers = var_operand_def(INDEX)
+    sym_name = required(NAME)
+    depth = required(_DEPTH, "elemNumber")
+    object_type = required(_OBJECTS, "elemType")
+    consumer_type = optional(_OBJECTS, "consumerElemType")
+    to_stream = required(data(syntax.DimensionsAttr), "dimensionsToStream")
+    from_stream = required(data(syntax.LayoutsAttr), "dimensionsFromStreamPerConsumer")
+    initial = defaulted(listed(DENSE), (), "initValues")
+    padding = defaulted(data(syntax.PaddingAttr), (), "padDimensions")
+    pad_word = defaulted(I32, 0, "padValue")
+    repeat_count = optional(I32)
+    iter_count = optional(I32)
+    via_dma = defaulted(BOOL, False, "via_DMA")
+    plio = defaulted(BOOL, False)
+    disable_synchronization = defaulted(BOOL, False)
+    stream_ends = optional(I32, "aie_stream")
+    """Which ends are a core's own stream port: 0 the producer, 1 the consumer, or 2 both."""
+    stream_port = optional(I32, "aie_stream_port")
+    producer_channel = optional(I32, "prod_dma_channel")
+    consumer_channels = defaulted(I32_ARRAY, (), "cons_dma_channels")
+    """-1 for a consumer that asks for none."""
 
     def __init__(
         self,
@@ -45,51 +89,32 @@ class FifoOp(AieOp):
         *,
         dims_to_stream: PairsLike = None,
         dims_from_stream: Sequence[PairsLike] | None = None,
-        consumer_type: MemRefType | None = None,
         init_values: Sequence[NDArray[Any]] | None = None,
         padding: PairsLike = None,
-        pad_word: int | None = None,
-        repeat_count: int | None = None,
-        iter_count: int | None = None,
-        via_dma: bool = False,
-        plio: bool = False,
-        disable_synchronization: bool = False,
+        **properties: Any,
     ) -> None:
-        super().__init__(operands=[producer, consumers])
-        self.set(
-            _name=name,
-            _depth=depth,
-            _type=object_type,
-            _consumer_type=consumer_type,
-            _to_stream=_pairs(dims_to_stream),
-            _from_stream=[_pairs(dims) for dims in dims_from_stream or [None] * len(consumers)],
-            padDimensions=syntax.PaddingAttr(_pairs(padding)) if padding else None,
-            padValue=i32(pad_word or None),
-            repeat_count=i32(repeat_count),
-            iter_count=i32(iter_count),
-            via_DMA=via_dma or None,
-            plio=plio or None,
-            disable_synchronization=disable_synchronization or None,
+        super().__init__(
+            producer,
+            *consumers,
+            sym_name=name,
+            depth=depth,
+            object_type=object_type,
+            to_stream=_pairs(dims_to_stream),
+            from_stream=tuple(_pairs(dims) for dims in dims_from_stream or [None] * len(consumers)),
+            padding=_pairs(padding),
+            initial=None if init_values is None else [syntax.dense(x, object_type) for x in init_values],
+            **properties,
         )
-        if init_values is not None:
-            self.set(_init=[syntax.dense(value, object_type) for value in init_values])
-
-    @property
-    def consumer_channels(self) -> list[int | None]:
-        """The DMA channels that the first consumers ask for."""
-        listed: Any = self.attributes.get("cons_dma_channels")
-        channels = listed.get_values() if isinstance(listed, DenseArrayBase) else ()
-        return [None if channel < 0 else int(channel) for channel in channels]
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         def end(*keywords: str) -> tuple[SSAValue, Pairs]:
-            tile = parser.parse_operand(INDEX)
-            return tile, syntax.parse_pairs(parser) if parser.parse_optional_keyword_in(keywords) else ()
+            tile, has_layout = parser.parse_operand(INDEX), parser.parse_optional_keyword_in(keywords)
+            return tile, syntax.DimensionsAttr.parse_parameter(parser) if has_layout else ()
 
         def fifo_type() -> MemRefType:
             parsed = parser.parse_type()
-            if not isinstance(parsed, syntax.FifoType):
+            if not isinstance(parsed, FifoType):
                 parser.raise_error(f"expected !aie.objectfifo<memref<...>>, not {parsed}")
             return parsed.object_type
 
@@ -101,192 +126,128 @@ class FifoOp(AieOp):
                 parser.Delimiter.BRACES, lambda: end("dimensionsFromStream", "fromStream")
             )
             expect(parser, ",")
-            depth = syntax.value_of(parser.parse_attribute())
-        attributes = parser.parse_optional_attr_dict()
+            dictionary = {"elemNumber": parser.parse_attribute()}
+        dictionary |= parser.parse_optional_attr_dict()
         expect(parser, ":")
-        object_type = fifo_type()
         op = cls(
             name,
             producer,
             [tile for tile, _ in consumers],
-            depth,
-            object_type,
+            0,
+            fifo_type(),
             dims_to_stream=to_stream,
             dims_from_stream=[dims for _, dims in consumers],
             consumer_type=fifo_type() if parser.parse_optional_punctuation("->") else None,
         )
         if parser.parse_optional_punctuation("="):
-            op.set(_init=parser.parse_attribute())
-        op.attributes |= attributes
-        return op
+            dictionary["initValues"] = parser.parse_attribute()
+        return op.adopt(dictionary)
 
     def print(self, printer: Printer) -> None:
         def end(tile: SSAValue, keyword: str, dims: Pairs) -> None:
-            write(printer, tile, f" {keyword} {syntax.format_pairs(dims)}" if dims else "")
+            write(printer, tile, f" {keyword} {syntax.DimensionsAttr.spell(dims)}" if dims else "")
 
-        write(printer, " ", Symbol(self.get("_name")), "(")
-        end(self.producer, "dimensionsToStream", self.get("_to_stream"))
+        def initial(value: Any) -> None:
+            value.print_without_type(printer)
+            write(printer, " : ", self.object_type)
+
+        write(printer, " ", Symbol(self.sym_name), "(")
+        end(self.producer, "dimensionsToStream", self.to_stream)
         write(printer, ", {")
         printer.print_list(
-            zip(self.consumers, self.get("_from_stream"), strict=True),
+            zip(self.consumers, self.from_stream, strict=True),
             lambda consumer: end(consumer[0], "dimensionsFromStream", consumer[1]),
         )
-        depth = self.get("_depth")
-        write(printer, "}, ", i32(depth) if isinstance(depth, int) else [i32(each) for each in depth], ")")
-        self.print_dictionary(printer)
-        write(printer, " : ", syntax.FifoType(self.get("_type")))
-        if (consumer_type := self.get("_consumer_type")) is not None:
-            write(printer, " -> ", syntax.FifoType(consumer_type))
-        if isinstance(values := self.attributes.get("_init"), ArrayAttr):
+        write(printer, "}, ", _DEPTH.encode(self.depth), ")")
+        self.print_dictionary(
+            printer,
+            "sym_name",
+            "depth",
+            "object_type",
+            "consumer_type",
+            "to_stream",
+            "from_stream",
+            "initial",
+        )
+        write(printer, " : ", FifoType(self.object_type))
+        if self.consumer_type is not None:
+            write(printer, " -> ", FifoType(self.consumer_type))
+        if self.initial:
             write(printer, " = ")
             with printer.in_square_brackets():
-                printer.print_list(values.data, lambda value: self._print_object(printer, value))
-
-    def _print_object(self, printer: Printer, value: Any) -> None:
-        value.print_without_type(printer)
-        write(printer, " : ", self.get("_type"))
+                printer.print_list(self.initial, initial)
 
 
-@irdl_op_definition
+@operation
 class LinkOp(AieOp):
     name = "aie.objectfifo.link"
-
-    def __init__(
-        self,
-        inputs: Sequence[str],
-        outputs: Sequence[str],
-        source_offsets: Sequence[int] = (),
-        destination_offsets: Sequence[int] = (),
-    ) -> None:
-        super().__init__()
-        self.set(_inputs=inputs, _outputs=outputs, _join=source_offsets, _split=destination_offsets)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        def names() -> list[str]:
-            symbols = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_symbol_name)
-            return [symbol.data for symbol in symbols]
-
-        inputs = names()
-        expect(parser, "->")
-        outputs = names()
-        with parser.in_parens():
-            join = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
-            split = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
-        return cls(inputs, outputs, join or (), split or ()).parse_dictionary(parser)
-
-    def print(self, printer: Printer) -> None:
-        inputs, outputs = ([Symbol(name) for name in self.get(side)] for side in ("_inputs", "_outputs"))
-        write(printer, " ", inputs, " -> ", outputs, "(", self.get("_join"), " ", self.get("_split"), ")")
-        self.print_dictionary(printer)
+    inputs = required(listed(REFERENCE), "fifoIns")
+    outputs = required(listed(REFERENCE), "fifoOuts")
+    join_offsets = required(listed(I64), "src_offsets")
+    split_offsets = required(listed(I64), "dst_offsets")
+    SYNTAX: ClassVar[str] = " $inputs -> $outputs($join_offsets $split_offsets){}"
 
 
-@irdl_op_definition
+@operation
 class AllocateOp(AieOp):
     """Puts the objects of a FIFO in the memory of a tile that both ends can reach."""
 
     name = "aie.objectfifo.allocate"
     tile = operand_def(INDEX)
-
-    def __init__(self, fifo: str, tile: SSAValue) -> None:
-        super().__init__(operands=[tile])
-        self.set(_fifo=fifo)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        fifo = parser.parse_symbol_name().data
-        with parser.in_parens():
-            return cls(fifo, parser.parse_operand(INDEX))
-
-    def print(self, printer: Printer) -> None:
-        write(printer, " ", Symbol(self.get("_fifo")), "(", self.tile, ")")
+    fifo = required(REFERENCE, "objFifo_name")
+    SYNTAX: ClassVar[str] = " $fifo(%tile){}"
 
 
-def _parse_access(parser: Parser) -> tuple[str, Any, int]:
-    parser.parse_optional_attr_dict()
-    fifo = parser.parse_symbol_name().data
-    with parser.in_parens():
-        port = parser.parse_identifier_or_str_literal()
-        if port not in ("Produce", "Consume"):
-            parser.raise_error(f"a port is Produce or Consume, not {port}")
-        expect(parser, ",")
-        return fifo, port, parser.parse_integer(allow_negative=False)
+class UseOp(AieOp):
+    fifo = required(REFERENCE, "objFifo_name")
+    port = required(_PORT)
+    count = required(I32, "size")
+    SYNTAX: ClassVar[str] = "{} $fifo($port, $count)"
+
+    def verify_(self) -> None:
+        super().verify_()
+        if self.count < 0:
+            raise ValueError(f"the number of objects is {self.count}")
 
 
-def _print_access(printer: Printer, op: AieOp) -> None:
-    write(printer, " ", Symbol(op.get("_fifo")), f"({op.get('_port')}, {op.get('_count')})")
-
-
-@irdl_op_definition
-class AcquireOp(AieOp):
+@operation
+class AcquireOp(UseOp):
     """Its result is a subview for `AccessOp`; in later versions of mlir-aie, the objects themselves."""
 
     name = "aie.objectfifo.acquire"
     objects = var_result_def()
 
-    def __init__(self, fifo: str, port: Port, count: int, types: MemRefType | Sequence[Attribute]) -> None:
-        """`types` is the type of the FIFO's objects, or a list of the results' own."""
-        results = [syntax.SubviewType(types)] if isinstance(types, MemRefType) else types
-        super().__init__(result_types=[results])
-        self.set(_fifo=fifo, _port=port, _count=count)
-
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        access = _parse_access(parser)
+        head = super().parse(parser)
         expect(parser, ":")
-        return cls(*access, parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type))
+        types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        return cls(results=types).adopt(head.properties | head.attributes)
 
     def print(self, printer: Printer) -> None:
-        _print_access(printer, self)
+        super().print(printer)
         write(printer, " : ")
         printer.print_list(self.result_types, printer.print_attribute)
 
 
-@irdl_op_definition
+@operation
 class AccessOp(AieOp):
     name = "aie.objectfifo.subview.access"
-    subview = operand_def(syntax.SubviewType)
+    computed = var_operand_def(syntax.SubviewType)
     result = result_def(MemRefType)
+    index = required(I32)
+    SYNTAX: ClassVar[str] = " %subview[$index]{} : {types} -> {result}"
 
-    def __init__(self, subview: SSAValue, index: int) -> None:
-        assert isinstance(subview.type, syntax.SubviewType)
-        super().__init__(operands=[subview], result_types=[subview.type.object_type])
-        self.set(_index=index)
+    @property
+    def subview(self) -> SSAValue:
+        return self.operands[0]
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        subview = parser.parse_unresolved_operand()
-        with parser.in_square_brackets():
-            index = parser.parse_integer()
-        expect(parser, ":")
-        parser.parse_type()
-        expect(parser, "->")
-        return cls(parser.resolve_operand(subview, syntax.SubviewType(syntax.parse_memref(parser))), index)
-
-    def print(self, printer: Printer) -> None:
-        write(
-            printer,
-            " ",
-            self.subview,
-            [self.get("_index")],
-            " : ",
-            self.subview.type,
-            " -> ",
-            self.result.type,
-        )
+    def verify_(self) -> None:
+        super().verify_()
+        if self.operand_types != (syntax.SubviewType(self.result.type),):
+            raise ValueError(f"it needs a subview of {self.result.type}")
 
 
-@irdl_op_definition
-class ReleaseOp(AieOp):
+@operation
+class ReleaseOp(UseOp):
     name = "aie.objectfifo.release"
-
-    def __init__(self, fifo: str, port: Port, count: int) -> None:
-        super().__init__()
-        self.set(_fifo=fifo, _port=port, _count=count)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        return cls(*_parse_access(parser))
-
-    def print(self, printer: Printer) -> None:
-        _print_access(printer, self)

@@ -1,35 +1,38 @@
 """Types, attributes and pieces of syntax that the operations of both dialects share."""
 
+import abc
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from ml_dtypes import bfloat16
 from numpy.typing import DTypeLike, NDArray
 from xdsl.dialects import builtin
-from xdsl.dialects.builtin import ArrayAttr, IntAttr, IntegerAttr, MemRefType, StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import IntAttr, MemRefType, StringAttr
 from xdsl.ir import (
     Attribute,
+    Block,
     Data,
     OpaqueSyntaxAttribute,
     Operation,
     ParametrizedAttribute,
+    Region,
     SSAValue,
     TypeAttribute,
 )
-from xdsl.irdl import IRDLOperation, irdl_attr_definition
+from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
+T = TypeVar("T")
 Pairs: TypeAlias = tuple[tuple[int, int], ...]
 """(size, stride) or (before, after) for each dimension, outermost first."""
 Mixed: TypeAlias = int | SSAValue
 """A number that is either written in the text or computed when the sequence runs."""
 
 INDEX = builtin.IndexType()
-_DYNAMIC = -(1 << 63)
 _FLOATS: dict[Attribute, np.dtype[Any]] = {
     builtin.bf16: np.dtype(bfloat16),
     builtin.f16: np.dtype(np.float16),
@@ -50,16 +53,97 @@ class SubviewType(ParametrizedAttribute, TypeAttribute):
     object_type: MemRefType
 
 
-@irdl_attr_definition
-class PaddingAttr(Data[Pairs], OpaqueSyntaxAttribute):
-    name = "aie.bd_pad_layout_array"
+class Packet(NamedTuple):
+    """What a DMA puts in a packet's header."""
+
+    pkt_type: int
+    pkt_id: int
+
+
+class Iteration(NamedTuple):
+    """Each run of a descriptor begins `stride` elements further on, and wraps after `size` runs."""
+
+    size: int
+    stride: int
+    current: int
+
+
+class Record(Data[T]):
+    """An attribute that is spelled the same with its name and, in an operation's own syntax, without."""
+
+    @classmethod
+    @abc.abstractmethod
+    def spell(cls, value: T) -> str: ...
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(self.spell(self.data))
+
+
+class _PairsAttr(Record[Pairs], OpaqueSyntaxAttribute):
+    FIELDS: ClassVar[tuple[str, str]]
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Pairs:
-        return parse_pairs(parser, "const_pad_before", "const_pad_after")
+        pairs = parser.parse_comma_separated_list(
+            parser.Delimiter.SQUARE, lambda: _parse_struct(parser, cls.FIELDS)
+        )
+        return tuple((first, second) for first, second in pairs)
 
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(format_pairs(self.data, "const_pad_before", "const_pad_after"))
+    @classmethod
+    def spell(cls, value: Pairs) -> str:
+        return format_pairs(value, *cls.FIELDS)
+
+
+@irdl_attr_definition
+class DimensionsAttr(_PairsAttr):
+    name = "aie.bd_dim_layout_array"
+    FIELDS: ClassVar[tuple[str, str]] = "size", "stride"
+
+
+@irdl_attr_definition
+class PaddingAttr(_PairsAttr):
+    name = "aie.bd_pad_layout_array"
+    FIELDS: ClassVar[tuple[str, str]] = "const_pad_before", "const_pad_after"
+
+
+@irdl_attr_definition
+class LayoutsAttr(Record[tuple[Pairs, ...]], OpaqueSyntaxAttribute):
+    name = "aie.bd_dim_layout_array_array"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[Pairs, ...]:
+        layout = functools.partial(DimensionsAttr.parse_parameter, parser)
+        return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, layout))
+
+    @classmethod
+    def spell(cls, value: tuple[Pairs, ...]) -> str:
+        return f"[{', '.join(map(format_pairs, value))}]"
+
+
+@irdl_attr_definition
+class PacketAttr(Record[Packet]):
+    name = "aie.packet_info"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Packet:
+        return Packet(*_parse_struct(parser, Packet._fields))
+
+    @classmethod
+    def spell(cls, value: Packet) -> str:
+        return _format_struct(Packet._fields, value)
+
+
+@irdl_attr_definition
+class IterationAttr(Record[Iteration]):
+    name = "aie.bd_iteration"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Iteration:
+        return Iteration(*_parse_struct(parser, Iteration._fields))
+
+    @classmethod
+    def spell(cls, value: Iteration) -> str:
+        return _format_struct(Iteration._fields, value)
 
 
 def element_type(dtype: DTypeLike) -> Attribute:
@@ -131,86 +215,6 @@ def site_of(op: Operation) -> Site | None:
     return None
 
 
-@functools.lru_cache(4096)
-def _i64(number: int) -> Attribute:
-    return IntegerAttr(number, 64)
-
-
-def attribute_of(value: object) -> Attribute:
-    match value:
-        case Attribute():
-            return value
-        case bool():
-            return builtin.BoolAttr.from_bool(value)
-        case int() | np.integer():
-            return _i64(int(value))
-        case str():
-            return StringAttr(value)
-        case list() | tuple():
-            return ArrayAttr([attribute_of(item) for item in value])
-    raise TypeError(f"{value!r} cannot be an MLIR attribute")
-
-
-def value_of(attribute: Attribute) -> Any:
-    match attribute:
-        case IntegerAttr():
-            return attribute.value.data
-        case StringAttr() | PaddingAttr():
-            return attribute.data
-        case SymbolRefAttr():
-            return attribute.root_reference.data
-        case ArrayAttr():
-            return tuple(value_of(item) for item in attribute.data)
-        case builtin.UnitAttr():
-            return True
-    return attribute
-
-
-def i32(value: int | None) -> Attribute | None:
-    return None if value is None else IntegerAttr(int(value), 32)
-
-
-class AieOp(IRDLOperation):
-    """An operation whose attributes are read as Python values.
-
-    Those that its own syntax spells have names that start with `_`, but for a symbol's name. The rest are
-    printed in the attribute dictionary.
-    """
-
-    def set(self, **values: object) -> Self:
-        """Set the attributes that are not None."""
-        self.attributes |= {key: attribute_of(value) for key, value in values.items() if value is not None}
-        return self
-
-    def get(self, key: str, default: Any = None) -> Any:
-        return value_of(self.attributes[key]) if key in self.attributes else default
-
-    def parse_dictionary(self, parser: Parser) -> Self:
-        self.attributes |= parser.parse_optional_attr_dict()
-        return self
-
-    def print_dictionary(self, printer: Printer, *spelled: str) -> None:
-        shown = {key: value for key, value in self.attributes.items() if key[0] != "_" and key not in spelled}
-        printer.print_op_attributes(dict(sorted(shown.items())))
-
-
-class MixedOp(AieOp):
-    """An operation with a list of numbers, of which the computed ones are its last operands."""
-
-    @staticmethod
-    def computed(numbers: Sequence[Mixed]) -> list[SSAValue]:
-        return [number for number in numbers if isinstance(number, SSAValue)]
-
-    def set_numbers(self, numbers: Sequence[Mixed]) -> Self:
-        return self.set(_numbers=[_DYNAMIC if isinstance(n, SSAValue) else int(n) for n in numbers])
-
-    @property
-    def numbers(self) -> list[Mixed]:
-        written = self.get("_numbers")
-        computed = iter(self.operands[len(self.operands) - written.count(_DYNAMIC) :])
-        return [next(computed) if number == _DYNAMIC else number for number in written]
-
-
 @dataclass(frozen=True)
 class Symbol:
     """A name that `write` prints as `@name`."""
@@ -241,12 +245,15 @@ def expect(parser: AttrParser, *tokens: str) -> None:
 
 
 def parse_value(parser: Parser) -> SSAValue:
-    """Parse a value that is already defined, whatever its type."""
+    """Parse a value whose type is not written. One that is defined later must be an index, as a tile is."""
     operand = parser.parse_unresolved_operand()
     values = parser.ssa_values.get(operand.operand_name, ())
-    if operand.index >= len(values):
-        parser.raise_error(f"%{operand.operand_name} is not defined", operand.span)
-    return values[operand.index]
+    return values[operand.index] if operand.index < len(values) else parser.resolve_operand(operand, INDEX)
+
+
+def parse_body(parser: Parser) -> Region:
+    region = parser.parse_region()
+    return region if region.blocks else Region(Block())
 
 
 def parse_mixed(parser: Parser) -> Mixed:
@@ -270,17 +277,23 @@ def parse_memref(parser: Parser) -> MemRefType:
     return memref
 
 
-def parse_pairs(parser: AttrParser, first: str = "size", second: str = "stride") -> Pairs:
-    def pair() -> tuple[int, int]:
-        expect(parser, "<", first, "=")
-        one = parser.parse_integer()
-        expect(parser, ",", second, "=")
-        other = parser.parse_integer()
-        expect(parser, ">")
-        return one, other
+def _parse_struct(parser: AttrParser, names: Sequence[str]) -> list[int]:
+    """Parse `<name = number, ...>`, in any order."""
 
-    return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, pair))
+    def field() -> tuple[str, int]:
+        name = parser.parse_keyword_in(names)
+        expect(parser, "=")
+        return name, parser.parse_integer()
+
+    given = dict(parser.parse_comma_separated_list(parser.Delimiter.ANGLE, field))
+    if len(given) != len(names):
+        parser.raise_error(f"expected each of {', '.join(names)}")
+    return [given[name] for name in names]
+
+
+def _format_struct(names: Sequence[str], values: Sequence[int]) -> str:
+    return f"<{', '.join(f'{name} = {value}' for name, value in zip(names, values, strict=True))}>"
 
 
 def format_pairs(pairs: Pairs, first: str = "size", second: str = "stride") -> str:
-    return "[" + ", ".join(f"<{first} = {one}, {second} = {other}>" for one, other in pairs) + "]"
+    return f"[{', '.join(_format_struct((first, second), pair) for pair in pairs)}]"

@@ -6,18 +6,18 @@ import io
 import re
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
-from typing import Any, Self
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import arith, builtin, func, memref, scf
 from xdsl.ir import Attribute, Block, Dialect, Operation, Region
-from xdsl.irdl import irdl_op_definition, operand_def, result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from anytile import CompileError
-from anytile.npu._mlir import aie, aiex, syntax
+from anytile.npu._mlir import aie, aiex, dma, objectfifo, standard, syntax
+from anytile.npu._mlir.operation import AieOp
 
 SYNTAX_VERSION = "mlir-aie 3ca0193cea9e (14 August 2026)"
 LARGEST_TEXT = 16 << 20
@@ -29,76 +29,26 @@ _PLAIN_TYPE = re.compile(rf"{_MEMREF}|!aie\.objectfifo(?:subview)?<{_MEMREF}>")
 _LOCATION = re.compile(r"^(#\w+) = (loc\(.*\))", re.MULTILINE)
 
 
-@irdl_op_definition
-class GlobalOp(syntax.AieOp):
-    """xDSL reads only the generic form of `memref.global`."""
-
-    name = "memref.global"
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        parser.parse_optional_str_literal()
-        parser.parse_optional_keyword("constant")
-        op = cls().set(_name=parser.parse_symbol_name().data)
-        syntax.expect(parser, ":")
-        op.set(_type=(declared := syntax.parse_memref(parser)))
-        if parser.parse_optional_punctuation("=") and not parser.parse_optional_keyword("uninitialized"):
-            op.set(_init=syntax.parse_dense(parser, declared))
-        return op.parse_dictionary(parser)
-
-    def print(self, printer: Printer) -> None:
-        syntax.write(printer, ' "private" ', syntax.Symbol(self.get("_name")), " : ", self.get("_type"))
-        if (value := self.get("_init")) is not None:
-            syntax.write(printer, " = ")
-            value.print_without_type(printer)
-
-
-@irdl_op_definition
-class CopyOp(syntax.AieOp):
-    name = "memref.copy"
-    source = operand_def(builtin.MemRefType)
-    destination = operand_def(builtin.MemRefType)
-    assembly_format = "$source `,` $destination attr-dict `:` type($source) `to` type($destination)"
-
-
-class _Cast(syntax.AieOp):
-    source = operand_def()
-    result = result_def()
-    assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
-
-
-@irdl_op_definition
-class CastOp(_Cast):
-    name = "memref.cast"
-
-
-@irdl_op_definition
-class UnsignedIndexCastOp(_Cast):
-    name = "arith.index_castui"
-
-
-@irdl_op_definition
-class EventOp(syntax.AieOp):
-    """A mark for the chip's tracer."""
-
-    name = "aie.event"
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        with parser.in_parens():
-            return cls().set(_number=parser.parse_integer())
-
-    def print(self, printer: Printer) -> None:
-        syntax.write(printer, "(", self.get("_number"), ")")
-
-
-# Operations that xDSL lacks or cannot read, and former names.
+# Ours, and former names.
 _OWN_OPS: dict[str, type[Operation]] = {
-    **{op.name: op for op in (GlobalOp, CopyOp, CastOp, UnsignedIndexCastOp, EventOp)},
+    **{
+        op.name: op
+        for module in (aie, aiex, dma, objectfifo, standard)
+        for op in vars(module).values()
+        if isinstance(op, type) and issubclass(op, AieOp) and "name" in vars(op)
+    },
     "index.casts": arith.IndexCastOp,
-    "index.castu": UnsignedIndexCastOp,
+    "index.castu": standard.UnsignedIndexCastOp,
     "aiex.runtime_sequence": aie.SequenceOp,
 }
+_ATTRIBUTES = Dialect(
+    "aie",
+    [],
+    [
+        *(syntax.FifoType, syntax.SubviewType, syntax.PacketAttr, syntax.IterationAttr),
+        *(syntax.DimensionsAttr, syntax.LayoutsAttr, syntax.PaddingAttr),
+    ],
+)
 
 
 @cache
@@ -107,7 +57,7 @@ def _context() -> Context:
         return lambda: getattr(importlib.import_module(f"xdsl.dialects.{module}"), name)
 
     context = Context(allow_unregistered=True)  # for attributes that only later passes read
-    for dialect in (builtin.Builtin, arith.Arith, func.Func, memref.MemRef, scf.Scf, aie.AIE, aiex.AIEX):
+    for dialect in (builtin.Builtin, arith.Arith, func.Func, memref.MemRef, scf.Scf, _ATTRIBUTES):
         context.load_dialect(dialect)
     context.register_dialect("cf", lazily("cf", "Cf"))
     context.register_dialect("math", lazily("math", "Math"))
@@ -163,7 +113,7 @@ class _Parser(Parser):
         if known is None or issubclass(known, builtin.UnregisteredOp):
             raise CompileError(
                 f"{self._file}:{self.line_at(self.pos)}: the operation {name} is not supported; "
-                "a design moves its data through object FIFOs (see docs/npu.md for the operations)"
+                "docs/npu.md lists those that are"
             )
         self._open.append(known)
         return known

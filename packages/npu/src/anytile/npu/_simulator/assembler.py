@@ -75,9 +75,9 @@ class Assembler:
         label.position = len(self._code) // _FIELDS
         return label
 
-    def finish(self, name: str, place: image.Place, ports: Iterable[tuple[int, bool]]) -> image.Script:
+    def finish(self, name: str) -> image.Script:
         self.emit("halt")
         for field, label in self._jumps:
             self._code[field] = label.position
         arrays = self._code.tobytes(), self._registers.tobytes(), self._lists.tobytes()
-        return image.Script(name, place, *arrays, tuple(ports))
+        return image.Script(name, *arrays)

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 from anytile.backend.sim import Resizing, legal_depths
 from anytile.npu._design import layout
 from anytile.npu._design.check import shortage
-from anytile.npu._design.netlist import Design, Fifo
+from anytile.npu._design.netlist import Fifo
 from anytile.npu._simulator.image import Image
+from anytile.npu._simulator.lower import Lowered
 
 _TRIAL_BYTES = 64 << 20
 """The most that one pool takes in a trial, far beyond any tile."""
@@ -17,9 +18,9 @@ _TRIAL_OBJECTS = 8192
 Depths = Mapping[str, int]
 
 
-def resizing(design: Design, image: Image, job: Callable[[Image], Callable[[], object]]) -> Resizing:
+def resizing(lowered: Lowered, job: Callable[[Image], Callable[[], object]]) -> Resizing:
     """Each pool has a depth of its own, since a list can set every end of a FIFO apart."""
-    pools = {f"{pool.owner.fifo.name}[{pool.owner.index}]": pool for pool in layout.pools(design)}
+    pools = {f"{pool.owner.fifo.name}[{pool.owner.index}]": pool for pool in lowered.pools}
 
     def choices(pool: layout.Pool) -> list[int]:
         """The depth that it has, which the compiler may have cut, then those that a user would write."""
@@ -29,9 +30,11 @@ def resizing(design: Design, image: Image, job: Callable[[Image], Callable[[], o
         most = max(min(_TRIAL_BYTES // pool.owner.type.nbytes, _TRIAL_OBJECTS // len(pools)), first)
         return [pool.depth, *(depth for depth in legal_depths(first) if depth <= most)]
 
+    def deepened(depths: Depths) -> list[layout.Pool]:
+        return [dataclasses.replace(pool, depth=depths[name]) for name, pool in pools.items()]
+
     def build(depths: Depths) -> Callable[[], object]:
-        deeper = (pool._replace(depth=depths[name]) for name, pool in zip(pools, image.pools, strict=True))
-        return job(image._replace(pools=tuple(deeper)))
+        return job(lowered.make_image(deepened(depths)))
 
     def spell(depths: Depths) -> dict[str, int | list[int]]:
         real = {pool: depths.get(name, pool.depth) for name, pool in pools.items()}
@@ -44,8 +47,7 @@ def resizing(design: Design, image: Image, job: Callable[[Image], Callable[[], o
         }
 
     def misfit(depths: Depths) -> str | None:
-        deeper = [dataclasses.replace(pool, depth=depths[name]) for name, pool in pools.items()]
-        return shortage(design, deeper)
+        return shortage(lowered.design, deepened(depths))
 
     return Resizing({name: choices(pool) for name, pool in pools.items()}, build, spell, misfit)
 

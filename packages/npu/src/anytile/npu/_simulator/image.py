@@ -1,7 +1,7 @@
 """A design as plain data, which cpp/simulator/bindings.cpp reads. The worker process imports only this.
 
-Things refer to each other by position. Objects are numbered through the sequence's arguments, then the
-buffers, then the pools.
+Things refer to each other by position, and -1 is none. Objects are numbered through the sequence's
+arguments, and then the buffers.
 """
 
 import functools
@@ -14,6 +14,8 @@ from anytile.npu import _native
 
 Place: TypeAlias = tuple[int, int]
 Pairs: TypeAlias = tuple[tuple[int, int], ...]
+Arguments: TypeAlias = Sequence[tuple[Memory, int, int] | int]
+"""Each is an array's memory, offset and size, or a scalar."""
 
 NOWHERE = (-1, -1)
 
@@ -22,25 +24,20 @@ class Buffer(NamedTuple):
     name: str
     nbytes: int
     initial: bytes | None
-    misaligned: bool
+    misaligned: bool = False
     """Whether its address on a card would not suit the widest vectors."""
+    place: Place = NOWHERE
+    address: int = -1
 
 
-class Segment(NamedTuple):
-    name: str
-    nbytes: int
+class Ledger(NamedTuple):
+    """The count of a FIFO's objects, which its locks keep for reports and messages."""
 
-
-class Pool(NamedTuple):
     name: str
     place: Place
     depth: int
     nbytes: int
-    segments: tuple[Segment, ...]
-    initial: tuple[bytes, ...]
-    misaligned: tuple[int, ...]
-    """The positions of the objects that are, as a buffer may be."""
-    synchronized: bool
+    preloaded: int
     runs_ahead: bool
     """Whether it fills without the host's doing, so that data left in it means nothing."""
 
@@ -48,42 +45,38 @@ class Pool(NamedTuple):
 class Lock(NamedTuple):
     name: str
     place: Place
+    number: int
     initial: int
-
-
-class Shim(NamedTuple):
-    name: str
-    place: Place
-    fills: bool
-
-
-class Part(NamedTuple):
-    """The walk over one segment of an object, in elements, outermost first."""
-
-    segment: int
-    offset: int
-    dims: Pairs
+    limit: int
+    ledger: int = -1
+    counts_filled: bool = False
+    per_object: int = 1
 
 
 class Dma(NamedTuple):
-    pool: int
-    itemsize: int
-    parts: tuple[Part, ...]
-    padding: Pairs
-    pad_word: int
-    rounds: int
-    """How often it goes round the pool before it stops, or -1 if it never does."""
-
-
-class Stream(NamedTuple):
-    """An end is a pool's DMA, or the number of a shim."""
+    """A channel, and the chain of `length` descriptors from `first` that it is loaded with."""
 
     name: str
+    subject: str
+    """What messages call its transfers."""
     place: Place
-    source: Dma | int
-    sinks: tuple[Dma | int, ...]
-    repeats: int
-    replays: int
+    sends: bool
+    number: int
+    first: int = 0
+    length: int = 0
+    loops_to: int = -1
+    runs: int = 1
+    pad_word: int = 0
+    when_stopped: str = ""
+
+
+class Route(NamedTuple):
+    """An end is the position of a DMA channel, or the complement of that of a core."""
+
+    source: int
+    packet: int
+    sinks: Pairs
+    """Each with whether it gets a packet's header."""
 
 
 class Function(NamedTuple):
@@ -96,40 +89,64 @@ class Script(NamedTuple):
     """Arrays of cpp/simulator/bytecode.hpp. The sequence's first registers are its arguments."""
 
     name: str
-    place: Place
     code: bytes
     registers: bytes
     lists: bytes
-    ports: tuple[tuple[int, bool], ...]
-    """A pool, and whether the core produces into it."""
+
+
+class Window(NamedTuple):
+    """A core's end of a FIFO: a ring of objects, and the locks that it acquires and releases."""
+
+    first: int
+    depth: int
+    acquired: int
+    released: int
+    per_object: int
+    fifo: str
+    oldest: int
+
+
+class Core(NamedTuple):
+    script: Script
+    place: Place
+    windows: tuple[Window, ...]
 
 
 class Image(NamedTuple):
     dram_bytes_per_cycle: float
     sites: tuple[tuple[str, int], ...]
+    arguments: int
     buffers: tuple[Buffer, ...]
-    pools: tuple[Pool, ...]
+    ledgers: tuple[Ledger, ...]
     locks: tuple[Lock, ...]
-    shims: tuple[Shim, ...]
-    streams: tuple[Stream, ...]
+    descriptors: bytes
+    """An array of `PackedDescriptor`."""
+    dmas: tuple[Dma, ...]
+    routes: tuple[Route, ...]
+    cascades: Pairs
     trampolines: str
     functions: tuple[Function, ...]
     sequence: Script
-    cores: tuple[Script, ...]
+    cores: tuple[Core, ...]
 
 
 _unpickled = functools.lru_cache(32)(pickle.loads)
 
 
-def launch(pickled: bytes, arguments: Sequence[tuple[Memory, int, int] | int]) -> object:
-    """Fill the engine. An argument is an array's memory, offset and size, or a scalar.
+def load(pickled: bytes) -> _native.Array:
+    """Fill the engine. The image is pickled once, as that takes longer than a small launch does."""
+    return _native.Array(_unpickled(pickled))
 
-    The image is pickled once for all its launches, as that takes longer than a small launch does.
-    """
-    words = [
-        (each, -1) if isinstance(each, int) else (each[0].address + each[1], each[2]) for each in arguments
-    ]
-    return _native.Launch(_unpickled(pickled), words), arguments
+
+def launch(arguments: Arguments, array: _native.Array) -> object:
+    array.launch(
+        [(each, -1) if isinstance(each, int) else (each[0].address + each[1], each[2]) for each in arguments]
+    )
+    return array, arguments
+
+
+def launch_afresh(pickled: bytes, arguments: Arguments) -> object:
+    return launch(arguments, load(pickled))
 
 
 def exported(libraries: Sequence[str], symbols: Sequence[str]) -> list[list[str] | str]:

@@ -1,96 +1,164 @@
 """Makes the image of a checked design."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
 
+from anytile.backend.support import count_text
 from anytile.npu._design import layout
-from anytile.npu._design.addresses import Allocation, addresses
-from anytile.npu._design.descriptors import walks
-from anytile.npu._design.netlist import Design, End, Fifo
+from anytile.npu._design.addresses import addresses
+from anytile.npu._design.circuit import Circuit, Ring, lock_numbers, lower_fifos
+from anytile.npu._design.errors import refuse
+from anytile.npu._design.netlist import Buffer, Chain, Design, End, Fifo, Flow, Port
 from anytile.npu._simulator import image
-from anytile.npu._simulator.scripts import CoreScript, Numbering, SequenceScript
-from anytile.npu._target import AIEArch, AIETileType
+from anytile.npu._simulator.core_script import CoreScript
+from anytile.npu._simulator.numbering import Numbering
+from anytile.npu._simulator.sequence_script import SequenceScript
+from anytile.npu._target import LARGEST_LOCK_VALUE, AIEArch, AIETileType
 
 # About 15 GB/s at 1 GHz, and 50 GB/s at 1.8 GHz.
 _DRAM_BYTES_PER_CYCLE = {AIEArch.AIE2: 15.0, AIEArch.AIE2p: 27.8}
 _VECTOR_ALIGNMENT = {AIEArch.AIE2: 32, AIEArch.AIE2p: 64}
 
 
-def lower(design: Design, functions: Mapping[str, image.Function], trampolines: str) -> image.Image:
-    assert design.sequence is not None
-    pools = layout.pools(design)
-    shims = [end for end in design.ends if end.tile.kind.is_shim]
-    boundary = _VECTOR_ALIGNMENT[design.target.arch]
-    misaligned = {each for each, address in addresses(design, pools).items() if address % boundary}
-    numbering = Numbering(
-        design,
-        pools={end: number for number, pool in enumerate(pools) for end in pool.ends},
-        shims={end: number for number, end in enumerate(shims)},
-        functions={name: number for number, name in enumerate(functions)},
-        misaligned=misaligned,
-    )
+class Lowered:
+    """The design's scripts, from which an image can be made with any depths of its FIFOs."""
 
-    def endpoint(end: End) -> image.Dma | int:
-        if end in numbering.shims:
-            return numbering.shims[end]
-        return _dma(end, numbering.pools[end], pools[numbering.pools[end]])
+    def __init__(self, design: Design, functions: Mapping[str, image.Function], trampolines: str) -> None:
+        assert design.sequence is not None
+        self.design, self.pools = design, layout.pools(design)
+        self._functions, self._trampolines = tuple(functions.values()), trampolines
+        self._addresses = addresses(design, self.pools)
+        self._ports = layout.ports(design)
+        self._numbering = Numbering(design, {name: number for number, name in enumerate(functions)})
+        for buffer in design.buffers.values():
+            self._add_buffer(self._numbering, buffer, f"buffer {buffer.name}", self._addresses.get(buffer))
+        self._sequence = SequenceScript(self._numbering, self._ports).script(design.sequence)
+        self._cores = [CoreScript(self._numbering, core).script() for core in design.cores]
 
-    streams = tuple(
-        image.Stream(
-            f"DMA of {fifo.name}",
-            fifo.producer.tile.place,
-            endpoint(fifo.producer),
-            tuple(map(endpoint, fifo.consumers)),
-            fifo.repeats,
-            (fifo.iterations or 1) if _is_table(fifo) else 1,
+    def make_image(self, pools: list[layout.Pool]) -> image.Image:
+        """`pools` are the design's own, or copies of them with other depths."""
+        design, numbering = self.design, self._numbering.copy()
+        circuit = lower_fifos(design, pools)
+        ledgers, locks = self._add_rings(numbering, [circuit.rings[pool.owner] for pool in pools])
+        cores = {core.tile: number for number, core in enumerate(design.cores)}
+
+        def end(port: Port, flow: Flow) -> int:
+            if port.is_cores and port.tile not in cores:
+                refuse(flow.site, f"{flow} ends at {port}, and that core has no program")
+            return ~cores[port.tile] if port.is_cores else numbering.channel(port)
+
+        routes = _routes(circuit, end)
+        dmas = self._dmas(numbering, circuit)
+        return image.Image(
+            _DRAM_BYTES_PER_CYCLE[design.target.arch],
+            tuple((site.file, site.line) if site else ("", 0) for site in numbering.sites),
+            len(design.arguments),
+            tuple(numbering.buffers),
+            tuple(ledgers),
+            tuple(locks),
+            b"".join(numbering.descriptors),
+            dmas,
+            routes,
+            tuple((cores[a], cores[b]) for a, b, _ in design.cascades if a in cores and b in cores),
+            self._trampolines,
+            self._functions,
+            self._sequence,
+            tuple(
+                image.Core(script, core.tile.place, tuple(_window(numbering, circuit, end) for end in ends))
+                for core, (script, ends) in zip(design.cores, self._cores, strict=True)
+            ),
         )
-        for fifo in design.fifos.values()
-        if layout.shared_memory(design.target, fifo) is None
+
+    def _add_buffer(self, numbering: Numbering, buffer: Buffer, name: str, address: int | None) -> None:
+        is_cores = buffer.tile.kind is AIETileType.CoreTile
+        misaligned = is_cores and (address or 0) % _VECTOR_ALIGNMENT[self.design.target.arch] != 0
+        at = -1 if address is None else address
+        numbering.objects[buffer] = numbering.add_buffer(
+            image.Buffer(name, buffer.type.nbytes, buffer.initial, misaligned, buffer.tile.place, at)
+        )
+
+    def _add_rings(
+        self, numbering: Numbering, rings: list[Ring]
+    ) -> tuple[list[image.Ledger], list[image.Lock]]:
+        numbers, fed = lock_numbers(self.design, self.pools), _fed_by_host(self.design)
+        ledgers: list[image.Ledger] = []
+        locks = [
+            image.Lock(
+                f"lock {lock.name}" if lock.is_named else f"lock {numbers[lock]} of {lock.tile}",
+                *(lock.tile.place, numbers[lock], lock.initial, LARGEST_LOCK_VALUE),
+            )
+            for lock in numbering.locks
+        ]
+        for declared, ring in zip(self.pools, rings, strict=True):
+            pool, fifo, place = ring.pool, ring.pool.owner.fifo, ring.pool.tile.place
+            for index, buffer in enumerate(ring.buffers):
+                address = self._addresses.get((declared, index))
+                self._add_buffer(numbering, buffer, f"an object of {fifo.name}", address)
+            for segment, (free, filled, weight) in zip(pool.segments, ring.locks, strict=False):
+                for lock in (free, filled):
+                    numbering.locks[lock] = len(locks)
+                    counts = lock.initial, pool.depth * weight, len(ledgers), lock is filled, weight
+                    locks.append(image.Lock(fifo.name, place, -1, *counts))
+                preloaded, runs_ahead = filled.initial // weight, fifo not in fed or bool(fifo.initial)
+                ledgers.append(
+                    image.Ledger(fifo.name, place, pool.depth, segment.length, preloaded, runs_ahead)
+                )
+        return ledgers, locks
+
+    def _dmas(self, numbering: Numbering, circuit: Circuit) -> tuple[image.Dma, ...]:
+        chains = {numbering.channel(chain.port): chain for chain in circuit.chains}
+        fifos = {port.key: end.fifo for end, port in self._ports.items()}
+        named = {each.port.key: name for name, each in self.design.allocations.items() if each.port}
+        dmas = []
+        for number, port in numbering.channels.values():
+            fifo = fifos.get(port.key)
+            name = f"DMA of {fifo.name}" if fifo else str(port)
+            subject = fifo.name if fifo else named.get(port.key, name)
+            dma = image.Dma(name, subject, port.tile.place, port.sends, port.number)
+            if chain := chains.get(number):
+                first, *_ = map(numbering.add_descriptor, chain.descriptors)
+                dma = dma._replace(
+                    first=first,
+                    length=len(chain.descriptors),
+                    loops_to=-1 if chain.loops_to is None else chain.loops_to,
+                    runs=chain.runs,
+                    pad_word=chain.pad_word,
+                    when_stopped=_stopped(chain, fifo),
+                )
+            dmas.append(dma)
+        return tuple(dmas)
+
+
+def _stopped(chain: Chain, fifo: Fifo | None) -> str:
+    times = count_text(chain.runs, "time")
+    if fifo:
+        return f"has gone round its objects on {chain.port.tile} {times}, and stopped, as its iter_count says"
+    return f"has run its chain {times}, and stopped, as the last descriptor leads to no other"
+
+
+def _routes(circuit: Circuit, end: Callable[[Port, Flow], int]) -> tuple[image.Route, ...]:
+    """Flows from one port with one id are a broadcast. Whether it gets headers is a setting of the sink."""
+    keeps = {port.key: flow.keeps_header for flow in circuit.flows for port in flow.sinks}
+    routes: dict[tuple[int, int], dict[int, bool]] = {}
+    for flow in circuit.flows:
+        sinks = routes.setdefault((end(flow.source, flow), -1 if flow.packet is None else flow.packet), {})
+        for port in flow.sinks:
+            sinks[end(port, flow)] = port.is_cores if (keep := keeps[port.key]) is None else keep
+    return tuple(
+        image.Route(*key, tuple((n, int(keep)) for n, keep in to.items())) for key, to in routes.items()
     )
-    sequence = SequenceScript(numbering).script(design.sequence)
-    cores = tuple(CoreScript(numbering, core).script() for core in design.cores)
-    fed = _fed_by_host(design)
-    return image.Image(
-        _DRAM_BYTES_PER_CYCLE[design.target.arch],
-        tuple(numbering.sites),
-        tuple(numbering.buffers),
-        tuple(_pool(pool, misaligned, runs_ahead=pool.owner.fifo not in fed) for pool in pools),
-        tuple(image.Lock(lock.name, lock.tile.place, lock.initial) for lock in design.locks.values()),
-        tuple(image.Shim(end.fifo.name, end.tile.place, end.produces) for end in shims),
-        streams,
-        trampolines,
-        tuple(functions.values()),
-        sequence,
-        cores,
-    )
 
 
-def _is_table(fifo: Fifo) -> bool:
-    """Whether the producer only sends the objects that it starts with."""
-    producer = fifo.producer
-    is_full = len(fifo.initial) == producer.declared_depth
-    return is_full and producer.link is None and producer.largest_acquire == 0
-
-
-def _dma(end: End, number: int, pool: layout.Pool) -> image.Dma:
-    parts = tuple(image.Part(segment, pattern.offset, pattern.dims) for segment, pattern in walks(end, pool))
-    padding = end.fifo.padding if end.produces else ()
-    rounds = end.fifo.iterations if end.tile.kind is AIETileType.MemTile else None
-    return image.Dma(number, end.type.dtype.itemsize, parts, padding, end.fifo.pad_word, rounds or -1)
-
-
-def _pool(pool: layout.Pool, misaligned: Collection[Allocation], runs_ahead: bool) -> image.Pool:
-    fifo = pool.owner.fifo
-    return image.Pool(
-        fifo.name,
-        pool.tile.place,
-        pool.depth,
-        pool.owner.type.nbytes,
-        tuple(image.Segment(fifo.name, segment.length) for segment in pool.segments),
-        fifo.initial if pool.owner.produces else (),
-        tuple(index for index in range(pool.depth) if (pool, index) in misaligned),
-        fifo.synchronized,
-        runs_ahead or bool(fifo.initial),
-    )
+def _window(numbering: Numbering, circuit: Circuit, end: End) -> image.Window:
+    ring = circuit.rings[end]
+    acquired, released, weight = -1, -1, 1
+    if ring.locks:
+        free, filled, weight = ring.locks[0]
+        acquired, released = (
+            numbering.locks[n] for n in ((free, filled) if end.produces else (filled, free))
+        )
+    oldest = len(end.fifo.initial) % ring.pool.depth if end.produces else 0
+    first = numbering.objects[ring.buffers[0]]
+    return image.Window(first, ring.pool.depth, acquired, released, weight, end.fifo.name, oldest)
 
 
 def _fed_by_host(design: Design) -> set[Fifo]:

@@ -9,21 +9,21 @@ from collections.abc import Callable, Mapping, Sequence
 from anytile import CompileError, Report
 from anytile.backend import Pointer
 from anytile.backend.build import compile_library
-from anytile.backend.sim import Worker, simulate
+from anytile.backend.sim import Worker
 from anytile.backend.support import user_frame
 from anytile.npu._design.netlist import Core, Design, located
 from anytile.npu._runtimes import Candidates, Launcher, Value, argument_sizes, called_by
 from anytile.npu._simulator import depths, frames, image
+from anytile.npu._simulator.contexts import Context, Contexts
 from anytile.npu._simulator.linking import Library, Linker
-from anytile.npu._simulator.lower import lower
+from anytile.npu._simulator.lower import Lowered
 from anytile.npu._simulator.trampolines import trampoline_name, trampolines
 
 
 class Simulator:
     def __init__(self, worker: Worker, linker: Linker, schedule_seed: int | None) -> None:
-        self._worker = worker
+        self._contexts = Contexts(worker, schedule_seed)
         self._linker = linker
-        self._seed = schedule_seed
 
     def load(self, design: Design, sources: Mapping[str, str], candidates: Candidates) -> Launcher:
         declared = design.external_functions
@@ -42,8 +42,9 @@ class Simulator:
             functions[symbol] = image.Function(str(first.path), first.names[symbol], names[symbol])
         self._check_stacks(design, sources, libraries)
         library = compile_library({"calls.cpp": trampolines(names.values())}, name="calls") if names else ""
-        loaded = lower(design, functions, str(library))
-        return functools.partial(self._launch, design, loaded, pickle.dumps(loaded))
+        lowered = Lowered(design, functions, str(library))
+        context = Context(pickle.dumps(lowered.make_image(lowered.pools)), design.keeps_state)
+        return functools.partial(self._launch, lowered, context)
 
     def _check_stacks(
         self, design: Design, sources: Mapping[str, str], libraries: Mapping[str, Library]
@@ -57,8 +58,9 @@ class Simulator:
                 warnings.warn(located(core.op, message), RuntimeWarning, stacklevel=user_frame()[1])
 
     def _launch(
-        self, design: Design, loaded: image.Image, pickled: bytes, values: Sequence[Value], profile: bool
+        self, lowered: Lowered, context: Context, values: Sequence[Value], profile: bool
     ) -> Report | None:
+        design = lowered.design
         arguments = [
             (value.buffer.memory if each.drained else value.buffer.memory.read_only(), value.offset, size)
             if isinstance(value, Pointer)
@@ -69,17 +71,13 @@ class Simulator:
         ]
 
         def job(variant: image.Image) -> Callable[[], object]:
-            return functools.partial(
-                image.launch, pickled if variant is loaded else pickle.dumps(variant), arguments
-            )
+            return functools.partial(image.launch_afresh, pickle.dumps(variant), arguments)
 
-        resizing = functools.partial(depths.resizing, design, loaded, job)
-        return simulate(
-            self._worker, job(loaded), profile=profile, schedule_seed=self._seed, resizing=resizing
-        )
+        resizing = functools.partial(depths.resizing, lowered, job)
+        return self._contexts.launch(context, arguments, profile, resizing)
 
     def close(self) -> None:
-        pass
+        self._contexts.close()
 
 
 def _stack_warning(symbol: str, arrays: Sequence[frames.LocalArray], core: Core) -> str:

@@ -11,32 +11,56 @@ from anytile.npu.iron._tensor import Tensor, arange, full, ones, rand, randint, 
 from anytile.npu.iron.buffer import Buffer, GlobalBuffer, LocalBuffer
 from anytile.npu.iron.dataflow import ObjectFifo, PadDims, StreamDims
 from anytile.npu.iron.dtype import dtype_to_str, str_to_dtype
+from anytile.npu.iron.flows import (
+    Acquire,
+    Bd,
+    BdIteration,
+    CascadeFlow,
+    DmaChannel,
+    Flow,
+    PacketDest,
+    PacketFlow,
+    Release,
+    TileDma,
+)
 from anytile.npu.iron.kernel import ExternalFunction, Kernel
+from anytile.npu.iron.lock import Lock
 from anytile.npu.iron.program import Program
 from anytile.npu.iron.runtime import Runtime, RuntimeData, Task, TaskGroup
 from anytile.npu.iron.worker import Worker, WorkerRuntimeBarrier
 
 __all__ = [
+    "Acquire",
+    "Bd",
+    "BdIteration",
     "Buffer",
     "CallableDesign",
+    "CascadeFlow",
     "CompileTime",
     "DispatchTime",
+    "DmaChannel",
     "ExternalFunction",
+    "Flow",
     "GlobalBuffer",
     "In",
     "InOut",
     "Kernel",
     "LocalBuffer",
+    "Lock",
     "ObjectFifo",
     "Out",
+    "PacketDest",
+    "PacketFlow",
     "PadDims",
     "Program",
+    "Release",
     "Runtime",
     "RuntimeData",
     "StreamDims",
     "Task",
     "TaskGroup",
     "Tensor",
+    "TileDma",
     "Worker",
     "WorkerRuntimeBarrier",
     "algorithms",
@@ -67,8 +91,7 @@ _OTHER_NAMES = {
     "detect_npu_device": get_current_device,
     "ensure_current_device": get_current_device,
 }
-_UNSUPPORTED = """Acquire Bd BdIteration CascadeFlow CompilableDesign DmaChannel Flow Lock PacketDest
-    PacketFlow Release ScratchpadParameter TileDma compile_context compileconfig get_compile_arg
+_UNSUPPORTED = """CompilableDesign ScratchpadParameter compile_context compileconfig get_compile_arg
     set_tensor_class sync_parameters"""
 
 

@@ -19,13 +19,14 @@ _IRON = {
     "algorithms": "_transform conv_pipeline for_each reduce transform",
     "buffer": "",
     "controlflow": "",
-    "dataflow": "endpoint objectfifo",
     "device": "device tile",
     "dtype": "",
     "kernel": "",
     "kernels": "activation eltwise linalg reduce vision",
+    "lock": "",
     "placers": "",
     "program": "",
+    "resolvable": "",
     "runtime": "data dmataskhandle endpoint runtime taskgroup",
     "worker": "",
 }
@@ -46,8 +47,9 @@ _SOURCES = {
         "aie.helpers aie.helpers.dialects aie.helpers.dialects.ext aie.extras.util": "",
         "aie.dialects.func aie.dialects.math aie.dialects.vector aie.utils.ml aie.utils.npukernel": "",
         "aie.utils.hostruntime.hostruntime aie.utils.test aie.utils.xrt": "",
-        "aie.iron.dataflow.cascadeflow aie.iron.dataflow.flow aie.iron.dataflow.tile_dma": "",
-        "aie.iron.kernels.conv aie.iron.lock aie.iron.resolvable aie.iron.scratchpad_parameter": "",
+        "aie.iron.dataflow aie.iron.dataflow.endpoint aie.iron.dataflow.objectfifo": "dataflow flows",
+        "aie.iron.dataflow.cascadeflow aie.iron.dataflow.flow aie.iron.dataflow.tile_dma": "flows",
+        "aie.iron.kernels.conv aie.iron.scratchpad_parameter": "",
         "aie.iron.runtime._context aie.iron.runtime.dmatask aie.iron.runtime.task": "",
         "aie.dialects.aievec aie.helpers.taplib.visualization2d aie.utils.regdb": "",
         "aie.utils.compile.cache aie.utils.compile.cache.utils aie.utils.compile.jit.compilabledesign": "",
@@ -64,8 +66,8 @@ _SOURCES = {
         "aie.iron.compile": "_jit _utils.config",
         "aie.iron.hostruntime": "_host _tensor",
         "aie.utils.compile aie.utils.compile.utils": "_utils.config",
-        "aie.dialects.aie aie.dialects._aie_enum_gen": "_dialects.aie",
-        "aie.dialects.aiex": "_dialects.aiex",
+        "aie.dialects.aie aie.dialects._aie_enum_gen": "_dialects.aie _chains _dialects.types",
+        "aie.dialects.aiex": "_dialects.aiex _chains _dialects.types",
         "aie.dialects.arith aie.extras.dialects.arith aie.extras.dialects.ext.arith": "_dialects.arith",
         "aie.dialects.index": "_dialects.index",
         "aie.dialects.memref aie.extras.dialects.memref aie.extras.dialects.ext.memref": "_dialects.memref",
@@ -92,17 +94,14 @@ _SOURCES = {
 
 # What upstream's `import *` also brings, and a script should be told about by name.
 _STARRED = {
-    "aie.dialects.aie": """cascade_flow dma dma_bd dma_start external_buffer flow mem memtile_dma next_bd
-        packetflow shim_dma shim_dma_allocation""",
-    "aie.dialects.aiex": """bds dma_configure_task dma_configure_task_for npu_address_patch npu_maskwrite32
-        npu_push_queue npu_write32 npu_writebd shim_dma_bd v16bfp16ebs16 v8bfp16ebs8""",
+    "aie.dialects.aie": "external_buffer shim_dma switchbox",
+    "aie.dialects.aiex": "bd_chain v16bfp16ebs16 v8bfp16ebs8",
 }
 
 
 # What upstream has in the modules of aie.iron that are ours, and we do not.
 _LACKING = {
     "algorithms": "make_param_descriptor",
-    "dataflow": "Acquire Bd BdIteration CascadeFlow DmaChannel Flow PacketDest PacketFlow Release TileDma",
     "device": "create_class",
     "kernel": "BaseKernel",
     "runtime": "ActiveSequence sync_parameters",

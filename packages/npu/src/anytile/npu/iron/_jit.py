@@ -22,7 +22,7 @@ from anytile.npu._mlir import aie
 from anytile.npu._program import DesignKernel, ResolvedProgram
 from anytile.npu._project import DESIGN_FILE
 from anytile.npu._source import PathLike, Source
-from anytile.npu._target import FORMER_NAMES, TARGETS
+from anytile.npu._target import TARGETS
 from anytile.npu.iron._arguments import refuse, whole_number
 from anytile.npu.iron._dialects.context import mlir_mod_ctx
 from anytile.npu.iron._host import HOST, get_current_device
@@ -246,8 +246,8 @@ class CallableDesign:
         with files_opened() as files:
             program = self._resolve(arguments)
         contents = fingerprint(files)
-        model = next(op.get("_device") for op in program.module.walk() if isinstance(op, aie.DeviceOp))
-        card = HOST.card_for(TARGETS.get(FORMER_NAMES.get(model, model), TARGETS["npu1"]))
+        model = next(op.model for op in program.module.walk() if isinstance(op, aie.DeviceOp))
+        card = HOST.card_for(TARGETS[model])
         kernel = DesignKernel(card, program)
         doubt_search(kernel._design)
         return _Built(kernel, files, contents)

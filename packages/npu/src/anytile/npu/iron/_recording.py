@@ -11,13 +11,13 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from anytile import CompileError, ResourceError
 from anytile.backend.support import user_frame, user_line
-from anytile.npu._mlir import aie
+from anytile.npu._mlir import aie, dma, objectfifo
 from anytile.npu._mlir.syntax import Site, set_site, site_of
 from anytile.npu.iron.device import Device, Tile
 
 Op = TypeVar("Op", bound=Operation)
 T = TypeVar("T")
-Body: TypeAlias = Literal["core", "sequence"]
+Body: TypeAlias = Literal["core", "sequence", "dma"]
 
 DEEPEST_NESTING = 32
 MOST_OPERATIONS = 200_000
@@ -25,15 +25,18 @@ MOST_OPERATIONS = 200_000
 _BODIES = {
     "core": "a Worker's function",
     "sequence": "a runtime sequence",
+    "dma": "a DMA program",
     None: "a Worker's function or a sequence",
 }
 _ORDER: list[tuple[type[Operation], ...]] = [
     (aie.LogicalTileOp, aie.TileOp),
-    (aie.FifoOp, aie.AllocateOp),
-    (aie.LinkOp,),
+    (objectfifo.FifoOp, objectfifo.AllocateOp),
+    (objectfifo.LinkOp,),
     (aie.BufferOp, aie.LockOp),
+    (dma.FlowOp, dma.PacketFlowOp, dma.CascadeFlowOp, dma.AllocationOp),
     (func.FuncOp,),
     (aie.CoreOp,),
+    (dma.ProgramOp,),
     (aie.SequenceOp,),
 ]
 
@@ -54,7 +57,7 @@ class Recording:
         """Those that are open, the innermost last."""
         self.body: Body | None = None
         self.core: SSAValue | None = None
-        """The tile of the core that is being recorded."""
+        """The tile of the core, or the DMA program, that is being recorded."""
         self.replayed: Site | None = None
         """The line that asked for a step which runs only now."""
         self._declared: dict[int, Operation] = {}
@@ -80,7 +83,7 @@ class Recording:
     def declare(self, op: Op, site: Site | None = None) -> Op:
         """Put an operation directly inside the device."""
         if id(op) not in self._declared:
-            site = site or here()
+            site = site or self.replayed or here()
             set_site(op, site.file, site.line)
             self._declared[id(op)] = op
         return op
@@ -153,7 +156,7 @@ class Recording:
             _active.reset(token)
 
     def finish(self) -> ModuleOp:
-        device = aie.DeviceOp(self.device.resolve().name, self.name)
+        device = aie.DeviceOp(model=self.device.resolve().name, sym_name=self.name)
         for kinds in _ORDER:
             device.body.block.add_ops(op for op in self._declared.values() if isinstance(op, kinds))
         return ModuleOp([device])

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects import arith, builtin
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Block, Region
 
 from anytile.backend.support import user_line
-from anytile.npu._mlir import aie, aiex
-from anytile.npu._mlir.syntax import INDEX, Mixed
-from anytile.npu.iron._arguments import refuse, whole_number
+from anytile.npu._mlir import aie, aiex, dma
+from anytile.npu._mlir.syntax import INDEX, Mixed, Packet
+from anytile.npu.iron._arguments import whole_number
 from anytile.npu.iron._recording import current, emit, here
 from anytile.npu.iron._values import Array, Handle, Scalar, operand
 from anytile.npu.iron.taplib import TensorAccessPattern
@@ -116,6 +116,17 @@ def mixed(number: Any, kind: Attribute, what: str) -> Mixed:
     return operand(number, kind, what)
 
 
+def packet_of(pair: Sequence[int]) -> Packet:
+    try:
+        kind, number = pair
+    except (TypeError, ValueError):
+        raise TypeError(f"a packet is a pair of its type and its id, not {pair!r}{user_line()}") from None
+    packet = Packet(whole_number(kind, "a packet's type", least=0), whole_number(number, "its id", least=0))
+    if packet.pkt_type > 7 or packet.pkt_id > 31:
+        raise ValueError(f"a packet has a type of 0 to 7 and an id of 0 to 31, not {pair}{user_line()}")
+    return packet
+
+
 def pattern_of(
     array: Any, tap: TensorAccessPattern | None, offset: Any, sizes: Any, strides: Any
 ) -> tuple[Any, list[Any], list[Any]]:
@@ -145,15 +156,16 @@ def pattern_of(
 
 
 def descriptor(
-    array: Array, offset: Any, length: Any, sizes: Sequence[Any], strides: Sequence[Any]
-) -> aie.DescriptorOp:
+    array: Array, offset: Any, length: Any, sizes: Sequence[Any], strides: Sequence[Any], **properties: Any
+) -> dma.DescriptorOp:
     length = functools.reduce(operator.mul, sizes[1:]) if length is None else length
-    return aie.DescriptorOp(
+    return dma.DescriptorOp(
         array.value,
         mixed(offset, builtin.i32, "a transfer's offset"),
         mixed(length, builtin.i32, "a transfer's length"),
         [mixed(size, builtin.i64, "a transfer's size") for size in sizes],
         [mixed(stride, builtin.i64, "a transfer's stride") for stride in strides],
+        **properties,
     )
 
 
@@ -166,13 +178,16 @@ def configure(
     strides: Sequence[Any] | None = None,
     transfer_len: Any = None,
     issue_token: bool = False,
+    burst_length: int = 0,
+    packet: Sequence[int] | None = None,
 ) -> Task:
     """A transfer that is not started yet."""
     if tap is None and sizes is None and transfer_len is not None:
         sizes = [transfer_len]
     offset, sizes, strides = pattern_of(array, tap, offset, sizes, strides)
-    if isinstance(sizes[0], Scalar):
-        refuse("a computed outermost size of four", "repeat the transfer with range_")
-    moves = descriptor(array, offset, transfer_len, sizes, strides)
-    task = aiex.TaskOp(fifo, moves, issue_token=issue_token, repeat_count=max(int(sizes[0]) - 1, 0))
+    more = {"burst_length": burst_length, "packet": packet and packet_of(packet)}
+    body = Region(Block([descriptor(array, offset, transfer_len, sizes, strides, **more), aie.EndOp()]))
+    repeats = sizes[0] - 1 if isinstance(sizes[0], Scalar) else max(int(sizes[0]) - 1, 0)
+    count = mixed(repeats, builtin.i32, "a transfer's size") or None
+    task = aiex.NamedTaskOp(channel_name=fifo, issue_token=issue_token, repeat_count=count, regions=[body])
     return Task(current("a transfer", "sequence").emit(task).result)

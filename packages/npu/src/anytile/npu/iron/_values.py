@@ -13,7 +13,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from anytile import CompileError
 from anytile.backend.support import user_frame, user_line
-from anytile.npu._mlir import text
+from anytile.npu._mlir import standard
 from anytile.npu._mlir.syntax import INDEX, element_type, numpy_type
 from anytile.npu.iron._arguments import refuse, whole_number
 from anytile.npu.iron._recording import emit
@@ -233,6 +233,11 @@ class Handle(Scalar):
 
     __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
 
+    @property
+    def op(self) -> Self:
+        """The functions of `aie.dialects` take the handle itself."""
+        return self
+
 
 class ArrayLike:
     """Elements in a tile's memory."""
@@ -359,4 +364,4 @@ def copy(source: Any, target: ArrayLike) -> None:
         raise TypeError(
             f"only an object of the same shape and type fits {target!r}, not {source!r}{user_line()}"
         )
-    emit(text.CopyOp(operands=[source.value, target.value]))
+    emit(standard.CopyOp(source.value, target.value))

@@ -78,13 +78,13 @@ class Buffer(ArrayLike):
             raise ValueError(f"two Workers share {self.name}, so it needs Buffer(tile=...){user_line()}")
         self._owner = self._owner or worker
 
-    def _declare(self, recording: Recording) -> aie.BufferOp:
+    def _declare(self, recording: Recording, on: SSAValue | None = None) -> aie.BufferOp:
         def make() -> aie.BufferOp:
-            tile = recording.core if self.tile is None else recording.tile(self.tile, self._site)
+            tile = on or recording.core if self.tile is None else recording.tile(self.tile, self._site)
             if tile is None:
                 raise ValueError(f"{self.name} is on no tile: put it in a Worker's fn_args{user_line()}")
             name = recording.symbol(self.name)
-            op = aie.BufferOp(tile, self._type, name, self._initial, address=self._address)
+            op = aie.BufferOp(tile, self._type, self._initial, sym_name=name, address=self._address)
             return recording.declare(op, self._site)
 
         return recording.once(self, make)
@@ -104,7 +104,7 @@ class Buffer(ArrayLike):
         if whole_number(key, "the index of a run-time parameter", least=0) >= words:
             raise IndexError(f"{self.name} has {words} 32-bit words, so there is no word {key}{user_line()}")
         word = operand(value, builtin.i32, "a run-time parameter")
-        recording.emit(aiex.ParameterOp(self._declare(recording).get("sym_name"), int(key), word))
+        recording.emit(aiex.ParameterOp(buffer=self._declare(recording).sym_name, index=int(key), value=word))
 
 
 GlobalBuffer = Buffer

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
-from xdsl.dialects import builtin
 from xdsl.dialects.builtin import MemRefType
 
 from anytile.backend.support import user_line
-from anytile.npu._mlir import aie
-from anytile.npu._mlir.syntax import i32
+from anytile.npu._mlir import objectfifo
+from anytile.npu._mlir.syntax import SubviewType
 from anytile.npu._target import AIETileType
 from anytile.npu.iron._arguments import formerly, refuse, whole_number
 from anytile.npu.iron._layouts import PadDims, StreamDims, pad_word, padding_of, pairs
@@ -26,10 +25,14 @@ __all__ = ["ObjectFifo", "ObjectFifoEndpoint", "ObjectFifoHandle", "ObjectFifoLi
 _LINK_KEYWORDS = {"placement": "tile", "to_stream": "dims_to_stream", "from_stream": "dims_from_stream"}
 
 
-def acquire(fifo: str, port: aie.Port, count: int, object_type: MemRefType) -> Any:
+def acquire(fifo: str, port: objectfifo.Port, count: int, object_type: MemRefType) -> Any:
     """The one object, or a list of them, oldest first."""
-    window = current("acquire", "core").emit(aie.AcquireOp(fifo, port, count, object_type)).objects[0]
-    objects = [Array(emit(aie.AccessOp(window, index)).result) for index in range(count)]
+    op = objectfifo.AcquireOp(fifo=fifo, port=port, count=count, results=[SubviewType(object_type)])
+    window = current("acquire", "core").emit(op).objects[0]
+    objects = [
+        Array(emit(objectfifo.AccessOp(window, index=index, results=[object_type])).result)
+        for index in range(count)
+    ]
     return objects[0] if count == 1 else objects
 
 
@@ -81,8 +84,6 @@ class ObjectFifo:
         self.name = f"of{next(self._numbers)}" if name is None else name
         if not isinstance(self.name, str) or not self.name:
             raise TypeError(f"ObjectFifo: name must be some text, not {name!r}{user_line()}")
-        if aie_stream is not None:
-            refuse(f"FIFO {self.name}: aie_stream", "acquire and release its objects instead")
         self.obj_type = obj_type
         self.depth = None if depth is None else whole_number(depth, f"FIFO {self.name}: depth")
         self.dims_to_stream = pairs(dims_to_stream, "dims_to_stream", may_pad=True)
@@ -98,6 +99,8 @@ class ObjectFifo:
             "plio": plio,
             "disable_synchronization": disable_synchronization,
         }
+        if aie_stream is not None:
+            self._features["stream_ends"], self._features["stream_port"] = aie_stream
         if repeat_count is not None:
             self.set_repeat_count(repeat_count)
         self._site = here()
@@ -173,7 +176,7 @@ class ObjectFifo:
         tiles = [recording.tile(at.tile, at._site) for at in ends[0].all_of_endpoints()]
         depths = [end.depth for end in ends]
         try:
-            op = aie.FifoOp(
+            op = objectfifo.FifoOp(
                 self.name,
                 tiles[0],
                 tiles[1:],
@@ -186,14 +189,14 @@ class ObjectFifo:
             )
         except ValueError as error:
             raise ValueError(f"{self._site}: init_values do not fit FIFO {self.name}: {error}") from None
-        op.set(prod_dma_channel=i32(ends[0].channel))
+        op.producer_channel = ends[0].channel
         if any(end.channel is not None for end in ends[1:]):
-            channels = [-1 if end.channel is None else end.channel for end in ends[1:]]
-            op.set(cons_dma_channels=builtin.DenseArrayBase.from_list(builtin.i32, channels))
+            op.consumer_channels = tuple(-1 if end.channel is None else end.channel for end in ends[1:])
         recording.declare(op, self._site)
         if self._delegate_tile is not None:
             recording.declare(
-                aie.AllocateOp(self.name, recording.tile(self._delegate_tile, self._site)), self._site
+                objectfifo.AllocateOp(recording.tile(self._delegate_tile, self._site), fifo=self.name),
+                self._site,
             )
 
     def __repr__(self) -> str:
@@ -227,7 +230,7 @@ class ObjectFifoHandle:
         if depth is None and of.depth is None:
             raise ValueError(f"FIFO {of.name} has no depth, so each of its ends needs one{user_line()}")
         self._object_fifo, self._is_prod, self._shim = of, is_prod, tile
-        self._port: aie.Port = "Produce" if is_prod else "Consume"
+        self._port: objectfifo.Port = "Produce" if is_prod else "Consume"
         self._type = (None if is_prod else of._consumer_type) or of._type
         self._endpoint: ObjectFifoEndpoint | None = None
         self.op, self.name, self.obj_type, self.channel = of, of.name, of.obj_type, channel
@@ -288,7 +291,7 @@ class ObjectFifoHandle:
 
     def release(self, num_elem: int) -> None:
         """Hand over the oldest objects that are held."""
-        emit(aie.ReleaseOp(self.name, self._port, self._count("release", num_elem)))
+        emit(objectfifo.ReleaseOp(fifo=self.name, port=self._port, count=self._count("release", num_elem)))
 
     def _require(self, verb: str, produces: bool) -> None:
         if self._is_prod != produces:
@@ -325,17 +328,19 @@ class ObjectFifoHandle:
         strides: Sequence[Any] | None = None,
         transfer_len: Any = None,
         managed: bool = True,
-        packet: object = None,
+        packet: Sequence[int] | None = None,
         offset_parameter: object = None,
     ) -> Task:
         ledger = Ledger.of_sequence(f"a transfer on {self}")
-        if packet is not None or offset_parameter is not None:
-            refuse("a transfer with packet=" if packet is not None else "a transfer with offset_parameter=")
+        if offset_parameter is not None:
+            refuse("a transfer with offset_parameter=")
         if group is not None and not managed:
             raise ValueError(f"a transfer with managed=False belongs to no group{user_line()}")
         self._give_to_host()
         used_by_host(current("a transfer")).append(self)
-        task = configure(self.name, array, tap, offset, sizes, strides, transfer_len, bool(wait))
+        task = configure(
+            self.name, array, tap, offset, sizes, strides, transfer_len, bool(wait), packet=packet
+        )
         task.start()
         if managed:
             ledger.add(task, wait, group)
@@ -473,4 +478,6 @@ class ObjectFifoLink(ObjectFifoEndpoint):
 
     def _declare(self, recording: Recording) -> None:
         inputs, outputs = ([end.name for end in ends] for ends in (self._srcs, self._dsts))
-        recording.declare(aie.LinkOp(inputs, outputs, self._offsets[0], self._offsets[1]), self._site)
+        join, split = self._offsets
+        op = objectfifo.LinkOp(inputs=inputs, outputs=outputs, join_offsets=join, split_offsets=split)
+        recording.declare(op, self._site)

@@ -229,7 +229,8 @@ class Device:
             raise ValueError(f"cannot resolve {tile}: tile_type must be set, or else both coordinates")
         key = tile._place or id(tile)
         if key not in self._resolved:
-            op = LogicalTileOp(tile.tile_type, tile.col, tile.row, allocation_scheme=tile.allocation_scheme)
+            kind, scheme = tile.tile_type.name, tile.allocation_scheme
+            op = LogicalTileOp(tile_type=kind, col=tile.col, row=tile.row, allocation_scheme=scheme)
             self._resolved[key] = tile, op
         tile.op = self._resolved[key][1]
 

@@ -22,6 +22,7 @@ from anytile.npu.iron.dataflow import (
 from anytile.npu.iron.device import Device
 from anytile.npu.iron.kernel import Linkage
 from anytile.npu.iron.placers import Placer
+from anytile.npu.iron.resolvable import Resolvable
 from anytile.npu.iron.runtime import Runtime
 from anytile.npu.iron.worker import Worker
 
@@ -63,6 +64,16 @@ def _connected(starts: Sequence[ObjectFifoHandle]) -> tuple[list[ObjectFifo], li
     return fifos, list(endpoints)
 
 
+def _resolve(recording: Recording, parts: Sequence[Resolvable]) -> None:
+    with recording.active():
+        for part in {id(part): part for part in parts}.values():
+            recording.replayed = getattr(part, "_site", None)
+            for tile in part.tiles():
+                recording.tile(tile, recording.replayed or here())
+            part.resolve()
+    recording.replayed = None
+
+
 class Program:
     """A device, a Runtime and the Workers, which an earlier Runtime starts itself."""
 
@@ -99,6 +110,7 @@ class Program:
         recording = Recording(self._device, device_name)
         for worker in workers:
             recording.tile(worker.tile, worker._site)
+        _resolve(recording, [*self._rt._parts, *(part for worker in workers for part in worker._parts)])
         for worker in workers:
             worker._record(recording)
         self._rt._record(recording, waits_at_once=placer is not None)

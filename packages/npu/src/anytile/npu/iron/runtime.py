@@ -11,13 +11,14 @@ from anytile import AnytileError
 from anytile.backend.support import user_line
 from anytile.npu._mlir import aie
 from anytile.npu._mlir.syntax import Site
-from anytile.npu.iron._arguments import formerly, leaves, refuse
+from anytile.npu.iron._arguments import formerly, leaves
 from anytile.npu.iron._recording import Recording, here
 from anytile.npu.iron._transfers import IronRuntimeError, Ledger, RuntimeData, Task, TaskGroup
 from anytile.npu.iron._values import wrap
 from anytile.npu.iron.dataflow import ObjectFifoHandle, RuntimeEndpoint, used_by_host
 from anytile.npu.iron.device import Tile
 from anytile.npu.iron.dtype import is_array_type, mlir_type
+from anytile.npu.iron.resolvable import Resolvable
 from anytile.npu.iron.taplib import TensorAccessPattern
 from anytile.npu.iron.worker import Worker, WorkerRuntimeBarrier
 
@@ -63,6 +64,7 @@ class Runtime:
         self._steps: list[tuple[Site, str, Callable[..., object], Sequence[Any]]] = []
         self._stand_ins = Block()
         self.workers: list[Worker] = []
+        self._parts: list[Resolvable] = []
         self.fifos = [each for each in leaves(self._fn_args) if isinstance(each, ObjectFifoHandle)]
         for end in self.fifos:
             end._give_to_host()
@@ -174,7 +176,10 @@ class Runtime:
     def enable_trace(self, *settings: object, **named_settings: object) -> None:
         """Accepted and unused: `Kernel.profile` gives the timeline of any design."""
 
-    def add_flow(self, flow: object) -> None:
-        refuse("explicit routing", "move data through an ObjectFifo")
+    def add_flow(self, part: Resolvable) -> None:
+        """Add a Flow or a PacketFlow to the design; or, under the other names, a Lock or a TileDma."""
+        if not isinstance(part, Resolvable):
+            raise TypeError(f"expected a Flow, PacketFlow, Lock or TileDma, not {part!r}{user_line()}")
+        self._parts.append(part)
 
     add_lock = add_tile_dma = add_flow

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from xdsl.dialects import builtin
 from xdsl.ir import SSAValue
 
 from anytile.backend.support import user_line
@@ -11,11 +12,13 @@ from anytile.npu._mlir import aie, aiex
 from anytile.npu._target import AIETileType
 from anytile.npu.iron._arguments import formerly, leaves, whole_number
 from anytile.npu.iron._recording import Recording, current, here
+from anytile.npu.iron._values import operand
 from anytile.npu.iron.buffer import Buffer
 from anytile.npu.iron.controlflow import range_
 from anytile.npu.iron.dataflow import ObjectFifo, ObjectFifoEndpoint, ObjectFifoHandle
 from anytile.npu.iron.device import AnyComputeTile, Tile
 from anytile.npu.iron.kernel import Kernel, Linkage
+from anytile.npu.iron.resolvable import Resolvable
 
 __all__ = ["Worker", "WorkerRuntimeBarrier"]
 
@@ -35,13 +38,16 @@ class WorkerRuntimeBarrier:
         if core is None:
             raise ValueError(f"a barrier is used by a Worker's own function{user_line()}")
         if core not in locks:
-            lock = aie.LockOp(core, init=self.initial_value or None, name=recording.symbol("runtime_barrier"))
+            lock = aie.LockOp(
+                core, init=self.initial_value or None, sym_name=recording.symbol("runtime_barrier")
+            )
             locks[core] = recording.declare(lock, self._site).result
         return locks[core]
 
     def _use(self, method: str, action: aie.LockAction, value: int) -> None:
         recording = current(method, "core")
-        recording.emit(aie.UseLockOp(self._lock(recording), action, whole_number(value, method, least=0)))
+        amount = operand(whole_number(value, method, least=0), builtin.i32)
+        recording.emit(aie.UseLockOp(self._lock(recording), action=action, value=amount))
 
     def wait_for_value(self, value: int) -> None:
         """On a core, wait until the barrier has this value."""
@@ -55,7 +61,7 @@ class WorkerRuntimeBarrier:
         """In the sequence, set the barrier on every core that has it."""
         recording = current("setting a barrier", "sequence")
         for lock in self._locks(recording).values():
-            recording.emit(aiex.SetLockOp(lock, whole_number(value, "a barrier's value", least=0)))
+            recording.emit(aiex.SetLockOp(lock, value=whole_number(value, "a barrier's value", least=0)))
 
 
 class Worker(ObjectFifoEndpoint):
@@ -87,6 +93,8 @@ class Worker(ObjectFifoEndpoint):
         self.stack_size = None if stack_size is None else whole_number(stack_size, "Worker: stack_size")
         self.trace, self.trace_events = trace, trace_events
         self._dynamic_lowering = dynamic_objfifo_lowering
+        self._parts: list[Resolvable] = self._given(Resolvable)
+        """Those among its arguments, and the cascades that begin at it."""
         for fifo in self._given(ObjectFifo):
             raise ValueError(f"a Worker takes {fifo.name}.prod() or .cons(), not the ObjectFifo{user_line()}")
         for end in self.fifos:

@@ -1,26 +1,26 @@
-"""`aie.dialects.aie`: designs of object FIFOs that name every tile and are written operation by operation."""
+"""`aie.dialects.aie`: designs that name every tile and are written operation by operation."""
 
 import enum
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from anytile import CompileError
 from anytile.backend.support import user_line
-from anytile.npu._mlir import aie
-from anytile.npu._mlir.syntax import i32
+from anytile.npu._mlir import aie, aiex, objectfifo
 from anytile.npu._target import AIEArch, AIETileType
 from anytile.npu.iron import dataflow
 from anytile.npu.iron._arguments import leaves, whole_number
+from anytile.npu.iron._chains import AnyTile, in_device, looping_dma, tile_value
 from anytile.npu.iron._dialects import arith, memref
 from anytile.npu.iron._dialects import types as T
 from anytile.npu.iron._dialects.context import open_context
 from anytile.npu.iron._dialects.func import call
 from anytile.npu.iron._layouts import padding_of, pairs
-from anytile.npu.iron._recording import Recording, active, current, here
-from anytile.npu.iron._values import Handle
+from anytile.npu.iron._recording import Recording, current, here
+from anytile.npu.iron._values import Handle, operand
 from anytile.npu.iron.buffer import Buffer
 from anytile.npu.iron.device import AIEDevice, Device, Tile
 from anytile.npu.iron.dtype import memref_of, mlir_type
@@ -31,45 +31,29 @@ __all__ = [
     "AIEArch",
     "AIEDevice",
     "AIETileType",
-    "DMAChannelDir",
-    "LockAction",
     "ObjectFifoPort",
     "T",
-    "WireBundle",
     "arith",
     "buffer",
     "call",
     "core",
     "device",
+    "dma",
     "external_func",
     "lock",
+    "logical_tile",
     "memref",
+    "np",
+    "npu_write_rtp",
     "object_fifo",
     "object_fifo_link",
     "tile",
-    "use_lock",
 ]
 
 ObjectFifoPort = enum.IntEnum("ObjectFifoPort", "Produce Consume", start=0)
-LockAction = enum.IntEnum("LockAction", "Acquire Release AcquireGreaterEqual", start=0)
-DMAChannelDir = enum.IntEnum("DMAChannelDir", "S2MM MM2S", start=0)
-WireBundle = enum.IntEnum(
-    "WireBundle", "Core DMA FIFO South West North East PLIO NOC Trace TileControl", start=0
-)
+dma = looping_dma
 
 _Body = Callable[[], object]
-
-
-def in_device(what: str) -> Recording:
-    if (recording := active()) is None:
-        raise CompileError(f"{what} belongs inside a function decorated with @device{user_line()}")
-    return recording
-
-
-def _value(tile: Tile) -> Any:
-    if not isinstance(tile, Tile):
-        raise TypeError(f"expected what tile(col, row) gives, not {tile!r}{user_line()}")
-    return in_device("a tile").tile(tile, here())
 
 
 def device(model: AIEDevice | Device, sym_name: str = "main") -> Callable[[_Body], None]:
@@ -86,8 +70,19 @@ def device(model: AIEDevice | Device, sym_name: str = "main") -> Callable[[_Body
 
 
 def tile(col: int, row: int, *, allocation_scheme: str | None = None) -> Tile:
-    _value(placed := Tile(col, row, allocation_scheme=allocation_scheme))
+    tile_value(placed := Tile(col, row, allocation_scheme=allocation_scheme))
     return placed
+
+
+def logical_tile(
+    tile_type: AIETileType,
+    *,
+    col: int | None = None,
+    row: int | None = None,
+    allocation_scheme: str | None = None,
+) -> Tile:
+    tile_value(made := Tile(col, row, tile_type=tile_type, allocation_scheme=allocation_scheme))
+    return made
 
 
 def external_func(
@@ -103,30 +98,25 @@ def external_func(
 
 
 def buffer(
-    tile: Tile,
+    tile: AnyTile,
     datatype: Any,
     name: str | None = None,
     address: int | None = None,
     initial_value: NDArray[Any] | None = None,
     use_write_rtp: bool = False,
 ) -> Buffer:
-    made = Buffer(datatype, initial_value, name, tile, use_write_rtp, address)
-    made._declare(in_device("buffer"))
+    made = Buffer(datatype, initial_value, name, None, use_write_rtp, address)
+    made._declare(in_device("buffer"), tile_value(tile))
     return made
 
 
 def lock(
-    tile: Tile, lock_id: int | None = None, init: int | None = None, sym_name: str | None = None
+    tile: AnyTile, lock_id: int | None = None, init: int | None = None, sym_name: str | None = None
 ) -> Handle:
     return Handle(
-        in_device("lock").declare(aie.LockOp(_value(tile), lock_id, init=init, name=sym_name)).result
-    )
-
-
-def use_lock(lock: Handle, action: LockAction, value: int = 1) -> None:
-    name: Any = LockAction(action).name
-    current("use_lock", "core").emit(
-        aie.UseLockOp(lock.value, name, whole_number(value, "use_lock: value", least=0))
+        in_device("lock")
+        .declare(aie.LockOp(tile_value(tile), lock_id=lock_id, init=init, sym_name=sym_name or None))
+        .result
     )
 
 
@@ -150,15 +140,15 @@ class object_fifo:
         padValue: int | None = None,
     ) -> None:
         self.name, self._type = name, memref_of(datatype)
-        consumers = [_value(each) for each in leaves([consumerTiles])]
+        consumers = [tile_value(each) for each in leaves([consumerTiles])]
         layouts = [pairs(dims, "a consumer's layout") for dims in dimensionsFromStreamPerConsumer or ()]
         if len(layouts) not in (0, len(consumers)):
             raise ValueError(
                 f"FIFO {name} has {len(consumers)} consumers, but {len(layouts)} layouts{user_line()}"
             )
-        op = aie.FifoOp(
+        op = objectfifo.FifoOp(
             name,
-            _value(producerTile),
+            tile_value(producerTile),
             consumers,
             depth,
             self._type,
@@ -183,16 +173,19 @@ class object_fifo:
     def release(self, port: ObjectFifoPort, num_elem: int) -> None:
         name: Any = ObjectFifoPort(port).name
         count = whole_number(num_elem, "release: the number of objects")
-        current("release", "core").emit(aie.ReleaseOp(self.name, name, count))
+        current("release", "core").emit(objectfifo.ReleaseOp(fifo=self.name, port=name, count=count))
 
     def allocate(self, tile: Tile) -> None:
-        in_device("allocate").declare(aie.AllocateOp(self.name, _value(tile)))
+        in_device("allocate").declare(objectfifo.AllocateOp(tile_value(tile), fifo=self.name))
 
     def set_repeat_count(self, count: int) -> None:
-        self._op.set(repeat_count=i32(whole_number(count, "repeat_count")))
+        self._op.repeat_count = whole_number(count, "repeat_count")
 
     def set_iter_count(self, count: int) -> None:
-        self._op.set(iter_count=i32(whole_number(count, "iter_count")))
+        self._op.iter_count = whole_number(count, "iter_count")
+
+    def set_aie_stream(self, stream_end: int, stream_port: int) -> None:
+        self._op.stream_ends, self._op.stream_port = stream_end, stream_port
 
 
 def name_of(fifo: Any) -> str:
@@ -206,7 +199,14 @@ def object_fifo_link(
     fifoIns: Any, fifoOuts: Any, srcOffsets: Sequence[int] = (), dstOffsets: Sequence[int] = ()
 ) -> None:
     inputs, outputs = ([name_of(fifo) for fifo in leaves([side])] for side in (fifoIns, fifoOuts))
-    in_device("object_fifo_link").declare(aie.LinkOp(inputs, outputs, list(srcOffsets), list(dstOffsets)))
+    op = objectfifo.LinkOp(inputs=inputs, outputs=outputs, join_offsets=srcOffsets, split_offsets=dstOffsets)
+    in_device("object_fifo_link").declare(op)
+
+
+def npu_write_rtp(buffer: Any, index: int, value: Any) -> None:
+    word, position = operand(value, T.i32(), "a run-time parameter"), whole_number(index, "an index", least=0)
+    op = aiex.ParameterOp(buffer=name_of(buffer), index=position, value=word)
+    current(op.name, "sequence").emit(op)
 
 
 def core(
@@ -218,9 +218,12 @@ def core(
     def record(body: _Body) -> None:
         recording = in_device("@core")
         op = aie.CoreOp(
-            _value(tile), stack_size=stack_size, dynamic_objfifo_lowering=dynamic_objfifo_lowering
+            tile_value(tile),
+            link_with=link_with,
+            stack_size=stack_size,
+            dynamic_objfifo_lowering=dynamic_objfifo_lowering,
         )
-        with recording.inside(recording.declare(op.set(link_with=link_with)).body.block, "core", op.tile):
+        with recording.inside(recording.declare(op).body.block, "core", op.tile):
             body()
             recording.emit(aie.EndOp())
 

@@ -1,5 +1,6 @@
 """`aie.dialects.aiex`: a runtime sequence, operation by operation."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,37 +9,49 @@ from xdsl.ir import Operation
 
 from anytile.backend.support import user_line
 from anytile.npu._mlir import aie, aiex
-from anytile.npu._mlir.syntax import i32
 from anytile.npu.iron._arguments import leaves, refuse, whole_number
-from anytile.npu.iron._dialects.aie import DMAChannelDir, LockAction, T, in_device, name_of
+from anytile.npu.iron._chains import AnyTile, channel_of, dma_bd, in_device, tile_value
+from anytile.npu.iron._dialects.aie import T, name_of, npu_write_rtp
 from anytile.npu.iron._recording import current
-from anytile.npu.iron._transfers import Task, configure, mixed, pattern_of
-from anytile.npu.iron._values import Array, Scalar, operand, wrap
+from anytile.npu.iron._transfers import Task, configure, mixed, packet_of, pattern_of
+from anytile.npu.iron._values import Array, Handle, operand, wrap
 from anytile.npu.iron.dtype import mlir_type
 from anytile.npu.iron.taplib import TensorAccessPattern
 
 __all__ = [
-    "DMAChannelDir",
-    "LockAction",
     "NpuWriteRTPOp",
     "T",
     "TensorAccessPattern",
     "dma_await_task",
+    "dma_configure_task",
+    "dma_configure_task_for",
     "dma_free_task",
     "dma_start_task",
     "dma_wait",
+    "npu_address_patch",
     "npu_dma_memcpy_nd",
     "npu_dma_wait",
+    "npu_maskwrite32",
+    "npu_push_queue",
     "npu_rtp_write",
     "npu_sync",
+    "npu_write32",
+    "npu_writebd",
     "runtime_sequence",
+    "set_lock",
     "set_lock_value",
+    "shim_dma_bd",
     "shim_dma_single_bd_task",
 ]
 
 
 def _emit(op: Operation) -> None:
     current(op.name, "sequence").emit(op)
+
+
+def _words(**numbers: Any) -> dict[str, Any]:
+    """As operands of 32 bits, which mlir-aie has taken since July 2026."""
+    return {name: operand(number, builtin.i32, name) for name, number in numbers.items()}
 
 
 def runtime_sequence(*inputs: Any, sym_name: str | None = None) -> Callable[[Callable[..., object]], None]:
@@ -61,10 +74,11 @@ def npu_dma_memcpy_nd(
     strides: Sequence[Any] | None = None,
     issue_token: bool = False,
     burst_length: int = 0,
-    packet: object = None,
+    packet: Sequence[int] | None = None,
+    offset_parameter: object = None,
 ) -> None:
-    if packet is not None:
-        refuse("a transfer with packet=")
+    if offset_parameter is not None:
+        refuse("a transfer with offset_parameter=")
     offset, sizes, strides = pattern_of(mem, tap, None, sizes, strides)
     offsets = [0, 0, 0, offset] if offsets is None else offsets
     if not len(offsets) == len(sizes) == 4:
@@ -74,12 +88,13 @@ def npu_dma_memcpy_nd(
         for each in (offsets, sizes, strides)
     ]
     bd_id = whole_number(bd_id, "bd_id", least=0)
-    _emit(aiex.CopyOp(mem.value, *lists, fifo=name_of(metadata), descriptor=bd_id, issue_token=issue_token))
+    more = {"issue_token": issue_token, "burst_length": burst_length, "packet": packet and packet_of(packet)}
+    _emit(aiex.CopyOp(mem.value, *lists, channel_name=name_of(metadata), bd_id=bd_id, **more))
 
 
 def dma_wait(*fifos: Any) -> None:
     for fifo in leaves(fifos):
-        _emit(aiex.WaitOp(name_of(fifo)))
+        _emit(aiex.WaitOp(channel_name=name_of(fifo)))
 
 
 npu_dma_wait = dma_wait
@@ -90,15 +105,61 @@ def npu_sync(
 ) -> None:
     place = {"column": column, "row": row, "column_num": column_num, "row_num": row_num}
     fields = place | {"direction": direction, "channel": channel}
-    _emit(aiex.SyncOp().set(**{name: i32(number) for name, number in fields.items()}))
+    _emit(aiex.SyncOp(**_words(**fields)))
 
 
-def shim_dma_single_bd_task(
-    alloc: Any, mem: Array, *pattern: Any, burst_length: int = 0, packet: object = None, **options: Any
-) -> Task:
-    if packet is not None:
-        refuse("a transfer with packet=")
+def shim_dma_single_bd_task(alloc: Any, mem: Array, *pattern: Any, **options: Any) -> Task:
     return configure(name_of(alloc), mem, *pattern, **options)
+
+
+def _task(op: aiex.TaskOp) -> Task:
+    return Task(current(op.name, "sequence").emit(op).result)
+
+
+def dma_configure_task_for(alloc: Any, *, issue_token: bool = False, repeat_count: int | None = None) -> Task:
+    """Its descriptors follow, inside `with bds(task)`."""
+    return _task(
+        aiex.NamedTaskOp(
+            channel_name=name_of(alloc), issue_token=issue_token, repeat_count=repeat_count or None
+        )
+    )
+
+
+def dma_configure_task(
+    tile: AnyTile,
+    direction: int,
+    channel: int,
+    *,
+    issue_token: bool = False,
+    repeat_count: int | None = None,
+    packet: Sequence[int] | None = None,
+) -> Task:
+    fields: dict[str, Any] = channel_of(direction, channel) | {"packet": packet and packet_of(packet)}
+    return _task(
+        aiex.TileTaskOp(
+            tile_value(tile), issue_token=issue_token, repeat_count=repeat_count or None, **fields
+        )
+    )
+
+
+def shim_dma_bd(
+    mem: Array,
+    tap: TensorAccessPattern | None = None,
+    offset: Any = None,
+    sizes: Sequence[Any] | None = None,
+    strides: Sequence[Any] | None = None,
+    transfer_len: Any = None,
+    **options: Any,
+) -> None:
+    offset, sizes, strides = pattern_of(mem, tap, offset, sizes, strides)
+    dma_bd(
+        mem,
+        sizes,
+        strides,
+        offset,
+        math.prod(sizes[-3:]) if transfer_len is None else transfer_len,
+        **options,
+    )
 
 
 def dma_start_task(*tasks: Task) -> None:
@@ -116,13 +177,46 @@ def dma_free_task(*tasks: Task) -> None:
         task.free()
 
 
-def set_lock_value(lock: Scalar, value: int) -> None:
-    _emit(aiex.SetLockOp(lock.value, whole_number(value, "a lock's value", least=0)))
+def set_lock(lock: Handle, value: int) -> None:
+    _emit(aiex.SetLockOp(lock.value, value=whole_number(value, "a lock's value", least=0)))
 
 
-def npu_rtp_write(buffer: Any, index: int, value: Any) -> None:
-    word = operand(value, builtin.i32, "a run-time parameter")
-    _emit(aiex.ParameterOp(name_of(buffer), whole_number(index, "npu_rtp_write: index", least=0), word))
+set_lock_value = set_lock
+npu_rtp_write = NpuWriteRTPOp = npu_write_rtp
 
 
-NpuWriteRTPOp = npu_rtp_write
+def npu_write32(
+    address: Any, value: Any, buffer: Any = None, column: int | None = None, row: int | None = None
+) -> None:
+    where: dict[str, Any] = {
+        "buffer": None if buffer is None else name_of(buffer),
+        "column": column,
+        "row": row,
+    }
+    _emit(aiex.WriteOp(**_words(address=address, value=value), **where))
+
+
+def npu_maskwrite32(
+    address: Any, value: Any, mask: Any, buffer: Any = None, column: int | None = None, row: int | None = None
+) -> None:
+    where: dict[str, Any] = {
+        "buffer": None if buffer is None else name_of(buffer),
+        "column": column,
+        "row": row,
+    }
+    _emit(aiex.MaskWriteOp(**_words(address=address, value=value, mask=mask), **where))
+
+
+def npu_writebd(**fields: int) -> None:
+    _emit(aiex.WriteDescriptorOp(**fields))  # type: ignore[arg-type]
+
+
+def npu_address_patch(addr: int, arg_idx: int, arg_plus: Any) -> None:
+    _emit(aiex.PatchOp(address=addr, argument=arg_idx, **_words(offset=arg_plus)))
+
+
+def npu_push_queue(
+    column: int, row: int, direction: int, channel: int, issue_token: bool, repeat_count: Any, bd_id: Any
+) -> None:
+    fields: dict[str, Any] = channel_of(direction, channel) | _words(repeat_count=repeat_count, bd_id=bd_id)
+    _emit(aiex.PushOp(column=column, row=row, issue_token=issue_token, **fields))

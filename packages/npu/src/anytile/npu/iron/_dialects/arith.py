@@ -8,7 +8,7 @@ from xdsl.dialects import arith, builtin
 from xdsl.ir import Attribute, Operation
 
 from anytile.backend.support import user_line
-from anytile.npu._mlir import text
+from anytile.npu._mlir import standard
 from anytile.npu._mlir.syntax import INDEX
 from anytile.npu.iron import _values
 from anytile.npu.iron._recording import emit
@@ -49,9 +49,7 @@ def index_cast(value: Any, in_: Any = None, *, to: Any = None, out: Any = None) 
 
 
 def index_castui(out: Any, in_: Any) -> Scalar:
-    return Scalar(
-        emit(text.UnsignedIndexCastOp(operands=[operand(in_)], result_types=[mlir_type(out)])).result
-    )
+    return Scalar(emit(standard.UnsignedIndexCastOp(operand(in_), results=[mlir_type(out)])).result)
 
 
 def cmpi(predicate: int | str, lhs: Any, rhs: Any) -> Scalar:

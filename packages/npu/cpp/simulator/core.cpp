@@ -1,0 +1,159 @@
+#include "core.hpp"
+
+#include <span>
+#include <utility>
+
+#include "timing.hpp"
+
+namespace anytile::npu {
+namespace {
+
+constexpr std::int64_t widest_vector_bytes = 64;
+
+}  // namespace
+
+Core::Core(Fabric& fabric) : Script(fabric) {
+  state_.ports = this;
+  outlet.is_a_cores = true;
+}
+
+void Core::add_window(Window window) {
+  if (window.released) window.released->expect(*this);
+  windows_.push_back(std::move(window));
+}
+
+void Core::allow_held_objects() {
+  for (const Window& window : windows_) {
+    if (!window.acquired || !window.acquired->ledger.counts_filled) continue;
+    sim::Channel& objects = *window.acquired->ledger.objects;
+    if (window.held > 0 && std::cmp_less_equal(objects.filled(), window.held)) objects.allow_leftovers();
+  }
+}
+
+void Core::interact(const Instruction& i) {
+  switch (i.opcode) {
+    case Opcode::call:
+      return call(i);
+    case Opcode::acquire:
+      return acquire(i);
+    case Opcode::release:
+      return release(i);
+    case Opcode::put_word:
+      return put(Kind::stream, &registers[i.a], sizeof(std::uint32_t), false, site(i));
+    case Opcode::get_word:
+      return get(Kind::stream, &(registers[i.to] = {}), sizeof(std::uint32_t), site(i));
+    case Opcode::give_lock:
+      sim::current->now += timing::lock;
+      if (Lock& lock = fabric_.locks[i.a]; !lock.release(lock_value(i))) {
+        sim::warn("%s releases %s past the 0 to 63 that a lock holds, so the release is lost (%s:%d)",
+                  name.c_str(), lock.name.c_str(), site(i).file, site(i).line);
+      }
+      return sim::shuffle();
+    default:
+      return take({&fabric_.locks[i.a], std::uint32_t(lock_value(i)), i.opcode == Opcode::wait_for_lock}, 0,
+                  site(i));
+  }
+}
+
+// The list is: the most elements in any argument, the number of arguments, and two registers for each, of
+// which the second is an offset into an object, or -1 for a scalar.
+void Core::call(const Instruction& i) {
+  const Function& function = fabric_.functions[i.a];
+  const std::span pairs(lists.data() + i.b + 2, 2 * lists[i.b + 1]);
+  arguments_.clear();
+  for (std::size_t at = 0; at < pairs.size(); at += 2) {
+    Word& argument = arguments_.emplace_back(registers[pairs[at]]);
+    if (pairs[at + 1] >= 0)
+      argument.pointer = address(i, argument.integer, registers[pairs[at + 1]].integer, 0);
+  }
+
+  sim::current->site = site(i);
+  *function.state = state_;
+  function.trampoline(function.address, arguments_.data(), &registers[i.to]);
+  state_ = *function.state;
+  // Scalar C++ counts no instructions, so it is charged by the element.
+  const sim::Cycles counted = state_.take_cycles();
+  sim::current->now += timing::call + (counted ? counted : lists[i.b]);
+
+  for (std::size_t at = 0; at < pairs.size(); at += 2) {
+    if (pairs[at + 1] < 0) continue;
+    const Object& object = fabric_.objects[registers[pairs[at]].integer];
+    object.guard->check(site(i));
+    if (object.misaligned && counted && object.size >= widest_vector_bytes) [[unlikely]] {
+      sim::warn(
+          "%s gives %s to a kernel that uses vectors, and aiecc may not align it for them, so a card may "
+          "read or write the wrong bytes; make the stack and each buffer of this core a multiple of 64 bytes",
+          name.c_str(), object.name.c_str());
+    }
+  }
+}
+
+void Core::take(Acquisition wanted, std::uint32_t held, sim::Site where) {
+  Lock& lock = *wanted.lock;
+  actor->site = where;
+  sim::shuffle();
+  const bool waits = !lock.allows(wanted);
+  while (!lock.allows(wanted)) {
+    awaited_ = wanted;
+    held_while_waiting_ = held;
+    lock.enlist(*this);
+    sim::suspend(*this, where);
+  }
+  actor->stall_until(lock.take(wanted, *this, where), lock.stall.c_str());
+  actor->now += timing::lock;
+  if (waits) last_wait_ = actor->now;
+}
+
+void Core::explain(Report& report) const {
+  report.wish(("waits for " + awaited_.lock->explain(awaited_, held_while_waiting_, report)).c_str());
+}
+
+void Core::acquire(const Instruction& i) {
+  Window& window = windows_[i.a];
+  if (i.b <= window.held) return;
+  if (window.acquired) {
+    take({window.acquired, (i.b - window.held) * window.per_object}, window.held, site(i));
+  } else if (std::cmp_greater(i.b, window.depth)) {
+    sim::fault(site(i), "acquires %d of %s, which has %zu", i.b, window.fifo.c_str(), window.depth);
+  }
+  for (; window.held < i.b; ++window.held) fabric_.objects[window.object(window.held)].held = true;
+}
+
+void Core::release(const Instruction& i) {
+  Window& window = windows_[i.a];
+  if (i.b > window.held) {
+    sim::fault(site(i), "releases %d of %s, but holds %d; acquire an object before releasing it", i.b,
+               window.fifo.c_str(), window.held);
+  }
+  for (int index = 0; index < i.b; ++index) fabric_.objects[window.object(index)].held = !window.released;
+  window.oldest = window.object(i.b) - window.first;
+  window.held -= i.b;
+  if (!window.released) return;
+  actor->now += timing::lock;
+  window.released->release(i.b * window.per_object);
+}
+
+void Core::put(Kind kind, const void* data, std::size_t bytes, bool last, sim::Site where) {
+  last_wait_ = actor->now;
+  if (kind == Kind::cascade) {
+    if (!cascade_out) sim::fault(where, "writes to its cascade, and no cascade flow begins here");
+    return cascade_out->put(static_cast<const std::byte*>(data), bytes, where);
+  }
+  Cursor words(static_cast<std::byte*>(const_cast<void*>(data)), Pattern(0, bytes));
+  outlet.send(words, where);
+  if (last) outlet.end_packet();
+}
+
+void Core::get(Kind kind, void* data, std::size_t bytes, sim::Site where) {
+  last_wait_ = actor->now;
+  if (kind == Kind::cascade) {
+    if (!cascade_in) sim::fault(where, "reads from its cascade, and no cascade flow ends here");
+    return cascade_in->get(static_cast<std::byte*>(data), bytes, where);
+  }
+  for (std::size_t done = 0; done < bytes; done += sizeof(std::uint32_t)) {
+    const std::uint32_t word = inlet.get(where);
+    std::memcpy(static_cast<std::byte*>(data) + done, &word, sizeof word);
+  }
+}
+
+}  // namespace anytile::npu

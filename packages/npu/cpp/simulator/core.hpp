@@ -1,0 +1,38 @@
+// A core: its program, its calls of kernels, and its use of locks and streams.
+#pragma once
+
+#include "script.hpp"
+
+namespace anytile::npu {
+
+class Core final : public Script, aie::Ports, sim::Obstacle {
+ public:
+  explicit Core(Fabric& fabric);
+
+  Outlet outlet{*this};
+  Inlet inlet{*this};
+  Cascade *cascade_in = nullptr, *cascade_out = nullptr;
+
+  using Script::Window;
+  void add_window(Window window);
+  // What it still holds, such as weights or the last rows of a window, was meant to stay.
+  void allow_held_objects();
+
+ private:
+  void interact(const Instruction& instruction) override;
+  void call(const Instruction& instruction);
+  void acquire(const Instruction& instruction);
+  void release(const Instruction& instruction);
+  void take(Acquisition wanted, std::uint32_t held, sim::Site site);
+  void explain(Report& report) const override;
+
+  void put(Kind kind, const void* data, std::size_t bytes, bool last, sim::Site site) override;
+  void get(Kind kind, void* data, std::size_t bytes, sim::Site site) override;
+
+  aie::CoreState state_;
+  std::vector<Word> arguments_;
+  Acquisition awaited_;
+  std::uint32_t held_while_waiting_ = 0;
+};
+
+}  // namespace anytile::npu

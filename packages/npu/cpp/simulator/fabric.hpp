@@ -1,0 +1,32 @@
+// All that a loaded design has besides its cores' programs.
+#pragma once
+
+#include <anytile/aie_core.hpp>
+#include <deque>
+#include <map>
+
+#include "bytecode.hpp"
+#include "dma.hpp"
+
+namespace anytile::npu {
+
+// A kernel in a compiled library, with the trampoline that gives it its arguments in their C types.
+struct Function {
+  void* address;
+  void (*trampoline)(void* function, const Word* arguments, Word* result);
+  aie::CoreState* state;
+  sim::Library* library;
+};
+
+struct Fabric {
+  std::vector<Object> objects;  // the sequence's arguments come first
+  std::deque<Lock> locks;
+  std::map<std::tuple<int, int, int>, Lock*> numbered_locks;  // by column, row and number
+  std::deque<Dma> dmas;
+  // Those that the design is loaded with, and what is constant in those that the sequence writes.
+  std::vector<Descriptor> descriptors;
+  std::vector<Function> functions;
+  std::vector<sim::Site> sites;
+};
+
+}  // namespace anytile::npu
