@@ -13,6 +13,7 @@ from ml_dtypes import bfloat16
 
 from anytile import _jit
 from anytile._cli import main
+from anytile._files import replacing
 from anytile.testing import assert_ulp, reference
 
 X = np.linspace(-4, 4, 24).reshape(4, 6).astype(bfloat16)
@@ -244,6 +245,19 @@ def test_an_argument_changed_in_place_is_the_result_and_its_file_stays(folder, n
     anytile("run", "f.py:update", "1", name, "-o", "y.npy")
     assert_ulp(load("y.npy"), X - bfloat16(1))
     assert (folder / name).read_bytes() == before
+
+
+def test_a_column_major_argument_that_is_changed_in_place_keeps_its_order():
+    np.save("x.npy", np.asfortranarray(X))
+    anytile("run", "f.py:update", "1", "x.npy", "-o", "y.safetensors")
+    assert_ulp(safetensors.numpy.load_file("y.safetensors")["result"], X - bfloat16(1))
+
+
+def test_a_private_file_is_replaced_in_private(folder):
+    (folder / "x.npy").chmod(0o600)
+    with replacing("x.npy") as scratch:
+        scratch.write_text("secret")
+        assert scratch.stat().st_mode & 0o777 == 0o600
 
 
 def test_integers_stay_exact():

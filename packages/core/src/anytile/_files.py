@@ -23,6 +23,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     try:
         if target.exists() and not os.access(target, os.W_OK):  # a rename would ignore its protection
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        if target.exists():  # a private file's new contents are private from the start
+            scratch.touch(target.stat().st_mode & 0o777 | 0o600)
         yield scratch
         with scratch.open("rb") as written:
             os.fsync(written)  # a file server may report a failed write only now

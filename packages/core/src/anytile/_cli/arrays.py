@@ -98,7 +98,10 @@ def write_arrays(paths: Sequence[Path], arrays: Sequence[Array]) -> None:
                     # Given a real file, NumPy writes through C's buffer and ignores a failure to flush it.
                     np.save(types.SimpleNamespace(write=file.write), named["result"])
                 else:
-                    file.write(safetensors.numpy.save(named))
+                    # It takes an array's memory for row-major, whatever its strides.
+                    file.write(
+                        safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in named.items()})
+                    )
 
 
 def _format(path: Path) -> str:
