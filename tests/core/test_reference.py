@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -30,6 +31,34 @@ def test_the_reference_rounds_at_stages_and_nowhere_else():
     assert reference(lambda x: at.stage(x + 1) + 1, x).tolist() == [256]
     assert reference(lambda x: x.sum(-1), np.ones(4096, bfloat16)) == 4096
     assert at.stage(x) is x
+
+
+def test_the_reference_knows_each_type_and_computes_in_float64_all_the_same():
+    x = np.array([256], bfloat16)
+    assert reference(lambda x: (x + 1).astype(x.dtype) + 1, x).tolist() == [256]
+    assert reference(lambda x: np.astype(x.sum(), bfloat16) + 1 + 1, x) == 258
+    assert reference(lambda x: (x > 0).astype(x.dtype) * 256 + 1 + 1, x).tolist() == [258]
+    assert reference(lambda x: x.sum(dtype=x.dtype), np.ones(4096, bfloat16)) == 4096
+    assert reference(lambda x: x * ml_dtypes.finfo(x.dtype).eps, x).tolist() == [2]
+    assert type(reference(lambda x: x > 0, x)) is np.ndarray
+
+
+def test_the_reference_sees_the_types_that_a_kernel_sees():
+    seen = []
+
+    def function(x, w, n):
+        total = x.sum()
+        total += 1
+        y = x.copy()
+        y *= 2
+        values = [x, 2 - x, x + w, x * n, n / 2, n + 1, x > 0, x.T, x[0], total, y, x.mean(), at.stage(x + w)]
+        values += [np.where(x > 0, x, 0), ops.gelu(x), x.astype(np.float16), np.ones_like(n, dtype=x.dtype)]
+        seen.append([(value.dtype, isinstance(value, np.ndarray)) for value in values])
+        return y if x.dtype == bfloat16 and len(x) == 4 else -y
+
+    inputs = np.ones(4, bfloat16), np.ones(4, np.float32), np.ones(4, np.int32)
+    assert_ulp(at.device("cpu").kernel(function)(*inputs), reference(function, *inputs))
+    assert seen[-1] == seen[-2]
 
 
 def test_assert_ulp_counts_steps_across_zero():

@@ -10,6 +10,7 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
+from anytile import _widened
 from anytile._backend.arrays import host_array
 from anytile._dtypes import BFLOAT16, FLOAT32, Array, DType, is_float, round_once
 from anytile._ir.primitives import Primitive
@@ -30,6 +31,8 @@ def _widening(function: Callable[_Parameters, Any]) -> Callable[_Parameters, Arr
         for value in values:
             if isinstance(value, Placeholder):
                 return value._record(widened, *args, **options)
+        if any(isinstance(value, _widened.Widened) for value in values):
+            return _widened.apply(widened, *args, **options)
         if any(isinstance(value, Tracer) for value in values):
             return function(*args, **options)
         array_types: list[DType] = []

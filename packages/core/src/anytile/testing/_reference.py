@@ -1,5 +1,6 @@
 """What a kernel should give, and how far from it a result is."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,14 +11,15 @@ from anytile._backend.traced import native_function
 from anytile._dtypes import ARRAY_TYPES, FLOAT32, Array, DType, is_float, promote, round_once
 from anytile._ir.primitives import cast
 from anytile._stage import stage_handler
+from anytile._widened import Widened, apply
 
 
 def reference(fn: Callable[..., Any] | str, *inputs: object) -> Any:
     """`fn` on float64 copies of the inputs, rounded once at each stage and result.
 
     NumPy on bfloat16 arrays is no reference, as it rounds after every step. Floating scalars are first
-    rounded to float32, which is how a kernel gets them. Integers and bools stay as they are, and
-    a float's `dtype` is float64.
+    rounded to float32, which is how a kernel gets them. Integers and bools stay as they are. An array's
+    `dtype` is as in a kernel, and `astype` rounds to a float without leaving float64.
     """
     function = native_function("reference", fn) if isinstance(fn, str) else fn
     floats: list[DType] = []
@@ -31,13 +33,16 @@ def reference(fn: Callable[..., Any] | str, *inputs: object) -> Any:
             array = host_array(value, f"reference: input {position}")
             dtype = element_type(array.dtype, ARRAY_TYPES, f"reference: input {position}")
             floats += [dtype] * is_float(dtype)
-            arguments.append(cast(array, np.dtype(np.float64) if is_float(dtype) else dtype))
+            arguments.append(Widened(cast(array, np.dtype(np.float64) if is_float(dtype) else dtype), dtype))
     dtype = promote(*floats) if floats else FLOAT32
 
     def rounded(value: Any) -> Array:
         return round_once(value, dtype) if is_float(np.asarray(value).dtype) else np.asarray(value)
 
-    token = stage_handler.set(lambda value: np.asarray(rounded(value), np.result_type(value)))
+    def staged(value: Any) -> Array:
+        return np.asarray(rounded(value), np.result_type(value))
+
+    token = stage_handler.set(functools.partial(apply, staged))
     try:
         with np.errstate(all="ignore"):
             result = function(*arguments)
