@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import enum
 import functools
 import math
 import pickle
@@ -42,6 +43,10 @@ def check(function, *inputs):
         lambda s: hasattr(s, "__getitem__"),
         lambda s: isinstance(s, Iterable),
         lambda s: isinstance(s, Sized),
+        lambda s: type(s) in (int, float),
+        lambda s: type(s) is np.ndarray and not isinstance(s, type),
+        lambda s: type(np.ndim(s)) is int and type(np.size(s)) is int,
+        lambda s: callable(s),
         lambda s: isinstance(s * 2, float),
         lambda s: f"{np.ndim(s)}d" == "2d",
     ],
@@ -104,6 +109,19 @@ def test_pythons_operators_and_numpys_functions_promote_differently(function, sc
     ],
 )
 def test_integers(function, x):
+    check(function, x)
+
+
+@pytest.mark.parametrize("x", [X, X.T, X[0]])
+def test_a_match_on_a_shape(x):
+    def function(x):
+        match x.shape:
+            case (2, columns):
+                return x * columns
+            case (_, *rest) if rest:
+                return x + 1
+        return -x
+
     check(function, x)
 
 
@@ -264,3 +282,45 @@ def test_a_kernel_pickled_by_name_keeps_its_settings(monkeypatch):
     monkeypatch.setitem(SETTINGS, "scale", 3.0)
     assert_ulp(pickle.loads(pickled)(X), X * 4)
     assert SETTINGS == {"scale": 3.0}
+
+
+class Sign(enum.Enum):
+    PLUS = 1
+    MINUS = -1
+
+
+CHOSEN = types.SimpleNamespace(sign=Sign.PLUS, activation=np.exp, finish=abs, order={"a": 1, "b": 2})
+
+
+def tripled(x):
+    return x * tripled.factor
+
+
+def as_chosen(x):
+    return (
+        CHOSEN.finish(CHOSEN.activation(x)) * len(x) * CHOSEN.sign.value * next(iter(CHOSEN.order.values()))
+    )
+
+
+def test_a_kernel_keeps_the_functions_and_members_that_were_chosen(monkeypatch):
+    with monkeypatch.context() as patch:
+        chosen = {"sign": Sign.MINUS, "activation": np.tanh, "finish": tripled, "order": {"b": 2, "a": 1}}
+        for name, value in chosen.items():
+            patch.setattr(CHOSEN, name, value)
+        patch.setattr(tripled, "factor", 3, raising=False)
+        kernel = at.device("cpu").kernel(as_chosen)
+        stored = pickle.dumps(kernel)
+    for each in kernel, pickle.loads(stored):
+        np.testing.assert_allclose(each(X).numpy(), -12 * np.tanh(X), rtol=1e-5)
+
+
+def test_a_kernel_keeps_the_attributes_of_a_dict():
+    class Settings(dict):
+        pass
+
+    settings = Settings(shift=1)
+    settings.scale = 2
+    kernel = DEVICE.kernel(lambda x: x * len(x) * settings.scale + settings["shift"] + len(settings))
+    settings.scale = settings["shift"] = 5
+    assert_ulp(kernel(X), 4 * X + 2)
+    assert (settings.scale, settings) == (5, {"shift": 5})

@@ -7,11 +7,15 @@ that some code in the graph names. Nothing is copied unless it has changed.
 import abc
 import contextlib
 import copy
+import dis
+import enum
 import functools
+import itertools
 import numbers
+import pickle
 import types
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -24,7 +28,9 @@ MAX_ITEMS = 4096
 
 _Parts: TypeAlias = dict[Any, Any]
 _PLAIN = (numbers.Number, np.generic, np.dtype, str, bytes, type(None))
-_TOO_LARGE = "<too large>"
+_KNOWN_BY_NAME = (types.FunctionType, types.BuiltinFunctionType, np.ufunc, type, enum.Enum)
+_FUNCTION_STATE = ("__defaults__", "__kwdefaults__", "__dict__")
+_TOO_LARGE, _ATTRIBUTES = "<too large>", "<attributes>"
 _IMPLICIT_NAMES = ("__call__", "__getattr__", "__getitem__", "data")  # a `UserDict` has `data`
 _WRAPPERS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
@@ -36,35 +42,39 @@ _WRAPPERS: dict[type, tuple[str, ...]] = {
 
 
 class _Link(NamedTuple):
-    """In a pickle, an object that is found again from the function."""
+    """In a pickle, an object that is found again from the function, unless it has a name to go by."""
 
     number: int
+    named: Any = None
 
 
 class Frozen:
     def __init__(self, function: Any, stored: list[_Parts] | None = None) -> None:
         self.function = function
         self._names = set(_IMPLICIT_NAMES)
+        links = (part for parts in stored or () for part in parts.values() if type(part) is _Link)
+        roots = [function, *(link.named for link in links if link.named is not None)]
         while True:
             known = len(self._names)
-            self._graph = self._walk()
+            self._graph = self._walk(roots)
             if len(self._names) == known:
                 break
         if stored:
             self._restore(stored)
 
-    def thaw(self) -> Any:
-        """The function, or a copy of it that reads the old values."""
-        graph, holders = self._graph, dict[int, list[int]]()
-        for key, (_, parts) in graph.items():
+    def thaw(self, builtins: Mapping[str, Any]) -> Any:
+        """The function, or a copy of it that reads the old values, and these in place of Python's own."""
+        graph = self._graph
+        holders, callers = dict[int, list[int]](), dict[int, list[int]]()
+        for key, (each, parts) in graph.items():
             for part in parts.values():
                 holders.setdefault(id(part), []).append(key)
-        pending = [key for key, (each, parts) in graph.items() if not _same(parts, _parts(each, self._names))]
-        changed = set[int]()
-        while pending:
-            if (key := pending.pop()) not in changed:
-                changed.add(key)
-                pending += holders.get(key, ())
+                if _is_own_function(each) or type(each) in (types.MethodType, functools.partial):
+                    callers.setdefault(id(part), []).append(key)
+        edited = [key for key, (each, parts) in graph.items() if not _same(parts, _parts(each, self._names))]
+        asking = [key for key, (each, _) in graph.items() if _calls_any(each, builtins)]
+        # No object with state is copied for the builtins' sake.
+        changed = _with_holders(edited, holders) | _with_holders(asking, callers)
 
         # Copies are made empty and filled afterwards, because they may hold each other.
         copies: dict[int, Any] = {}
@@ -76,7 +86,7 @@ class Frozen:
                 if type(value) in _WRAPPERS or isinstance(value, tuple | np.ndarray):
                     copies[key] = _immutable(value, [*map(old, parts.values())])
                 else:
-                    copies[key] = _blank(value)
+                    copies[key] = _blank(value, builtins)
                     unfilled.append(key)
             return copies.get(key, value)
 
@@ -90,8 +100,8 @@ class Frozen:
         return function
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Only plain values are stored, which can be pickled beside any function."""
-        links = {key: _Link(number) for number, key in enumerate(self._graph)}
+        """Only plain values and names are stored, which can be pickled beside any function."""
+        links = {key: _Link(n, _by_name(each)) for n, (key, (each, _)) in enumerate(self._graph.items())}
         stored = [
             {
                 name: part if _is_plain(part) else links.get(id(part), _Link(-1))
@@ -102,10 +112,10 @@ class Frozen:
         ]
         return Frozen, (self.function, stored)
 
-    def _walk(self) -> dict[int, tuple[Any, _Parts]]:
+    def _walk(self, roots: Sequence[Any]) -> dict[int, tuple[Any, _Parts]]:
         """Each object and its parts, by its id. The nearest come first."""
         graph: dict[int, tuple[Any, _Parts]] = {}
-        reached = [self.function]
+        reached = list(roots)
         for value in reached:
             if id(value) not in graph and len(graph) < MAX_OBJECTS:
                 if type(value) is types.FunctionType and not is_library_module(value.__globals__):
@@ -125,10 +135,49 @@ class Frozen:
             for name, part in stored[number].items():
                 if type(part) is not _Link:
                     parts[name] = part
-                elif name in found:
-                    parts[name] = found[name]
-                    pending.append((found[name], part.number))
+                elif part.named is not None or name in found:
+                    parts[name] = found[name] if part.named is None else part.named
+                    pending.append((parts[name], part.number))
             self._graph[id(value)] = value, parts
+
+
+def _with_holders(keys: list[int], holders: Mapping[int, list[int]]) -> set[int]:
+    found = set[int]()
+    while keys:
+        if (key := keys.pop()) not in found:
+            found.add(key)
+            keys += holders.get(key, ())
+    return found
+
+
+def _is_own_function(value: Any) -> bool:
+    """A Python function that no installed package defines."""
+    if type(value) is not types.FunctionType or is_library_module(value.__globals__):
+        return False
+    return "-packages/" not in value.__code__.co_filename
+
+
+def _by_name(value: Any) -> Any:
+    """A setting such as an activation or an enum's member, which another process may have set otherwise."""
+    if issubclass(type(value), _KNOWN_BY_NAME):
+        with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
+            pickle.dumps(value)
+            return value
+    return None
+
+
+def _calls_any(value: Any, builtins: Mapping[str, Any]) -> bool:
+    """Whether it is the user's function, and calls one of them on a variable that may be an argument."""
+    if not _is_own_function(value):
+        return False
+    codes = [value.__code__]
+    for code in codes:
+        codes += (each for each in code.co_consts if isinstance(each, types.CodeType))
+        steps = () if builtins.keys().isdisjoint(code.co_names) else dis.get_instructions(code)
+        for step, following in itertools.pairwise(steps):
+            if step.opname == "LOAD_GLOBAL" and step.argval in builtins and following.argval != "self":
+                return True
+    return False
 
 
 def _names_in(code: types.CodeType) -> Iterator[str]:
@@ -150,14 +199,17 @@ def _parts(value: Any, names: set[str]) -> _Parts:
         if value.size > MAX_ITEMS or value.dtype.hasobject:
             return {_TOO_LARGE: None}
         return {"shape": value.shape, "dtype": value.dtype, "buffer": value.tobytes()}
-    if issubclass(kind, dict | list | tuple | set | deque):
+    if issubclass(kind, dict | list | tuple | set | deque | bytearray):
         items = value.items() if issubclass(kind, dict) else enumerate(value)
-        return dict(items) if len(value) <= MAX_ITEMS else {_TOO_LARGE: None}
+        own = {_ATTRIBUTES: vars(value)} if issubclass(kind, dict) and kind.__dictoffset__ else {}
+        return dict(items) | own if len(value) <= MAX_ITEMS else {_TOO_LARGE: None}
     if issubclass(kind, types.ModuleType):
         return {} if is_library_module(vars(value)) else _named(vars(value), names)
     if kind in (type, abc.ABCMeta):
         bases = (base for base in reversed(value.__mro__) if _is_users(base))
-        return {name: part for base in bases for name, part in _named(vars(base), names).items()}
+        return {
+            name: part for base in bases for name, part in _named(vars(base), names - {"__dict__"}).items()
+        }
     if type(kind) not in (type, abc.ABCMeta) or issubclass(kind, type):  # an enum, say, cannot be copied
         return {}
     parts = _named(object.__getattribute__(value, "__dict__"), names) if kind.__dictoffset__ else {}
@@ -174,7 +226,7 @@ def _free_names(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
     """A library's function counts too, as it may be a decorator's wrapper round the user's."""
     if not is_library_module(scope := function.__globals__):
         yield from _named(scope, set(_names_in(function.__code__))).items()
-        yield from ((name, getattr(function, name)) for name in ("__defaults__", "__kwdefaults__"))
+        yield from ((name, getattr(function, name)) for name in _FUNCTION_STATE)
     for number, cell in enumerate(function.__closure__ or ()):
         if cell != types.CellType() and function.__code__.co_freevars[number] != "__class__":
             yield str(number), cell.cell_contents
@@ -199,11 +251,12 @@ class _Partial(NamedTuple):
         return self.function(*self.args, *args, **self.keywords | keywords)
 
 
-def _blank(value: Any) -> Any:
+def _blank(value: Any, builtins: Mapping[str, Any]) -> Any:
     if isinstance(value, types.FunctionType):
         cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
         closure = tuple(cell if name == "__class__" else types.CellType() for name, cell in cells)
-        blank = types.FunctionType(value.__code__, dict(value.__globals__), None, value.__defaults__, closure)
+        scope = {**(builtins if _calls_any(value, builtins) else {}), **value.__globals__}
+        blank = types.FunctionType(value.__code__, scope, None, value.__defaults__, closure)
         blank.__kwdefaults__ = value.__kwdefaults__
         vars(blank).update(vars(value))
         return blank
@@ -217,16 +270,18 @@ def _blank(value: Any) -> Any:
 
 def _fill(blank: Any, parts: _Parts) -> None:
     if isinstance(blank, dict):
+        if _ATTRIBUTES in parts:
+            object.__setattr__(blank, "__dict__", parts.pop(_ATTRIBUTES))
         blank.clear()
         blank.update(parts)
-    elif isinstance(blank, list | deque | set):
+    elif isinstance(blank, list | deque | set | bytearray):
         blank.clear()
         (blank.update if isinstance(blank, set) else blank.extend)(parts.values())
     else:
         for name, part in parts.items():
             if isinstance(blank, type):
                 setattr(blank, name, part)
-            elif not isinstance(blank, types.FunctionType) or name in ("__defaults__", "__kwdefaults__"):
+            elif not isinstance(blank, types.FunctionType) or name in _FUNCTION_STATE:
                 object.__setattr__(blank, name, part)
             elif name.isdigit():
                 cast(Any, blank.__closure__)[int(name)].cell_contents = part
@@ -246,7 +301,7 @@ def _same(old: _Parts, new: _Parts) -> bool:
     def same(a: Any, b: Any) -> bool:
         return a is b or (_is_plain(a) and _is_plain(b) and type(a) is type(b) and repr(a) == repr(b))
 
-    return _TOO_LARGE in old or (old.keys() == new.keys() and all(same(old[name], new[name]) for name in old))
+    return _TOO_LARGE in old or (list(old) == list(new) and all(same(old[name], new[name]) for name in old))
 
 
 def _is_plain(value: Any) -> bool:

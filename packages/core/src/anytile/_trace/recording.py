@@ -11,6 +11,7 @@ import functools
 import inspect
 import operator
 import sys
+import types
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, NoReturn
@@ -20,7 +21,8 @@ import numpy as np
 from anytile._caller import user_line
 from anytile._stage import stage, stage_handler
 from anytile._trace.closures import Frozen
-from anytile._trace.tracer import MAX_NODES, PROTOCOLS, NumPySize, RealSize, Size, Trace
+from anytile._trace.tracer import MAX_NODES, PROTOCOLS, NumPySize, RealSize, Size, Trace, Tracer
+from anytile._widened import Widened
 
 MAX_ARGUMENTS = 64
 
@@ -59,7 +61,8 @@ class Recording:
     @classmethod
     def of(cls, function: Callable[..., Any]) -> Recording:
         frozen, counts = Frozen(function), _arity(function)
-        scripts = {n: _Recorder(n).record(function) for n in counts if 1 <= n <= MAX_ARGUMENTS}
+        thawed = frozen.thaw(BUILTINS)
+        scripts = {n: _Recorder(n).record(thawed) for n in counts if 1 <= n <= MAX_ARGUMENTS}
         return cls(frozen, {count: script for count, script in scripts.items() if script})
 
     @property
@@ -91,7 +94,7 @@ class Recording:
     def run(self, trace: Trace, arguments: Sequence[Any], *, may_replay: bool) -> Any:
         count = len(arguments) - len(self.keywords)
         if not (may_replay and self.can_replay(count)):
-            return self.function.thaw()(
+            return self.function.thaw(BUILTINS)(
                 *arguments[:count], **dict(zip(self.keywords, arguments[count:], strict=True))
             )
         values = list(arguments)
@@ -215,6 +218,34 @@ class Placeholder:
     __bool__ = __int__ = __float__ = __complex__ = __index__ = __round__ = __trunc__ = __hash__ = _give_up
     __len__ = __iter__ = __array__ = __reduce_ex__ = __setattr__ = __divmod__ = __rdivmod__ = _give_up
     __str__ = __format__ = _give_up
+
+
+Sequence.register(Placeholder)  # so that `match x.shape` asks for its length
+
+
+class _TypeOf:
+    """In place of `type`, which asks an object nothing."""
+
+    def __call__(self, value: Any, /, *rest: Any) -> Any:
+        kind = type(value, *rest)
+        if kind is Placeholder:
+            value._give_up()
+        if kind in (Size, NumPySize, RealSize):
+            return kind.__base__
+        return value.__class__ if issubclass(kind, Tracer | Widened) else kind
+
+    def __instancecheck__(self, value: object) -> bool:
+        return isinstance(value, type)
+
+    def __getitem__(self, parameter: Any) -> Any:
+        return types.GenericAlias(type, parameter)
+
+
+BUILTINS = {
+    "type": _TypeOf(),
+    "callable": lambda value: value._give_up() if type(value) is Placeholder else callable(value),
+}
+"""Those that a stand-in cannot answer for itself."""
 
 
 def _record_operators() -> None:

@@ -11,6 +11,8 @@ from anytile._backend.traced import native_function
 from anytile._dtypes import ARRAY_TYPES, FLOAT32, Array, DType, is_float, promote, round_once
 from anytile._ir.primitives import cast
 from anytile._stage import stage_handler
+from anytile._trace.closures import Frozen
+from anytile._trace.recording import BUILTINS
 from anytile._widened import Widened, apply
 
 
@@ -45,7 +47,7 @@ def reference(fn: Callable[..., Any] | str, *inputs: object) -> Any:
     token = stage_handler.set(functools.partial(apply, staged))
     try:
         with np.errstate(all="ignore"):
-            result = function(*arguments)
+            result = Frozen(function).thaw(BUILTINS)(*arguments)
     finally:
         stage_handler.reset(token)
     return tuple(map(rounded, result)) if isinstance(result, tuple | list) else rounded(result)
