@@ -151,14 +151,22 @@ def test_ten_thousand_launches_leak_nothing():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_memory_that_a_child_inherited_is_freed_once_the_child_has_gone():
+@pytest.mark.parametrize("is_daemon", [False, True])
+def test_memory_that_a_child_inherited_is_freed_once_the_child_has_gone(is_daemon):
     kept, dropped = shared_memory(4), shared_memory(8 << 20)
     kept.bytes[:] = dropped.bytes[:] = 7
     descriptor, (proceed, signal_child) = kept.region.share().file.descriptor, os.pipe()
     before = os.fstat(descriptor).st_blocks
+    ready, signal_parent = os.pipe()
     if not (child := os.fork()):
-        os.read(proceed, 1)
+        os.dup2(proceed, 0)
+        os.dup2(signal_parent, 1)
+        if is_daemon:
+            os.closerange(3, 1 << 16)
+        os.write(1, b"!")
+        os.read(0, 1)
         os._exit(int((dropped.bytes != 7).any()))
+    os.read(ready, 1)
     del dropped
     os.write(signal_child, b"!")
     assert os.waitpid(child, 0)[1] == 0

@@ -5,11 +5,13 @@ copy-on-write, and its slot is never written again. When a worker next needs the
 slot. The old one's pages are freed once no child that inherited them is left.
 """
 
+import contextlib
+import fcntl
 import os
-import select
 import threading
 import weakref
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,18 +24,23 @@ _MAX_SPARE_REGIONS = 256
 
 
 class _Child:
-    """Learns that a forked process and its own forks are gone, when they close the other end of a pipe."""
+    """Learns that a forked process and its own forks are gone, when the lock that they inherited is free.
+
+    A mapping holds the lock. A descriptor would not do, as a daemon closes them all and keeps its buffers.
+    """
 
     def __init__(self) -> None:
-        self._end, self.their_end = os.pipe()
-        self._close = weakref.finalize(self, os.close, self._end)
+        self._descriptor = os.memfd_create("anytile-child")
+        self._close = weakref.finalize(self, os.close, self._descriptor)
         self._close.atexit = False
+        with Path(f"/proc/self/fd/{self._descriptor}").open("rb") as theirs:
+            fcntl.flock(theirs, fcntl.LOCK_SH)
+            self.token = _native.map_file(theirs.fileno(), 0, 1, writable=False)
 
     def is_alive(self) -> bool:
         if self._close.alive:
-            events = select.poll()
-            events.register(self._end)
-            if events.poll(0):
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 self._close()
         return self._close.alive
 
@@ -107,6 +114,7 @@ _file: _File | None = None
 _live: set[Region] = set()
 _spare: deque[Region] = deque()
 _child: _Child | None = None
+_tokens: list[object] = []
 
 
 def allocate(nbytes: int) -> tuple[NDArray[np.uint8], Region]:
@@ -150,13 +158,15 @@ def _before_fork() -> None:
 def _after_fork_in_parent() -> None:
     global _child
     if _child:
-        os.close(_child.their_end)
+        del _child.token
     _child = None
     _lock.release()
 
 
 def _after_fork_in_child() -> None:
     global _lock, _file, _child
+    if _child:
+        _tokens.append(_child.token)
     _lock, _file, _child = threading.RLock(), None, None
     for region in list(_live):  # another fork handler may have made one since
         region.make_private()
