@@ -1,4 +1,4 @@
-"""Runs Yosys, nextpnr and ecppack from their PyPI packages."""
+"""Runs Yosys, nextpnr and ecppack from their PyPI packages, and the scripts that go between them."""
 
 import contextlib
 import functools
@@ -28,8 +28,14 @@ FILES_READ = "yosys.d"
 
 def run(tool: str, *arguments: str, folder: Path, subject: str) -> None:
     """Run a tool in `folder`. It is WebAssembly with a /tmp of its own, so name files relative to that."""
-    _prepare(tool)
+    if tool != "python":
+        _prepare(tool)
     _execute(tool, arguments, folder, subject)
+
+
+def command(tool: str) -> str:
+    """As a Makefile names it."""
+    return "python3" if tool == "python" else f"yowasp-{tool}"
 
 
 def _prepare(tool: str) -> None:
@@ -49,11 +55,12 @@ def _prepare(tool: str) -> None:
 
 
 def _execute(tool: str, arguments: Sequence[str], folder: Path, subject: str) -> None:
-    package, function = _ENTRY_POINTS[tool]
-    program = f"import sys, {package}; sys.exit({package}.{function}(sys.argv[1:]))"
+    if tool != "python":
+        package, function = _ENTRY_POINTS[tool]
+        arguments = ["-c", f"import sys, {package}; sys.exit({package}.{function}(sys.argv[1:]))", *arguments]
     # -P keeps the user's files in `folder` from shadowing modules.
-    command = [sys.executable, "-P", "-c", program, *arguments]
-    result = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    words = [sys.executable, "-P", *arguments]
+    result = subprocess.run(words, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if result.returncode != 0:
         lines = (result.stdout + result.stderr).decode(errors="replace").splitlines()
         diagnostics = "\n".join(lines[-_DIAGNOSTIC_LINES:]) or f"it ended with status {result.returncode}"
