@@ -48,7 +48,7 @@ def test_channels(case, results):
 def test_a_reader_waits_for_its_writer_however_they_reach_the_variable():
     ran = hls(DESIGN.with_name("sharing.cpp"), "--top", "top", "--depths")
     assert ran.exit_code == 0, ran.output
-    assert [line for line in ran.stderr.splitlines() if not line.startswith("anytile:")] == ["36"] * 12
+    assert [line for line in ran.stderr.splitlines() if not line.startswith("anytile:")] == ["36"] * 21
     assert {"pointer.words", "first.words"} < json.loads(
         ran.stdout
     ).keys()  # a typedef's and a member's names
@@ -113,6 +113,40 @@ def test_files_as_people_save_them_and_as_they_are_now(tmp_path, monkeypatch):
     for header, status in [("include/status.h", 5), ("status.h", 6)]:
         Path(header).write_text(f"#define STATUS {status}")
         assert hls("top.cpp", "test.cpp", header, "--top", "top", "-I", "include").exit_code == status
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("last(a, x); last(b, x);", "second process that writes x, after last at line 7"),
+        ("last(a, result); last(b, result);", "second process that writes result"),
+        (
+            '_Pragma("HLS stream variable=aa depth=4")',
+            "variable `aa`, but there is none here; did you mean `a`?",
+        ),
+        (
+            '_Pragma("HLS stream variable=a dept=4")',
+            "option `dept`, but there is none here; did you mean `depth`?",
+        ),
+    ],
+)
+def test_what_has_no_one_meaning_is_refused_at_its_line(tmp_path, monkeypatch, statement, message):
+    monkeypatch.chdir(tmp_path)
+    Path("a.cpp").write_text(f"""#include <hls_stream.h>
+        void last(hls::stream<int>& in, int& x) {{ x = in.read(); }}
+        void top(int& result) {{
+          #pragma HLS dataflow
+          hls::stream<int> a, b; int x;
+          b.write(2); a.write(1);
+          {statement}
+        }}
+        int main() {{
+          #pragma HLS stream variable=not_synthesized
+          int result;
+          top(result);
+        }}""")
+    ran = hls("a.cpp", "--top", "top")
+    assert ran.exit_code == 1 and message in ran.stderr and "a.cpp:7" in ran.stderr
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,80 @@ struct Stage {
   }
 };
 
+// These reach the array through a pointer that was put away earlier.
+typedef int* Address;
+int *kept, *kept_end, other[size];
+Address typed = other;
+
+void keep(int* start) { kept = start; }
+void fill_kept(Words& in) { fill(in, kept); }
+void fill_typed(Words& in) { fill(in, typed); }
+void add_up_kept(int& total) { add_up(kept_end - size, total); }
+
+struct View {
+  int* start;
+};
+
+void fill_view(Words& in, const View& view) { fill(in, view.start); }
+
+class Writer {
+ public:
+  explicit Writer(int (&array)[size]) : target(array) {}
+  void take(Words& in) const { fill(in, target); }
+
+ private:
+  int (&target)[size];
+};
+
+// Both arrays are written at once, so to put their writers in order would hang.
+void deal(Words& in, Words& left, Words& right) {
+  for (int n = 0; n < size; ++n) {
+    const int word = in.read();
+    left.write(word), right.write(word);
+  }
+}
+
+struct Halves {
+  int left[size], right[size];
+};
+
+int total_of(Words& in) {
+  int total = 0;
+  for (int n = 0; n < size; ++n) total += in.read();
+  return total;
+}
+
 // clang-format off
+REGION(kept_global) keep(array); fill_kept(words); add_up(array, result); END
+REGION(two_pointers) kept = array, kept_end = array + size; fill_kept(words); add_up_kept(result); END
+REGION(kept_typedef) fill_typed(words); add_up(other, result); END
+REGION(kept_member) View view; view.start = array; fill_view(words, view); add_up(array, result); END
+REGION(aggregate) const View view = {array}; fill_view(words, view); add_up(array, result); END
+REGION(two_objects)
+  Words left, right;
+  int second[size];
+  Writer one(array), two(second);
+  deal(words, left, right); one.take(left); two.take(right);
+  result = array[7] * 4 + second[3];
+END
+REGION(two_members)
+  Words left, right;
+  Halves both;
+  deal(words, left, right); fill(left, both.left); fill(right, both.right);
+  result = both.left[7] * 4 + both.right[3];
+END
+REGION(constant_alias) const int (&alias)[size] = array; fill(words, array); add_up(alias, result); END
+REGION(declarations)
+  Words left, right, a, b, c, d;
+  const int first = total_of(left) + 1, plain = 2;
+  const auto twice = plain * first;
+  const int& third = total_of(a);
+  int fourth{total_of(b)}, fifth[1] = {total_of(c)};
+  const int length = sizeof(array) / sizeof(int);
+  int sized[length] = {};
+  deal(words, left, right); deal(right, a, d); deal(d, b, c);
+  if (twice == 74) result = third + fourth - fifth[0] + sized[0];
+END
 REGION(concatenation)
   Half high[size] = {}, low[size] = {};
   fill_halves(words, high, low);
@@ -116,8 +189,10 @@ void members(int& result) {
 void top(void (*region)(int&), int& result) { region(result); }
 
 int main() {
-  for (auto region : {concatenation, pointer, object, reference, alias, lambda, global, qualified,
-                      accumulator, overwritten, own_members, members}) {
+  for (auto region :
+       {concatenation, pointer,     object,      reference,   alias,       lambda,         global,
+        qualified,     accumulator, overwritten, own_members, members,     kept_global,    two_pointers,
+        kept_typedef,  kept_member, aggregate,   two_objects, two_members, constant_alias, declarations}) {
     int result = 0;
     top(region, result);
     std::printf("%d\n", result);

@@ -87,6 +87,10 @@ void fault(Site site, const char* format, ...) {
   sim::fault(engine_site(site), "%s", message);
 }
 
+void refuse_pragma(const char* message, Site site) {
+  if (self().design_depth > 0) fault(site, "%s", message);
+}
+
 void warn(Site site, const char* message) { sim::warn("%s:%d: %s", site.file, site.line, message); }
 
 }  // namespace anytile::hls

@@ -112,23 +112,42 @@ struct Region::State {
   // The processes that must end before one with these uses can start.
   std::vector<Process*> before(std::initializer_list<Use> uses, Site site) const {
     std::vector<Process*> found;
-    // Two writers that have streams are taken to write different elements, as in a systolic array.
+    std::vector<std::pair<Process*, const char*>> rivals;
     const bool has_streams = std::ranges::any_of(uses, &Use::holds_streams);
     for (const auto& [process, earlier] : variables) {
       for (const Use& use : uses) {
         if (!overlap(earlier, use)) continue;
-        if (!(use.how & Use::is_parameter)) {
-          const bool overwrites = earlier.how & use.how & Use::writes && !has_streams;
-          if (feeds(earlier, use) || feeds(use, earlier) || overwrites) found.push_back(process);
-        } else if (feeds(earlier, use) && !shares_stream(process, uses)) {
+        const bool is_shared = use.how & Use::is_parameter;
+        const bool overwrites = earlier.how & use.how & Use::writes;
+        if (!is_shared && (feeds(earlier, use) || feeds(use, earlier))) {
+          found.push_back(process);
+        } else if (overwrites && (!is_shared || use.how & Use::is_one_value)) {
+          // To put two processes with streams in order could make them wait for each other.
+          if (has_streams && uses_streams(process)) {
+            rivals.emplace_back(process, use.name);
+          } else {
+            found.push_back(process);
+          }
+        } else if (is_shared && (overwrites || feeds(earlier, use)) && !shares_stream(process, uses)) {
           sim::warn(
-              "%s:%d: this reads %s while %s may still write it; only a stream orders the uses of a "
-              "parameter",
-              site.file, site.line, use.name, process->actor->name());
+              "%s:%d: this %s %s while %s may still write it; only a stream orders the uses of a parameter",
+              site.file, site.line, overwrites ? "writes" : "reads", use.name, process->actor->name());
         }
       }
     }
+    for (const auto& [rival, variable] : rivals) {
+      if (std::ranges::count(found, rival)) continue;
+      fault(
+          site,
+          "starts a second process that writes %s, after %s at line %d. They run at once, so either could be "
+          "the last to write; give each a variable of its own, or pass each its own element or row",
+          variable, rival->actor->name(), rival->site.line);
+    }
     return found;
+  }
+
+  bool uses_streams(Process* process) const {
+    return std::ranges::count(streams, process, &std::pair<Process*, void*>::first) > 0;
   }
 
   bool shares_stream(Process* process, std::initializer_list<Use> uses) const {

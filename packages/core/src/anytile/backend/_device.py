@@ -6,6 +6,7 @@ from anytile._backend.device import HOST_MEMORY, BaseDevice, TileInfo
 from anytile._backend.kernel import BaseKernel
 from anytile._backend.launches import Arguments, Launch, Launcher, Pointer
 from anytile._backend.plan import Executable, Plan
+from anytile._backend.staging import native_order
 from anytile._backend.storage import CardMemory, Storage
 from anytile._backend.traced import TracedKernel
 from anytile._backend.traffic import count_host_bytes
@@ -47,5 +48,6 @@ __all__ = [
     "count_host_bytes",
     "host_files",
     "load_library",
+    "native_order",
     "writable_array",
 ]

@@ -28,6 +28,8 @@ struct Site {
 
 [[noreturn]] void fault(Site site, const char* format, ...) __attribute__((format(printf, 2, 3)));
 void warn(Site site, const char* message);
+// A fault in the design. Only synthesis reads a pragma, so one in the testbench may say anything.
+void refuse_pragma(const char* message, Site site = Site::here());
 
 // Clocks that the running process has worked since it last touched a stream.
 extern unsigned long worked;
@@ -108,7 +110,7 @@ class Fifo {
 
 // How a process uses a variable of its region.
 struct Use {
-  enum : int { reads = 1, writes = 2, is_parameter = 4 };
+  enum : int { reads = 1, writes = 2, is_parameter = 4, is_one_value = 8 };
 
   const char* name;
   void* object;
@@ -239,10 +241,36 @@ Use use(const char* name, Reference&& variable, int how) {
     const auto hand = [=](Fifo& fifo, Name) { process ? fifo.add_holder(*process) : fifo.set_port(); };
     each_fifo(*static_cast<Object*>(object), Name{}, hand, 0);
   };
-  const bool is_variable = std::is_lvalue_reference<Reference>::value && !std::is_const<Object>::value;
+  const bool is_variable = std::is_lvalue_reference<Reference>::value;
+  if (std::is_const<Object>::value) how &= ~Use::writes;
+  if (!std::is_array<Object>::value && !std::is_pointer<Object>::value) how |= Use::is_one_value;
   return {name, (void*)__builtin_addressof(variable), is_variable ? size_of<Object>(0) : 0,
           how,  HoldsStreams<Object>::value,          hand_to};
 }
+
+// A variable of a region that a process initialises.
+template <class Declared>
+struct Late {
+  using Type = Declared;
+
+  ~Late() {
+    if (is_made) destroy(value());
+  }
+  Type& value() { return *reinterpret_cast<Type*>(storage); }
+  void* claim() { return is_made = true, storage; }
+
+  template <class Object>
+  static void destroy(Object& object) {
+    object.~Object();
+  }
+  template <class Object, std::size_t Count>
+  static void destroy(Object (&array)[Count]) {
+    for (Object& object : array) destroy(object);
+  }
+
+  alignas(Type) char storage[sizeof(Type)];
+  bool is_made = false;
+};
 
 // Stands in a `use` for a variable that only the functions which a region calls can name.
 template <int Number>

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from anytile import Report
-from anytile.backend import ArraySpec, BaseKernel, Executable, HostBuffer, Plan, writable_array
+from anytile.backend import ArraySpec, BaseKernel, Executable, HostBuffer, Plan, native_order, writable_array
 from anytile.backend.build import (
     Origins,
     load_library,
@@ -119,7 +119,7 @@ class DesignKernel(BaseKernel):
             self._read(self._on_disk)
         given = out if isinstance(out, tuple | list) else () if out is None else (out,)
         arrays = [y if isinstance(y, HostBuffer) else writable_array(y, f"{self.name}: out=") for y in given]
-        results = tuple(ArraySpec(y.shape, y.dtype.newbyteorder("=")) for y in arrays)
+        results = tuple(ArraySpec(y.shape, native_order(y.dtype)) for y in arrays)
         if results not in self._calls:
             call = object.__new__(DesignKernel)
             vars(call).update(vars(self), _results=results, _specialisations={})

@@ -4,33 +4,43 @@ DATAFLOW, STREAM and PIPELINE become the statements of anytile_hls/runtime.hpp. 
 so messages point into the source that the user saw.
 """
 
+import difflib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tree_sitter import Node
 
 from anytile.fpga._simulator.hls import syntax
+from anytile.fpga._simulator.hls.pointers import Pointers
 from anytile.fpga._simulator.hls.preprocessor import Pragma, Unit
 from anytile.fpga._simulator.hls.program import Program
 from anytile.fpga._simulator.hls.regions import Region
 from anytile.fpga._simulator.hls.syntax import Edit, Variable, insert, literal, text_of
 
 _RUNTIME = "::anytile::hls"
+_STREAM_OPTIONS = ("variable", "depth", "type", "dim", "off", "if")
 
 
 def enact(program: Program, top: str) -> list[str]:
     """The text to compile for each of the program's units."""
     top = top.rpartition("::")[2]
     names, inlined = _shared_stream_names(program), _inlined_regions(program)
+    pointers = Pointers(program)
     return [
-        syntax.apply(unit.text, list(_edits(program, unit, root, top, names, inlined)))
+        syntax.apply(unit.text, list(_edits(program, pointers, unit, root, top, names, inlined)))
         for unit, root in program.units
     ]
 
 
 def _edits(
-    program: Program, unit: Unit, root: Node, top: str, shared_names: set[str], inlined: set[Node]
+    program: Program,
+    pointers: Pointers,
+    unit: Unit,
+    root: Node,
+    top: str,
+    shared_names: set[str],
+    inlined: set[Node],
 ) -> Iterator[Edit]:
     for function in (function for where, function in program.functions.get(top, ()) if where is unit):
         body = function.child_by_field_name("body")
@@ -67,7 +77,7 @@ def _edits(
                 "statements of a function, in braces",
             )
     for block, condition in regions.items():
-        yield from Region(program, unit, block, marked).edits(condition)
+        yield from Region(program, pointers, unit, block, marked).edits(condition)
 
 
 def _place(root: Node, pragma: Pragma) -> Node:
@@ -86,7 +96,7 @@ def _inlined_regions(program: Program) -> set[Node]:
             if pragma.kind == "dataflow":
                 pending.append(place)
             elif pragma.kind == "inline" and place.parent and place.parent.type == "function_definition":
-                bodies[_function(place)].append(place)
+                bodies[syntax.enclosing_function(place)].append(place)
     reached = []
     while pending:
         for statement in map(syntax.unlabelled, pending.pop().named_children):
@@ -107,7 +117,6 @@ def _statement(program: Program, pragma: Pragma, block: Node) -> str | None:
         return f"{_RUNTIME}::initiate({options.get('ii', 1)});"
     if pragma.kind != "stream" or options.get("type", "fifo").lower() != "fifo":
         return None
-    # Only synthesis reads a pragma, so one in code that is never synthesized may name anything.
     known = program.outer_variables | syntax.scope(
         next(each for each in block.children if each.end_byte > pragma.start)
     )
@@ -115,10 +124,18 @@ def _statement(program: Program, pragma: Pragma, block: Node) -> str | None:
     depth = f"{options['depth']}, true" if "depth" in options else "0, false"
     calls = [
         f"{_RUNTIME}::declare_stream({name}, {depth});"
+        if (variable := re.split(r"\W", name.strip().split("::")[-1].removeprefix("this->"))[0]) in known
+        else _misspelt("variable", variable, known)
         for name in streams
-        if re.split(r"\W", name.strip())[0] in known
     ]
+    calls += [_misspelt("option", name, _STREAM_OPTIONS) for name in options if name not in _STREAM_OPTIONS]
     return f"{{ {' '.join(calls)} }}"
+
+
+def _misspelt(kind: str, name: str, known: Iterable[str]) -> str:
+    problem = f"names the {kind} `{name}`, but there is none here" if name else "has no variable="
+    guess = "".join(f"; did you mean `{each}`?" for each in difflib.get_close_matches(name, list(known), 1))
+    return f"{_RUNTIME}::refuse_pragma({literal(f'has a STREAM pragma that {problem}{guess}')});"
 
 
 def _local_declarations(root: Node) -> Iterator[Node]:
@@ -135,21 +152,14 @@ def _is_stream(program: Program, variable: Variable) -> bool:
     )
 
 
-def _function(node: Node) -> str:
-    return next(
-        (syntax.function_name(each) for each in syntax.ancestors(node) if each.type == "function_definition"),
-        "",
-    )
-
-
 def _shared_stream_names(program: Program) -> set[str]:
     """The names that streams in several functions have. Each such stream is known as `function.name`."""
     functions = defaultdict(set)
     for _, root in program.units:
         for declaration in _local_declarations(root):
             for variable in syntax.variables(declaration):
-                if _stream_paths(program, variable) and _function(declaration) != "main":
-                    functions[variable.name].add(_function(declaration))
+                if _stream_paths(program, variable) and syntax.enclosing_function(declaration) != "main":
+                    functions[variable.name].add(syntax.enclosing_function(declaration))
     return {name for name, where in functions.items() if len(where) > 1}
 
 
@@ -159,7 +169,7 @@ def _declaration(program: Program, node: Node, shared_names: set[str]) -> Iterat
     is_task &= not any(variable.count("reference") or variable.count("pointer") for variable in declared)
     if is_task or syntax.has_word(node, "thread_local"):
         yield from _per_process(node, declared)
-    function = _function(node)
+    function = syntax.enclosing_function(node)
     for variable in declared:
         is_shared = variable.name in shared_names and function != "main"
         for path in _stream_paths(program, variable):

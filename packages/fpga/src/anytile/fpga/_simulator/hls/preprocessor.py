@@ -88,8 +88,7 @@ def _pragma(directive: re.Match[bytes]) -> Pragma | None:
     options = {name.lower(): value or "true" for name, value in _OPTION.findall(match[3])}
     if options.get("off", "false").lower() != "false":
         return None
-    wanted = {name: options[name] for name in ("variable", "depth", "type", "ii") if name in options}
-    return Pragma(*directive.span(), match[2].lower(), wanted | ({"if": match[1]} if match[1] else {}))
+    return Pragma(*directive.span(), match[2].lower(), options | ({"if": match[1]} if match[1] else {}))
 
 
 def _expand_macros(unit: Unit, lines: list[bytes], folder: Path) -> None:

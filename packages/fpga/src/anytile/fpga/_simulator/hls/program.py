@@ -42,7 +42,11 @@ class Program:
         self.outer_variables: dict[str, Variable] = {}
         """Those outside any function: globals, and the members of classes."""
         self.globals: dict[str, Variable] = {}
+        self.kept_pointers: dict[str, Variable] = {}
+        """The pointers and references among them, but for those to streams."""
+        self.bit_fields: set[str] = set()
         self.stream_types = {*_CHANNELS, *_WIRES}
+        self._pointer_types: set[str] = set()
         self.stream_holders: set[str] = set()
         """The classes that have a stream among their members."""
         self.public_members: dict[str, dict[str, Variable]] = {}
@@ -53,6 +57,8 @@ class Program:
             self._declare(unit, root)
 
     def _declare(self, unit: Unit, root: Node) -> None:
+        for alias in syntax.walk(root, "type_definition", "alias_declaration"):
+            self._declare_alias(alias)
         kinds = "function_definition", "declaration", "field_declaration"
         for node in syntax.walk(root, *kinds, stop=("compound_statement",)):
             if node.type == "function_definition":
@@ -62,15 +68,24 @@ class Program:
                 declared = {v.name: v for v in syntax.variables(node) if not v.count("function")}
                 self.outer_variables |= declared
                 self.globals |= declared if node.type == "declaration" else {}
-        for alias in syntax.walk(root, "type_definition", "alias_declaration"):
-            aliased = alias.child_by_field_name("type")
-            if aliased and aliased.type == "type_descriptor":
-                aliased = aliased.child_by_field_name("type")
-            if syntax.last_name(aliased) in self.stream_types:
-                self.stream_types |= {v.name for v in syntax.variables(alias)} or {syntax.last_name(alias)}
+                self.kept_pointers |= {name: v for name, v in declared.items() if self._is_pointer(v)}
+                if any(child.type == "bitfield_clause" for child in node.children):
+                    self.bit_fields |= declared.keys()
         for record in syntax.walk(root, "struct_specifier", "class_specifier"):
             if body := record.child_by_field_name("body"):
                 self._declare_members(record, body)
+
+    def _declare_alias(self, alias: Node) -> None:
+        aliased = alias.child_by_field_name("type")
+        names = {v.name for v in syntax.variables(alias)} or {syntax.last_name(alias)}
+        is_pointer = any(v.count("pointer") for v in syntax.variables(alias))
+        if aliased and aliased.type == "type_descriptor":
+            is_pointer = any(syntax.walk(aliased, "abstract_pointer_declarator", stop=("template_type",)))
+            aliased = aliased.child_by_field_name("type")
+        if syntax.last_name(aliased) in self.stream_types:
+            self.stream_types |= names
+        elif is_pointer or syntax.last_name(aliased) in self._pointer_types:
+            self._pointer_types |= names
 
     def _declare_members(self, record: Node, body: Node) -> None:
         aliases = syntax.variables(record.parent) if record.parent else ()
@@ -104,7 +119,11 @@ class Program:
                 body = function.child_by_field_name("body") or function
                 for mention in syntax.mentions(body):
                     variable = self.outer_variable(mention)
-                    if variable and text_of(mention) not in own and self._is_storage(variable):
+                    if not variable or text_of(mention) in own:
+                        continue
+                    if self._is_pointer(variable):  # pointers.py sees to its target
+                        found[variable.name] |= Access.BOTH if _is_changed(mention) else Access.READS
+                    elif not (variable.is_constant or self._holds_streams(variable)):
                         found[variable.name] |= self.access(mention, variable)
                 for call in syntax.walk(body, "call_expression"):
                     for far, access in list(self.reach(syntax.callee(call)).items()):
@@ -112,9 +131,11 @@ class Program:
                             found[far] |= access
         return self._reaches[name]
 
-    def _is_storage(self, variable: Variable) -> bool:
+    def _is_pointer(self, variable: Variable) -> bool:
         is_alias = variable.count("pointer") or variable.count("reference")
-        return not (variable.is_constant or is_alias or self._holds_streams(variable))
+        return bool(is_alias or variable.type_name in self._pointer_types) and (
+            variable.type_name not in self.stream_types
+        )
 
     def takes_one_element(self, argument: Node) -> bool:
         """Whether a pointer is passed to a function that only ever follows it, as in `*p` and `p->x`."""
@@ -248,6 +269,12 @@ class Program:
                     found = (found or Access.NONE) | self.parameter_access(function, parameter)
             self._accesses[name, position] = found
         return self._accesses[name, position]
+
+
+def _is_changed(mention: Node) -> bool:
+    parent = mention.parent
+    kinds = "assignment_expression", "update_expression"
+    return parent is not None and parent.type in kinds and parent.named_children[0] == mention
 
 
 def _is_statement(expression: Node) -> bool:

@@ -1,16 +1,19 @@
 """Makes a process of each statement of a DATAFLOW region."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from tree_sitter import Node
 
 from anytile.fpga._simulator.hls import syntax
+from anytile.fpga._simulator.hls.pointers import Pointers
 from anytile.fpga._simulator.hls.preprocessor import Unit
 from anytile.fpga._simulator.hls.program import Access, Program
 from anytile.fpga._simulator.hls.syntax import Edit, Variable, insert, literal, text_of
 from anytile.fpga._simulator.hls.uses import Uses, use
 
 _WORK = ("expression_statement", "return_statement")
+_UNEVALUATED = ("sizeof_expression", "decltype")
 _BLOCKS = ("compound_statement", "else_clause")
 
 
@@ -18,11 +21,16 @@ class Region:
     """A region is the whole block that holds the pragma."""
 
     def __init__(
-        self, program: Program, unit: Unit, block: Node, marked: Mapping[str, Sequence[Node]]
+        self,
+        program: Program,
+        pointers: Pointers,
+        unit: Unit,
+        block: Node,
+        marked: Mapping[str, Sequence[Node]],
     ) -> None:
         """`marked` has the blocks that hold each kind of pragma."""
         self._program, self._unit, self._block, self._marked = program, unit, block, marked
-        self._uses = Uses(program, block)
+        self._pointers, self._uses = pointers, Uses(program, pointers, block)
         self._edits: list[Edit] = []
 
     def edits(self, condition: str = "true") -> list[Edit]:
@@ -61,7 +69,7 @@ class Region:
         declared = [
             v for each in node.named_children if each.type == "declaration" for v in syntax.variables(each)
         ]
-        if all(variable.is_constant and not variable.is_indirect for variable in declared):
+        if all(v.is_constant and not v.is_indirect and not self._is_late(v) for v in declared):
             for statement in node.named_children:
                 self._statement(
                     syntax.unlabelled(statement),
@@ -70,25 +78,78 @@ class Region:
         else:  # its variables must outlive its processes
             self._process(node, copied)
             closing = self._edits.pop()
-            self._edits += [*Region(self._program, self._unit, node, self._marked).edits(), closing]
+            inner = Region(self._program, self._pointers, self._unit, node, self._marked)
+            self._edits += [*inner.edits(), closing]
 
     def _declaration(self, node: Node) -> None:
         """`int total = add_up(words);` is a process too. Any other declaration may only wait for one."""
         declared = syntax.variables(node)
         if not declared or syntax.has_word(node, "static", "thread_local", "constexpr", "extern"):
             return
-        first, *others = declared
-        is_assignable = not (
-            others or first.is_constant or first.is_indirect or "auto" in text_of(node).split()
-        )
-        if is_assignable and first.value and self._calls_design(first.value):
-            own = use(first.name, first.name, Access.WRITES)
-            name = syntax.layers(first.declarator)[-1]
-            opening = self._opening(first.value, [own, *self._uses.of(first.value)], "[&]()")
-            self._edits += [insert(name.end_byte, f"; {opening}{first.name} "), insert(node.end_byte, " });")]
+        if any(map(self._is_late, declared)):
+            self._late_declaration(node, declared)
         elif any(map(_reads_at_once, declared)):
             uses = ", ".join(self._uses.of(node))
             self._edits.append(insert(node.start_byte, f"anytile_region.await({{{uses}}}); "))
+
+    def _is_late(self, variable: Variable) -> bool:
+        """Whether its value comes from the design's work, for which later statements must not wait."""
+        value, program = variable.value, self._program
+        if not value or any(syntax.walk(value, "lambda_expression")) or variable.count("pointer"):
+            return False
+        if variable.type_name in (*program.stream_types, *program.stream_holders, "task"):
+            return False
+        # A reference to a constant keeps a temporary alive.
+        is_kept = variable.is_constant and value.type == "call_expression" and not self._gives_alias(value)
+        if (variable.count("reference") and not is_kept) or "[]" in text_of(_shape(variable)).replace(
+            " ", ""
+        ):
+            return False
+        names = syntax.walk(value, "identifier", stop=_UNEVALUATED)
+        is_operand = any(text_of(each) in self._uses.written for each in names)
+        return self._calls_design(value) or (is_operand and value.type != "argument_list")
+
+    def _gives_alias(self, call: Node) -> bool:
+        functions = self._program.functions.get(syntax.callee(call), ())
+        return any(result.is_indirect for _, each in functions for result in syntax.variables(each))
+
+    def _late_declaration(self, node: Node, declared: list[Variable]) -> None:
+        """`T x = f(s);` becomes `Late<T> room; auto& x = room.value;` and a process that constructs it."""
+        specifiers = self._unit.code[node.start_byte : declared[0].declarator.start_byte]
+        kind = " ".join(specifiers.decode(errors="surrogateescape").split())
+        self._blank(node.start_byte, declared[0].declarator.start_byte)
+        self._edits += [
+            Edit(each.start_byte, each.end_byte, ";") for each in node.children if each.type == ","
+        ]
+        for variable in declared:
+            value, name, start = variable.value, variable.name, variable.declarator.start_byte
+            if not value or not self._is_late(variable):
+                uses = ", ".join(self._uses.of(value) if value and _reads_at_once(variable) else ())
+                self._edits.append(insert(start, f"anytile_region.await({{{uses}}}); {kind} "))
+                continue
+            room, is_listed = f"anytile_room{start}", value.type in ("initializer_list", "argument_list")
+            if "auto" in kind.split():
+                operand = text_of(value.named_children[0] if is_listed else value)
+                stored = f"{'const ' * variable.is_constant}std::decay_t<decltype({operand})>"
+            else:
+                stored = f"{kind} {text_of(_shape(variable)).lstrip('& ').removeprefix(name)}"
+            uses = ", ".join([use(name, f"{room}.storage", Access.WRITES), *self._uses.of(value)])
+            self._blank(start, value.start_byte)
+            self._edits += [
+                insert(
+                    value.start_byte,
+                    f"::anytile::hls::Late<{stored}> {room}; auto& {name} = {room}.value(); "
+                    f"{self._opening(value, [uses], '[&]()')}new ({room}.claim()) "
+                    f"typename decltype({room})::Type{'' if is_listed else '('}",
+                ),
+                insert(value.end_byte, f"{'' if is_listed else ')'}; }})"),
+            ]
+            self._uses.written.add(name)
+
+    def _blank(self, start: int, end: int) -> None:
+        """Line by line, as the preprocessor's own lines may lie between."""
+        words = re.finditer(rb"[^ \n]+", bytes(self._unit.code[start:end]))
+        self._edits += [Edit(start + word.start(), start + word.end(), "") for word in words]
 
     def _process(self, node: Node, copied: list[str]) -> None:
         # Two loops may share one counter in C++. In hardware each has its own.
@@ -131,9 +192,11 @@ class Region:
         return f"{name}({text_of(first)})" if first else name
 
     def _calls_design(self, node: Node) -> bool:
-        calls = map(syntax.callee, syntax.walk(node, "call_expression"))
-        return node.type == "call_expression" and any(
-            n in self._program.functions or n == "read" for n in calls
+        """What is `constexpr` may be needed as the program is compiled."""
+        return any(
+            name == "read" or any(not syntax.has_word(each, "constexpr") for _, each in functions)
+            for name in map(syntax.callee, syntax.walk(node, "call_expression", stop=_UNEVALUATED))
+            for functions in [self._program.functions.get(name, ())]
         )
 
     def _is_call(self, node: Node) -> bool:
@@ -165,7 +228,12 @@ class Region:
         local = syntax.scope(node)
         names = (each for each in syntax.mentions(node.named_children[0]) if text_of(each) not in copied)
         variables = (local.get(text_of(each)) or self._program.outer_variable(each) for each in names)
-        return all(variable.is_constant for variable in variables if variable)
+        return all(v.is_constant and v.name not in self._uses.written for v in variables if v)
+
+
+def _shape(variable: Variable) -> Node | None:
+    """The declarator of a variable that has a value, without that."""
+    return variable.declarator.child_by_field_name("declarator")
 
 
 def _reads_at_once(variable: Variable) -> bool:

@@ -144,6 +144,11 @@ def function_name(function: Node) -> str:
     return last_name(declarator and declarator.child_by_field_name("declarator"))
 
 
+def enclosing_function(node: Node) -> str:
+    """Its name, or nothing."""
+    return next((function_name(each) for each in ancestors(node) if each.type == "function_definition"), "")
+
+
 def parameters(function: Node) -> list[Variable]:
     """One that has no name is there too, with an empty one."""
     declarator = signature(function)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from tree_sitter import Node
 
 from anytile.fpga._simulator.hls import syntax
+from anytile.fpga._simulator.hls.pointers import Place, Pointers
 from anytile.fpga._simulator.hls.program import Access, Program
 from anytile.fpga._simulator.hls.syntax import Variable, literal, text_of
 
@@ -15,10 +16,13 @@ _IS_PARAMETER = 4  # as in `Use`, of anytile_hls/runtime.hpp
 class Uses:
     """Writes the calls of `use`, in anytile_hls/runtime.hpp, for the statements of one region."""
 
-    def __init__(self, program: Program, block: Node) -> None:
-        self._program, self._block = program, block
+    def __init__(self, program: Program, pointers: Pointers, block: Node) -> None:
+        self._program, self._pointers, self._block = program, pointers, block
+        self.written: set[str] = set()
+        """The variables that the statements so far may write. Even a `const` one gets its value late."""
         # What a called function reaches may be out of the region's sight, so a number stands for it.
-        self._numbers = {name: number for number, name in enumerate(self._through_calls(block))}
+        reached = [*self._through_calls(block), *(str(p) for p, _ in self._through_pointers(block, block))]
+        self._numbers = {name: number for number, name in enumerate(reached)}
 
     def of(self, node: Node, fixed: Sequence[str] = (), counters: Sequence[str] = ()) -> list[str]:
         """The process has its own copy of each of `fixed` and `counters`, and changes only the latter."""
@@ -26,10 +30,14 @@ class Uses:
         hidden = {*fixed, *counters, *syntax.declared_in(node)}
         constants = [
             *fixed,
-            *(n for n, v in (self._program.outer_variables | local).items() if v.is_constant),
+            *(
+                n
+                for n, v in (self._program.outer_variables | local).items()
+                if v.is_constant and n not in self.written
+            ),
         ]
         accesses: dict[tuple[str, str, bool], Access] = defaultdict(lambda: Access.NONE)
-        distant = self._through_calls(node)
+        distant, callees = self._through_calls(node), [node]
         for mention in syntax.mentions(node):
             name = syntax.last_name(mention)
             is_plain = mention.type == "identifier"
@@ -51,6 +59,14 @@ class Uses:
                 if variable.value and variable.value.type == "lambda_expression":
                     for far, how in self._through_calls(variable.value).items():
                         distant[far] |= how
+                    callees.append(variable.value)
+        function = syntax.enclosing_function(node)
+        for place, how in (each for callee in callees for each in self._through_pointers(callee, node)):
+            if place.function == function and place.name in local:
+                accesses[place.name, place.name, _is_parameter(local[place.name])] |= how
+            else:
+                distant[str(place)] |= how
+        self.written |= {name for (name, _, _), how in accesses.items() if how & Access.WRITES}
         return [
             *(
                 use(name, part, how | _IS_PARAMETER * shared)
@@ -74,6 +90,26 @@ class Uses:
                 elif owner.type == "identifier":
                     found[f"{text_of(owner)}.{name}"] |= access
         return found
+
+    def _through_pointers(self, node: Node, statement: Node) -> Iterator[tuple[Place, Access]]:
+        """What `node` may reach through the pointers that globals and members keep."""
+        if not (followed := self._pointers.followed(node)):
+            return
+        function, local = syntax.enclosing_function(statement), syntax.scope(statement)
+        parameters = {Place(function, name) for name, v in local.items() if _is_parameter(v)}
+        mentioned = {text_of(each) for each in syntax.mentions(node)}
+        strangers = {
+            Place(function, name) for name, v in local.items() if name not in mentioned and _is_private(v)
+        }
+        owners = {text_of(syntax.owner(call)) for call in syntax.walk(node, "call_expression")} - {""}
+        for pointer, how in followed.items():
+            found = self._pointers.origins(Place("", pointer), parameters, strangers)
+            # A caller may pass the region a variable whose address it has also put in the pointer.
+            found |= {p for p in parameters if self._pointers.origins(p, parameters) & found}
+            for place in sorted(found):
+                yield place, how
+                if not place.function and place.name not in self._program.globals:
+                    yield from ((Place("", f"{owner}.{place.name}"), how) for owner in sorted(owners))
 
     def _targets(
         self, variable: Variable, access: Access, local: dict[str, Variable]
@@ -108,11 +144,39 @@ class Uses:
             if any(text_of(n) not in constants for n in syntax.walk(parent.named_children[1], "identifier")):
                 break
             node = parent
+        member = syntax.member_of(node)
+        if member and self._is_plain_member(variable, syntax.last_name(member)):
+            return member
         parent = node.parent
         if parent and parent.type in ("pointer_expression", "binary_expression"):
             is_element = text_of(parent).startswith("&") and self._program.takes_one_element(parent)
             return node if is_element else mention
         return node
+
+    def _is_plain_member(self, variable: Variable, name: str) -> bool:
+        """Whether a member has an address within its object."""
+        member = self._program.public_members.get(variable.type_name, {}).get(name)
+        return not (
+            member is None
+            or variable.count("pointer")
+            or name in self._program.bit_fields
+            or name in self._program.kept_pointers
+            or syntax.has_word(member.declaration, "static")
+        )
+
+
+def _is_private(variable: Variable) -> bool:
+    """Whether it is a local object that is only ever used by its own name, as in `x.run()`."""
+    home = variable.declaration.parent
+    return (
+        not variable.is_indirect
+        and home is not None
+        and all(
+            mention.parent is not None and mention.parent.type == "field_expression"
+            for mention in syntax.mentions(home)
+            if text_of(mention) == variable.name and mention.start_byte >= variable.declarator.end_byte
+        )
+    )
 
 
 def use(name: str, expression: str, how: int) -> str:
