@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import json
 import os
 import random
@@ -19,10 +20,11 @@ from click.testing import CliRunner
 from ml_dtypes import bfloat16
 
 import anytile as at
-from anytile.fpga._board import protocol
+from anytile.backend import ArraySpec, host_files
+from anytile.backend.build import write_sources
+from anytile.fpga._board import protocol, serial_port
 from anytile.fpga._commands import synth
 from anytile.fpga._simulator import board as simulator
-from anytile.fpga._vendor import board as vendor
 from anytile.testing import assert_ulp, reference
 
 
@@ -183,7 +185,7 @@ def test_a_launch_that_was_cut_off_does_not_spoil_the_next(top_level, monkeypatc
     with plugged_in(simulator.SimulatedLine(top_level)) as (device, _):
         kernel, write, calls = (
             device.kernel(shifted, lanes=2),
-            vendor.SerialPort.write,
+            serial_port.SerialPort.write,
             iter(range(4, -1, -1)),
         )
 
@@ -193,7 +195,7 @@ def test_a_launch_that_was_cut_off_does_not_spoil_the_next(top_level, monkeypatc
                 raise KeyboardInterrupt
 
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(vendor.SerialPort, "write", interrupted)
+            patch.setattr(serial_port.SerialPort, "write", interrupted)
             kernel(-INPUTS[0], INPUTS[1], 1.0, 1.0)
         assert_ulp(kernel(*INPUTS), reference(shifted, *INPUTS))
 
@@ -209,8 +211,34 @@ def test_a_board_that_holds_another_design(top_level):
             device.kernel(shifted, lanes=2, postprocess=edited)(*INPUTS)
 
 
+def test_an_export_loads_the_board_and_runs_by_itself(board, top_level, tmp_path):
+    kernel = board.kernel(shifted, lanes=2)
+    specs = [ArraySpec(x.shape, x.dtype) for x in INPUTS[:2]] + [float] * 2
+    write_sources(kernel.sources(*INPUTS) | host_files(kernel.schedule(*INPUTS), specs), tmp_path)
+    subprocess.run(["make", "design_id.vh"], cwd=tmp_path, check=True)
+    (tmp_path / "shifted_kernel.bit").touch()
+    (loader := tmp_path / "openFPGALoader").write_text('#!/bin/sh\necho "$@" > loaded\n')
+    loader.chmod(0o755)
+    np.save(tmp_path / "x.npy", INPUTS[0]), np.save(tmp_path / "bias.npy", INPUTS[1])
+    # anytile must not be needed, and the simulated board is slow.
+    start = "import sys; sys.modules['anytile'] = None; from board import serial_port; import run"
+    start += "; serial_port.REPLY_SECONDS = 60"
+    command = [sys.executable, "-c", f"{start}; run.main()", "x.npy", "bias.npy", "3", "5", "--force"]
+    with plugged_in(simulator.SimulatedLine(top_level)) as (_, port):
+        environment = os.environ | {"FPGA_PORT": port, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+        run = functools.partial(
+            subprocess.run, [*command, "-o", "y.npy", "-o", "peak.npy"], cwd=tmp_path, env=environment
+        )
+        assert run().returncode == 0 and not (tmp_path / "loaded").exists()
+        (tmp_path / "design_id.vh").write_text("localparam [31:0] DESIGN_ID = 32'h0;")
+        assert b"(the board holds another design)" in run(capture_output=True).stderr
+    assert (tmp_path / "loaded").read_text() == f"--board ulx3s {tmp_path / 'shifted_kernel.bit'}\n"
+    results = tuple(np.load(tmp_path / name).view(bfloat16) for name in ("y.npy", "peak.npy"))
+    assert_ulp(results, reference(shifted, *INPUTS))
+
+
 def test_a_port_that_is_silent_or_taken(top_level, monkeypatch):
-    monkeypatch.setattr(vendor, "REPLY_SECONDS", 0.002)
+    monkeypatch.setattr(serial_port, "REPLY_SECONDS", 0.002)
     with plugged_in(simulator.SimulatedLine(top_level), lambda data: b"") as (device, port):
         with pytest.raises(at.DeviceUnavailable, match=r"did not answer \(nothing came\); check the cable"):
             device.kernel("vecadd")(*whole_numbers(2, 9))
@@ -220,7 +248,7 @@ def test_a_port_that_is_silent_or_taken(top_level, monkeypatch):
 
 
 def test_a_port_that_never_stops_talking(monkeypatch):
-    monkeypatch.setattr(vendor, "REPLY_SECONDS", 0.002)
+    monkeypatch.setattr(serial_port, "REPLY_SECONDS", 0.002)
     near, far = os.openpty()
     tty.setraw(far)
     with (

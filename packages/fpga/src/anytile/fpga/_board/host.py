@@ -2,11 +2,12 @@
 
 import struct
 
-from anytile import DeadlockError, KernelFault
-from anytile.backend.support import count_text
-from anytile.fpga._board.protocol import FIFO_BYTES, PAYLOAD_BYTES, POLL, START, Link, Reply
-from anytile.fpga._board.words import Sink, Source
-from anytile.fpga._codegen.rtl.ports import Traffic
+from .protocol import FIFO_BYTES, PAYLOAD_BYTES, POLL, START, Link, Reply
+from .words import Fault, Sink, Source, Traffic
+
+
+class Stall(Exception):
+    """Its text says how far each port got."""
 
 
 class OtherDesign(Exception):
@@ -17,11 +18,9 @@ def launch(link: Link, traffic: Traffic, name: str, design_id: int) -> None:
     def request(channel: int, data: bytes = b"") -> Reply:
         reply = link.request(channel, data)
         if reply.design_id != design_id:
-            raise OtherDesign
+            raise OtherDesign("the board holds another design")
         if not reply.is_started:
-            raise KernelFault(
-                f"{name}: the board was loaded again in the middle of a launch; repeat the call"
-            )
+            raise Fault(f"{name}: the board was loaded again in the middle of a launch; repeat the call")
         return reply
 
     sources = [Source(port, channel) for channel, port in enumerate(traffic.inputs, START + 1)]
@@ -39,7 +38,7 @@ def launch(link: Link, traffic: Traffic, name: str, design_id: int) -> None:
                 sink.put(reply.data)
         if reply is earlier:  # nothing could be sent or fetched
             if reply.is_idle:
-                raise DeadlockError(_describe_stall(name, streams))
+                raise Stall(_describe_stall(name, streams))
             reply = request(POLL)
 
 
@@ -47,6 +46,6 @@ def _describe_stall(name: str, streams: list[Source | Sink]) -> str:
     lines = [f"{name} stalled on the board: no word moves"]
     for stream in streams:
         verb = "was sent" if isinstance(stream, Source) else "gave"
-        words = count_text(stream.port.words, "word")
+        words = f"{stream.port.words:,} word{'s' * (stream.port.words != 1)}"
         lines.append(f"  port {stream.port.name} {verb} {stream.words_done:,} of {words}")
     return "\n".join(lines)

@@ -1,12 +1,41 @@
 """Arrays as the bytes of a port's words, as in kernels/fpga/board/anytile_ports.v."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from anytile import KernelFault
-from anytile.fpga._codegen.rtl.ports import Port
+
+class Fault(Exception):
+    """The board did what no working kernel does."""
+
+
+class Port(NamedTuple):
+    name: str
+    memory: Any
+    """A `Memory`, of which this module needs only the `bytes`."""
+    offset: int
+    """Of its first element, in bytes."""
+    element_bytes: int
+    axes: Sequence[tuple[int, int, int]]
+    """Loops of (size, stride, step) in elements, outermost first. A word is a block of the last two."""
+
+    @property
+    def trips(self) -> list[int]:
+        return [-(-size // step) for size, _, step in self.axes]
+
+    @property
+    def words(self) -> int:
+        return math.prod(self.trips)
+
+
+class Traffic(NamedTuple):
+    inputs: Sequence[Port]
+    outputs: Sequence[Port]
+    scalars: Sequence[tuple[str, int]]
+    """The bits to hold each of these inputs at."""
 
 
 def word_bytes(data_bytes: int) -> int:
@@ -70,14 +99,12 @@ class Sink(_Stream):
     def put(self, arrived: bytes) -> None:
         self._partial += arrived
         if len(self._partial) > (self.port.words - self.words_done) * self._word_bytes:
-            raise KernelFault(f"{self.port.name} sent more words than its result has")
+            raise Fault(f"{self.port.name} sent more words than its result has")
         count, first = len(self._partial) // self._word_bytes, self.words_done
         whole = np.frombuffer(self._partial, np.uint8, count * self._word_bytes).reshape(-1, self._word_bytes)
         self._partial = self._partial[whole.size :]
         words = self._next(count)
         data, framing = np.hsplit(whole, [self._data_bytes])
         if (wrong := np.flatnonzero((framing != words.framing).any(1))).size:
-            raise KernelFault(
-                f"{self.port.name} has the wrong tkeep or tlast, at word {first + wrong[0] + 1}"
-            )
+            raise Fault(f"{self.port.name} has the wrong tkeep or tlast, at word {first + wrong[0] + 1}")
         self.port.memory.bytes[words.offsets[words.keep]] = data[words.keep]

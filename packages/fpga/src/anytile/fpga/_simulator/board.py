@@ -10,9 +10,10 @@ from anytile.backend.sim import LinkReport, Worker
 from anytile.fpga import _native
 from anytile.fpga._board import host
 from anytile.fpga._board.protocol import BAUD, CLOCK_HZ, LONGEST_FRAME, PAYLOAD_BYTES, Link, NoAnswer
+from anytile.fpga._board.words import Fault, Traffic
 from anytile.fpga._codegen.circuit import Run, Wiring
 from anytile.fpga._codegen.rtl.design import Design, Request
-from anytile.fpga._codegen.rtl.ports import Traffic, traffic
+from anytile.fpga._codegen.rtl.ports import traffic
 from anytile.fpga._outputs import waveform_file
 from anytile.fpga._simulator.rtl import driver
 
@@ -87,7 +88,9 @@ def _run(
             return KernelFault(f"{name}: the simulated board does not answer ({error}); {remedy}")
         except host.OtherDesign:
             return KernelFault(f"{name}: the simulated board does not send its DESIGN_ID; {remedy}")
-        except (DeadlockError, KernelFault) as error:
-            return error
+        except host.Stall as error:
+            return DeadlockError(str(error))
+        except Fault as error:
+            return KernelFault(str(error))
         finally:
             line.close()

@@ -1,42 +1,16 @@
 """What crosses each of a kernel's ports in a launch, and in which order."""
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from anytile.backend import Pointer
 from anytile.backend.ir import Access, Group
 from anytile.backend.sim import Memory
+from anytile.fpga._board.words import Port, Traffic
 from anytile.fpga._codegen.circuit import Span, Wiring
 from anytile.fpga._codegen.partition import MATMUL_DEPTH
 from anytile.fpga._codegen.rtl.design import Design
-
-
-class Port(NamedTuple):
-    name: str
-    memory: Memory
-    offset: int
-    """Of its first element, in bytes."""
-    element_bytes: int
-    axes: Sequence[tuple[int, int, int]]
-    """Loops of (size, stride, step) in elements, outermost first. A word is a block of the last two."""
-
-    @property
-    def trips(self) -> list[int]:
-        return [-(-size // step) for size, _, step in self.axes]
-
-    @property
-    def words(self) -> int:
-        return math.prod(self.trips)
-
-
-class Traffic(NamedTuple):
-    inputs: Sequence[Port]
-    outputs: Sequence[Port]
-    scalars: Sequence[tuple[str, int]]
-    """The bits to hold each of these inputs at."""
 
 
 def traffic(
@@ -45,7 +19,7 @@ def traffic(
     circuit, group = wiring.circuit, wiring.group
 
     def port(name: str, memory: Memory, offset: int, access: Access, span: Span) -> Port:
-        return Port(name, memory, offset, access.dtype.itemsize, _walk(group, access, span, lanes))
+        return Port(name, memory, offset, access.dtype.itemsize, walk(group, access, span, lanes))
 
     sources, scalars = [], []
     for index, (value, feed, span) in enumerate(zip(inputs, wiring.feeds, circuit.input_spans, strict=True)):
@@ -67,7 +41,7 @@ def traffic(
     return Traffic(sources, sinks, scalars)
 
 
-def _walk(group: Group, access: Access, span: Span, lanes: int) -> list[tuple[int, int, int]]:
+def walk(group: Group, access: Access, span: Span, lanes: int) -> list[tuple[int, int, int]]:
     *outer, (columns, across, _) = (
         (size, stride, 1) for size, stride in zip(group.sizes, access.strides, strict=True)
     )

@@ -11,7 +11,7 @@ import cffi
 
 from anytile.backend.build import load_library
 from anytile.fpga import _native
-from anytile.fpga._codegen.rtl.ports import Port
+from anytile.fpga._board.words import Port
 
 
 class Activity(NamedTuple):
