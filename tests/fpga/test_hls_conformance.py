@@ -3,7 +3,6 @@ import anytile.testing
 
 class TestConformance(anytile.testing.Conformance):
     spec = "fpga:u250"
-    block_shapes = ()
     ieee = True
     slow = (
         *(f"test_unary_primitive[{name}-" for name in ("negative", "abs", "square", "cube", "reciprocal")),

@@ -6,5 +6,4 @@ import anytile.testing
 @pytest.mark.vendor
 class TestConformance(anytile.testing.Conformance):
     spec = "fpga:arria10"
-    block_shapes = ()
     ieee = True

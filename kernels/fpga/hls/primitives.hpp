@@ -1,5 +1,5 @@
 // The float32 primitives that generated code calls. Vitis HLS maps those of math.h to its own cores.
-// tanh, erf and erfc are written out in terms of these.
+// A traced function's tanh, erf and erfc are written out in terms of the others.
 #pragma once
 
 #include <math.h>
@@ -9,6 +9,9 @@ static inline float f32_reciprocal(float x) { return 1.0f / x; }
 static inline float f32_sqrt(float x) { return sqrtf(x); }
 static inline float f32_exp(float x) { return expf(x); }
 static inline float f32_log(float x) { return logf(x); }
+static inline float f32_tanh(float x) { return tanhf(x); }
+static inline float f32_erf(float x) { return erff(x); }
+static inline float f32_erfc(float x) { return erfcf(x); }
 
 // Unlike fminf and fmaxf, these pass NaN on.
 static inline float f32_minimum(float a, float b) { return a < b || a != a ? a : b; }

@@ -3,6 +3,8 @@
 Each launch is a binary of its own, and loading one empties the card. So arrays wait on the host.
 """
 
+import json
+import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -35,46 +37,76 @@ class Driver:
         arrays: Sequence[tuple[Bytes, int]],
         scalars: Sequence[float],
     ) -> None:
-        if not (binary := folder / launch["binary"]).exists():
+        is_blocks = "kernels" not in launch
+        if is_blocks:
+            launch = {**launch, "interface": json.loads((folder / "arguments.json").read_bytes())}
+        interface = launch.get("interface", launch)
+        if not (binary := folder / interface["binary"]).exists():
             raise FileNotFoundError(f"there is no {binary}; run make first")
-        device = find_device(os.environ.get("FPGA_PLATFORM", launch["platform"]))
+        device = find_device(os.environ.get("FPGA_PLATFORM", interface["platform"]))
         context = cl.Context([device])
         program = cl.Program(context, [device], [binary.read_bytes()]).build()
 
-        values: dict[str, Any] = {name: np.uint64(size) for name, size in launch["sizes"].items()}
-        values |= {each["name"]: np.float32(x) for each, x in zip(launch["scalars"], scalars, strict=True)}
-        inputs: list[tuple[Any, Bytes]] = []
-        results: list[tuple[Any, Bytes]] = []
-        for array, (memory, offset) in zip(launch["arrays"], arrays, strict=True):
-            dtype = np.dtype(ml_dtypes.bfloat16 if array["type"] == "bfloat16" else array["type"])
-            data = memory[offset:][: array["span"] * dtype.itemsize]
-            if array["name"] in launch["by_value"]:
-                values[array["name"]] = np.float32(data.view(dtype)[0])
-                continue
-            values[array["name"]] = buffer = cl.Buffer(
-                context, cl.mem_flags.READ_WRITE, data.size + SPARE_BYTES
-            )
-            (results if array["is_written"] else inputs).append((buffer, data))
+        values = (block_arguments if is_blocks else circuit_arguments)(launch, arrays, scalars)
+        taken = {name for names in interface["kernels"].values() for name in names}
+        memories = {name: data for name, data in values.items() if name in taken and data.ndim}
+        for name, data in memories.items():
+            values[name] = cl.Buffer(context, cl.mem_flags.READ_WRITE, data.size + SPARE_BYTES)
 
         # Arguments come before any transfer, as XRT learns a buffer's bank from them.
-        kernels = [cl.Kernel(program, name) for name in launch["kernels"]]
-        for kernel, names in zip(kernels, launch["kernels"].values(), strict=True):
+        kernels = [cl.Kernel(program, name) for name in interface["kernels"]]
+        for kernel, names in zip(kernels, interface["kernels"].values(), strict=True):
             for position, name in enumerate(names):
                 kernel.set_arg(position, values[name])
         queues = [cl.CommandQueue(context) for _ in kernels]  # kernels that channels join run side by side
-        for buffer, data in inputs:
-            cl.enqueue_copy(queues[0], buffer, data)
+        for name, data in memories.items():
+            if is_blocks or name.startswith("in"):  # a block kernel may leave some of a result as it is
+                cl.enqueue_copy(queues[0], values[name], data)
         queues[0].finish()
         for queue, kernel in zip(queues, kernels, strict=True):
             cl.enqueue_nd_range_kernel(queue, kernel, (1,), (1,))
             queue.flush()
         for queue in queues:
             queue.finish()
-        for buffer, data in results:
-            cl.enqueue_copy(queues[0], data, buffer)
+        for name, data in memories.items():
+            if name.startswith("out"):
+                cl.enqueue_copy(queues[0], data, values[name])
 
     def close(self) -> None:
         pass
+
+
+def circuit_arguments(
+    launch: Mapping[str, Any], arrays: Sequence[tuple[Bytes, int]], scalars: Sequence[float]
+) -> dict[str, Any]:
+    """A number or the bytes of a buffer, for each name."""
+    values: dict[str, Any] = {name: np.uint64(size) for name, size in launch["sizes"].items()}
+    values |= {each["name"]: np.float32(x) for each, x in zip(launch["scalars"], scalars, strict=True)}
+    for array, (memory, offset) in zip(launch["arrays"], arrays, strict=True):
+        dtype = element_type(array["type"])
+        data = memory[offset:][: array["span"] * dtype.itemsize]
+        values[array["name"]] = (
+            np.float32(data.view(dtype)[0]) if array["name"] in launch["by_value"] else data
+        )
+    return values
+
+
+def block_arguments(
+    launch: Mapping[str, Any], arrays: Sequence[tuple[Bytes, int]], scalars: Sequence[float]
+) -> dict[str, Any]:
+    counts = {"first_program": 0, "end_program": math.prod(launch["grid"])}
+    counts |= {f"grid{axis}": size for axis, size in enumerate(launch["grid"])}
+    values: dict[str, Any] = {name: np.int64(count) for name, count in counts.items()}
+    for name, each, x in zip(launch["interface"]["scalars"], launch["scalars"], scalars, strict=True):
+        values[name] = np.float32(x) if "float" in each["type"] else np.int64(x)
+    for number, (array, (memory, offset)) in enumerate(zip(launch["arrays"], arrays, strict=True)):
+        values[f"in{number}"] = values[f"out{number}"] = memory
+        values[f"start{number}"] = np.int64(offset // element_type(array["type"]).itemsize)
+    return values
+
+
+def element_type(name: str) -> np.dtype[Any]:
+    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
 
 
 def find_device(name: str) -> Any:

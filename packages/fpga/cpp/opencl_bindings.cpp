@@ -11,7 +11,7 @@ namespace anytile::fpga {
 
 void bind_opencl_host(nanobind::module_& module) {
   namespace nb = nanobind;
-  using Regions = std::vector<std::tuple<std::uintptr_t, std::size_t, bool, std::string>>;
+  using Regions = std::vector<std::tuple<std::uintptr_t, std::size_t, bool, bool, std::string>>;
   using Calls = std::vector<std::vector<std::variant<std::size_t, nb::bytes>>>;
   static constexpr auto contents = [](const nb::bytes& bytes) {
     return std::string(bytes.c_str(), bytes.size());
@@ -31,8 +31,8 @@ void bind_opencl_host(nanobind::module_& module) {
       .def_rw("bytes_copied", &OpenClHost::bytes_copied)
       .def("run", [](OpenClHost& host, const Regions& regions, const Calls& calls, double seconds) {
         std::vector<OpenClHost::Buffer> buffers;
-        for (const auto& [address, bytes, is_output, held] : regions) {
-          buffers.push_back({reinterpret_cast<void*>(address), bytes, is_output, held});
+        for (const auto& [address, bytes, is_input, is_output, held] : regions) {
+          buffers.push_back({reinterpret_cast<void*>(address), bytes, is_input, is_output, held});
         }
         std::vector<std::vector<OpenClHost::Argument>> arguments;
         for (const auto& call : calls) {

@@ -139,8 +139,11 @@ std::vector<std::string> OpenClHost::run(const std::vector<Buffer>& buffers,
       continue;
     }
     cl::Status status = cl::success;
-    on_device.push_back(api_.CreateBuffer(context_.get(), buffer.is_output ? cl::write_only : cl::read_only,
-                                          buffer.bytes + spare_bytes, nullptr, &status));
+    const cl::Flags access = !buffer.is_output ? cl::read_only
+                             : buffer.is_input ? cl::read_write
+                                               : cl::write_only;
+    on_device.push_back(
+        api_.CreateBuffer(context_.get(), access, buffer.bytes + spare_bytes, nullptr, &status));
     made.emplace(on_device.size() - 1, Owned(on_device.back(), api_.ReleaseMemObject));
     check_buffer_status(status, "making a buffer");
   }
@@ -161,7 +164,7 @@ std::vector<std::string> OpenClHost::run(const std::vector<Buffer>& buffers,
   const cl::Handle transfers = tasks_.at(0).queue.get();
   const auto transfer = [&](bool outputs, auto enqueue) {
     for (const auto& [n, owned] : made) {
-      if (buffers[n].is_output != outputs) continue;
+      if (!(outputs ? buffers[n].is_output : buffers[n].is_input)) continue;
       check_buffer_status(
           enqueue(transfers, owned.get(), true, 0, buffers[n].bytes, buffers[n].host, 0, nullptr, nullptr),
           "copying a buffer");

@@ -19,7 +19,7 @@ class OpenClHost {
   struct Buffer {
     void* host;
     std::size_t bytes;
-    bool is_output;
+    bool is_input, is_output;
     std::string contents;  // names what an input holds, so that it is copied only once
   };
   // A position among the buffers, or the bytes of a value.

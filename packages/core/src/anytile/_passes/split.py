@@ -69,6 +69,16 @@ def split(kernel: BlockKernel, *, reader_fills: bool = True, looks_up: bool = Fa
     )
 
 
+def stream_of(part: BlockKernel, array: int) -> BlockKernel:
+    """What a reader or a writer does for one array, for a device that gives each a unit of its own."""
+
+    def moves(instruction: Instruction) -> Instruction | None:
+        is_its_own = isinstance(instruction, block.Move) and instruction.window.array == array
+        return instruction if is_its_own else None
+
+    return replace(part, body=_sliced(part.body, moves, set(), ()))
+
+
 def _sliced(region: Region, lower: _Lower, needed: set[Value], yields: Collection[int]) -> Region:
     """What it takes to have the effects that `lower` keeps, and these yields. Its uses join `needed`."""
     yielded = tuple(region.yields[number] for number in yields)

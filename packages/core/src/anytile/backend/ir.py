@@ -14,7 +14,7 @@ from anytile._passes.legalise import legalise
 from anytile._passes.matrices import as_matrices, matrix, repeats_rows
 from anytile._passes.render import Lines, braces, literal
 from anytile._passes.rewrite import definitions, last_uses, rewrite
-from anytile._passes.split import split
+from anytile._passes.split import split, stream_of
 from anytile._passes.sweeps import Sweep
 from anytile._passes.tiling import tile
 from anytile._passes.types import convert_types
@@ -59,5 +59,6 @@ __all__ = [
     "row_major_strides",
     "rows",
     "split",
+    "stream_of",
     "tile",
 ]

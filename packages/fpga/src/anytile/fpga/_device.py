@@ -9,10 +9,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, overload
 
 from anytile import Kernel
-from anytile.backend import BaseDevice, BaseKernel, DeviceSpec, TracedKernel
-from anytile.backend.ir import Function, Group
+from anytile.backend import (
+    BaseDevice,
+    BaseKernel,
+    BlockKernel,
+    DeviceSpec,
+    Launcher,
+    Signature,
+    Target,
+    TracedKernel,
+)
+from anytile.backend.ir import Function, Geometry, Group
 from anytile.backend.support import check_options
-from anytile.fpga._flows.flow import Flow
+from anytile.fpga._flows.flow import Flow, no_blocks
 from anytile.fpga._flows.launch import CircuitLaunch
 from anytile.fpga._models import MODELS
 
@@ -27,7 +36,7 @@ class FpgaDevice(BaseDevice):
         flow_class = pkgutil.resolve_name(MODELS[spec.model].flow)
         check_options(f"device {spec.name}", flow_class, options)
         self._flow: Flow = flow_class(spec, **options)
-        super().__init__(spec, self._flow.tiles, capacity=self._flow.capacity)
+        super().__init__(spec, self._flow.tiles, self._flow.block_target, capacity=self._flow.capacity)
         self.word = self._flow.word
 
     @overload  # type: ignore[override]
@@ -50,7 +59,22 @@ class FpgaDevice(BaseDevice):
         check_options(f"a kernel on {self.name}", self._flow.kernel_options, options)
         return FpgaKernel(self, what, self._flow.kernel_options(**options))
 
+    def kernel_options(self, **options: Any) -> Any:
+        return self._flow.kernel_options(**options)
+
+    def target_for(self, group: Group, options: Any) -> Target:
+        if not self.compiler_target:
+            raise no_blocks("a block kernel")
+        return self.compiler_target
+
+    def generate_for(self, kernel: BlockKernel, geometry: Geometry, options: Any) -> Mapping[str, str]:
+        return self._flow.generate_blocks(kernel, geometry, options)
+
+    def load(self, sources: Mapping[str, str], signature: Signature, options: Any) -> Launcher:
+        return self._flow.load_blocks(sources, signature, options)
+
     def launch(self, function: Function, group: Group, native: str | None, options: Any) -> CircuitLaunch:
+        """A group's passes can all run at once, as units. Those of its block kernel would take turns."""
         return CircuitLaunch(self._flow, self._flow.wire(function, group, native), options)
 
     def exported_driver(self) -> Mapping[str, str]:

@@ -42,7 +42,7 @@ class OpenClHost:
     def load(self, binary: bytes, kernels: Sequence[str]) -> None: ...
     def run(
         self,
-        buffers: Sequence[tuple[int, int, bool, str]],
+        buffers: Sequence[tuple[int, int, bool, bool, str]],
         arguments: Sequence[Sequence[int | bytes]],
         seconds: float,
     ) -> list[str]: ...

@@ -1,7 +1,7 @@
 """A group as hardware: cells that each take a word a clock, and ports that feed them.
 
-An FPGA runs all of a kernel's passes at once, so it is built from the group, and not from a `BlockKernel`,
-whose passes follow one another.
+An FPGA runs all of a group's passes at once, so it is built from the group, and not from its `BlockKernel`,
+whose passes follow one another. `blocks` is for a kernel that has no group.
 """
 
 import enum

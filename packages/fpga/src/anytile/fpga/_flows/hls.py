@@ -6,13 +6,27 @@ from pathlib import Path
 from typing import Any
 
 from anytile import DeviceUnavailable, TileKind
-from anytile.backend import BaseDevice, BaseKernel, DeviceSpec, Primitive, TileInfo
-from anytile.backend.ir import Function, Group
+from anytile.backend import (
+    BaseDevice,
+    BaseKernel,
+    BlockKernel,
+    DeviceSpec,
+    Launcher,
+    Primitive,
+    Signature,
+    Target,
+    TileInfo,
+)
+from anytile.backend.ir import Function, Geometry, Group
 from anytile.backend.sim import Worker, check_schedule_seed
+from anytile.fpga._codegen.blocks import hls as blocks_codegen
+from anytile.fpga._codegen.blocks.interface import Interface
+from anytile.fpga._codegen.blocks.plan import Plan
 from anytile.fpga._codegen.circuit import Run, Wiring, wire
 from anytile.fpga._codegen.dataflow import hls as codegen
 from anytile.fpga._codegen.dataflow.memory import WORD, for_memory_ports
 from anytile.fpga._codegen.dataflow.network import Fabric, Network, Options, sizes
+from anytile.fpga._flows import blocks
 from anytile.fpga._simulator.hls import simulator
 from anytile.fpga._simulator.hls.build import Project
 from anytile.fpga._simulator.hls.launch import Simulator
@@ -58,6 +72,7 @@ emconfig.json: build/settings
 
 class HlsFlow:
     word = WORD
+    block_target: Target | None = blocks.TARGET
     capacity = DDR_BANKS * 16 << 30
     tiles = (
         TileInfo(1, 0, TileKind.COMPUTE, U250.ram_bytes),
@@ -132,11 +147,13 @@ class HlsFlow:
     def generate(self, wiring: Wiring, options: Options) -> dict[str, str]:
         network = Network(wiring.circuit, wiring.extent, options, U250)
         sources = codegen.generate(network)
-        banks = [
-            f"--connectivity.sp 'unit.{port}:DDR[{n % DDR_BANKS}]'"
-            for n, port in enumerate(codegen.memory_ports(network))
-        ]
-        return sources | {"Makefile": self._makefile(network.top, " ".join(sources), " \\\n  ".join(banks))}
+        return self._project(network.top, sources, codegen.memory_ports(network))
+
+    def generate_blocks(self, kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[str, str]:
+        plan = Plan(kernel, geometry, options, U250)
+        sources, arguments = blocks_codegen.generate(plan)
+        interface = plan.interface(XRT.platform, f"{plan.top}.xclbin", {plan.top: arguments})
+        return self._project(plan.top, sources, [port.name for port in plan.ports.values()]) | interface
 
     def load(self, sources: Mapping[str, str], wiring: Wiring, options: Options) -> Run:
         circuit, extent = wiring.circuit, wiring.extent
@@ -144,9 +161,18 @@ class HlsFlow:
         if not self._card:
             library = simulator.compile_kernel(sources, circuit, extent)
             return simulator.Simulation(Simulator(self._worker, self._seed, U250), library, circuit, extent)
-        top = f"{circuit.name}_kernel"
-        binary = options.binary or make.build(sources, "v++", [f"{top}.xclbin"]) / f"{top}.xclbin"
-        return Program(self._card, binary, _kernels(wiring), circuit, extent, options.lanes_for(circuit))
+        binary, lanes = (
+            _binary(sources, circuit.name, options),
+            options.lanes_for(circuit.name, circuit.dtype),
+        )
+        return Program(self._card, binary, _kernels(wiring), circuit, extent, lanes)
+
+    def load_blocks(self, sources: Mapping[str, str], signature: Signature, options: Options) -> Launcher:
+        self._worker.start()
+        if not self._card:
+            return blocks.simulated(sources, signature, Simulator(self._worker, self._seed, U250))
+        binary = _binary(sources, signature.name, options)
+        return blocks.OnCard(signature, Interface.among(sources), self._card, binary)
 
     exported_driver = staticmethod(host.exported_driver)
 
@@ -155,6 +181,10 @@ class HlsFlow:
 
     def release(self) -> None:
         self._worker.close()
+
+    def _project(self, top: str, sources: dict[str, str], ports: Sequence[str]) -> dict[str, str]:
+        banks = [f"--connectivity.sp 'unit.{port}:DDR[{n % DDR_BANKS}]'" for n, port in enumerate(ports)]
+        return sources | {"Makefile": self._makefile(top, " ".join(sources), " \\\n  ".join(banks))}
 
     def _makefile(self, top: str, files: str, banks: str) -> str:
         platform, target = make.setting("PLATFORM", self._platform), make.setting("TARGET", self._target)
@@ -168,6 +198,10 @@ class HlsFlow:
             return {}
         folder = make.build({"Makefile": self._makefile("kernel", "", "")}, "emconfigutil", ["emconfig.json"])
         return {"XCL_EMULATION_MODE": self._target, "EMCONFIG_PATH": str(folder)}
+
+
+def _binary(sources: Mapping[str, str], name: str, options: Options) -> Path:
+    return options.binary or make.build(sources, "v++", [f"{name}_kernel.xclbin"]) / f"{name}_kernel.xclbin"
 
 
 def _kernels(wiring: Wiring) -> dict[str, list[str]]:

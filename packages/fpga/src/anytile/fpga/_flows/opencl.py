@@ -2,15 +2,20 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from anytile import DeviceUnavailable, ResourceError, TileKind
-from anytile.backend import DeviceSpec, TileInfo
-from anytile.backend.ir import Function, Group
+from anytile.backend import BlockKernel, DeviceSpec, Launcher, Signature, Target, TileInfo
+from anytile.backend.ir import Function, Geometry, Group
+from anytile.fpga._codegen.blocks import opencl as blocks_codegen
+from anytile.fpga._codegen.blocks.interface import Interface
+from anytile.fpga._codegen.blocks.plan import Plan
 from anytile.fpga._codegen.circuit import Run, Wiring, wire
 from anytile.fpga._codegen.dataflow import opencl as codegen
 from anytile.fpga._codegen.dataflow.memory import WORD, for_memory_ports
 from anytile.fpga._codegen.dataflow.network import Fabric, Network, Options
+from anytile.fpga._flows import blocks
 from anytile.fpga._vendor import make
 from anytile.fpga._vendor.opencl import host, runtimes
 from anytile.fpga._vendor.opencl.host import Card, Program
@@ -41,6 +46,7 @@ _MAKEFILE = """\
 
 class OpenClFlow:
     word = WORD
+    block_target: Target | None = blocks.TARGET
     capacity = 8 << 30  # as on Intel's accelerator card
     tiles = (TileInfo(0, 0, TileKind.IO, 0), TileInfo(1, 0, TileKind.COMPUTE, ARRIA10.ram_bytes))
 
@@ -70,23 +76,28 @@ class OpenClFlow:
                 f"{wiring.circuit.name}: an OpenCL program may have {MAX_KERNELS} kernels, and its stages "
                 f"and reductions make {count}; use fewer, or split the function"
             )
-        sources = codegen.generate(network)
-        board = make.setting("BOARD", self._board or DEFAULT_BOARD)
-        files, rules = " ".join(sources), make.rules("BOARD")
-        return sources | {
-            "Makefile": _MAKEFILE.format(board=board, top=network.top, files=files, rules=rules)
-        }
+        return self._project(network.top, codegen.generate(network))
+
+    def generate_blocks(self, kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[str, str]:
+        plan = Plan(kernel, geometry, options, ARRIA10)
+        sources, kernels = blocks_codegen.generate(plan)
+        if len(kernels) > MAX_KERNELS:
+            raise ResourceError(
+                f"{kernel.signature.name}: an OpenCL program may have {MAX_KERNELS} kernels, and its arrays "
+                f"make {len(kernels)}; split it into several"
+            )
+        interface = plan.interface(runtimes.INTEL_BOARD.platform, f"{plan.top}.aocx", kernels)
+        return self._project(plan.top, sources) | interface
 
     def load(self, sources: Mapping[str, str], wiring: Wiring, options: Options) -> Run:
         circuit, extent = wiring.circuit, wiring.extent
         network = Network(circuit, extent, options, ARRIA10)
-        if options.binary:
-            binary = options.binary
-        elif self._board:
-            binary = make.build(sources, "aoc", [f"{network.top}.aocx"]) / f"{network.top}.aocx"
-        else:
-            binary = self._card.compile(sources, f"{network.top}.cl")
+        binary = self._binary(sources, network.top, options)
         return Program(self._card, binary, _kernels(network), circuit, extent, network.lanes)
+
+    def load_blocks(self, sources: Mapping[str, str], signature: Signature, options: Options) -> Launcher:
+        binary = self._binary(sources, f"{signature.name}_kernel", options)
+        return blocks.OnCard(signature, Interface.among(sources), self._card, binary)
 
     exported_driver = staticmethod(host.exported_driver)
 
@@ -96,6 +107,18 @@ class OpenClFlow:
 
     def release(self) -> None:
         self._card.worker.close()
+
+    def _project(self, top: str, sources: dict[str, str]) -> dict[str, str]:
+        board = make.setting("BOARD", self._board or DEFAULT_BOARD)
+        files, rules = " ".join(sources), make.rules("BOARD")
+        return sources | {"Makefile": _MAKEFILE.format(board=board, top=top, files=files, rules=rules)}
+
+    def _binary(self, sources: Mapping[str, str], top: str, options: Options) -> Path:
+        if options.binary:
+            return options.binary
+        if self._board:
+            return make.build(sources, "aoc", [f"{top}.aocx"]) / f"{top}.aocx"
+        return self._card.compile(sources, f"{top}.cl")
 
 
 def _kernels(network: Network) -> dict[str, list[str]]:

@@ -4,11 +4,11 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from anytile import DeviceUnavailable, ResourceError, TileKind
-from anytile.backend import HOST_MEMORY, DeviceSpec, Primitive, TileInfo
-from anytile.backend.ir import Function, Group
+from anytile.backend import HOST_MEMORY, BlockKernel, DeviceSpec, Primitive, Signature, Target, TileInfo
+from anytile.backend.ir import Function, Geometry, Group
 from anytile.backend.sim import Worker, check_schedule_seed
 from anytile.fpga._codegen.circuit import Circuit, Run, Wiring, wire
 from anytile.fpga._codegen.options import check_count, check_depths, depths_of_launch
@@ -16,6 +16,7 @@ from anytile.fpga._codegen.partition import Partition
 from anytile.fpga._codegen.rtl import verilog
 from anytile.fpga._codegen.rtl.design import Design, Request, Shell
 from anytile.fpga._codegen.rtl.parts import BRAM_BITS, PARTS, Part
+from anytile.fpga._flows.flow import no_blocks
 from anytile.fpga._simulator.rtl import cxxrtl
 from anytile.fpga._simulator.rtl.simulator import Simulation
 from anytile.fpga._vendor import synthesis
@@ -43,6 +44,7 @@ class Options:
 
 class RtlFlow:
     word = 1
+    block_target: Target | None = None
     capacity = HOST_MEMORY  # the chip holds no buffers: the host streams them through it
 
     def __init__(self, spec: DeviceSpec, *, schedule_seed: int | None = None) -> None:
@@ -88,6 +90,12 @@ class RtlFlow:
         return Simulation(
             self._worker, library, request, design, wiring, self._seed, options.waveform, is_edited
         )
+
+    def generate_blocks(self, kernel: BlockKernel, geometry: Geometry, options: Options) -> NoReturn:
+        raise no_blocks(kernel.signature.name)
+
+    def load_blocks(self, sources: Mapping[str, str], signature: Signature, options: Options) -> NoReturn:
+        raise no_blocks(signature.name)
 
     def synthesize(
         self,

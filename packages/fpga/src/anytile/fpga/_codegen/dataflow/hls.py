@@ -1,8 +1,10 @@
 """Writes a network as one Vitis HLS kernel: a dataflow region of loads, units and stores."""
 
+from collections.abc import Sequence
+
 from anytile.fpga._codegen.circuit import Span
 from anytile.fpga._codegen.dataflow import text, units
-from anytile.fpga._codegen.dataflow.network import PORT_BITS, Network
+from anytile.fpga._codegen.dataflow.network import PORT_BITS, Fifo, Network
 from anytile.fpga._codegen.partition import Unit
 
 _BLOCKS = "(height + ARRAY_ROWS - 1) / ARRAY_ROWS"
@@ -29,6 +31,25 @@ def memory_ports(network: Network) -> list[str]:
     circuit = network.circuit
     inputs = [f"in{index}" for index, span in enumerate(circuit.input_spans) if span is not Span.SCALAR]
     return inputs + [f"out{index}" for index in range(len(circuit.results))]
+
+
+def interface(ports: Sequence[str], parameters: Sequence[str]) -> list[str]:
+    return [
+        *(
+            f"#pragma HLS INTERFACE m_axi port={port} offset=slave bundle=gmem{bundle} "
+            f"max_{'read' if port.startswith('in') else 'write'}_burst_length=64"
+            for bundle, port in enumerate(ports)
+        ),
+        *(f"#pragma HLS INTERFACE s_axilite port={parameter.split()[-1]}" for parameter in parameters),
+        "#pragma HLS INTERFACE s_axilite port=return",
+    ]
+
+
+def declaration(fifo: Fifo) -> str:
+    return (
+        f'hls::stream<{fifo.word}> {fifo.name}("{fifo.name}");\n'
+        f"#pragma HLS STREAM variable={fifo.name} depth={fifo.depth}"
+    )
 
 
 class _Writer:
@@ -85,13 +106,7 @@ class _Writer:
         ]
         network.check_fifos()
         body = [
-            *(
-                f"#pragma HLS INTERFACE m_axi port={port} offset=slave bundle=gmem{bundle} "
-                f"max_{'read' if port.startswith('in') else 'write'}_burst_length=64"
-                for bundle, port in enumerate(memory_ports(network))
-            ),
-            *(f"#pragma HLS INTERFACE s_axilite port={parameter.split()[-1]}" for parameter in parameters),
-            "#pragma HLS INTERFACE s_axilite port=return",
+            *interface(memory_ports(network), parameters),
             "",
             "#pragma HLS DATAFLOW",
             f"const Shape shape = {network.shape};",
@@ -102,11 +117,7 @@ class _Writer:
                 if span in circuit.input_spans
             ),
             "",
-            *(
-                f'hls::stream<{fifo.word}> {fifo.name}("{fifo.name}");\n'
-                f"#pragma HLS STREAM variable={fifo.name} depth={fifo.depth}"
-                for fifo in network.fifos
-            ),
+            *map(declaration, network.fifos),
             "",
             *calls,
         ]

@@ -1,13 +1,13 @@
 """A circuit as units joined by FIFOs: the words that they carry, and how deep they must be."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from anytile import ResourceError
 from anytile.backend import Primitive
-from anytile.backend.dtypes import BOOL
+from anytile.backend.dtypes import BOOL, DType
 from anytile.backend.ir import Operation
 from anytile.backend.support import size_text
 from anytile.fpga._codegen.circuit import Circuit, Extent, Span
@@ -74,11 +74,11 @@ class Options:
             )
         return Options(self.lanes, depths_of_launch(self.depths, folder), None)
 
-    def lanes_for(self, circuit: Circuit) -> int:
-        most = PORT_BITS // (8 * circuit.dtype.itemsize)
+    def lanes_for(self, name: str, widest: DType) -> int:
+        most = PORT_BITS // max(16, 8 * widest.itemsize)
         if self.lanes is not None and self.lanes > most:
             raise ResourceError(
-                f"{circuit.name}: a {PORT_BITS}-bit port gives {most} {circuit.dtype} elements a "
+                f"{name}: a {PORT_BITS}-bit port gives {most} {widest} elements a "
                 f"clock, so lanes may be at most {most}, not {self.lanes}; choose fewer"
             )
         return self.lanes or most
@@ -91,6 +91,16 @@ class Fifo:
     """The type of a word, from lanes.h."""
     depth: int
     nbytes: int
+
+
+def check_fifos(kernel: str, fifos: Sequence[Fifo], depths: Mapping[str, int], fabric: Fabric) -> None:
+    known = [fifo.name for fifo in fifos]
+    for name in depths:
+        if name not in known:
+            remedy = f"its FIFOs are {', '.join(known)}" if known else "it has none, so leave depths= out"
+            raise ValueError(f"{kernel}: depths= names {name!r}, which is no FIFO; {remedy}")
+    if misfit := fabric.misfit(sum(fifo.nbytes for fifo in fifos)):
+        raise ResourceError(f"{kernel} has {misfit}; use smaller depths, or fewer stages")
 
 
 def sizes(circuit: Circuit, extent: Extent) -> dict[str, int]:
@@ -115,7 +125,7 @@ class Network:
         self.top = f"{circuit.name}_kernel"
         self.sizes = list(sizes(circuit, extent))
         self.element_bits = 8 * circuit.dtype.itemsize
-        self.lanes = options.lanes_for(circuit)
+        self.lanes = options.lanes_for(circuit.name, circuit.dtype)
         self.fifos: list[Fifo] = []
         self._fabric = fabric
         self._depths = options.depths
@@ -190,13 +200,7 @@ class Network:
             self.add_fifo(self.stream(node, unit), self.word(node), held, word_bytes)
 
     def check_fifos(self) -> None:
-        known = [fifo.name for fifo in self.fifos]
-        for name in self._depths:
-            if name not in known:
-                remedy = f"its FIFOs are {', '.join(known)}" if known else "it has none, so leave depths= out"
-                raise ValueError(f"{self.circuit.name}: depths= names {name!r}, which is no FIFO; {remedy}")
-        if misfit := self._fabric.misfit(sum(fifo.nbytes for fifo in self.fifos)):
-            raise ResourceError(f"{self.circuit.name} has {misfit}; use smaller depths, or fewer stages")
+        check_fifos(self.circuit.name, self.fifos, self._depths, self._fabric)
 
     def _bits_a_column(self) -> int:
         return sum(

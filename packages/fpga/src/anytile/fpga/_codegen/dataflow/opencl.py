@@ -1,7 +1,7 @@
 """Writes a network as Intel OpenCL: a single-work-item kernel for each unit, and channels between them."""
 
 from anytile.fpga._codegen.dataflow import text, units
-from anytile.fpga._codegen.dataflow.network import Network
+from anytile.fpga._codegen.dataflow.network import Fifo, Network
 from anytile.fpga._codegen.partition import Unit
 
 
@@ -12,10 +12,14 @@ def generate(network: Network) -> dict[str, str]:
     network.check_fifos()
     parts = [
         units.preamble(network, "ports.h", "primitives.h"),
-        "\n".join(f"channel {f.word} {f.name} __attribute__((depth({f.depth})));" for f in network.fifos),
+        "\n".join(map(declaration, network.fifos)),
         *map(writer.kernel, network.partition.units),
     ]
     return text.with_headers(f"{network.top}.cl", "\n\n".join(filter(None, parts)) + "\n", "opencl")
+
+
+def declaration(fifo: Fifo) -> str:
+    return f"channel {fifo.word} {fifo.name} __attribute__((depth({fifo.depth})));"
 
 
 def parameters(network: Network, unit: Unit) -> dict[str, str]:
