@@ -1,18 +1,11 @@
 // The operations of traced functions on 16 int32 lanes. They wrap round, as NumPy's do.
 #pragma once
 
-#include "rows.h"
+#include "primitives.h"
 
 namespace kernels {
 
 inline Bits integer(int32 value) { return aie::broadcast<int32, lanes>(value); }
-
-inline Bits load(const int32* from) { return aie::load_v<lanes>(from); }
-inline Bits load_one(const int32* from) { return integer(*from); }
-inline Bits load_unaligned(const int32* from) { return aie::load_unaligned_v<lanes>(from); }
-inline void store(int32* to, Bits v) { aie::store_v(to, v); }
-inline void store_one(int32* to, Bits v) { *to = v.get(0); }
-inline void store_unaligned(int32* block, int index, int size, Bits v) { store_lanes(block, index, size, v); }
 
 inline Bits add(Bits a, Bits b) { return aie::add(a, b); }
 inline Bits subtract(Bits a, Bits b) { return aie::sub(a, b); }
@@ -36,6 +29,7 @@ inline Bits where(Condition condition, Bits if_true, Bits if_false) {
 }
 
 inline Value as_number(Bits x) { return aie::to_float<float>(x); }
+inline Bits as_integer(Condition condition) { return where(condition, integer(1), integer(0)); }
 
 // Towards zero, where aie::to_fixed rounds to nearest.
 inline Bits as_integer(Value x) {
@@ -67,25 +61,5 @@ inline Bits left_shift(Bits a, Bits b) {
 inline Bits right_shift(Bits a, Bits b) {
   return lane_by_lane(a, b, [](int32 x, uint32 y) { return x >> (y < 32 ? y : 31); });
 }
-
-template <Bits Combine(Bits, Bits), int32 Identity>
-class IntegerReduction {
- public:
-  void include(Bits v, int32 remaining) {
-    total_ = Combine(total_, where(less(load(lane_numbers), integer(remaining)), v, integer(Identity)));
-  }
-
-  void finish(int32* state, int /*pitch*/, int count, bool first_chunk) {
-    total_ = across_lanes<Bits, Combine>(total_, count);
-    store_one(state, first_chunk ? total_ : Combine(load_one(state), total_));
-  }
-
- private:
-  Bits total_ = integer(Identity);
-};
-
-using IntegerRowSum = IntegerReduction<add, 0>;
-using IntegerRowMax = IntegerReduction<maximum, INT32_MIN>;
-using IntegerRowMin = IntegerReduction<minimum, INT32_MAX>;
 
 }  // namespace kernels

@@ -1,7 +1,4 @@
-// One step of a matrix product: `rows` x `inner` times `inner` x `columns`, added to row-major float32 sums.
-//
-// A core's DMA writes each operand in panels of 16 bytes: the first eight elements of every row, then the
-// next eight of every row. So each block that aie::mmul takes is contiguous.
+// Adds the product of two blocks to a third. A factor is zero outside its rows and columns.
 #pragma once
 
 #include "rows.h"
@@ -9,83 +6,103 @@
 namespace kernels {
 
 // AIE2's own shape is 4 x 8 x 4, but Peano cannot link the vector of four floats that a row of it needs.
-using Blocks = aie::mmul<4, 8, 8, bfloat16, bfloat16, accfloat>;
-constexpr int panel = 8;
+using Products = aie::mmul<4, 8, 8, bfloat16, bfloat16, accfloat>;
+constexpr int side = 8;
+using Square = aie::vector<bfloat16, side * side>;
 
-// Of an operand. A DMA moves whole words, so it cannot transpose bfloat16.
+// Of a factor. A DMA moves whole words, so it cannot transpose bfloat16.
 enum class Order { plain, transposed };
 
-inline void transpose_squares(bfloat16* squares, int elements) {
-  for (int i = 0; i < elements; i += panel * panel) {
-    aie::store_v(squares + i, aie::transpose(aie::load_v<panel * panel>(squares + i), panel, panel));
+template <Order order, Rows layout>
+inline Square square(const Block<bfloat16, layout>& factor, int row, int column) {
+  if constexpr (order == Order::transposed) {
+    return aie::transpose(square<Order::plain>(factor, column, row), side, side);
+  } else {
+    Square v = aie::zeros<bfloat16, side * side>();
+    const int rows = factor.rows - row, columns = factor.columns - column;
+    if (columns <= 0) return v;
+    const bool is_aligned = factor.pitch % side == 0;
+#pragma GCC unroll 8
+    for (int i = 0; i < side; ++i) {
+      if (i >= rows) break;
+      const bfloat16* from = factor.at(row + i, column);
+      v.insert(i, is_aligned ? aie::load_v<side>(from) : aie::load_unaligned_v<side>(from));
+    }
+    if (columns >= side) return v;
+    const auto first_columns = ((1ull << columns) - 1) * 0x0101010101010101ull;
+    return aie::select(aie::zeros<bfloat16, side * side>(), v,
+                       aie::mask<side * side>::from_uint64(first_columns));
   }
 }
 
-// Zeroes the lanes outside `kept`.
-template <unsigned Size>
-inline void keep_lanes(bfloat16* block, const aie::mask<Size>& kept) {
-  aie::store_v(block, aie::select(aie::zeros<bfloat16, Size>(), aie::load_v<Size>(block), kept));
+inline void add_to_row(const auto& sums, int row, int column, const auto& terms) {
+  if (sums.columns == 1) return sums.store_one(row, 0, add(sums.load_one(row, 0), terms));
+  sums.store(row, column, add(sums.load(row, column), terms));
 }
 
-// Two blocks side by side are 16 columns.
-inline void add_blocks(float* sums, int columns, const Blocks& first, const Blocks& second) {
-  const auto a = first.to_vector<float>(), b = second.to_vector<float>();
-#pragma GCC unroll 4
-  for (unsigned row = 0; row < Blocks::M; ++row, sums += columns) {
-    store(sums, add(load(sums), aie::concat(a.extract<panel>(row), b.extract<panel>(row))));
-  }
-}
-
-// Only `bound` of the inner axis holds numbers. A step is summed apart from the steps before it, so that a
-// long sum is rounded once for every `inner` products.
 template <Order left_order, Order right_order>
-__attribute__((flatten)) inline void add_products(bfloat16* __restrict left, bfloat16* __restrict right,
-                                                  float* __restrict sums, int rows, int columns, int inner,
-                                                  int bound) {
-  // From a block of the right operand to the next one down, and to the next one across.
-  const int down = right_order == Order::plain ? Blocks::size_B : columns * panel;
-  const int across = right_order == Order::plain ? inner * panel : Blocks::size_B;
-  const auto left_block = [=](int row, int k) {
-    if constexpr (left_order == Order::plain) return left + k * rows + row * panel;
-    return left + row / panel * panel * inner + (k + row % panel) * panel;
-  };
-  if constexpr (left_order == Order::transposed)
-    transpose_squares(left, (rows + panel - 1) / panel * panel * inner);
-  if constexpr (right_order == Order::transposed) transpose_squares(right, inner * columns);
-  if (const int last = bound / panel, used = bound % panel; used != 0) {
-    const auto first_columns = aie::mask<Blocks::size_A>::from_uint32(((1u << used) - 1) * 0x01010101u);
-    const auto first_rows = aie::mask<Blocks::size_B>::from_uint64((1ull << used * panel) - 1);
-    for (int row = 0; row < rows; row += Blocks::M) keep_lanes(left_block(row, last * panel), first_columns);
-    for (int i = 0; i < columns / panel; ++i) keep_lanes(right + last * down + i * across, first_rows);
-  }
+inline int inner_bound(const auto& left, const auto& right) {
+  const int of_left = left_order == Order::plain ? left.columns : left.rows;
+  const int of_right = right_order == Order::plain ? right.rows : right.columns;
+  return of_left > of_right ? of_left : of_right;
+}
 
-  for (int row = 0; row < rows; row += Blocks::M) {
-    for (int column = 0; column < columns; column += lanes) {
-      Blocks first(aie::zeros<accfloat, Blocks::size_C>());
-      Blocks second(aie::zeros<accfloat, Blocks::size_C>());
-      const bfloat16* b = right + column / panel * across;
-      for (int k = 0; k < bound; k += panel, b += down) {
-        const auto a = aie::load_v<Blocks::size_A>(left_block(row, k));
-        first.mac(a, aie::load_v<Blocks::size_B>(b));
-        second.mac(a, aie::load_v<Blocks::size_B>(b + across));
+// aie::mmul takes contiguous squares. So `work` gets those of 16 columns of the right factor at a time, and
+// after them all of the left's. The products are summed apart from `sums`, so that a long sum is rounded once
+// for each block.
+template <Order left_order, Order right_order, Rows left_layout, Rows right_layout>
+__attribute__((noinline, flatten)) void add_products(const Block<float> sums,
+                                                     const Block<bfloat16, left_layout> left,
+                                                     const Block<bfloat16, right_layout> right,
+                                                     bfloat16* __restrict work) {
+  const int depth = (inner_bound<left_order, right_order>(left, right) + side - 1) / side * side;
+  bfloat16* const squares = work + depth * lanes;
+  for (int row = 0; row < sums.rows; row += side) {
+    for (int k = 0; k < depth; k += side) {
+      aie::store_v(squares + row * depth + k * side, square<left_order>(left, row, k));
+    }
+  }
+  for (int column = 0; column < sums.columns; column += lanes) {
+    const bool is_wide = column + side < sums.columns;
+    for (int i = 0; i < depth / side * 2; i += is_wide ? 1 : 2) {
+      aie::store_v(work + i * Square::size(),
+                   square<right_order>(right, i / 2 * side, column + i % 2 * side));
+    }
+    for (int row = 0; row < sums.rows; row += Products::M) {
+      Products first(aie::zeros<accfloat, Products::size_C>());
+      Products second(aie::zeros<accfloat, Products::size_C>());
+      const bfloat16* const rows = squares + row / side * side * depth + row % side * side;
+      for (int k = 0; k < depth; k += side) {
+        const auto a = aie::load_v<Products::size_A>(rows + k * side);
+        first.mac(a, aie::load_v<Products::size_B>(work + k * lanes));
+        if (is_wide) second.mac(a, aie::load_v<Products::size_B>(work + k * lanes + Square::size()));
       }
-      add_blocks(sums + row * columns + column, columns, first, second);
+      const auto a = first.to_vector<float>(), b = second.to_vector<float>();
+#pragma GCC unroll 4
+      for (int i = 0; i < int{Products::M}; ++i) {
+        if (row + i == sums.rows) break;
+        add_to_row(sums, row + i, column, aie::concat(a.extract<side>(i), b.extract<side>(i)));
+      }
     }
   }
 }
 
-// What else a product reads comes through the right operand's FIFO: `once` bytes for every lane, and then
-// `own` bytes for each in turn. This takes a lane's part of object `number`, which was written in panels of
-// `rows`.
-extern "C" void copy_from_panels(const bfloat16* __restrict object, bfloat16* __restrict to, int32 rows,
-                                 int32 bytes, int32 number, int32 once, int32 own, int32 lane) {
-  constexpr int piece = panel * sizeof(bfloat16);
-  const int panels = bytes / piece / rows, start = once + lane * own;
-  for (int row = 0, position = number * bytes; row < rows; ++row) {
-    for (int column = 0; column < panels; ++column, position += piece) {
-      if (position >= once && (position < start || position >= start + own)) continue;
-      const int place = position < once ? position : position - lane * own;
-      aie::store_v(to + place / sizeof(bfloat16), aie::load_v<panel>(object + (column * rows + row) * panel));
+// Of float32 or int32, which aie::mmul does not take at full precision.
+template <Order left_order, Order right_order>
+__attribute__((noinline)) void add_products(const auto& sums, const auto& left, const auto& right) {
+  using Vector = decltype(sums.load(0, 0));
+  const Vector zero = aie::zeros<typename Vector::value_type, lanes>();
+  const auto element = [&](const auto& factor, Order order, int row, int column) {
+    const int i = order == Order::plain ? row : column, j = order == Order::plain ? column : row;
+    return i < factor.rows && j < factor.columns ? factor.load_one(i, j) : zero;
+  };
+  for (int column = 0; column < sums.columns; column += lanes) {
+    for (int k = 0; k < inner_bound<left_order, right_order>(left, right); ++k) {
+      Vector b = zero;
+      for (int i = 0; i < lanes; ++i) b.set(element(right, right_order, k, column + i).get(0), i);
+      for (int row = 0; row < sums.rows; ++row) {
+        add_to_row(sums, row, column, multiply(element(left, left_order, row, k), b));
+      }
     }
   }
 }

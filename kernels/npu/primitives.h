@@ -18,8 +18,6 @@ using Value = aie::vector<float, lanes>;
 using Bits = aie::vector<int32, lanes>;
 using Condition = aie::mask<lanes>;
 
-constexpr int padded(int count) { return (count + lanes - 1) / lanes * lanes; }
-
 constexpr float infinity = __builtin_inff();
 constexpr float not_a_number = __builtin_nanf("");
 
@@ -41,12 +39,6 @@ inline Value load(const float* from) { return aie::load_v<lanes>(from); }
 inline Value load(const bfloat16* from) { return widen(aie::load_v<lanes>(from)); }
 inline void store(float* to, Value v) { aie::store_v(to, v); }
 inline void store(bfloat16* to, Value v) { aie::store_v(to, narrow(v)); }
-
-// One element, in every lane.
-inline Value load_one(const float* from) { return constant(*from); }
-inline Value load_one(const bfloat16* from) { return widen(aie::broadcast<bfloat16, lanes>(*from)); }
-inline void store_one(float* to, Value v) { *to = v.get(0); }
-inline void store_one(bfloat16* to, Value v) { *to = narrow(v).get(0); }
 
 inline Value round_to_bfloat16(Value v) { return widen(narrow(v)); }
 
@@ -137,7 +129,7 @@ inline Value leading_half(Value x) {
   return from_bits(aie::bit_and(int32{~0xfff}, aie::add(bits(x), int32{0x800})));
 }
 
-__attribute__((noinline, flatten)) inline Value multiply(Value a, Value b) {
+__attribute__((noinline, flatten)) inline Value extreme_product(Value a, Value b) {
   const Bits smaller = aie::min(magnitude(a), magnitude(b));
   const Bits larger = aie::max(magnitude(a), magnitude(b));
   const Condition infinite = aie::ge(larger, infinity_bits);
@@ -146,6 +138,16 @@ __attribute__((noinline, flatten)) inline Value multiply(Value a, Value b) {
   size = where(infinite, constant(infinity), size);
   return where(aie::gt(larger, infinity_bits) | (infinite & aie::eq(smaller, int32{0})),
                constant(not_a_number), with_sign_of_product(size, a, b));
+}
+
+// From 2^-40 to 2^60, no part of the emulated product is flushed or overflows.
+__attribute__((noinline, flatten)) inline Value multiply(Value a, Value b) {
+  const Bits x = magnitude(a), y = magnitude(b), smaller = aie::min(x, y);
+  const Condition is_tiny = aie::lt(smaller, one_bits - 40 * least_normal_bits) & aie::neq(smaller, int32{0});
+  if (!(is_tiny | aie::gt(aie::max(x, y), one_bits + 60 * least_normal_bits)).empty()) {
+    return extreme_product(a, b);
+  }
+  return with_sign_of_product(product(from_bits(x), from_bits(y)), a, b);
 }
 
 // Newton's method, here and in sqrt: AMD does not publish the accuracy of AIE2p's aie::inv and aie::invsqrt.
@@ -199,8 +201,10 @@ __attribute__((noinline, flatten)) inline Value exp(Value x) {
   const Value n = aie::to_float<float>(power);
   const Value r = subtract(subtract(x, product(n, constant(ln2_high))), product(n, constant(ln2_low)));
   Value result = from_bits(aie::add(bits(polynomial(r, series)), aie::upshift(power, 23)));
-  result = where(less(x, constant(-87.33654f)), constant(0), result);
-  result = where(less(constant(88.72283f), x), constant(infinity), result);
+  // As integers, floats of one sign are ordered by their magnitudes.
+  const auto underflows = aie::gt(x.cast_to<uint32>(), __builtin_bit_cast(uint32, -87.33654f));
+  result = where(underflows, constant(0), result);
+  result = where(aie::gt(bits(x), __builtin_bit_cast(int32, 88.72283f)), constant(infinity), result);
   return where(is_nan(x), x, result);
 }
 

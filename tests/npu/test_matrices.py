@@ -1,5 +1,7 @@
 """The ways that the NPU's designs for reductions and matmul cut up their arrays."""
 
+import re
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -119,7 +121,8 @@ def test_more_transfers_than_the_driver_holds(dev):
 
 def test_a_new_size_changes_no_cpp(dev):
     for function, small, large in [
-        (spread, [(2, 3)], [(500, 50_000)]),
+        (spread, [(2, 3)], [(500, 5000)]),
+        (spread, [(20, 20_000)], [(500, 50_000)]),
         (ops.layer_norm, [(90, 30), 30, 30], [(2, 2000), 2000, 2000]),
         (np.matmul, [(2, 3), (3, 4)], [(300, 200), (200, 700)]),
     ]:
@@ -140,7 +143,8 @@ def test_the_host_rearranges_nothing(dev, rows, inner, columns):
 
 def test_a_row_that_fits_is_sent_once(dev):
     (x,) = whole_numbers((2, 1024))
-    assert dev.kernel(ops.softmax).profile(x).channels["in0"].nbytes == x.nbytes
+    channels = dev.kernel(ops.softmax).profile(x).channels
+    assert sum(channels[name].nbytes for name in channels if re.fullmatch(r"in\d", name)) == x.nbytes
 
 
 def test_attention_keeps_float32_between_launches(dev):

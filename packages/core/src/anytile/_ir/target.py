@@ -25,6 +25,8 @@ class Target:
     """The bytes that its DMA moves at a time, from consecutive addresses. With 1, it takes any strides."""
     has_scratch: bool = False
     """Whether a row's expensive values can be kept between passes. If not, they are computed again."""
+    holds_rows: bool = False
+    """Whether a reduction's blocks have whole rows, which are then loaded once, and need no loops."""
     branches_on_data: bool = False
     library: frozenset[str] = frozenset()
     """Those of `"exp"` and `"vecadd"` in bfloat16, and `"matmul"` of floats, that it has a routine for."""

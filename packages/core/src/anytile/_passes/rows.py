@@ -44,14 +44,14 @@ def passes(group: Group, target: Target) -> list[Pass]:
     ]:
         goals.append((None, full))
     is_one_row = target.block[0] == 1 and not target.across
-    guards = _guards(group, per_row) if target.branches_on_data and is_one_row else {}
+    skips = guards(group, per_row) if target.branches_on_data and is_one_row else {}
 
     planned: list[Pass] = []
     keepers: dict[int, Pass] = {}
     for reduction, roots in goals:
         needed = [p for p in dependencies(nodes, roots, stop=per_row | keepers.keys()) if p not in per_row]
         computed, recalled = [p for p in needed if p not in keepers], [p for p in needed if p in keepers]
-        planned.append(step := Pass(reduction, computed, recalled, guards.get(reduction)))
+        planned.append(step := Pass(reduction, computed, recalled, skips.get(reduction)))
         for position in recalled:
             if position not in keepers[position].kept:
                 keepers[position].kept.append(position)
@@ -64,7 +64,7 @@ def passes(group: Group, target: Target) -> list[Pass]:
     return planned
 
 
-def _guards(group: Group, per_row: set[int]) -> dict[int | None, int]:
+def guards(group: Group, per_row: set[int]) -> dict[int | None, int]:
     """For a reduction whose only use is `where(c, other, reduction)`, the `c`, if that is known first."""
     uses = [operand for node in group.nodes for operand in node.operands] + list(group.results)
     choices = (node.operands for node in group.nodes if node.op is Primitive.WHERE)

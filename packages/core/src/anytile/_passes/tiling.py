@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from anytile._dtypes import BOOL, INT64, Shape, is_float
+from anytile._dtypes import BOOL, INT32, INT64, Shape, is_float
 from anytile._ir import block
 from anytile._ir.block import BlockKernel, Index, LibraryCall, Value, Window
 from anytile._ir.builder import KernelBuilder
@@ -88,7 +88,7 @@ class _Tiler:
             self._enter(axis, self._out.define(block.ProgramId, INT64, (), axis))
         library = LibraryCall(native) if native in self._target.library else None
         if self._group.reduces:
-            self._rows()
+            self._whole_rows() if self._target.holds_rows else self._rows()
         else:
             library = self._map() or library
         kernel = self._out.finish(name, len(self._grid), library)
@@ -177,6 +177,48 @@ class _Tiler:
         if full:
             out.fold(count, None, functools.partial(chunk, planned[None]))
         self._store(number for number in range(len(group.writes)) if number not in full)
+
+    def _whole_rows(self) -> None:
+        out, nodes, shape = self._out, self._nodes, self._shape(self._axes)
+        guards = rows.guards(self._group, rows.per_row_nodes(self._group))
+        self._starts[self._last], self._bounds[self._last] = 0, self._size(self._last)
+        self._compute(position for position, node in enumerate(nodes) if node.op is Operation.ARRAY)
+
+        def value(position: int) -> Value:
+            self._compute(dependencies(nodes, [position], stop=self._values))
+            return self._values[position]
+
+        def reduce(node: Node) -> list[Value]:
+            terms, bound = out.broadcast(value(node.operands[0]), shape), self._bounds[self._last]
+            return [out.define(block.Reduce, node.dtype, (shape[0], 1), node.detail, terms, bound)]
+
+        def unless_all(condition: Value, node: Node) -> Sequence[Value]:
+            """The instructions are the same for a block of one row."""
+            flags = out.define(block.Cast, INT32, (shape[0], 1), out.broadcast(condition, (shape[0], 1)))
+            row = out.define(block.ProgramId, INT64, (), self._last - 1)
+            start = out.apply(Primitive.MULTIPLY, row, height := out.constant(shape[0], INT64))
+            bound = out.apply(
+                Primitive.MINIMUM, out.apply(Primitive.SUBTRACT, self._size(self._last - 1), start), height
+            )
+            flags = out.define(block.Reshape, INT32, (1, shape[0]), flags)
+            least = out.define(block.Reduce, INT32, (1, 1), Primitive.MINIMUM, flags, bound)
+            skips, outside = (
+                out.define(block.Cast, BOOL, (), out.define(block.Reshape, INT32, (), least)),
+                dict(self._values),
+            )
+            zeros = functools.partial(out.broadcast, out.constant(0, node.dtype), (shape[0], 1))
+            results = out.branch(skips, lambda: [zeros()], lambda: reduce(node))
+            self._values = outside
+            return results
+
+        for position, node in enumerate(nodes):
+            if node.op is Operation.REDUCE:
+                is_guarded = self._target.branches_on_data and position in guards
+                (total,) = unless_all(value(guards[position]), node) if is_guarded else reduce(node)
+                self._values[position] = total
+        for number, result in enumerate(self._group.results):
+            value(result)
+            self._store([number])
 
     # Values.
 

@@ -5,9 +5,12 @@ from anytile._ir.block import Index, Instruction, Parameter, Region, Value, Wind
 from anytile._ir.builder import KernelBuilder
 from anytile._ir.function import Function, FunctionBuilder, Node, Operation, dependencies
 from anytile._ir.primitives import cost, identity
-from anytile._passes import rows
+from anytile._passes import flatten as flat
+from anytile._passes import rows, steps
+from anytile._passes.affine import Affine, Counter, Indices, Scope, Varies
 from anytile._passes.binding import Binding, Geometry
 from anytile._passes.expand import expand
+from anytile._passes.flatten import Port
 from anytile._passes.fusion import fuse
 from anytile._passes.group import Access, Group, Role, row_major_strides
 from anytile._passes.legalise import legalise
@@ -15,6 +18,7 @@ from anytile._passes.matrices import as_matrices, matrix, repeats_rows
 from anytile._passes.render import Lines, braces, literal
 from anytile._passes.rewrite import definitions, last_uses, rewrite
 from anytile._passes.split import split, stream_of
+from anytile._passes.steps import Program, programs
 from anytile._passes.sweeps import Sweep
 from anytile._passes.tiling import tile
 from anytile._passes.types import convert_types
@@ -22,22 +26,29 @@ from anytile._trace.tracing import identifier
 
 __all__ = [
     "Access",
+    "Affine",
     "Binding",
+    "Counter",
     "Function",
     "FunctionBuilder",
     "Geometry",
     "Group",
     "Index",
+    "Indices",
     "Instruction",
     "KernelBuilder",
     "Lines",
     "Node",
     "Operation",
     "Parameter",
+    "Port",
+    "Program",
     "Region",
     "Role",
+    "Scope",
     "Sweep",
     "Value",
+    "Varies",
     "Window",
     "as_matrices",
     "block",
@@ -47,6 +58,7 @@ __all__ = [
     "definitions",
     "dependencies",
     "expand",
+    "flat",
     "fuse",
     "identifier",
     "identity",
@@ -54,11 +66,13 @@ __all__ = [
     "legalise",
     "literal",
     "matrix",
+    "programs",
     "repeats_rows",
     "rewrite",
     "row_major_strides",
     "rows",
     "split",
+    "steps",
     "stream_of",
     "tile",
 ]

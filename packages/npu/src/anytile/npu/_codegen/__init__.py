@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from anytile.backend import BlockKernel
-from anytile.backend.ir import Geometry
+from anytile.backend.ir import Geometry, Indices, programs
 from anytile.npu._codegen import cpp
 from anytile.npu._codegen.design import design
 from anytile.npu._codegen.mapping import Place, best_layout
-from anytile.npu._codegen.steps import Steps
 from anytile.npu._makefile import makefile
 from anytile.npu._project import DESIGN_FILE, Unit
 from anytile.npu._target import Target
@@ -17,10 +16,14 @@ def generate(
     kernel: BlockKernel, geometry: Geometry, chip: Target, places: Sequence[Place]
 ) -> dict[str, str]:
     """For the cores at `places`. Only the MLIR holds the sizes."""
-    steps = Steps(kernel, geometry.indices)
-    unit = cpp.unit_name(steps)
+    indices, name = Indices(kernel, geometry.indices), kernel.signature.name
+    stages = programs(kernel, indices)
+    prefixes = [f"{name}_stage{n}_" for n in range(len(stages))] if stages[1:] else [f"{name}_step"]
+    cores = [cpp.Core(kernel, indices, *each) for each in zip(stages, prefixes, strict=True)]
+    unit, sources = cpp.unit(kernel, cores)
+    layout = best_layout(kernel, indices, stages, geometry.grid or (1,), chip, places)
     return {
-        DESIGN_FILE: design(best_layout(steps, geometry.grid or (1,), chip, places), geometry.spans),
-        **cpp.sources(steps),
+        DESIGN_FILE: design(layout, cores, f"{unit}.o", geometry.spans),
+        **sources,
         "Makefile": makefile(chip.arch.name.lower(), {f"{unit}.o": [Unit(f"{unit}.cc")]}),
     }

@@ -4,20 +4,22 @@ The cores form columns of lanes. In a round each lane runs one program: a column
 one axis of the grid, and the columns divide another axis, or the same, among them.
 
 A core has two DMA inputs, so streams share FIFOs. The blocks that a step takes from one FIFO travel together,
-as a packet. A FIFO is multicast to the cores that would get the same packets.
+as a packet. A FIFO is multicast to the cores that would get the same packets. Cores that share a FIFO must
+take the same steps, so they lie along an axis on which no loop or branch round an access depends.
 """
 
 import enum
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from anytile import ResourceError
+from anytile.backend import BlockKernel
 from anytile.backend.dtypes import Shape
-from anytile.npu._codegen.affine import Affine, grid_axes
-from anytile.npu._codegen.steps import Port, Step, Steps, round_up
+from anytile.backend.ir import Affine, Indices, Port, Program, flat, steps
+from anytile.npu._codegen.memory import packet_bytes, round_up
 from anytile.npu._target import AIETileType, Target
 
 Place: TypeAlias = tuple[int, int]
@@ -26,23 +28,9 @@ Place: TypeAlias = tuple[int, int]
 class Reach(enum.Enum):
     """The cores that get one object of a FIFO."""
 
-    CORE = (
-        enum.auto()
-    )  # a memory tile splits a column's stream over its lanes, if it has several, or joins it
+    CORE = enum.auto()  # a memory tile splits a column's stream over its lanes, or joins it
     COLUMN = enum.auto()
     ROW = enum.auto()  # one lane of every column
-
-
-@dataclass(frozen=True)
-class Visit:
-    """Steps that share one packet of each FIFO, and the rounds of their loop."""
-
-    steps: Sequence[Step]
-    count: int
-
-    @property
-    def ports(self) -> list[Port]:
-        return list(dict.fromkeys(port for step in self.steps for port in step.ports.values()))
 
 
 @dataclass(frozen=True)
@@ -56,23 +44,9 @@ class Channel:
     """Of an object."""
     descriptors: int
     """Its share of a shim's."""
-    operand: Port | None
-    """The matmul's, whose size and layout its objects have. Any other packet is copied out of them."""
 
-    def packet(self, visit: Visit) -> list[Port]:
-        return [port for port in visit.ports if port in self.ports]
-
-    def is_copied(self, packet: Sequence[Port]) -> bool:
-        return self.operand is not None and self.operand not in packet
-
-
-def visits(steps: Steps) -> list[Visit]:
-    """If each pass over a row has one round, all pop the same blocks. They are sent once, and stay."""
-    ends = [*steps.cores[0], *(steps.cores[-1] if steps.cores[1:] else ())]
-    counts = [step.count for step in ends]
-    if set(counts) == {1} and not steps.dot:
-        return [Visit(ends, 1)]
-    return [Visit([step], count) for step, count in zip(ends, counts, strict=True)]
+    def packet(self, step: steps.Step) -> list[Port]:
+        return [port for port in step.ports if port in self.ports]
 
 
 def teams(chip: Target, places: Sequence[Place], stages: int = 1) -> list[list[list[Place]]]:
@@ -90,113 +64,173 @@ def teams(chip: Target, places: Sequence[Place], stages: int = 1) -> list[list[l
     return found
 
 
+def factors(program: Program) -> list[Port]:
+    """The two that a product reads as they arrive, in the step that takes most blocks from a loop."""
+    for each in program.instructions:
+        if isinstance(each, flat.AddProducts) and {each.left, each.right} <= program.taken.keys():
+            found = [program.taken[factor].port for factor in (each.left, each.right)]
+            step = next(step for step in program.steps if found[0] in step.ports)
+            if step.ports == found and step not in program.parts:
+                return found
+    return []
+
+
+@dataclass
 class Layout:
     """One way to do it."""
 
-    def __init__(
-        self, steps: Steps, grid: Shape, chip: Target, cores: list[list[list[Place]]], axes: Sequence[int]
-    ) -> None:
-        self.steps, self.grid, self.chip, self.visits = steps, grid, chip, visits(steps)
-        self._lane_axis, self._column_axis = axes
-        self.lanes = min(len(cores[0]), grid[self._lane_axis])
+    kernel: BlockKernel
+    indices: Indices
+    stages: Sequence[Program]
+    axes: Mapping[Port | None, set[int]]
+    """Those of the grid that each port's block depends on, and for None, that the steps do."""
+    grid: Shape
+    chip: Target
+    cores: list[list[list[Place]]]
+    lane_axis: int
+    column_axis: int
+
+    def __post_init__(self) -> None:
+        self.steps = [step for stage in self.stages for step in stage.steps]
+        self.lanes = (
+            1 if self.lane_axis in self.axes[None] else min(len(self.cores[0]), self.grid[self.lane_axis])
+        )
         self.channels = self._channels()
+        if sum(each.reach is Reach.CORE for each in self.channels[:-1]) > 1:
+            # One of a memory tile's outputs goes to the shim. One core adds faster than its streams run.
+            self.lanes = 1 if self.kernel.library else 2
+            self.channels = self._channels()
         self.shares_rows = any(each.reach is Reach.ROW for each in self.channels)
-        if (splits := sum(each.reach is Reach.CORE for each in self.channels[:-1])) > 1:
-            # One of a memory tile's outputs goes to the shim.
-            self.lanes = min(self.lanes, (chip.limits(AIETileType.MemTile).channels - 1) // splits)
+        long = ((c, c.packet(step)) for c in self.channels for step in self.steps)
+        self.gathered = max((packet_bytes(p) for c, p in long if self.objects(c, p) > 1), default=0)
+        """The bytes of the longest packet that takes several objects."""
 
-        if splits > 1 and steps.kernel.library:
-            self.lanes = 1  # one core adds faster than its streams bring operands
-
-        self.rounds = list(grid)
+        self.rounds = list(self.grid)
         """Along each axis."""
-        self.rounds[self._lane_axis] = math.ceil(grid[self._lane_axis] / self.lanes)
-        shared = self.rounds[self._column_axis]
-        self.rounds[self._column_axis] = math.ceil(shared / len(cores))
-        self.cores = [
-            team[: self.lanes] for team in cores[: math.ceil(shared / self.rounds[self._column_axis])]
-        ]
+        self.rounds[self.lane_axis] = math.ceil(self.grid[self.lane_axis] / self.lanes)
+        shared = self.rounds[self.column_axis]
+        self.rounds[self.column_axis] = rounds = math.ceil(shared / len(self.cores))
+        self.cores = [team[: self.lanes] for team in self.cores[: math.ceil(shared / rounds)]]
         homes = [team[0][0][0] for team in self.cores]
-        self.shims = list(dict.fromkeys([*homes, *range(chip.columns)]))
+        self.shims = list(dict.fromkeys([*homes, *range(self.chip.columns)]))
         """The column whose shim and memory tile serve each column, or row, of cores."""
 
     def ids(self, rounds: Sequence[Affine], column: int, lane: Affine) -> list[Affine]:
-        """Of a core's program."""
-        ids = list(rounds)
-        ids[self._column_axis] += column * self.rounds[self._column_axis]
-        ids[self._lane_axis] = ids[self._lane_axis] * self.lanes + lane
+        """Of a core's program. Where programs take unequal times, the columns take neighbours."""
+        ids, axis = list(rounds), self.column_axis
+        ids[axis] = (
+            ids[axis] * len(self.cores) + column
+            if axis in self.axes[None]
+            else ids[axis] + column * self.rounds[axis]
+        )
+        ids[self.lane_axis] = ids[self.lane_axis] * self.lanes + lane
         return ids
 
     def is_idle(self, ids: Sequence[Affine]) -> bool:
-        """A program past the end of the grid computes on filler."""
-        return not all((each + -size).is_negative() for each, size in zip(ids, self.grid, strict=True))
+        """A program past the end of the grid computes on filler, if other cores wait for it."""
+        return not all(each < size for each, size in zip(ids, self.grid, strict=True))
+
+    def programs(self, column: int, lane: int) -> list[int]:
+        """A core's `Axis` for each of the grid's, as in kernels/npu/blocks.h."""
+        first, second = (self.ids([Affine(n)] * len(self.grid), column, Affine(0)) for n in range(2))
+        found = list[int]()
+        for axis, size in enumerate(self.grid):
+            start, step = first[axis].constant, (second[axis] - first[axis]).constant
+            rounds = (
+                self.rounds[axis]
+                if self.shares_rows
+                else min(self.rounds[axis], len(range(start, size, step)))
+            )
+            found += 0, rounds, start + lane * (axis == self.lane_axis), step, size - 1
+        return found
 
     def copies(self, channel: Channel) -> range:
         return range(self.lanes if channel.reach is Reach.ROW else len(self.cores))
 
-    def nbytes(self, ports: Iterable[Port]) -> int:
-        return sum(port.nbytes(self.steps.sizes) for port in ports)
-
-    def parts(self, channel: Channel, packet: Sequence[Port]) -> tuple[list[Port], list[Port]]:
+    def parts(self, channel: Channel | None, packet: Sequence[Port]) -> tuple[list[Port], list[Port]]:
         """What is sent once, and what a multicast FIFO then has to send for each lane in turn."""
-        own = [p for p in packet if channel.reach is Reach.COLUMN and self._lane_axis in self._axes([p])]
+        own = [
+            p for p in packet if channel and channel.reach is Reach.COLUMN and self.lane_axis in self.axes[p]
+        ]
         return [port for port in packet if port not in own], own
 
     def objects(self, channel: Channel, packet: Sequence[Port]) -> int:
-        once, own = map(self.nbytes, self.parts(channel, packet))
+        once, own = map(packet_bytes, self.parts(channel, packet))
         return math.ceil((once + self.lanes * own) / channel.nbytes)
+
+    def starts(self, channel: Channel | None, packet: Sequence[Port], lane: int) -> dict[Port, int]:
+        """Of a lane's blocks, in their object or where they are gathered."""
+        once, own = self.parts(channel, packet)
+        skipped = lane * packet_bytes(own) if channel and self.objects(channel, packet) == 1 else 0
+        return {
+            p: packet_bytes([*once, *own][:n]) + skipped * (p in own) for n, p in enumerate([*once, *own])
+        }
 
     def cost(self) -> float:
         """A round takes longer if its lanes share a stream. A memory tile cannot split a long packet."""
         split = [channel for channel in self.channels[:-1] if channel.reach is Reach.CORE]
-        if any(self.objects(each, each.packet(visit)) > 1 for each in split for visit in self.visits):
+        if any(self.objects(each, each.packet(step)) > 1 for each in split for step in self.steps):
             return math.inf
         return math.prod(self.rounds) * (2 + (self.lanes if split else 1))
 
-    def _axes(self, ports: Iterable[Port]) -> set[int]:
-        indices = (index for p in ports if p.window for index in (p.window.offset, *p.window.bounds))
-        return set[int]().union(*(grid_axes(self.steps, index) for index in indices))
-
     def _channels(self) -> list[Channel]:
         """The outlet comes last."""
-        ports = dict.fromkeys(port for visit in self.visits for port in visit.ports if not port.is_handed_on)
-        reads = [port for port in ports if not port.is_written]
-        if self.steps.dot:
-            left, right = (
-                next(p for p in reads if {axis, "inner"} == {*p.axes}) for axis in ("rows", "columns")
-            )
-            others = [port for port in reads if port != left]
-            inlets = [self._channel("left", [left], 3, left), self._channel("right", others, 8, right)]
-        elif self.steps.kernel.library:
+        reads = [port for port in self.axes if port and not port.is_written]
+        if pair := factors(self.stages[0]):
+            others = [port for port in reads if port is not pair[0]]
+            inlets = [self._channel("left", pair[:1], 3), self._channel("right", others, 8, pair[1:])]
+        elif self.kernel.library:
             inlets = [self._channel(f"in{name}", [port], 5) for name, port in zip("AB", reads, strict=False)]
         else:
-            own = [port for port in reads if self._lane_axis in self._axes([port])]
-            share = 4 if len(own) <= 2 else 8  # a block may take two descriptors, with its filler
+            own = [port for port in reads if self.lane_axis in self.axes[port]]
+            share = 4 if max(len({*own} & {*step.ports}) for step in self.steps) <= 2 else 8
             sides = ("in", own, share), ("shared", [port for port in reads if port not in own], 12 - share)
             inlets = [self._channel(*side) for side in sides if side[1]]
         spare = self.chip.limits(AIETileType.ShimNOCTile).descriptors - sum(
             each.descriptors for each in inlets
         )
-        return [*inlets, self._channel("out", [port for port in ports if port.is_written], spare)]
+        return [
+            *inlets,
+            self._channel("out", [port for port in self.axes if port and port.is_written], spare),
+        ]
 
-    def _channel(
-        self, name: str, ports: list[Port], descriptors: int, operand: Port | None = None
-    ) -> Channel:
-        axes, reach = self._axes([operand] if operand else ports), Reach.CORE
-        if name != "out" and self._lane_axis not in axes:
+    def _channel(self, name: str, ports: list[Port], descriptors: int, usual: Sequence[Port] = ()) -> Channel:
+        """It is fitted to the `usual` ports, if there are such."""
+        axes, reach = set[int]().union(*(self.axes[port] for port in usual or ports)), Reach.CORE
+        is_same_across = self.column_axis not in axes | self.axes[None] and self.lanes <= self.chip.columns
+        if name != "out" and self.lane_axis not in axes:
             reach = Reach.COLUMN
-        elif name == "left" and self._column_axis not in axes and self.lanes <= self.chip.columns:
+        elif name == "left" and is_same_across:
             reach = Reach.ROW  # each lane's comes from another shim
-        packets = [[operand]] if operand else [set(ports).intersection(visit.ports) for visit in self.visits]
-        return Channel(name, frozenset(ports), reach, max(map(self.nbytes, packets)), descriptors, operand)
+        elif name != "out" and self.lanes == 1:
+            reach = Reach.COLUMN
+        nbytes = max(packet_bytes({*(usual or ports)} & {*step.ports}) for step in self.steps)
+        return Channel(name, frozenset(ports), reach, nbytes, descriptors)
 
 
-def best_layout(steps: Steps, grid: Shape, chip: Target, places: Sequence[Place]) -> Layout:
-    if (stages := len(steps.cores)) > len(places):
+def best_layout(
+    kernel: BlockKernel,
+    indices: Indices,
+    stages: Sequence[Program],
+    grid: Shape,
+    chip: Target,
+    places: Sequence[Place],
+) -> Layout:
+    if len(stages) > len(places):
         holder = chip.name if len(places) == len(chip.places(AIETileType.CoreTile)) else "tiles="
         raise ResourceError(
-            f"{steps.name} has {stages} stages, each of which takes a core, and {holder} has {len(places)}; "
-            "use fewer calls of anytile.stage, or a wider device"
+            f"{indices.name} has {len(stages)} stages, each of which takes a core, and {holder} has "
+            f"{len(places)}; use fewer calls of anytile.stage, or a wider device"
         )
-    cores, choices = teams(chip, places, stages), itertools.product(range(len(grid)), repeat=2)
-    return min((Layout(steps, grid, chip, cores, axes) for axes in choices), key=Layout.cost)
+    axes: dict[Port | None, set[int]] = {}
+    for stage, is_written in (stages[0], False), (stages[-1], True):
+        for port in (port for step in stage.steps for port in step.ports if port.is_written == is_written):
+            window = port.window
+            axes[port] = indices.grid_axes([window.offset, *window.strides, *window.bounds] if window else [])
+    repeats = (part.repeat for part in steps.outside(stages[0].parts) if isinstance(part, steps.Rounds))
+    axes[None] = indices.grid_axes(limit for each in repeats for limit in (each.start, each.stop))
+    cores = teams(chip, places, len(stages))
+    choices = itertools.product((cores, [team[:1] for team in cores]), range(len(grid)), range(len(grid)))
+    return min(
+        (Layout(kernel, indices, stages, axes, grid, chip, *each) for each in choices), key=Layout.cost
+    )

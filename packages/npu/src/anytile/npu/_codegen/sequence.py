@@ -12,10 +12,10 @@ import numpy as np
 
 from anytile import ResourceError
 from anytile.backend.dtypes import DType
-from anytile.npu._codegen.affine import Affine, Counter
+from anytile.backend.ir import Affine, Counter
 from anytile.npu._codegen.mapping import Layout
-from anytile.npu._codegen.steps import SCALARS, round_up
-from anytile.npu._codegen.transfers import SPARE, Descriptor, Item, Loop, Task, Transfers
+from anytile.npu._codegen.memory import round_up
+from anytile.npu._codegen.transfers import SCALARS, SPARE, Descriptor, Item, Loop, Task, Transfers
 from anytile.npu._codegen.writer import DesignWriter, Number, Transfer, memref
 from anytile.npu._packing import SPARE_BYTES, packing
 from anytile.npu._target import WORD
@@ -29,10 +29,11 @@ _WORDS = np.dtype(np.int32)
 
 
 def write_sequence(out: DesignWriter, layout: Layout, spans: Sequence[int]) -> None:
-    steps, arrays = layout.steps, layout.steps.kernel.signature.arrays
+    signature = layout.kernel.signature
+    arrays = signature.arrays
     if max(spans) >= _MOST_ELEMENTS:
         raise ResourceError(
-            f"{steps.name}: the NPU takes up to {_MOST_ELEMENTS - 1:,} elements, not {max(spans):,}; "
+            f"{signature.name}: the NPU takes up to {_MOST_ELEMENTS - 1:,} elements, not {max(spans):,}; "
             "call it on fewer rows at a time"
         )
     sizes = [round_up(span * each.dtype.itemsize, WORD) for span, each in zip(spans, arrays, strict=True)]
@@ -43,7 +44,7 @@ def write_sequence(out: DesignWriter, layout: Layout, spans: Sequence[int]) -> N
             f"{_MOST_DESCRIPTORS:,} in a launch; call the kernel on fewer rows or matrices at a time"
         )
 
-    starts, packed_bytes = packing(len(steps.scalars), sizes)
+    starts, packed_bytes = packing(len(signature.scalars) - len(layout.indices.known), sizes)
     arguments = {
         each.name: (size, each.dtype) for each, size in list(zip(arrays, sizes, strict=True))[len(starts) :]
     }
@@ -81,7 +82,7 @@ class _Sequence:
             if isinstance(item, Loop):
                 self._run(tasks)
                 tasks = []
-                with self._out.loop(item.counter.count) as index:
+                with self._out.loop(0, item.counter.count) as index:
                     self._counters[item.counter] = self._out.to_i32(index)
                     self.write(item.body)
             elif tasks and _can_chain(tasks[-1], item):

@@ -6,20 +6,21 @@ objects have one size, so what a block lacks is read from further on, or else fr
 takes what a block has too much.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
-from anytile.backend.ir import Value
-from anytile.npu._codegen.affine import Affine, Counter, Varies, evaluate
-from anytile.npu._codegen.mapping import Channel, Layout, Reach, Visit
-from anytile.npu._codegen.steps import Port, round_up
+from anytile import CompileError
+from anytile.backend.ir import Affine, Counter, Port, Scope, Varies, steps
+from anytile.npu._codegen.mapping import Channel, Layout, Reach
+from anytile.npu._codegen.memory import packet_bytes, round_up
 from anytile.npu._design.descriptors import LARGEST_ITERATION, Pattern, broken_rule
 from anytile.npu._mlir.syntax import Pairs
 from anytile.npu._packing import SPARE_BYTES
 from anytile.npu._target import WORD, AIETileType
 
-SPARE = -2
+SCALARS, SPARE = -1, -2
 _MOST_UNROLLED = 4
 
 
@@ -30,6 +31,14 @@ class Descriptor(NamedTuple):
     offset: Affine
     dims: Pairs
     step: int = 0
+
+
+class _Axis(NamedTuple):
+    """Of a block. Its stride is in bytes."""
+
+    size: int
+    bound: int
+    stride: int
 
 
 @dataclass(frozen=True)
@@ -56,80 +65,98 @@ class Transfers:
 
     def __init__(self, layout: Layout, sizes: Sequence[int]) -> None:
         """`sizes` has each array's bytes."""
-        self._layout, self._steps, self._sizes = layout, layout.steps, sizes
+        self._layout, self._sizes = layout, sizes
         self._limits = layout.chip.limits(AIETileType.ShimNOCTile)
 
     def items(self, *rounds: Affine) -> list[Item]:
         layout = self._layout
         if len(rounds) < len(layout.rounds):
             return self._repeat(layout.rounds[len(rounds)], lambda number: self.items(*rounds, number))
-        return [item for visit in layout.visits for item in self._visit(visit, rounds)]
+        ids = {column: layout.ids(rounds, column, Affine(0)) for column in range(len(layout.cores))}
+        busy = [column for column in ids if layout.shares_rows or not layout.is_idle(ids[column])]
+        scopes = {column: Scope(layout.indices, ids[column], {}) for column in busy}
+        return self._parts([part for stage in layout.stages for part in stage.parts], scopes)
 
-    def _visit(self, visit: Visit, rounds: Sequence[Affine]) -> list[Item]:
-        def packets(number: Affine) -> list[Item]:
-            counters = {step.counter: number for step in visit.steps}
-            return [
-                item
-                for channel in self._layout.channels
-                if (packet := channel.packet(visit))
-                for copy in self._layout.copies(channel)
-                for item in self._packet(channel, copy, packet, rounds, counters)
-            ]
+    def _parts(self, parts: Sequence[steps.Part], scopes: Mapping[int, Scope]) -> list[Item]:
+        """`scopes` has the first lane of each column that comes this way."""
+        items = []
+        for part in parts if scopes else ():
+            if isinstance(part, steps.Rounds):
+                items += self._rounds(part, scopes)
+                continue
+            assert isinstance(part, steps.Step)
+            for channel in (each for each in self._layout.channels if each.packet(part)):
+                for copy in self._layout.copies(channel):
+                    if scope := scopes.get(0 if channel.reach is Reach.ROW else copy):
+                        items += self._packet(channel, copy, channel.packet(part), scope)
+        return items
 
-        return self._repeat(visit.count, packets)
+    def _rounds(self, rounds: steps.Rounds, scopes: Mapping[int, Scope]) -> list[Item]:
+        repeat = rounds.repeat
+        counts = {column: (each[repeat.stop] - each[repeat.start]).fixed() for column, each in scopes.items()}
 
-    def _packet(
-        self,
-        channel: Channel,
-        copy: int,
-        packet: list[Port],
-        rounds: Sequence[Affine],
-        counters: Mapping[Value | None, Affine],
-    ) -> list[Item]:
+        def body(number: Affine) -> list[Item]:
+            counters = dict.fromkeys(repeat.body.arguments, number)
+            return self._parts(
+                rounds.body, {c: s.within(counters) for c, s in scopes.items() if number < counts[c]}
+            )
+
+        return self._repeat(max(counts.values()), body)
+
+    def _packet(self, channel: Channel, copy: int, packet: list[Port], first: Scope) -> list[Item]:
         layout, empty = self._layout, Task(f"{channel.name}{copy}", channel.descriptors, ())
-        column, first = (0, copy) if channel.reach is Reach.ROW else (copy, 0)
-
-        if not layout.shares_rows and layout.is_idle(layout.ids(rounds, column, Affine(0))):
-            return []  # the whole column is, and no other waits for it
 
         def blocks(ports: list[Port], lane: Affine) -> list[Item]:
-            if layout.is_idle(ids := layout.ids(rounds, column, lane)):
-                return _filler(empty, layout.nbytes(ports))
-            return [item for port in ports for item in self._block(empty, port, ids, counters)]
+            scope = first.beside(layout.lane_axis, lane)
+            if layout.is_idle(scope.ids):
+                return _filler(empty, packet_bytes(ports))
+            return [item for port in ports for item in self._block(empty, port, scope)]
 
         once, own = layout.parts(channel, packet)
-        rest = -(layout.nbytes(once) + layout.lanes * layout.nbytes(own)) % channel.nbytes
+        rest = -(packet_bytes(once) + layout.lanes * packet_bytes(own)) % channel.nbytes
         if channel.reach is Reach.CORE:
             return self._repeat(layout.lanes, lambda lane: blocks(once, lane) + _filler(empty, rest))
         turns = self._repeat(layout.lanes, lambda lane: blocks(own, lane)) if own else []
-        return blocks(once, Affine(first)) + turns + _filler(empty, rest)
+        return blocks(once, Affine(copy * (channel.reach is Reach.ROW))) + turns + _filler(empty, rest)
 
-    def _block(
-        self, empty: Task, port: Port, ids: list[Affine], counters: Mapping[Value | None, Affine]
-    ) -> list[Item]:
-        sizes, itemsize = self._steps.sizes, port.dtype.itemsize
-        if not port.window:
-            return _run(empty, port.array, Affine(0), port.nbytes(sizes))
-        window = port.window
-        offset = evaluate(self._steps, window.offset, ids, counters) * itemsize
-        rows, length = (1, *(evaluate(self._steps, each, ids, counters).fixed() for each in window.bounds))[
-            -2:
+    def _block(self, empty: Task, port: Port, scope: Scope) -> list[Item]:
+        itemsize, window, nbytes = port.dtype.itemsize, port.window, packet_bytes([port])
+        if not window:
+            return _run(empty, SCALARS if port.name == "scalars" else SPARE, Affine(0), nbytes)
+        axes = [
+            _Axis(size, scope.clamped(bound, size), scope[stride].fixed() * itemsize)
+            for size, bound, stride in zip(port.shape, window.bounds, window.strides, strict=True)
         ]
-        if port.axes == ("rows",):
-            rows, length = 1, rows
-        run = round_up(length * itemsize, WORD)
-        pitch = port.shape(sizes)[1] * itemsize if port.axes[1:] else run
-        stride = evaluate(self._steps, window.strides[0], ids, counters).fixed() * itemsize
-        if port.axes[1:] and run < pitch and not port.is_written and stride % WORD == 0:
+        if any(axis.bound == 0 for axis in axes):
+            return _filler(empty, nbytes)
+        *outer, last = [axis for axis in axes if axis.size > 1] or [_Axis(1, 1, 0)]
+        start = scope[window.offset] * itemsize
+        if last.bound > 1 and last.stride != itemsize:
+            outer, last = [*outer, last], _Axis(1, 1, 0)
+        run, pitch = (round_up(count * itemsize, WORD) for count in (last.bound, last.size))
+        jumps = [start.constant, *start.terms.values(), *(axis.stride for axis in outer if axis.bound > 1)]
+        is_dense = outer and (port.shape[-1] == 1 or last.size == 1)
+        if any(jump % WORD for jump in jumps) or (is_dense and pitch != last.size * itemsize):
+            raise CompileError(
+                f"cannot compile {self._layout.indices.name} for the NPU: its DMAs move whole words, so "
+                f"{port.name} must be in runs of consecutive elements, each at a multiple of {WORD} bytes"
+                f"{port.line}"
+            )
+        if len(outer) == 1 and run < pitch and not port.is_written and outer[0].stride % WORD == 0:
             # A core ignores what is out of bounds, and a whole block takes fewer descriptors.
-            height = port.shape(sizes)[0]
-            if (offset + ((height - 1) * stride + pitch - 1 - self._sizes[port.array])).is_negative():
-                rows, run = height, pitch
+            height, _, stride = outer[0]
+            if stride >= 0 and start + (height - 1) * stride + pitch < self._sizes[window.array] + 1:
+                outer, run = [_Axis(height, height, stride)], pitch
 
-        def row(number: Affine) -> list[Item]:
-            return _run(empty, port.array, offset + number * stride, run) + _filler(empty, pitch - run)
+        def part(offset: Affine, axes: Sequence[_Axis], room: int) -> list[Item]:
+            if not axes:
+                return _run(empty, window.array, offset, run) + _filler(empty, room - run)
+            (_, bound, stride), *inner = axes
+            each = pitch * math.prod(axis.size for axis in inner)
+            inside = self._repeat(bound, lambda number: part(offset + number * stride, inner, each))
+            return inside + _filler(empty, room - bound * each)
 
-        return self._repeat(rows, row) + _filler(empty, port.nbytes(sizes) - rows * pitch)
+        return part(start, outer, nbytes)
 
     def _repeat(self, count: int, body: _Body) -> list[Item]:
         """Cuts the loop wherever its rounds stop being alike, as at a ragged edge."""

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from anytile.backend.dtypes import DType
 from anytile.npu._codegen.mapping import Place
-from anytile.npu._mlir.syntax import Pairs, format_pairs
+from anytile.npu._mlir.syntax import Pairs
 from anytile.npu._target import Target
 
 Number: TypeAlias = int | str
@@ -82,12 +82,8 @@ class DesignWriter:
     def _tile(self, place: Place) -> str:
         return self._tiles.setdefault(place, f"%tile_{place[0]}_{place[1]}")
 
-    def fifo(
-        self, name: str, producer: Place, consumers: Sequence[Place], kind: str, layout: Pairs = ()
-    ) -> str:
-        """`layout` is the order in which the consumers write an object."""
-        order = f" dimensionsFromStream {format_pairs(layout)}" if layout else ""
-        ends = f"{self._tile(producer)}, {{{', '.join(self._tile(each) + order for each in consumers)}}}"
+    def fifo(self, name: str, producer: Place, consumers: Sequence[Place], kind: str) -> str:
+        ends = f"{self._tile(producer)}, {{{', '.join(map(self._tile, consumers))}}}"
         self._declarations[f"aie.objectfifo @{name}({ends}, 2 : i32) : !aie.objectfifo<{kind}>"] = None
         self._types[name] = kind
         return name
@@ -100,11 +96,13 @@ class DesignWriter:
         ]
         self._declarations[f"aie.objectfifo.link {sides[0]} -> {sides[1]}({offsets[0]} {offsets[1]})"] = None
 
-    def buffer(self, name: str, place: Place, kind: str) -> Value:
-        self._declarations[f'%{name} = aie.buffer({self._tile(place)}) {{sym_name = "{name}"}} : {kind}'] = (
-            None
-        )
+    def buffer(self, name: str, place: Place, kind: str, contents: str = "") -> Value:
+        operation = f'aie.buffer({self._tile(place)}) {{sym_name = "{name}"}}'
+        self._declarations[f"%{name} = {operation} : {kind}{contents}"] = None
         return Value(f"%{name}", kind)
+
+    def table(self, name: str, place: Place, numbers: Sequence[int]) -> Value:
+        return self.buffer(name, place, f"memref<{len(numbers)}xi32>", f" = dense<{_listed(numbers)}>")
 
     # Cores.
 
@@ -113,7 +111,7 @@ class DesignWriter:
         """A core whose body repeats for ever, so that the array is ready for the next launch."""
         heading = f"%core_{place[0]}_{place[1]} = aie.core({self._tile(place)})"
         with self._block(heading, f"{{stack_size = {stack} : i32}}"):
-            with self.loop(_FOREVER):
+            with self.loop(0, _FOREVER):
                 yield
             self._line("aie.end")
 
@@ -125,10 +123,9 @@ class DesignWriter:
     def release(self, fifo: str, port: str) -> None:
         self._line(f"aie.objectfifo.release @{fifo}({port}, 1)")
 
-    def view(self, whole: Value, start: int, kind: str) -> Value:
-        return Value(
-            self._value(f"memref.view {whole.name}[{self._constant(start)}][] : {whole.type} to {kind}"), kind
-        )
+    def entry(self, table: Value, position: int) -> Number:
+        number = self._value(f"memref.load {table.name}[{self._constant(position)}] : {table.type}")
+        return self._value(f"arith.index_cast {number} : i32 to index")
 
     def call(self, symbol: str, arguments: Sequence[Value]) -> None:
         names, types = (", ".join(each) for each in zip(*arguments, strict=True))
@@ -151,11 +148,9 @@ class DesignWriter:
         return self._shared(f"arith.{operation} {self.i32(a).name}, {self.i32(b).name} : i32")
 
     @contextlib.contextmanager
-    def loop(self, count: int) -> Iterator[Number]:
-        if count == 1:
-            yield 0
-            return
-        bounds = f"{self._constant(0)} to {self._constant(count)} step {self._constant(1)}"
+    def loop(self, start: Number, stop: Number) -> Iterator[Number]:
+        first, end, step = (self._constant(n) if isinstance(n, int) else n for n in (start, stop, 1))
+        bounds = f"{first} to {end} step {step}"
         with self._block(f"scf.for {(index := f'%i{next(self._serial)}')} = {bounds}"):
             yield index
 
