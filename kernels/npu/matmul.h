@@ -40,6 +40,16 @@ inline void add_to_row(const auto& sums, int row, int column, const auto& terms)
   sums.store(row, column, add(sums.load(row, column), terms));
 }
 
+// Two side by side are a vector's worth of columns.
+inline void add_to_rows(const Block<float>& sums, int row, int column, const Products (&products)[2]) {
+  const auto a = products[0].to_vector<float>(), b = products[1].to_vector<float>();
+#pragma GCC unroll 4
+  for (int i = 0; i < int{Products::M}; ++i) {
+    if (row + i == sums.rows) break;
+    add_to_row(sums, row + i, column, aie::concat(a.extract<side>(i), b.extract<side>(i)));
+  }
+}
+
 template <Order left_order, Order right_order>
 inline int inner_bound(const auto& left, const auto& right) {
   const int of_left = left_order == Order::plain ? left.columns : left.rows;
@@ -68,21 +78,23 @@ __attribute__((noinline, flatten)) void add_products(const Block<float> sums,
       aie::store_v(work + i * Square::size(),
                    square<right_order>(right, i / 2 * side, column + i % 2 * side));
     }
-    for (int row = 0; row < sums.rows; row += Products::M) {
-      Products first(aie::zeros<accfloat, Products::size_C>());
-      Products second(aie::zeros<accfloat, Products::size_C>());
-      const bfloat16* const rows = squares + row / side * side * depth + row % side * side;
+    for (int row = 0; row < sums.rows; row += side) {
+      const bool is_tall = row + int{Products::M} < sums.rows;
+      const Products zeros(aie::zeros<accfloat, Products::size_C>());
+      Products top[] = {zeros, zeros}, bottom[] = {zeros, zeros};
       for (int k = 0; k < depth; k += side) {
-        const auto a = aie::load_v<Products::size_A>(rows + k * side);
-        first.mac(a, aie::load_v<Products::size_B>(work + k * lanes));
-        if (is_wide) second.mac(a, aie::load_v<Products::size_B>(work + k * lanes + Square::size()));
+        const auto upper = aie::load_v<Products::size_A>(squares + row * depth + k * side);
+        const auto lower = aie::load_v<Products::size_A>(squares + row * depth + k * side + Products::size_A);
+#pragma GCC unroll 2
+        for (int i = 0; i < 2; ++i) {
+          if (i == 1 && !is_wide) break;
+          const auto b = aie::load_v<Products::size_B>(work + k * lanes + i * Square::size());
+          top[i].mac(upper, b);
+          if (is_tall) bottom[i].mac(lower, b);
+        }
       }
-      const auto a = first.to_vector<float>(), b = second.to_vector<float>();
-#pragma GCC unroll 4
-      for (int i = 0; i < int{Products::M}; ++i) {
-        if (row + i == sums.rows) break;
-        add_to_row(sums, row + i, column, aie::concat(a.extract<side>(i), b.extract<side>(i)));
-      }
+      add_to_rows(sums, row, column, top);
+      if (is_tall) add_to_rows(sums, row + Products::M, column, bottom);
     }
   }
 }

@@ -74,8 +74,8 @@ def programs(kernel: BlockKernel, indices: Indices) -> list[Program]:
     def waits(instructions: Iterable[Instruction]) -> bool:
         for each in instructions:
             if isinstance(each, Repeat) and _has_steps(each):
-                is_entered = each.start == 0 and indices.known.get(each.stop, 0) > 0
-                return is_entered and waits(each.body.instructions)
+                count = each.stop if isinstance(each.stop, int) else indices.known.get(each.stop, 0)
+                return each.start == 0 and count > 0 and waits(each.body.instructions)
             if isinstance(each, Take | Give):
                 return isinstance(each, Take)
         return False

@@ -182,6 +182,12 @@ class _Tiler:
         out, nodes, shape = self._out, self._nodes, self._shape(self._axes)
         guards = rows.guards(self._group, rows.per_row_nodes(self._group))
         self._starts[self._last], self._bounds[self._last] = 0, self._size(self._last)
+        # Unlike `_enter`, this gives a block of one row the instructions of a taller one.
+        height = out.constant(shape[0], INT64)
+        start = out.apply(Primitive.MULTIPLY, out.define(block.ProgramId, INT64, (), self._last - 1), height)
+        inside = out.apply(
+            Primitive.MINIMUM, out.apply(Primitive.SUBTRACT, self._size(self._last - 1), start), height
+        )
         self._compute(position for position, node in enumerate(nodes) if node.op is Operation.ARRAY)
 
         def value(position: int) -> Value:
@@ -193,15 +199,9 @@ class _Tiler:
             return [out.define(block.Reduce, node.dtype, (shape[0], 1), node.detail, terms, bound)]
 
         def unless_all(condition: Value, node: Node) -> Sequence[Value]:
-            """The instructions are the same for a block of one row."""
             flags = out.define(block.Cast, INT32, (shape[0], 1), out.broadcast(condition, (shape[0], 1)))
-            row = out.define(block.ProgramId, INT64, (), self._last - 1)
-            start = out.apply(Primitive.MULTIPLY, row, height := out.constant(shape[0], INT64))
-            bound = out.apply(
-                Primitive.MINIMUM, out.apply(Primitive.SUBTRACT, self._size(self._last - 1), start), height
-            )
             flags = out.define(block.Reshape, INT32, (1, shape[0]), flags)
-            least = out.define(block.Reduce, INT32, (1, 1), Primitive.MINIMUM, flags, bound)
+            least = out.define(block.Reduce, INT32, (1, 1), Primitive.MINIMUM, flags, inside)
             skips, outside = (
                 out.define(block.Cast, BOOL, (), out.define(block.Reshape, INT32, (), least)),
                 dict(self._values),

@@ -195,8 +195,6 @@ class Core:
     def _access(self, shape: Shape, verb: str, name: str, *value: str) -> tuple[Lines, str]:
         """The lines that it belongs in, and its text."""
         sweep, last = self._sweep, len(shape) - 1
-        terms = zip(range(last), row_major_strides(shape[:-1]), strict=True)
-        row = "i0" if last == 1 else " + ".join(f"i{a} * {n}" for a, n in terms if shape[a] > 1) or "0"
         is_vector = bool(shape) and sweep.axis is not None and shape[sweep.axis] == sweep.shape[sweep.axis]
         is_wide = bool(shape) and shape[-1] > 1
         column = f"i{last}" if is_wide or (is_vector and sweep.axis == last) else "0"
@@ -204,7 +202,7 @@ class Core:
             self._inside if column != "0" or shape == sweep.shape else self._row if shape else self._before
         )
         manner = "_one" if not is_vector else "_down" if is_wide and sweep.axis != last else ""
-        return lines, f"{name}.{verb}{manner}({', '.join([row, column, *value])})"
+        return lines, f"{name}.{verb}{manner}({', '.join([_row_of(shape), column, *value])})"
 
     def _define(self, value: Value, lines: Lines, expression: str) -> None:
         if not expression.isidentifier():
@@ -241,16 +239,16 @@ class Core:
                 self._store(self._slot(scratch, slot), source.shape, self._element(source))
             case block.Reduce((result,), combiner, source, bound):
                 total, last = self._name(result, "total"), len(source.shape) - 1
-                left, count = f"{total}_end - i{last}", f"{total}_end"
+                left, store = (
+                    f"{total}_end - i{last}",
+                    f"store_one({_row_of(result.shape)}, 0, {total}.finish({total}_end))",
+                )
                 if self._sweep.axis != last:
-                    left, count = f"lanes * ({left})", "1"
+                    left, store = f"lanes * ({left})", f"store(i0, 0, {total}.finish(1))"
                 self._before.append(f"const int32 {total}_end = {self._index(bound)};")
                 self._row.append(f"{'Integer' * (result.dtype == INT32)}{_REDUCERS[combiner]} {total};")
                 self._inside.append(f"{total}.include({self._element(source)}, {left});")
-                _, store = self._access(
-                    result.shape, "store", self._block(result), f"{total}.finish({count})"
-                )
-                self._after.append(f"{store};")
+                self._after.append(f"{self._block(result)}.{store};")
             case Instruction((result,)):
                 self._define(result, self._inside, self._expression(instruction))
                 if result in self.program.spans:
@@ -277,3 +275,9 @@ class Core:
             element = f"{_CASTS[register]}({element})"
         rounds = kind == "bfloat16" and isinstance(instruction, block.Cast | block.Stage)
         return f"round_to_bfloat16({element})" if rounds else element
+
+
+def _row_of(shape: Shape) -> str:
+    """At a pass's position. With two axes the pitch shows a broadcast, so the text need not."""
+    terms = enumerate(zip(shape[:-1], row_major_strides(shape[:-1]), strict=True))
+    return "i0" if len(shape) == 2 else " + ".join(f"i{a} * {n}" for a, (size, n) in terms if size > 1) or "0"

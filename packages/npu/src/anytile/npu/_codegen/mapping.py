@@ -87,6 +87,8 @@ class Layout:
     grid: Shape
     chip: Target
     cores: list[list[list[Place]]]
+    pair: Sequence[Port]
+    """The factors that have a FIFO each, if any do."""
     lane_axis: int
     column_axis: int
 
@@ -176,7 +178,7 @@ class Layout:
     def _channels(self) -> list[Channel]:
         """The outlet comes last."""
         reads = [port for port in self.axes if port and not port.is_written]
-        if pair := factors(self.stages[0]):
+        if pair := self.pair:
             others = [port for port in reads if port is not pair[0]]
             inlets = [self._channel("left", pair[:1], 3), self._channel("right", others, 8, pair[1:])]
         elif self.kernel.library:
@@ -227,10 +229,14 @@ def best_layout(
         for port in (port for step in stage.steps for port in step.ports if port.is_written == is_written):
             window = port.window
             axes[port] = indices.grid_axes([window.offset, *window.strides, *window.bounds] if window else [])
-    repeats = (part.repeat for part in steps.outside(stages[0].parts) if isinstance(part, steps.Rounds))
+    repeats = [part.repeat for part in steps.outside(stages[0].parts) if isinstance(part, steps.Rounds)]
     axes[None] = indices.grid_axes(limit for each in repeats for limit in (each.start, each.stop))
-    cores = teams(chip, places, len(stages))
-    choices = itertools.product((cores, [team[:1] for team in cores]), range(len(grid)), range(len(grid)))
+    cores, pairs = teams(chip, places, len(stages)), [factors(stages[0])]
+    # Two streams can feed only two lanes. One can alternate between factors that are whole, and all it has.
+    if len(axes) == 4 and pairs[0] and all(indices.known.get(each.stop) == 1 for each in repeats):
+        pairs.append([])
+    narrowed = ([team[:lanes] for team in cores] for lanes in range(len(cores[0]), 0, -1))
+    choices = itertools.product(narrowed, pairs, range(len(grid)), range(len(grid)))
     return min(
         (Layout(kernel, indices, stages, axes, grid, chip, *each) for each in choices), key=Layout.cost
     )

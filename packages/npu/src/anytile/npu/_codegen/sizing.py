@@ -45,13 +45,16 @@ def target_for(group: Group, chip: Chip, places: Sequence[Place]) -> Target:
     # A block of whole rows is contiguous, and so is the cheapest to move.
     row = max(2, round_up(width, WORD // narrowest))
     if group.inner:
-        inner = min(_LARGEST_SIDE, round_up(group.inner, 8))
         across = _balanced(width, math.ceil(columns / matrices), _LARGEST_SIDE, LANES)
         if row <= across or (row <= _LARGEST_SIDE and matrices * height >= _LARGEST_SIDE * columns):
             across = row
-        tallest = probe.largest((rows, across, inner) for rows in range(_LARGEST_SIDE, 0, -4))[0]
+        # Where two sides of a product are short, the third is longer, so that a step is worth its locks.
+        inner = min(round_up(group.inner, 2), _longest(max(height, across)))
+        tallest = probe.largest((rows, across, inner) for rows in range(_longest(max(across, inner)), 0, -4))[
+            0
+        ]
         rows = _balanced(height, math.ceil(lanes / math.ceil(matrices / columns)), tallest, 4)
-        return replace(TARGET, dot_block=(rows, across, inner))
+        return replace(TARGET, dot_block=(min(rows, round_up(height, 2)), across, inner))
     if len(group.sizes) == 1 and not group.reduces:
         # Cheap work wants large objects, over which the cost of each lock and descriptor is spread.
         most = _LARGEST_BLOCK if sum(cost(node.op) for node in group.nodes) < 4 else 1024
@@ -70,6 +73,10 @@ def target_for(group: Group, chip: Chip, places: Sequence[Place]) -> Target:
     unit = unit if unit <= min(tallest, height) else 2
     rows = _balanced(height, math.ceil(columns * lanes / matrices), tallest // unit * unit, unit)
     return replace(target, block=(rows, row))
+
+
+def _longest(others: int) -> int:
+    return _LARGEST_SIDE * min(max(LANES // others, 1) ** 2, 8)
 
 
 def _balanced(length: int, cores: int, most: int, unit: int) -> int:

@@ -4,7 +4,7 @@ import bisect
 import importlib
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -13,10 +13,12 @@ from xdsl.dialects import arith, builtin, func, memref, scf
 from xdsl.ir import Attribute, Block, Dialect, Operation, Region
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from anytile import CompileError
 from anytile.npu._mlir import aie, aiex, dma, objectfifo, standard, syntax
+from anytile.npu._mlir.lines import Line, Model
 from anytile.npu._mlir.operation import AieOp
 
 SYNTAX_VERSION = "mlir-aie 3ca0193cea9e (14 August 2026)"
@@ -77,6 +79,8 @@ class _Parser(Parser):
         self._text, self._file = text, file
         self._newlines = [match.start() for match in re.finditer("\n", text)]
         self._open: list[type[Operation]] = []
+        self._models: dict[object, Model] = {}
+        self.copies: set[Operation] = set()
 
     def line_at(self, position: int) -> int:
         return bisect.bisect_left(self._newlines, position) + 1
@@ -85,8 +89,17 @@ class _Parser(Parser):
         line = self.line_at(self.pos)
         if len(self._open) >= DEEPEST_NESTING:
             self.raise_error(f"operations nest more than {DEEPEST_NESTING} deep")
-        op = super().parse_operation()
-        self._open.pop()
+        plain = Line.at(self._text, self.pos, self.ssa_values)
+        if plain and (model := self._models.get(plain.form)):
+            self.copies.add(op := model.copy(plain))
+            if plain.result:
+                self._register_ssa_definition(plain.result, op.results, self._current_token.span)
+            self._resume_from(plain.end)
+        else:
+            op = super().parse_operation()
+            self._open.pop()
+            if plain and self.pos > plain.end and (model := Model.of(op, plain)):
+                self._models[plain.form] = model
         if not isinstance(op.location, builtin.FileLineColLoc):
             syntax.set_site(op, self._file, line)
         return op
@@ -142,15 +155,19 @@ def parse_module(text: str, file: str = "aie.mlir") -> builtin.ModuleOp:
     except (DiagnosticException, RecursionError, TypeError, ValueError) as error:
         reason = "it nests too deep" if isinstance(error, RecursionError) else error
         raise CompileError(f"{file}:{parser.line_at(parser.pos)}: cannot read MLIR: {reason}") from None
-    verify(module)
+    verify(module, parser.copies)
     return module
 
 
-def verify(module: builtin.ModuleOp) -> None:
-    """Check the types and shape of every operation."""
+def verify(module: builtin.ModuleOp, copies: Collection[Operation] = ()) -> None:
+    """Check the types and shape of every operation. Of a copy of another, only its place needs a check."""
     for op in module.walk():
         try:
-            op.verify(verify_nested_ops=False)
+            if op in copies and not op.has_trait(IsTerminator):
+                for trait in op.traits:
+                    trait.verify(op)
+            else:
+                op.verify(verify_nested_ops=False)
         except Exception as error:  # some of xDSL's verifiers raise a bare Exception
             reason = str(error).strip().partition("\n")[0]
             raise CompileError(

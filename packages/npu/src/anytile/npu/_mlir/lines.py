@@ -1,0 +1,81 @@
+"""Copies an operation that fills a line from one that was read before, which is many times quicker.
+
+A design's cores differ only in the names of their values and symbols, and so do most lines of a sequence.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ArrayAttr, StringAttr, SymbolRefAttr
+from xdsl.ir import Attribute, Operation, SSAValue
+
+# What follows must start another operation, or end a block.
+_LINE = re.compile(
+    r"(?:%(\w+) = )?([a-z][^\n\"#^{]*(?:\{[^\n\"#^{}]*\}[^\n\"#^{]*)?)(?=\n\s*(?:[%^}]|\w+\.))"
+)
+_VALUE = re.compile(r"%([\w$.-]+)")
+_SYMBOL = re.compile(r"@([\w$.]+)")
+
+
+class Line(NamedTuple):
+    result: str | None
+    operands: list[SSAValue]
+    symbols: list[str]
+    form: tuple[object, ...]
+    """All but the names."""
+    end: int
+
+    @classmethod
+    def at(cls, text: str, position: int, visible: Mapping[str, Sequence[SSAValue]]) -> "Line | None":
+        if not (line := _LINE.match(text, position)):
+            return None
+        values = [visible.get(name, ()) for name in _VALUE.findall(line[2])]
+        if any(len(each) != 1 for each in values):
+            return None
+        operands, picture = [value for (value,) in values], _SYMBOL.sub("@", _VALUE.sub("%", line[2]))
+        form = picture, bool(line[1]), *(id(value.type) for value in operands)
+        return cls(line[1], operands, _SYMBOL.findall(line[2]), form, line.end())
+
+
+class Model(NamedTuple):
+    """It keeps its operands' types alive, as a `form` has their addresses."""
+
+    kind: type[Operation]
+    operand_types: tuple[Attribute, ...]
+    result_types: tuple[Attribute, ...]
+    properties: Mapping[str, Attribute]
+    attributes: Mapping[str, Attribute]
+    symbols: list[str]
+
+    @classmethod
+    def of(cls, op: Operation, line: Line) -> "Model | None":
+        """None unless each name in the line shows where it belongs."""
+        names = [*line.operands, *line.symbols]
+        if op.regions or list(op.operands) != line.operands or len(set(names)) < len(names):
+            return None
+        if any(re.search(rf"(?<![@\w]){name}\b", str(line.form[0])) for name in line.symbols):
+            return None
+        types = tuple(op.operand_types), tuple(op.result_types)
+        return cls(type(op), *types, dict(op.properties), dict(op.attributes), line.symbols)
+
+    def copy(self, line: Line) -> Operation:
+        names = dict(zip(self.symbols, line.symbols, strict=True))
+
+        def renamed(attribute: Attribute) -> Attribute:
+            if isinstance(attribute, StringAttr) and attribute.data in names:
+                return StringAttr(names[attribute.data])
+            if isinstance(attribute, SymbolRefAttr) and attribute.root_reference.data in names:
+                return SymbolRefAttr(names[attribute.root_reference.data])
+            return ArrayAttr(map(renamed, attribute.data)) if isinstance(attribute, ArrayAttr) else attribute
+
+        properties, attributes = (
+            fields if self.symbols == line.symbols else {key: renamed(each) for key, each in fields.items()}
+            for fields in (self.properties, self.attributes)
+        )
+        return self.kind.create(
+            operands=line.operands,
+            result_types=self.result_types,
+            properties=properties,
+            attributes=attributes,
+        )
