@@ -165,6 +165,51 @@ ANYTILE_LONG Floats erf(Floats x) {
   return with_sign_of(a < 1.0f ? near : 1.0f - erfc(at_most(a, splat(4.0f))), x);
 }
 
+ANYTILE_INLINE Floats copysign(Floats x, Floats sign) { return with_sign_of(absolute(x), sign); }
+
+// The C library's, a lane at a time. Its NaN is replaced by one that block.hpp can round.
+template <class... Vectors>
+[[gnu::noinline]] Floats by_lanes(auto function, Vectors... operands) {
+  Floats result;
+  for (Size lane = 0; lane < lanes; ++lane) result[lane] = function(operands[lane]...);
+  return result == result ? result : splat(not_a_number);
+}
+
+ANYTILE_INLINE Floats power(Floats x, Floats y) {
+  return by_lanes([](float a, float b) { return __builtin_powf(a, b); }, x, y);
+}
+
+ANYTILE_INLINE Floats fmod(Floats x, Floats y) {
+  return by_lanes([](float a, float b) { return __builtin_fmodf(a, b); }, x, y);
+}
+
+template <bool is_cosine>
+ANYTILE_INLINE Floats sinusoid(Floats x) {
+  const auto anywhere = [](float a) { return is_cosine ? __builtin_cosf(a) : __builtin_sinf(a); };
+#if defined(ANYTILE_UNFUSED)
+  return by_lanes(anywhere, x);
+#else
+  constexpr float pi[] = {3.1415927f, -8.742278e-08f, -3.430249e-15f}, lead = is_cosine ? 0.5f : 0.0f;
+  const Floats shifted = multiply_add(absolute(x), splat(1 / pi[0]), splat(lead)) + whole_number_shift;
+  const Floats half_turns = shifted - whole_number_shift - lead;
+  Floats angle = absolute(x);
+#pragma GCC unroll 3
+  for (const float part : pi) angle = multiply_add(half_turns, splat(-part), angle);
+  const Floats square = angle * angle;
+  const Floats curve = polynomial(square, -1 / 6.0f, 1 / 120.0f, -1 / 5040.0f, 1 / 362880.0f,
+                                  -1 / 39916800.0f, 1 / 6227020800.0f);
+  const Words sign = bits(shifted) << 31 ^ (is_cosine ? Words{} : bits(x) & 0x80000000);
+  const Floats usual = from_bits(bits(multiply_add(curve * square, angle, angle)) ^ sign);
+  const Mask is_usual = absolute(x) < 0x1p17f;
+  if (all(is_usual)) [[likely]]
+    return usual;
+  return is_usual ? usual : by_lanes(anywhere, x);
+#endif
+}
+
+ANYTILE_LONG Floats sin(Floats x) { return sinusoid<false>(x); }
+ANYTILE_LONG Floats cos(Floats x) { return sinusoid<true>(x); }
+
 // A value that is the same along a row has the bits that it would have in a vector.
 ANYTILE_INLINE float reciprocal(float x) { return 1 / x; }
 ANYTILE_INLINE float sqrt(float x) { return __builtin_sqrtf(x); }
@@ -175,5 +220,10 @@ ANYTILE_INLINE float tanh(float x) { return tanh(splat(x))[0]; }
 ANYTILE_INLINE float expit(float x) { return expit(splat(x))[0]; }
 ANYTILE_INLINE float erfc(float x) { return erfc(splat(x))[0]; }
 ANYTILE_INLINE float erf(float x) { return erf(splat(x))[0]; }
+ANYTILE_INLINE float sin(float x) { return sin(splat(x))[0]; }
+ANYTILE_INLINE float cos(float x) { return cos(splat(x))[0]; }
+ANYTILE_INLINE float power(float x, float y) { return power(splat(x), splat(y))[0]; }
+ANYTILE_INLINE float fmod(float x, float y) { return fmod(splat(x), splat(y))[0]; }
+ANYTILE_INLINE float copysign(float x, float sign) { return __builtin_copysignf(x, sign); }
 
 }  // namespace anytile::cpu

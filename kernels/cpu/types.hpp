@@ -150,6 +150,17 @@ ANYTILE_INLINE void store(Block block, Element* row, Int64 stride, PairOf<typena
   }
 }
 
+// Half a block, with an offset of its own added to each element's place.
+template <class Element, class Format = Stored<Element>>
+ANYTILE_INLINE auto gather(Block block, int half, const Element* row, Int64 stride, Vector<Int64> offsets) {
+  Vector<typename Format::Bits> elements{};
+  for (Size lane = 0; lane < lanes && half * lanes + lane < block.count; ++lane) {
+    const Int64 place = Int64(block.offset + half * lanes + lane) * stride + offsets[lane];
+    elements[lane] = read<typename Format::Bits>(row + place);
+  }
+  return Format::widen(elements);
+}
+
 // One row of a left block times the columns of a right one, which is `width` wide.
 template <class Sum, class T>
 ANYTILE_INLINE PairOf<Sum> dot(Block block, const T* left, const T* right, Int64 inner, Int64 width) {

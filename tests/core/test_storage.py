@@ -121,7 +121,7 @@ def test_what_a_fault_loses_is_an_error_to_read(dev):
 
 
 def test_a_packed_copy_is_kept_until_its_buffer_changes():
-    dev, ones = InterpretedDevice(lambda group: TARGET, word=TARGET.word), np.ones((4, 7), bfloat16)
+    dev, ones = InterpretedDevice(TARGET), np.ones((4, 7), bfloat16)
     product, a, b = dev.kernel(lambda a, b: a @ b.T), dev.buffer(ones), dev.buffer(ones)
     assert [product.profile(a, b).host_bytes for _ in range(2)] == [2 * ones.nbytes, 0]
     b[0].write(2 * ones[0])

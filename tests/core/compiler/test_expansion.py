@@ -15,7 +15,7 @@ COMPOSED = frozenset(map(Primitive, ["erf", "erfc", "expit", "tanh", "reciprocal
     "function", [special.erf, special.erfc, special.expit, np.tanh, lambda x: np.clip(1 / x, -3, 2)]
 )
 def test_primitives_in_terms_of_others(function):
-    dev = InterpretedDevice(lambda group: Target((1, 1 << 16), (1, 1, 1), expanded=COMPOSED))
+    dev = InterpretedDevice(Target((1, 1 << 16), (1, 1, 1), expanded=COMPOSED))
     x = np.concatenate(
         [sweep(np.dtype(np.float32)), np.float32([*np.linspace(-10, 10, 200_001), np.inf, -np.inf])]
     )

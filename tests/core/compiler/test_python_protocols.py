@@ -24,7 +24,7 @@ from anytile.testing._interpreter import InterpretedDevice
 X = np.array([[1, -2, 0.5], [3, 0, 4]], np.float32)
 BYTES = np.array([100, -100, 7], np.int8)
 STAMPS = np.arange(1_700_000_000 - 2, 1_700_000_000 + 3)
-DEVICE = InterpretedDevice(lambda group: Target(block=(1, 4), dot_block=(1, 4, 2)))
+DEVICE = InterpretedDevice(Target(block=(1, 4), dot_block=(1, 4, 2)))
 
 
 def check(function, *inputs):
@@ -126,7 +126,7 @@ def test_a_match_on_a_shape(x):
 
 
 def test_a_mask_of_large_integers_needs_none_on_the_device():
-    dev = InterpretedDevice(lambda group: Target(block=(1, 4), dot_block=(1, 4, 2), types=ELEMENT_TYPES))
+    dev = InterpretedDevice(Target(block=(1, 4), dot_block=(1, 4, 2), types=ELEMENT_TYPES))
     assert_ulp(dev.kernel(lambda x: x + np.where(x > 0, 0, -(10**9)))(X), np.where(X > 0, X, -1e9))
 
 

@@ -16,7 +16,7 @@ from anytile._backend.storage import Storage
 from anytile._backend.traffic import count_host_bytes
 from anytile._dtypes import BFLOAT16, Array, DType, Shape
 from anytile._indexing import is_basic
-from anytile._passes.group import row_major_strides
+from anytile._ir.function import row_major_strides
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike

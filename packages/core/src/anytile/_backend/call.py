@@ -32,8 +32,11 @@ class Call:
         self.device = device
         self.temporaries: dict[Place, HostBuffer] = {}
         self.function, self._inputs, self._outputs = function, inputs, outputs
+        self._scalars: dict[int, Any] = {}
 
     def buffer(self, place: Place) -> HostBuffer:
+        if place.role is Role.CONSTANT:
+            return self.device.constant(self.function.nodes[place.number].detail)
         if place.role is not Role.TEMPORARY:
             return (self._outputs if place.role is Role.RESULT else self._inputs)[place.number]
         if place not in self.temporaries:
@@ -47,9 +50,10 @@ class Call:
 
     def scalar(self, position: int) -> int | float:
         """Evaluates one of the function's nodes. Python's integers are exact, and NumPy's wrap round."""
-        values: dict[int, Any] = {}
-        for each in dependencies(self.function.nodes, [position]):
-            values[each] = self._evaluate(self.function.nodes[each], values)
+        if position not in (values := self._scalars):
+            for each in dependencies(self.function.nodes, [position], stop=values):
+                if each not in values:
+                    values[each] = self._evaluate(self.function.nodes[each], values)
         value = values[position]
         return value if isinstance(value, float) else int(value)
 
@@ -102,6 +106,8 @@ class Runner:
         for access, packed in zip(writes, results, strict=True):
             if original := access.stands_for:
                 _copy(binding.group.shape_of(access), packed, access, call.pointer(original), original)
+            elif storage := packed.buffer.storage:
+                storage.written(by_launch=True)  # a later launch may read it, and so pack it again
         return report
 
     def _scalar(self, call: Call, position: int, dtype: DType) -> int | float:

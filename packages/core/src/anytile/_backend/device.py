@@ -22,7 +22,7 @@ from anytile._backend.traced import TracedKernel
 from anytile._dtypes import ARRAY_TYPES, Array, DType
 from anytile._errors import ResourceError
 from anytile._ir.block import BlockKernel, Signature
-from anytile._ir.function import Function
+from anytile._ir.function import Function, Table
 from anytile._ir.target import Target
 from anytile._options import check_options
 from anytile._passes.binding import Geometry
@@ -62,6 +62,8 @@ class BaseDevice:
     """Whether a launcher gets an input buffer that is not row-major as it is. See `Pointer.row_major`."""
     granule = 4096
     """Shared memory is padded to a multiple of this many bytes, so that kernels can move whole tiles."""
+    most_reads = 128
+    """The arrays and views that one launch may read. A function that has more takes several launches."""
 
     def __init__(
         self,
@@ -82,6 +84,7 @@ class BaseDevice:
         self.closed = False
         self._capacity = capacity
         self._ledger = _Ledger()
+        self._constants: weakref.WeakKeyDictionary[Table, HostBuffer] = weakref.WeakKeyDictionary()
 
     # What a vendor writes.
 
@@ -151,6 +154,12 @@ class BaseDevice:
             ) from error
         self._ledger.charge(memory.bytes, nbytes)
         return memory
+
+    def constant(self, table: Table) -> HostBuffer:
+        """It stays on the device for as long as any kernel has the table."""
+        if (buffer := self._constants.get(table)) is None:
+            buffer = self._constants[table] = self.buffer(table.array)
+        return buffer
 
     def check_open(self, operation: str) -> None:
         if self.closed:

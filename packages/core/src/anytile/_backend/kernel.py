@@ -15,7 +15,7 @@ import numpy as np
 from anytile._backend import staging, traffic
 from anytile._backend.arrays import host_array, mark_changed, untraced_by_torch, writable_array
 from anytile._backend.buffer import BufferView, HostBuffer
-from anytile._backend.plan import MAX_SPECIALISATIONS, Plan, Specialisation, Strides
+from anytile._backend.plan import MAX_SPECIALISATIONS, Executable, Plan, Specialisation, Strides
 from anytile._backend.staging import ARRAYS, Held, overlap
 from anytile._dtypes import BFLOAT16
 from anytile._protocols import Postprocess
@@ -146,13 +146,7 @@ class BaseKernel(abc.ABC):
         seconds = 0.0
         if not outputs or any(math.prod(spec.shape) for spec in plan.results):
             written = outputs if out is not None or plan.updated else []
-            staged = [
-                staging.input_for(device, plan, x, written, n in plan.in_place)
-                if isinstance(x, ARRAYS)
-                else x
-                for n, x in enumerate(operands)
-            ]
-            executable = specialisation.for_strides(_strides([*staged, *outputs])).executable
+            staged, executable = self._stage(specialisation, operands, outputs, written)
             mark_changed(*given or (), *(inputs[n] for n in plan.updated))
             start = time.perf_counter()
             try:
@@ -167,6 +161,35 @@ class BaseKernel(abc.ABC):
         if out is None and (returned or not plan.updated):
             out = outputs[0] if returned == 1 and not plan.always_tuple else tuple(outputs[:returned])
         return out, report, seconds
+
+    def _stage(
+        self,
+        general: Specialisation,
+        operands: Sequence[Operand],
+        outputs: Sequence[HostBuffer],
+        written: Sequence[HostBuffer],
+    ) -> tuple[list[Any], Executable]:
+        """Which inputs may share an output's memory depends on the plan, and the plan on their strides."""
+        plan = general.plan
+        in_place, patched = plan.in_place, plan.patched
+        own = dict(zip(plan.updated, outputs[len(outputs) - len(plan.updated) :], strict=True))
+
+        def stage(n: int, x: Operand) -> Any:
+            others = [each for each in written if each is not own[n]] if n in patched else written
+            return (
+                staging.input_for(self.device, plan, x, others, n in in_place) if isinstance(x, ARRAYS) else x
+            )
+
+        while True:
+            staged = [stage(*each) for each in enumerate(operands)]
+            special = general.for_strides(_strides([*staged, *outputs]))
+            if not written or (in_place <= special.plan.in_place and patched <= special.plan.patched):
+                break
+            in_place, patched = in_place & special.plan.in_place, patched & special.plan.patched
+        for n in special.plan.patched:
+            if not staging.same_elements(own[n], staged[n]):
+                own[n].store(staged[n].elements())
+        return staged, special.executable
 
     def _operand(self, value: object, position: int) -> Operand:
         if isinstance(value, HostBuffer):

@@ -11,9 +11,8 @@ import numpy as np
 
 from anytile._backend.buffer import HostBuffer
 from anytile._dtypes import Array, Shape
-from anytile._passes.binding import Binding, Geometry
+from anytile._passes.binding import Binding, Geometry, Tiled
 from anytile._passes.group import Access
-from anytile._passes.tiling import Tiled
 from anytile._report import Report
 
 if TYPE_CHECKING:

@@ -40,6 +40,8 @@ class Plan:
     always_tuple: bool = False
     updated: tuple[int, ...] = ()
     """The inputs that the last results replace. The call does not return those."""
+    patched: frozenset[int] = frozenset()
+    """Those of them that are only written in part. Their outputs start as them, and may be their memory."""
     restride: Callable[[Strides], Plan] | None = None
     """The plan for views with these strides. Without it, the executable gets a row-major copy of a view."""
 

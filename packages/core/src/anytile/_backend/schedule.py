@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from anytile._backend.buffer import HostBuffer
 from anytile._backend.call import Call, Runner
 from anytile._backend.launches import Launch
 from anytile._errors import DeadlockError, KernelFault
-from anytile._ir.function import Function
-from anytile._passes.group import Place
+from anytile._ir.function import Check, Function
+from anytile._passes.group import Place, Role
 from anytile._report import Report
 
 if TYPE_CHECKING:
@@ -29,33 +30,44 @@ class Schedule:
     device: BaseDevice
     function: Function
     launches: Sequence[Launch]
+    patched: frozenset[int] = frozenset()
+    """The arguments whose results the launches write only in part, and which must so start as them."""
 
     def generate(self) -> Mapping[str, str]:
-        if len(self.launches) == 1:
-            return self.launches[0].generate()
-        folders = self.folders
         files = {
-            f"{folder}/{name}": text
-            for folder, launch in zip(folders, self.launches, strict=True)
+            f"{folder}/{name}" if folder else name: text
+            for folder, launch in zip(self.folders, self.launches, strict=True)
             for name, text in launch.generate().items()
         }
-        steps = "".join(f"\t$(MAKE) -C {folder}\n" for folder in folders)
-        return files | {"Makefile": f".PHONY: all\nall:\n{steps}"}
+        steps = "".join(f"\t$(MAKE) -C {folder}\n" for folder in self.folders)
+        return files if len(self.launches) == 1 else files | {"Makefile": f".PHONY: all\nall:\n{steps}"}
 
     def load(self, sources: Mapping[str, str]) -> Loaded:
-        prefixes = [folder and f"{folder}/" for folder in self.folders]
-        runners = []
-        for prefix, launch in zip(prefixes, self.launches, strict=True):
-            own = {
-                name.removeprefix(prefix): text for name, text in sources.items() if name.startswith(prefix)
-            }
-            runners.append(Runner(launch.binding, launch.load(own)))
-        last_reads = {read.place: n for n, each in enumerate(runners) for read in each.binding.group.reads}
-        return Loaded(self, runners, last_reads)
+        own = defaultdict[str, dict[str, str]](dict)
+        for path, text in sources.items():
+            folder, _, name = path.partition("/") if len(self.launches) > 1 else ("", "", path)
+            own[folder][name] = text
+        steps = [
+            _Step(Runner(launch.binding, launch.load(own[folder])), folder, [], [])
+            for folder, launch in zip(self.folders, self.launches, strict=True)
+        ]
+        last_uses = {access.place: step for step in steps for access in step.runner.binding.arrays}
+        for check in self.function.checks:
+            last_uses[Place(Role.TEMPORARY, check.position)].checks.append(check)
+        for place, step in last_uses.items():
+            step.frees.extend([place] * (place.role is Role.TEMPORARY))
+        return Loaded(self, steps)
 
     @property
     def folders(self) -> list[str]:
         return folders_of(len(self.launches))
+
+
+class _Step(NamedTuple):
+    runner: Runner
+    folder: str
+    checks: list[Check]
+    frees: list[Place]
 
 
 @dataclass(frozen=True)
@@ -63,20 +75,21 @@ class Loaded:
     """An `Executable`."""
 
     schedule: Schedule
-    runners: Sequence[Runner]
-    last_reads: Mapping[Place, int]
+    steps: Sequence[_Step]
 
     def __call__(self, inputs: Sequence[Any], outputs: Sequence[HostBuffer], profile: bool) -> Report | None:
         call, reports = Call(self.schedule.device, self.schedule.function, inputs, outputs), []
-        for number, runner in enumerate(self.runners):
+        for runner, folder, checks, frees in self.steps:
             try:
                 reports.append(runner(call, profile))
             except (DeadlockError, KernelFault) as error:
-                _locate(error, self.schedule.folders[number])
+                _locate(error, folder)
                 raise
-            call.temporaries = {
-                p: each for p, each in call.temporaries.items() if self.last_reads[p] > number
-            }
+            for position, failure, message in checks:
+                if call.buffer(Place(Role.TEMPORARY, position)).view().any():
+                    raise failure(message)
+            for place in frees:
+                del call.temporaries[place]
         if not profile:
             return None
         from anytile._report.sequence import in_sequence

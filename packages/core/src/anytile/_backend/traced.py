@@ -12,24 +12,27 @@ import numpy as np
 
 from anytile import _text
 from anytile._backend.arrays import element_type
-from anytile._backend.kernel import BaseKernel
-from anytile._backend.plan import Plan, Strides
+from anytile._backend.kernel import BaseKernel, Operand
+from anytile._backend.plan import Plan, Specialisation, Strides
 from anytile._backend.schedule import Schedule, folders_of
 from anytile._caller import user_line
 from anytile._dtypes import ARRAY_TYPES, BFLOAT16, DType
 from anytile._ir.function import Function
 from anytile._ir.target import Target
+from anytile._passes import memory
 from anytile._passes.fusion import fuse
 from anytile._passes.group import Group, Place, Role
 from anytile._passes.long_sums import split_long_sums
 from anytile._trace.recording import Recording
-from anytile._trace.tracing import ArraySpec, InputSpec, trace
+from anytile._trace.tracing import ArraySpec, Fixed, InputSpec, NeedsValues, trace
 
 if TYPE_CHECKING:
     from anytile._backend.device import BaseDevice
 
 NATIVE_KERNELS: dict[str, np.ufunc] = {"exp": np.exp, "vecadd": np.add}
-_PLAIN_TARGET = Target((1, 1), (1, 1, 1))  # for a device that builds from groups
+_PLAIN_TARGET = Target(
+    (1, 1), (1, 1, 1), dot_types=(BFLOAT16,), attention_block=None
+)  # for a device that builds from groups
 
 
 def native_function(operation: str, name: str) -> np.ufunc:
@@ -55,6 +58,8 @@ class TracedKernel(BaseKernel):
         self.options = options
         self.arity = self._recording.arity
         self._dtypes: DType | tuple[DType, ...] | None = None
+        self._fixed: frozenset[int] = frozenset()
+        """The integer inputs that it has needed the values of, and is so traced again for each of."""
         self._with_keywords: dict[tuple[str, ...], BaseKernel] = {}
 
     def describe(self, what: object, options: Mapping[str, Any]) -> None:
@@ -99,10 +104,29 @@ class TracedKernel(BaseKernel):
         """For the launch in each folder. Override this if an option names something in one of them."""
         return [self.options] * len(folders)
 
+    def specs(self, operands: Sequence[Operand]) -> tuple[Any, ...]:
+        specs = super().specs(operands)
+        if not self._fixed:
+            return specs
+        return tuple(
+            Fixed(spec, value) if n in self._fixed and isinstance(value, int | np.integer) else spec
+            for n, (spec, value) in enumerate(zip(specs, operands, strict=True))
+        )
+
+    def specialise(self, operands: Sequence[Operand]) -> Specialisation:
+        while True:
+            try:
+                return super().specialise(operands)
+            except NeedsValues as request:
+                self._fixed |= request.arguments
+
     def schedule(self, *inputs: object) -> Schedule:
         """The launches for such inputs, were they row-major."""
-        function = self._trace(self.specs(self.operands(inputs)))
-        return self._schedule(function, fuse(function, {}))
+        self.specialise(operands := self.operands(inputs))
+        return self.schedule_of(self._trace(self.specs(operands)))
+
+    def schedule_of(self, function: Function) -> Schedule:
+        return self._schedule(function, *self._groups(function, {}))
 
     def plan(self, inputs: tuple[Any, ...]) -> Plan:
         return self.plan_of(self._trace(inputs), inputs, ())
@@ -110,24 +134,35 @@ class TracedKernel(BaseKernel):
     def plan_of(self, function: Function, inputs: Sequence[InputSpec], strides: Strides) -> Plan:
         places = [Place(Role.ARGUMENT, n) for n in range(len(inputs))]
         places += [Place(Role.RESULT, n) for n in range(len(function.results))]
-        groups = fuse(function, {place: each for place, each in zip(places, strides, strict=False) if each})
-        schedule = functools.cache(functools.partial(self._schedule, function, groups))
+        groups, patched = self._groups(
+            function, {p: each for p, each in zip(places, strides, strict=False) if each}
+        )
+        schedule = functools.cache(functools.partial(self._schedule, function, groups, patched))
         results = [function.nodes[position] for position in function.results]
+        sizes = {n: math.prod(spec.shape) for n, spec in enumerate(inputs) if isinstance(spec, ArraySpec)}
         return Plan(
             results=tuple(ArraySpec(node.shape, node.dtype) for node in results),
             generate=lambda: schedule().generate(),
             load=lambda sources: schedule().load(sources),
-            in_place=_in_place(groups, inputs),
+            in_place=memory.overwritable(groups, sizes),
             always_tuple=function.returns_tuple,
             updated=function.updated,
+            patched=patched,
             restride=None if self._is_native(function) else functools.partial(self.plan_of, function, inputs),
         )
 
-    def _schedule(self, function: Function, groups: Sequence[Group]) -> Schedule:
+    def _groups(
+        self, function: Function, strides: Mapping[Place, tuple[int, ...]]
+    ) -> tuple[list[Group], frozenset[int]]:
+        groups = memory.without_copies(function, fuse(function, strides, self.device.most_reads))
+        groups, patched = memory.patching_arguments(function, groups)
+        return memory.reusing_temporaries(function, groups), patched
+
+    def _schedule(self, function: Function, groups: Sequence[Group], patched: frozenset[int]) -> Schedule:
         native = self._native if self._is_native(function) else None
         pairs = zip(groups, self.launch_options(folders_of(len(groups))), strict=True)
         launches = [self.device.launch(function, group, native, options) for group, options in pairs]
-        return Schedule(self.device, function, launches)
+        return Schedule(self.device, function, launches, patched)
 
     def _is_native(self, function: Function) -> bool:
         ends = function.nodes[0], function.nodes[function.results[0]]
@@ -151,7 +186,7 @@ class TracedKernel(BaseKernel):
             )
         if self._native:
             self._check_native(checked)
-        target = self.device.compiler_target or _PLAIN_TARGET
+        target = self.device.compiler_target or dataclasses.replace(_PLAIN_TARGET, word=self.device.word)
         return split_long_sums(trace(self._recording, checked, self._dtypes, target), target)
 
     def _check_native(self, inputs: Sequence[InputSpec]) -> None:
@@ -165,24 +200,3 @@ class TracedKernel(BaseKernel):
             raise TypeError(
                 f"{self.name}: arrays must have one element type, not {types}; to mix them, {remedy}"
             )
-
-
-def _in_place(groups: Sequence[Group], inputs: Sequence[InputSpec]) -> frozenset[int]:
-    """The arguments whose every element is read only by the point that would overwrite it."""
-    if len(groups) != 1 or (group := groups[0]).inner:
-        return frozenset()
-
-    def is_safe(number: int, size: int) -> bool:
-        reads = {(read.offset, read.strides) for read in group.reads if read.place == (Role.ARGUMENT, number)}
-        as_large = [
-            w
-            for w in group.writes
-            if math.prod(n for n, s in zip(group.sizes, w.strides, strict=True) if s) == size
-        ]
-        return all(reads <= {(0, write.strides)} for write in as_large)
-
-    return frozenset(
-        n
-        for n, spec in enumerate(inputs)
-        if isinstance(spec, ArraySpec) and is_safe(n, math.prod(spec.shape))
-    )

@@ -1,5 +1,6 @@
 """What an exported function has beside its sources, so that it runs with no help from anytile."""
 
+import base64
 import json
 from collections.abc import Mapping, Sequence
 from importlib import resources
@@ -11,7 +12,7 @@ from anytile._ir.function import Function, Operation, dependencies
 from anytile._ir.primitives import Primitive
 from anytile._passes.binding import Binding
 from anytile._passes.group import Access, Place, Role
-from anytile._trace.tracing import ArraySpec, InputSpec
+from anytile._trace.tracing import ArraySpec, Fixed, InputSpec
 
 
 def host_files(schedule: Schedule, inputs: Sequence[InputSpec]) -> Mapping[str, str]:
@@ -22,24 +23,39 @@ def host_files(schedule: Schedule, inputs: Sequence[InputSpec]) -> Mapping[str, 
     results = [function.nodes[position] for position in function.results]
     arrays = {Place(Role.ARGUMENT, n): spec for n, spec in enumerate(inputs) if isinstance(spec, ArraySpec)}
     arrays |= {Place(Role.RESULT, n): ArraySpec(node.shape, node.dtype) for n, node in enumerate(results)}
-    launches = []
+    launches, constants = [], {}
     for folder, launch in zip(schedule.folders, schedule.launches, strict=True):
         launches.append({"folder": folder or ".", **_launch(function, launch.binding), **launch.for_driver()})
-        for place in (
-            write.place for write in launch.binding.group.writes if write.place.role is Role.TEMPORARY
-        ):
-            arrays[place] = ArraySpec(function.nodes[place.number].shape, function.nodes[place.number].dtype)
+        for place in {access.place for access in launch.binding.arrays} - arrays.keys():
+            node = function.nodes[place.number]
+            arrays[place] = ArraySpec(node.shape, node.dtype)
+            if place.role is Role.CONSTANT:
+                constants[f"{_name(place)}.base64"] = base64.encodebytes(node.detail.array.tobytes()).decode()
+    updated = enumerate(function.updated, len(results) - len(function.updated))
     program = {
         "name": function.name,
         "inputs": [_name(Place(Role.ARGUMENT, n)) for n in range(len(inputs))],
+        "fixed": {
+            _name(Place(Role.ARGUMENT, n)): int(x.value) for n, x in enumerate(inputs) if isinstance(x, Fixed)
+        },
         "results": [_name(Place(Role.RESULT, n)) for n in range(len(results))],
+        "starts_as": {
+            _name(Place(Role.RESULT, result)): _name(Place(Role.ARGUMENT, argument))
+            for result, argument in updated
+            if argument in schedule.patched
+        },
         "arrays": {
-            _name(place): {"shape": shape, "type": dtype.name} for place, (shape, dtype) in arrays.items()
+            _name(place): {"shape": shape, "type": dtype.name}
+            for place, (shape, dtype) in sorted(arrays.items())
+        },
+        "checks": {
+            _name(Place(Role.TEMPORARY, check.position)): check.message.partition("\n")[0]
+            for check in function.checks
         },
         "launches": launches,
     }
     runner = resources.files(__name__).joinpath("run.py").read_text(encoding="utf-8")
-    return {**driver, "run.py": runner, "program.json": json.dumps(program, indent=1) + "\n"}
+    return {**driver, **constants, "run.py": runner, "program.json": json.dumps(program, indent=1) + "\n"}
 
 
 def _launch(function: Function, binding: Binding) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Runs the exported function on files:  make && python run.py INPUT... -o RESULT.npy
 
 An input is a .npy file or a number. It needs NumPy, ml_dtypes and the vendor's runtime. `program.json` lists
-the arrays and the launches, and `driver.py` has the class `Driver`, which does these on the device:
+the arrays and the launches, each `constant*.base64` has the bytes of one, and `driver.py` has the class
+`Driver`, which does these on the device:
 
     allocate(nbytes)                   returns a handle
     write(handle, data)                from an array of bytes
@@ -12,6 +13,7 @@ the arrays and the launches, and `driver.py` has the class `Driver`, which does 
 """
 
 import argparse
+import base64
 import contextlib
 import importlib
 import io
@@ -76,8 +78,12 @@ def run(driver: Any, program: Mapping[str, Any], inputs: Mapping[str, Any]) -> l
     memories = {}
     for name, array in program["arrays"].items():
         memories[name] = Memory(driver, math.prod(array["shape"]) * element_type(array["type"]).itemsize)
-        if name in inputs:
-            memories[name].write(inputs[name])
+        if (source := program["starts_as"].get(name, name)) in inputs:
+            memories[name].write(inputs[source])
+        elif name.startswith("constant"):
+            memories[name].write(
+                np.frombuffer(base64.b64decode((HERE / f"{name}.base64").read_bytes()), np.uint8)
+            )
 
     for launch in program["launches"]:
         pointers, packed_results = [], []
@@ -96,6 +102,9 @@ def run(driver: Any, program: Mapping[str, Any], inputs: Mapping[str, Any]) -> l
         driver.launch(HERE / launch["folder"], launch, [pointer[:2] for pointer in pointers], scalars)
         for result in packed_results:
             repack(*result)
+        for name in program["checks"].keys() & {access["array"] for access in launch["arrays"]}:
+            if memories[name].read()[: element_type(program["arrays"][name]["type"]).itemsize].any():
+                raise ValueError(program["checks"][name])
 
     arrays = [(memories[name], program["arrays"][name]) for name in program["results"]]
     return [
@@ -152,6 +161,9 @@ def main() -> None:
             raise ValueError(f"{taken[0]} exists; pass --force to replace it")
         named = zip(program["inputs"], options.inputs, strict=True)
         inputs = {name: read_input(argument, program["arrays"].get(name)) for name, argument in named}
+        for name, value in program["fixed"].items():
+            if inputs[name] != value:
+                raise ValueError(f"{name} is an index or a size, and this was exported for {value}")
         with contextlib.closing(importlib.import_module("driver").Driver()) as driver:
             results = run(driver, program, inputs)
         with contextlib.ExitStack() as stack:  # no file changes unless all can

@@ -158,6 +158,14 @@ class Load(Instruction):
 
 
 @dataclass(frozen=True)
+class Gather(Instruction):
+    """A `Load` with a block of int64 added to its addresses. Only a `Target` that `gathers` has it."""
+
+    window: Window
+    offsets: Value
+
+
+@dataclass(frozen=True)
 class Store(Instruction):
     """A float32 value is rounded to the array's type."""
 

@@ -50,7 +50,7 @@ class KernelBuilder:
         if known := next((scope[key] for scope in self._shared if key in scope), None):
             return known
         (result,) = self.emit(kind, [self.value(dtype, shape)], *parts)
-        if kind not in (block.Load, block.Recall):
+        if kind not in (block.Load, block.Gather, block.Recall):
             self._shared[-1][key] = result
         return result
 

@@ -32,6 +32,11 @@ class Primitive(enum.StrEnum):
     EXPIT = enum.auto()
 
     EXP_NONPOSITIVE = enum.auto()  # of a value that is known not to be above zero
+    SIN = enum.auto()
+    COS = enum.auto()
+    POWER = enum.auto()
+    FMOD = enum.auto()
+    COPYSIGN = enum.auto()
 
     FLOOR_DIVIDE = enum.auto()  # like REMAINDER, gives 0 for a divisor of 0
     REMAINDER = enum.auto()
@@ -73,7 +78,7 @@ def _named(names: str) -> frozenset[Primitive]:
     return frozenset(map(Primitive, names.split()))
 
 
-OPTIONAL = _named("exp_nonpositive")
+OPTIONAL = _named("exp_nonpositive sin cos power fmod copysign")
 """A device gets these only if its `Target` asks for them. For the others they are written with the rest."""
 ON_FLOATS = _named("divide reciprocal sqrt exp log tanh erf erfc expit") | OPTIONAL
 ON_INTEGERS = _named("floor_divide remainder left_shift right_shift")
@@ -83,7 +88,7 @@ COMMUTATIVE = _named("add multiply minimum maximum equal bitwise_and bitwise_or 
 COMBINERS = _named("add minimum maximum")
 """What a reduction may combine its elements with."""
 
-_UNARY = ON_FLOATS - {Primitive.DIVIDE} | _named("negative absolute invert")
+_UNARY = ON_FLOATS - _named("divide power fmod copysign") | _named("negative absolute invert")
 _NOT_IN_NUMPY: dict[Primitive, Callable[..., Any]] = {
     Primitive.ERF: np.frompyfunc(math.erf, 1, 1),
     Primitive.ERFC: np.frompyfunc(math.erfc, 1, 1),
@@ -93,6 +98,8 @@ _NOT_IN_NUMPY: dict[Primitive, Callable[..., Any]] = {
 _COSTS = {
     **dict.fromkeys(_named("divide reciprocal"), 12),
     **dict.fromkeys(ON_INTEGERS, 40),
+    **dict.fromkeys(_named("sin cos"), 20),
+    **dict.fromkeys(_named("power fmod"), 100),
     Primitive.EXP_NONPOSITIVE: 12,
     Primitive.EXP: 14,
     Primitive.SQRT: 16,

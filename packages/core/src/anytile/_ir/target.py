@@ -16,7 +16,7 @@ class Target:
     types: tuple[DType, ...] = ARRAY_TYPES
     """What it can load, compute on and store. Another becomes a float where that is exact, or is refused."""
     dot_types: tuple[DType, ...] | None = None
-    """What a `Dot` takes, if that is not all of them."""
+    """What a `Dot` takes, if that is not all of them. Other products are multiplied out and reduced."""
     expanded: frozenset[Primitive] = frozenset()
     """Those of erf, erfc, expit, tanh, reciprocal, minimum and maximum that it lacks, for core to rewrite."""
     optional: frozenset[Primitive] = frozenset()
@@ -28,8 +28,12 @@ class Target:
     holds_rows: bool = False
     """Whether a reduction's blocks have whole rows, which are then loaded once, and need no loops."""
     branches_on_data: bool = False
+    gathers: bool = False
+    """Whether an address may depend on data."""
     library: frozenset[str] = frozenset()
-    """Those of `"exp"` and `"vecadd"` in bfloat16, and `"matmul"` of floats, that it has a routine for."""
+    """What it has code for: `"exp"` and `"vecadd"` in bfloat16, `"matmul"` of floats, or a `Routine`."""
+    attention_block: tuple[int, int] | None = (32, 32)
+    """The queries and keys that attention takes at a time, or None if the device cannot run that kernel."""
     across: int = 0
     """If not 0, a block is one element from each of this many rows, as suits `x.sum(0)` and short rows."""
     cores: int = 1

@@ -86,6 +86,13 @@ class _Verifier:
                 yield from self._access(window, result)
                 yield window.array not in self._stored, "an array is read after it is written"
                 yield not fill or (fill.dtype, fill.shape) == (result.dtype, ()), "the fill is a like scalar"
+            case block.Gather((result,), window, offsets):
+                yield from self._access(window, result)
+                yield not self._kernel.signature.arrays[window.array].is_written, "the array is written"
+                yield (
+                    offsets.dtype == INT64 and _broadcasts(offsets.shape, result.shape),
+                    "the offsets do not fit",
+                )
             case block.Store((), window, source):
                 yield from self._access(window, source)
                 yield self._kernel.signature.arrays[window.array].is_written, "the array is read-only"

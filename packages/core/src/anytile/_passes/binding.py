@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from anytile._dtypes import Shape
-from anytile._ir.block import Signature
+from anytile._ir.block import BlockKernel, Signature
 from anytile._passes.group import Access, Group
 
 
@@ -32,3 +32,8 @@ class Binding:
     """The group's writes come last."""
     host_nodes: tuple[int, ...]
     """The function's nodes that give the first scalars."""
+
+
+@dataclass(frozen=True)
+class Tiled(Binding):
+    kernel: BlockKernel

@@ -10,7 +10,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from anytile._dtypes import FLOAT32
-from anytile._ir.function import FunctionBuilder, Node, Operation
+from anytile._ir.function import Node, Operation
+from anytile._ir.function_builder import FunctionBuilder
 from anytile._ir.primitives import Primitive
 from anytile._passes.group import Group
 

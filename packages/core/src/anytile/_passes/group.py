@@ -1,26 +1,26 @@
 """A group is the work of one launch: an iteration space, what is computed at each point, and where from."""
 
 import enum
-import itertools
 import math
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from anytile._dtypes import DType, Shape
-from anytile._ir.function import FunctionBuilder, Node, Operation, dependencies
+from anytile._ir.function import Node, Operation, Routine, dependencies
+from anytile._ir.function_builder import FunctionBuilder
 
 
 class Role(enum.IntEnum):
     ARGUMENT = enum.auto()
     TEMPORARY = enum.auto()
     RESULT = enum.auto()
+    CONSTANT = enum.auto()
 
 
 class Place(NamedTuple):
-    """An array of the call. A temporary has the number of the function's node that it holds."""
+    """An array of the call. A temporary or a constant has the number of the function's node that it holds."""
 
     role: Role
     number: int
@@ -36,6 +36,8 @@ class Access(NamedTuple):
     inner_stride: int = 0
     stands_for: "Access | None" = None
     """If the device cannot use an array as it is, that array. This is then a packed copy of it."""
+    is_part: bool = False
+    """Of a write: whether others fill the rest of the array, so that it must not run on past its end."""
 
     @property
     def steps(self) -> tuple[int, ...]:
@@ -44,7 +46,7 @@ class Access(NamedTuple):
 
 @dataclass(frozen=True)
 class Group:
-    """A map; or reductions over the last axis, with maps between them; or one matmul, with a map after it.
+    """A map; reductions over the last axis, with maps between; a matmul, with a map after it; or a routine.
 
     Each node is one value at a point. An ARRAY's detail is its `Access`, and a SCALAR's is the function's
     node that the host evaluates. All floats are float32, but for the operands of the matmul.
@@ -60,6 +62,11 @@ class Group:
     @cached_property
     def reduces(self) -> bool:
         return any(node.op is Operation.REDUCE for node in self.nodes)
+
+    @property
+    def routine(self) -> Routine | None:
+        """Its node is the last, and takes all the others."""
+        return self.nodes[-1].detail if self.nodes[-1].op is Operation.ROUTINE else None
 
     @cached_property
     def reads(self) -> list[Access]:
@@ -91,10 +98,17 @@ class Group:
         nodes = tuple(replace(node, operands=tuple(places[each] for each in node.operands)) for node in kept)
         return replace(self, nodes=nodes, results=tuple(places[moved[result]] for result in self.results))
 
+    def moved(self, new_place: Callable[[Place], Place]) -> "Group":
+        return self._with_accesses(lambda access: access._replace(place=new_place(access.place)))
+
+    def _with_accesses(self, change: Callable[[Access], Access]) -> "Group":
+        nodes = (replace(n, detail=change(n.detail)) if n.op is Operation.ARRAY else n for n in self.nodes)
+        return replace(self, nodes=tuple(nodes), writes=tuple(map(change, self.writes)))
+
     def collapsed(self) -> "Group":
         """With as few axes as its strides allow, so that calls of many shapes share one kernel."""
         accesses = [*self.reads, *self.writes]
-        kept = 2 if self.inner else int(self.reduces)
+        kept = self.routine.core if self.routine else 2 if self.inner else int(self.reduces)
         leading = len(self.sizes) - kept
         runs = _runs(self.sizes[:leading], accesses)
         if self.inner:
@@ -103,8 +117,8 @@ class Group:
             # A stack of matrices times one matrix is one tall product.
             is_tall = len(tall) == 1 and not any(right.detail.strides[:-1])
             runs = [[], *tall, [leading + 1]] if is_tall else [*runs, [leading], [leading + 1]]
-        elif self.reduces:
-            runs.append([leading])
+        else:
+            runs += ([axis] for axis in range(leading, len(self.sizes)))
 
         def merged(access: Access) -> Access:
             # Any stride serves on an axis of one, and this one gives the kernel that other lengths get.
@@ -112,12 +126,7 @@ class Group:
             return access._replace(strides=tuple(strides))
 
         sizes = tuple(math.prod(self.sizes[axis] for axis in run) for run in runs)
-        nodes = (replace(n, detail=merged(n.detail)) if n.op is Operation.ARRAY else n for n in self.nodes)
-        return Group(sizes, self.inner, tuple(nodes), self.results, tuple(map(merged, self.writes)))
-
-
-def row_major_strides(shape: Shape) -> tuple[int, ...]:
-    return tuple(itertools.accumulate(shape[:0:-1], operator.mul, initial=1))[::-1] if shape else ()
+        return replace(self._with_accesses(merged), sizes=sizes)
 
 
 def _runs(sizes: Shape, accesses: Sequence[Access]) -> list[list[int]]:

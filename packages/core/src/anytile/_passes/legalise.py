@@ -1,17 +1,16 @@
 """Makes each access one that the device's DMA can do. Where it cannot, the launch takes a packed copy."""
 
+import functools
 from dataclasses import replace
 
-from anytile._ir.function import FunctionBuilder, Node, Operation
+from anytile._ir.function import Node, Operation
+from anytile._ir.function_builder import FunctionBuilder
 from anytile._ir.target import Target
 from anytile._passes.group import Access, Group
 
 
 def legalise(group: Group, target: Target) -> Group:
-    def legal(access: Access, axis: int | None, *, is_written: bool = False) -> Access:
-        if access.stands_for or not _is_legal(group, target, access, axis, is_written):
-            return _packed(group, target, access, axis)
-        return access
+    legal = functools.partial(legal_access, group, target)
 
     def lower(builder: FunctionBuilder, node: Node, operands: list[int]) -> int:
         detail = node.detail
@@ -36,6 +35,15 @@ def legalise(group: Group, target: Target) -> Group:
     return replace(group.rewritten(lower), writes=tuple(writes))
 
 
+def legal_access(
+    group: Group, target: Target, access: Access, axis: int | None, *, is_written: bool = False
+) -> Access:
+    """`axis` is the one that a DMA would move consecutive elements along."""
+    if access.stands_for or not _is_legal(group, target, access, axis, is_written):
+        return _packed(group, target, access, axis)
+    return access
+
+
 def _run_axis(group: Group, target: Target, access: Access) -> int | None:
     """Which of its `strides` a DMA would move consecutive elements along."""
     block = (1,) * (len(group.sizes) - 2) + target.block_for(len(group.sizes), bool(group.inner))
@@ -57,7 +65,7 @@ def _is_legal(group: Group, target: Target, access: Access, axis: int | None, is
     jumps = [step for other, step in enumerate(access.steps) if other != axis and shape[other] > 1]
     run = 1 if axis is None else shape[axis]
     # A read may run on to the end of a word, and so may a write that ends its array.
-    whole_words = [access.offset, *jumps, *[run] * (is_written and bool(jumps))]
+    whole_words = [access.offset, *jumps, *[run] * (is_written and (bool(jumps) or access.is_part))]
     is_contiguous = axis is None or run == 1 or access.steps[axis] == 1
     return is_contiguous and all(n >= 0 and n * access.dtype.itemsize % target.word == 0 for n in whole_words)
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from anytile._dtypes import FLOAT32
-from anytile._ir.function import Affine, Function, FunctionBuilder, Node, Operation, along
+from anytile._ir.function import Affine, Function, Node, Operation, along
+from anytile._ir.function_builder import FunctionBuilder
 from anytile._ir.primitives import Primitive
 from anytile._ir.target import Target
 
@@ -42,9 +43,9 @@ def split_long_sums(function: Function, target: Target) -> Function:
             moved.append(in_parts(builder, node, operands, most))
         else:
             moved.append(builder.add(node.op, operands, node.dtype, node.shape, node.detail))
-    return replace(
-        function, nodes=tuple(builder.nodes), results=tuple(moved[each] for each in function.results)
-    )
+    results = tuple(moved[each] for each in function.results)
+    checks = tuple(check._replace(position=moved[check.position]) for check in function.checks)
+    return replace(function, nodes=tuple(builder.nodes), results=results, checks=checks)
 
 
 def _part_length(length: int, most_parts: int) -> int:

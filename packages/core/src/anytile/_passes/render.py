@@ -25,8 +25,8 @@ from anytile._dtypes import (
 )
 from anytile._ir import block
 from anytile._ir.block import BlockKernel, Index, Instruction, Region, Value, Window
+from anytile._ir.function import row_major_strides
 from anytile._ir.primitives import Primitive, identity
-from anytile._passes.group import row_major_strides
 from anytile._passes.sweeps import Sweep, Sweeps
 
 Lines = list[str]
@@ -231,13 +231,20 @@ class Renderer:
         return self.held_element(instruction.source, self.place(instruction.source.shape, ["i1", "i0"]))
 
     def load(self, instruction: block.Load) -> str:
-        window, result = instruction.window, instruction.result
+        return self.read(instruction.window, instruction.result, instruction.fill)
+
+    def gather(self, instruction: block.Gather) -> str:
+        return self.read(
+            instruction.window, instruction.result, None, f" + {self.element(instruction.offsets)}"
+        )
+
+    def read(self, window: Window, result: Value, fill: Value | None, beyond: str = "") -> str:
         array = self.kernel.signature.arrays[window.array].name
         if result.dtype == BOOL:  # NumPy takes any byte but 0 for true, and C++ only 1
             array = f"reinterpret_cast<const UInt8*>({array})"
-        loaded = f"{self.register_type(result)}({array}[{self.address(window, result.shape)}])"
+        loaded = f"{self.register_type(result)}({array}[{self.address(window, result.shape)}{beyond}])"
         if tests := " && ".join(self.tests(window.bounds, result.shape).values()):
-            return f"{tests} ? {loaded} : {self.name(instruction.fill or 0)}"
+            return f"{tests} ? {loaded} : {self.name(fill or 0)}"
         return loaded
 
     def store(self, instruction: block.Store) -> Lines:

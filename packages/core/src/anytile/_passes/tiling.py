@@ -3,17 +3,18 @@
 import functools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 from anytile._dtypes import BOOL, INT32, INT64, Shape, is_float
 from anytile._ir import block
-from anytile._ir.block import BlockKernel, Index, LibraryCall, Value, Window
+from anytile._ir.block import Index, LibraryCall, Value, Window
 from anytile._ir.builder import KernelBuilder
 from anytile._ir.function import Node, Operation, dependencies
 from anytile._ir.primitives import Primitive
 from anytile._ir.target import Target
 from anytile._passes import rows
-from anytile._passes.binding import Binding, Geometry
+from anytile._passes.attention import tile_attention
+from anytile._passes.binding import Geometry, Tiled
 from anytile._passes.expand import expand
 from anytile._passes.group import Access, Group
 from anytile._passes.legalise import legalise
@@ -22,13 +23,10 @@ from anytile._passes.types import convert_types
 _INNER = -1  # stands for a matmul's inner axis, among the numbers of the others
 
 
-@dataclass(frozen=True)
-class Tiled(Binding):
-    kernel: BlockKernel
-
-
 def tile(group: Group, target: Target, name: str, native: str | None = None) -> Tiled:
     """`native` names the library routine that the whole group is, if the target has it."""
+    if group.routine:
+        return tile_attention(group, target, name)
     group = legalise(expand(convert_types(group, target, name), target.expanded), target)
     return _Tiler(group, target).finish(name, native)
 
@@ -71,7 +69,7 @@ class _Tiler:
         self._names = [f"input{n}" for n in range(len(reads))]
         self._names += [f"result{n}" for n in range(len(group.writes))]
         for access, name in zip(self._accesses, self._names, strict=True):
-            out.array(name, access.dtype, is_written=access in group.writes)
+            out.array(name, access.dtype, is_written=name.startswith("result"))
         scalars = sorted(
             (node.detail, p) for p, node in enumerate(self._nodes) if node.op is Operation.SCALAR
         )
@@ -236,6 +234,8 @@ class _Tiler:
             case Operation.ARRAY:
                 shape, window = self._window(self._accesses.index(node.detail), range(self._rank))
                 return out.define(block.Load, node.dtype, shape, window, None)
+            case Operation.GATHER:
+                return self._gather(self._nodes[node.operands[0]], operands[1])
             case Operation.CAST:
                 return out.define(block.Cast, node.dtype, operands[0].shape, *operands)
             case Operation.STAGE:
@@ -243,11 +243,24 @@ class _Tiler:
         assert isinstance(node.op, Primitive)
         return out.apply(node.op, *operands)
 
+    def _gather(self, source: Node, offsets: Value) -> Value:
+        out, (shape, window) = self._out, self._window(self._accesses.index(source.detail), range(self._rank))
+        if offsets.size == 1:  # as for a row of a table
+            offset = out.index(Primitive.ADD, window.offset, out.define(block.Reshape, INT64, (), offsets))
+            return out.define(block.Load, source.dtype, shape, replace(window, offset=offset), None)
+        shape = tuple(map(max, shape, offsets.shape))
+        bounds = tuple(
+            self._bounds[axis] if size > 1 else 1 for axis, size in zip(self._axes, shape, strict=True)
+        )
+        return out.define(block.Gather, source.dtype, shape, replace(window, bounds=bounds), offsets)
+
     def _store(self, numbers: Iterable[int]) -> None:
         for number in numbers:
             write, value = self._group.writes[number], self._values[self._group.results[number]]
             assert is_float(write.dtype) or write.dtype == value.dtype
-            shape, window = self._window(self._accesses.index(write), range(self._rank))
+            shape, window = self._window(
+                len(self._accesses) - len(self._group.writes) + number, range(self._rank)
+            )
             self._out.emit(block.Store, [], window, self._out.broadcast(value, shape))
 
     # Indices.

@@ -7,7 +7,8 @@ import numpy as np
 
 from anytile._dtypes import BFLOAT16, BOOL, FLOAT32, DType, is_float
 from anytile._errors import CompileError
-from anytile._ir.function import FunctionBuilder, Node, Operation
+from anytile._ir.function import Node, Operation
+from anytile._ir.function_builder import FunctionBuilder
 from anytile._ir.primitives import COMPARISONS, ON_BITS, ON_INTEGERS, Primitive
 from anytile._ir.target import Target
 from anytile._passes.group import Access, Group
@@ -23,23 +24,12 @@ def convert_types(group: Group, target: Target, name: str) -> Group:
     types = {node.dtype for node in group.nodes} | {each.dtype for each in (*group.reads, *group.writes)}
     types |= {node.detail for node in group.nodes if node.op is Operation.STAGE}
     converter = _Converter(group, target, name)
-    converter.check_products()
     return group if types.issubset(target.types) else converter.converted()
 
 
 class _Converter:
     def __init__(self, group: Group, target: Target, name: str) -> None:
         self._group, self._target, self._name = group, target, name
-
-    def check_products(self) -> None:
-        for node in self._group.nodes:
-            if node.op is Operation.DOT and self._target.dot_types is not None:
-                dtype, known = self._group.nodes[node.operands[0]].detail.dtype, self._target.dot_types
-                if dtype not in known:
-                    raise TypeError(
-                        f"{self._name}: @ takes {' or '.join(map(str, known))} on this device, not {dtype}; "
-                        f"cast with x.astype(ml_dtypes.bfloat16){node.line}"
-                    )
 
     def converted(self) -> Group:
         group = self._group
@@ -74,6 +64,10 @@ class _Converter:
                     return builder.add(node.op, [], dtype, (), detail)
                 number = builder.add(node.op, [], FLOAT32, (), detail)
                 return builder.apply(Primitive.LESS, builder.constant(0, FLOAT32), number)
+            case Operation.CAST if dtype != node.dtype and is_float(
+                self._group.nodes[node.operands[0]].dtype
+            ):
+                return _truncated(builder, operands[0])
             case Operation.CAST if builder.nodes[operands[0]].dtype == dtype:
                 return operands[0]
             case Operation.CAST if builder.nodes[operands[0]].dtype == BOOL:
@@ -116,7 +110,7 @@ class _Converter:
 
     def _range(self, node: Node, operands: list[_Range]) -> _Range:
         if node.dtype == BOOL or is_float(node.dtype):
-            return (0, 1) if node.dtype == BOOL else (-math.inf, math.inf)
+            return (0, 1) if node.dtype == BOOL else _range_of_floats(node, operands)
         limits = np.iinfo(node.dtype)
         match node.op, operands:
             case Operation.CONSTANT, _:
@@ -126,6 +120,8 @@ class _Converter:
             case Operation.REDUCE, [(low, high)]:
                 terms = self._group.sizes[-1] if node.detail is Primitive.ADD else 1
                 return low * terms, high * terms
+            case Operation.CAST, [(low, high)] if is_float(self._group.nodes[node.operands[0]].dtype):
+                return max(low, limits.min), min(high, limits.max)  # beyond those, it is unspecified
             case Operation.CAST, [same]:
                 return same
             case Primitive.WHERE, [_, first, second]:
@@ -138,3 +134,31 @@ class _Converter:
 
     def _refuse(self, problem: str, node: Node) -> NoReturn:
         raise CompileError(f"cannot compile {self._name} for this device: {problem}{node.line}")
+
+
+def _range_of_floats(node: Node, operands: list[_Range]) -> _Range:
+    """As far as a clip gives one."""
+    match node.op, operands:
+        case Operation.CONSTANT, _ if not np.isnan(node.constant):
+            return float(node.constant), float(node.constant)
+        case Primitive.MINIMUM, [first, second]:
+            return min(first[0], second[0]), min(first[1], second[1])
+        case Primitive.MAXIMUM, [first, second]:
+            return max(first[0], second[0]), max(first[1], second[1])
+    return -math.inf, math.inf
+
+
+def _truncated(builder: FunctionBuilder, x: int) -> int:
+    apply, (zero, one, whole) = builder.apply, (builder.constant(n, FLOAT32) for n in (0, 1, 2**23))
+    magnitude = apply(Primitive.ABSOLUTE, x)
+    nearest = apply(Primitive.SUBTRACT, apply(Primitive.ADD, magnitude, whole), whole)
+    below = apply(
+        Primitive.WHERE,
+        apply(Primitive.LESS, magnitude, nearest),
+        apply(Primitive.SUBTRACT, nearest, one),
+        nearest,
+    )
+    signed = apply(
+        Primitive.WHERE, apply(Primitive.LESS, x, zero), apply(Primitive.SUBTRACT, zero, below), below
+    )
+    return apply(Primitive.WHERE, apply(Primitive.LESS, magnitude, whole), signed, x)

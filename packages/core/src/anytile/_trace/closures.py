@@ -15,7 +15,7 @@ import numbers
 import pickle
 import types
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -62,8 +62,11 @@ class Frozen:
         if stored:
             self._restore(stored)
 
-    def thaw(self, builtins: Mapping[str, Any]) -> Any:
-        """The function, or a copy of it that reads the old values, and these in place of Python's own."""
+    def thaw(self, builtins: Mapping[str, Any], stand_in: Callable[[Any], Any] | None = None) -> Any:
+        """The function, or a copy of it that reads the old values, and these in place of Python's own.
+
+        `stand_in` gives something to read in place of an object, or None.
+        """
         graph = self._graph
         holders, callers = dict[int, list[int]](), dict[int, list[int]]()
         for key, (each, parts) in graph.items():
@@ -73,11 +76,15 @@ class Frozen:
                     callers.setdefault(id(part), []).append(key)
         edited = [key for key, (each, parts) in graph.items() if not _same(parts, _parts(each, self._names))]
         asking = [key for key, (each, _) in graph.items() if _calls_any(each, builtins)]
+        copies: dict[int, Any] = {}
+        for key, (each, parts) in graph.items():
+            is_kept = type(each) is np.ndarray and _TOO_LARGE not in parts
+            other = stand_in and stand_in(_immutable(each, [*parts.values()]) if is_kept else each)
+            copies |= {} if other is None else {key: other}
         # No object with state is copied for the builtins' sake.
-        changed = _with_holders(edited, holders) | _with_holders(asking, callers)
+        changed = _with_holders([*edited, *copies], holders) | _with_holders(asking, callers)
 
         # Copies are made empty and filled afterwards, because they may hold each other.
-        copies: dict[int, Any] = {}
         unfilled: list[int] = []
 
         def old(value: Any) -> Any:

@@ -10,8 +10,6 @@ from anytile._ir.function import Operation
 from anytile._ir.primitives import COMPARISONS, ON_FLOATS, ON_INTEGERS, Primitive
 from anytile._trace.tracer import Tracer
 
-MAX_POWER = 32
-
 _INT8 = np.dtype(np.int8)
 _ON_BOOLS = {
     Primitive.ADD: Primitive.BITWISE_OR,
@@ -45,17 +43,17 @@ def apply(primitive: Primitive, *values: Tracer) -> Tracer:
         if primitive in COMPARISONS:
             dtype = INT64
         else:
-            _check_constants(dtype, *values)
+            check_constants(dtype, *values)
     if not primitive.takes(FLOAT32 if is_float(dtype) else dtype):
         trace.refuse(
             f"{primitive} on floats; for & | ~, compare them first, in parentheses: (x > 0) & (x < 1)"
         )
     trace.common_shape(*(value._shape for value in values))
     position = trace.apply(primitive, *(value._as(dtype) for value in values))
-    return _result(position, primitive.result_type(dtype), *values)
+    return result_of(position, primitive.result_type(dtype), *values)
 
 
-def _result(position: int, dtype: DType, *operands: Tracer, poses_as: type | None = None) -> Tracer:
+def result_of(position: int, dtype: DType, *operands: Tracer, poses_as: type | None = None) -> Tracer:
     """Of Python's integers NumPy makes an int64, but a float that follows from scalars stays weak."""
     is_weak = dtype.kind not in "iu" and all(operand._is_weak for operand in operands)
     return Tracer(operands[0]._trace, position, dtype, is_weak=is_weak, poses_as=poses_as)
@@ -83,7 +81,7 @@ def _check_unsigned(dtype: DType, *values: Tracer) -> None:
             value._trace.refuse(f"arithmetic in {value._class.__name__}; make the scalar an int or an int64")
 
 
-def _check_constants(dtype: DType, *values: Tracer) -> None:
+def check_constants(dtype: DType, *values: Tracer) -> None:
     for value in values:
         if dtype.kind in "iu" and value._is_weak and isinstance(value._number, int):
             limits = np.iinfo(dtype)
@@ -112,10 +110,10 @@ def where(condition: Tracer, if_true: Any, if_false: Any) -> Tracer:
     dtype = common_type(*choices)
     _check_unsigned(dtype, *choices)
     position = trace.apply(Primitive.WHERE, condition._as(BOOL), *(choice._as(dtype) for choice in choices))
-    return _result(position, dtype, condition, *choices, poses_as=np.ndarray)
+    return result_of(position, dtype, condition, *choices, poses_as=np.ndarray)
 
 
-def astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Tracer:
+def astype(x: Tracer, dtype: Any, *, copy: bool = True, device: Any = None) -> Tracer:
     trace = x._trace
     dtype = trace.array_type(dtype)
     if not copy and dtype == x._dtype:
@@ -128,14 +126,24 @@ def astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Tracer:
     return Tracer(trace, position, dtype, poses_as=np.ndarray if x._class is np.ndarray else None)
 
 
+def typed(x: Tracer, dtype: DType) -> Tracer:
+    """The same float32 values, under the type that NumPy would give them."""
+    return Tracer(x._trace, x._position, dtype)
+
+
+def real(x: Tracer) -> Any:
+    """For a function whose result is a float."""
+    return x if is_float(x._dtype) else result_of(x._as(FLOAT32), FLOAT32, x)
+
+
 def copy(x: Tracer) -> Tracer:
-    return _result(
+    return result_of(
         x._position, x._dtype, x, poses_as=None if issubclass(x._class, np.generic) else np.ndarray
     )
 
 
 def positive(x: Tracer) -> Tracer:
-    return _result(x._position, x._dtype, x)
+    return result_of(x._position, x._dtype, x)
 
 
 def square(x: Tracer) -> Tracer:
@@ -172,41 +180,19 @@ def reciprocal(x: Tracer) -> Tracer:
     return apply(Primitive.RECIPROCAL, x)
 
 
-def power(base: Tracer, exponent: Tracer) -> Tracer:
-    trace = base._trace
-    if exponent._node.op not in (Operation.CONSTANT, Operation.SIZE) or exponent._shape:
-        trace.refuse("** with a traced exponent; write np.exp(exponent * np.log(base))")
-    number = float(exponent._node.constant)
-    if abs(number) != 0.5 and not (number.is_integer() and abs(number) <= MAX_POWER):
-        trace.refuse(
-            f"** {number:g}: the exponent must be 0.5 or a whole number up to {MAX_POWER}, of either sign; "
-            f"write np.exp({number:g} * np.log(x))"
-        )
-    dtype = common_type(base, exponent)
-    if number < 0 and not is_float(dtype):
-        if not base._is_weak:
-            trace.reject("integers cannot be raised to a negative power; write x ** -1.0, with a point")
-        dtype = FLOAT32
-    raised = _raised(_result(base._as(dtype), dtype, base), abs(number))
-    return apply(Primitive.RECIPROCAL, raised) if number < 0 else raised
-
-
-def _raised(base: Tracer, exponent: float) -> Tracer:
-    if exponent == 0.5:
-        return apply(Primitive.SQRT, base)
-    if exponent <= 1:
-        return positive(base if exponent else full_like(base, 1))
-    root = _raised(base, exponent // 2)
-    square = apply(Primitive.MULTIPLY, root, root)
-    return apply(Primitive.MULTIPLY, square, base) if exponent % 2 else square
-
-
-def full_like(x: Tracer, fill_value: Any, dtype: Any = None) -> Tracer:
+def full_like(
+    x: Tracer, fill_value: Any, dtype: Any = None, *, shape: Any = None, device: Any = None
+) -> Tracer:
     trace, fill = x._trace, x._trace.lift(fill_value)
+    x = (
+        x
+        if shape is None
+        else Tracer(trace, trace.constant(0, BOOL, np.broadcast_to(False, shape).shape), x._dtype)
+    )
     if trace.common_shape(x._shape, fill._shape) != x._shape:
         trace.reject(f"a fill of shape {fill._shape} does not fit an array of shape {x._shape}")
     dtype = x._dtype if dtype is None else trace.array_type(dtype)
-    _check_constants(dtype, fill)
+    check_constants(dtype, fill)
     return Tracer(trace, trace.broadcast(fill._as(dtype), x._shape), dtype, poses_as=np.ndarray)
 
 

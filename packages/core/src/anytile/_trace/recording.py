@@ -21,7 +21,8 @@ import numpy as np
 from anytile._caller import user_line
 from anytile._stage import stage, stage_handler
 from anytile._trace.closures import Frozen
-from anytile._trace.tracer import MAX_NODES, PROTOCOLS, NumPySize, RealSize, Size, Trace, Tracer
+from anytile._trace.sizes import marked
+from anytile._trace.tracer import MAX_NODES, PROTOCOLS, Trace, Tracer
 from anytile._widened import Widened
 
 MAX_ARGUMENTS = 64
@@ -91,28 +92,24 @@ class Recording:
     def can_replay(self, inputs: int) -> bool:
         return not self.keywords and inputs in self.scripts
 
-    def run(self, trace: Trace, arguments: Sequence[Any], *, may_replay: bool) -> Any:
+    def call(self, arguments: Sequence[Any], stand_in: Callable[[Any], Any] | None) -> Any:
+        """See `Frozen.thaw`."""
         count = len(arguments) - len(self.keywords)
-        if not (may_replay and self.can_replay(count)):
-            return self.function.thaw(BUILTINS)(
-                *arguments[:count], **dict(zip(self.keywords, arguments[count:], strict=True))
-            )
+        named = dict(zip(self.keywords, arguments[count:], strict=True))
+        return self.function.thaw(BUILTINS, stand_in)(*arguments[:count], **named)
+
+    def replay(self, trace: Trace, arguments: Sequence[Any]) -> Any:
         values = list(arguments)
 
         def resolved(structure: Any) -> Any:
             return _map(lambda leaf: values[leaf.number] if type(leaf) is _Name else leaf, structure)
 
-        script = self.scripts[count]
+        script = self.scripts[len(arguments)]
         for function, args, options, trace.replayed_line in script.calls:
-            values.append(_marked(function(*resolved(args), **resolved(options))))
+            # A plain number that a replayed call gives was computed from shapes.
+            values.append(marked(function(*resolved(args), **resolved(options))))
         trace.replayed_line = ""
         return resolved(script.returned)
-
-
-def _marked(result: Any) -> Any:
-    """A plain number that a replayed call gives was computed from shapes."""
-    marker = {int: Size, np.int64: NumPySize, float: RealSize, np.float64: RealSize}.get(type(result))
-    return marker(result) if marker else result
 
 
 def _map(function: Callable[[Any], Any], structure: Any) -> Any:
@@ -165,7 +162,7 @@ class _Recorder:
         raise _Unrecordable
 
     def call(self, function: Callable[..., Any], /, *args: Any, **options: Any) -> Placeholder:
-        if len(self._calls) > 8 * MAX_NODES:
+        if len(self._calls) > MAX_NODES:
             self.give_up()
         self._calls.append(_Call(function, _map(self._leaf, args), _map(self._leaf, options), user_line()))
         return Placeholder(self, self._inputs + len(self._calls) - 1)
@@ -173,7 +170,7 @@ class _Recorder:
     def _leaf(self, value: Any) -> Any:
         if type(value) is Placeholder:
             return _Name(value._number) if value._recorder is self else self.give_up()
-        return value.copy() if type(value) is np.ndarray and value.ndim == 0 else value
+        return value.copy("K") if type(value) is np.ndarray else value
 
 
 class Placeholder:

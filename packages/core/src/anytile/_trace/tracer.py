@@ -17,36 +17,28 @@ import numpy as np
 from anytile._caller import user_line
 from anytile._dtypes import ARRAY_TYPES, BOOL, FLOAT32, INT64, DType, Shape, computed_type, is_float
 from anytile._errors import CompileError
-from anytile._ir.function import Coordinates, FunctionBuilder, Node, Operation, common_shape
+from anytile._ir.function import Check, Coordinates, Node, Operation, common_shape, dependencies
+from anytile._ir.function_builder import FunctionBuilder
 from anytile._ir.primitives import Primitive
 from anytile._ir.target import Target
+from anytile._trace.sizes import NumPySize, RealSize, Size
+from anytile._trace.tables import add_table
 
-MAX_NODES = 2048
+MAX_NODES = 32_768
 
 UFUNCS: dict[str, Callable[..., Tracer]] = {}
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 """By name. A ufunc's reduction is `add.reduce`, and indexing is `getitem`."""
+MAKERS: dict[str, Callable[..., Any]] = {}
+"""The functions whose first argument is no array. They get the trace before it."""
 METHODS: set[str] = set()
-REWRITES: dict[str, str] = {}
-"""What to write for a function that is in neither table."""
 
 _UFUNC_HOMES = ("numpy", "numpy._core.umath", "scipy.special")
 _ARRAY_ATTRIBUTES = frozenset(dir(np.ndarray))
-_CONVERSIONS = frozenset({"__array__", "__array_interface__", "__array_namespace__", "__dlpack__"})
-PROTOCOLS = _CONVERSIONS | {"__call__", "__contains__", "__getitem__", "__iter__", "__len__", "__setitem__"}
+_CONVERSIONS = frozenset({"__array__", "__array_interface__", "__dlpack__"})
+_OF_CONTAINERS = {"__contains__", "__getitem__", "__iter__", "__len__", "__setitem__"}
+PROTOCOLS = _CONVERSIONS | _OF_CONTAINERS | {"__array_namespace__", "__call__"}
 """What code looks for with `hasattr`, to tell an array from a scalar."""
-
-
-class Size(int):
-    """A number that follows from the call's shapes. It comes with the launch, and is not compiled in."""
-
-
-class NumPySize(np.int64):
-    """The same, from one of NumPy's functions."""
-
-
-class RealSize(float):
-    """The same, such as the root of a length."""
 
 
 class Trace(FunctionBuilder):
@@ -61,6 +53,11 @@ class Trace(FunctionBuilder):
         self.replayed_line = ""
         self.refusals: list[CompileError] = []
         """One that the function caught still counts, as NumPy would not have raised it."""
+        self.checks: list[Check] = []
+        self.needed_values: set[int] = set()
+        """The integer arguments whose values would have avoided a refusal."""
+        self.met_numpy = False
+        """Whether a traced value was to go into one of NumPy's own arrays, which cannot hold it."""
 
     def here(self) -> str:
         return self.replayed_line or user_line()
@@ -72,6 +69,13 @@ class Trace(FunctionBuilder):
     def reject(self, problem: str, kind: type[ValueError] = ValueError) -> NoReturn:
         """For what NumPy rejects too."""
         raise kind(f"{self.name}: {problem}{self.here()}")
+
+    def check(self, is_wrong: Tracer, error: type[IndexError | ValueError], problem: str) -> None:
+        """For what NumPy rejects once it sees the values."""
+        if is_wrong._node.op is not Operation.CONSTANT:
+            self.checks.append(Check(is_wrong._position, error, f"{self.name}: {problem}{self.here()}"))
+        elif is_wrong._node.constant:
+            raise error(f"{self.name}: {problem}{self.here()}")
 
     def common_shape(self, *shapes: Shape) -> Shape:
         if (shape := common_shape(shapes)) is None:
@@ -91,18 +95,25 @@ class Trace(FunctionBuilder):
         return known
 
     def lift(self, value: object) -> Tracer:
-        """A traced value of this trace, for a traced value or a number."""
+        """A traced value of this trace, for a traced value, a number or an array of numbers."""
         if isinstance(value, Tracer):
             if value._trace is not self:
                 self.refuse("a value kept from another trace; pass it as an argument")
             return value
+        if isinstance(value, list | tuple):
+            return MAKERS["asarray"](self, value)  # type: ignore[no-any-return]
+        if type(value) is np.ndarray and value.ndim:
+            position, dtype = add_table(self, value, self.refuse)
+            table = Tracer(self, position, dtype, poses_as=np.ndarray)
+            table._is_read_only = True
+            return table
         typed = value.dtype if isinstance(value, np.ndarray | np.generic) and value.ndim == 0 else None
         number = value if typed is None else np.asarray(value).item()
         number = float(number) if isinstance(number, np.longdouble) else number
-        if hasattr(number, "__array__") or isinstance(number, list | tuple):
+        if hasattr(number, "__array__"):
             self.refuse(
-                f"a captured array of shape {getattr(number, 'shape', None) or (len(number),)}; "  # type: ignore[arg-type]
-                "make it a parameter of the function, and pass it in the call"
+                f"a captured {type(value).__name__}; make it a parameter of the function, or capture a plain "
+                "NumPy array"
             )
         if not isinstance(number, numbers.Real):
             self.refuse(
@@ -138,6 +149,12 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
 
     _number: Any = None
     """A constant as it was written, before it is rounded to float32."""
+    _is_read_only = False
+    _base: tuple[Tracer, Coordinates] | None = None
+    """The array that it is a view of."""
+    _reshaped: tuple[Tracer, int] | None = None
+    """An array, and the node that it held. NumPy makes a view or a copy of it, as its strides decide."""
+    _lost_at = ""
 
     def __new__(cls, trace: Trace, position: int, *_: Any, poses_as: type | None = None, **__: Any) -> Any:
         is_array = poses_as is np.ndarray or trace.nodes[position].shape
@@ -162,16 +179,14 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         self._shape = trace.nodes[position].shape
         self._class = poses_as or (np.ndarray if self._shape else dtype.type)
         self._own = position
-        self._base: tuple[Tracer, Coordinates] | None = None
-        self._lost_at = ""
 
     @property
     def _position(self) -> int:
         """Of the node that it holds now."""
-        if self._lost_at:
+        if self._lost_at or (self._reshaped and self._reshaped[0]._position != self._reshaped[1]):
             self._trace.refuse(
-                "an array that was changed in place through a view; write a = a + b for a += "
-                f"b{self._lost_at}"
+                "an array and its reshape, one of which was changed in place, as they may or may not share "
+                f"memory; change a copy, or reshape afterwards{self._lost_at}"
             )
         if self._base:
             return self._trace.view(self._base[0]._position, self._shape, self._base[1])
@@ -194,26 +209,46 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         if not (shares and self._class is np.ndarray):
             return Tracer(self._trace, position, self._dtype)
         view = Tracer(self._trace, position, self._dtype, poses_as=np.ndarray)
-        view._base = self, coordinates
+        view._base, view._is_read_only = (self, coordinates), self._is_read_only
+        if self._base:
+            view._base = self._base[0], tuple(each.at(coordinates, len(shape)) for each in self._base[1])
         return view
 
-    def _assign(self, value: Tracer) -> Tracer:
+    def _assign(self, value: Tracer, *, may_truncate: bool = False) -> Tracer:
         trace = self._trace
         if self._class is not np.ndarray:  # `s += 1` only rebinds the name of a scalar
             return value
+        if self._is_read_only:
+            trace.refuse("a change to a captured array, or to a view that repeats elements; change a copy")
         if common_shape([self._node.shape, value._shape]) != self._shape:  # `_node` refuses one that is lost
             trace.reject(
                 f"a value of shape {value._shape} cannot be stored in place in an array of shape "
                 f"{self._shape}; write a = a + b for a += b"
             )
-        if not is_float(self._dtype) and not np.can_cast(
-            computed_type(value._dtype), self._dtype, "same_kind"
-        ):
+        is_safe = is_float(self._dtype) or np.can_cast(computed_type(value._dtype), self._dtype, "same_kind")
+        if not (is_safe or may_truncate):
             trace.refuse(f"storing {value._dtype} in place in {self._dtype}; write a = a + b for a += b")
-        self._own, base, self._base = trace.broadcast(value._as(self._dtype), self._shape), self._base, None
-        while base:
-            base[0]._lost_at, base = trace.here(), base[0]._base
+        owner, stored = self, trace.broadcast(value._as(self._dtype), self._shape)
+        if self._base:
+            owner, coordinates = self._base
+            stored = trace.update(owner._position, stored, coordinates)
+        owner._own, twin, owner._reshaped = stored, owner._reshaped, None
+        while twin:
+            lost = twin[0]._base[0] if twin[0]._base else twin[0]
+            lost._lost_at, twin = trace.here(), lost._reshaped
         return self
+
+    def _scalar_arguments(self) -> list[Node] | None:
+        """Those that it is computed from, or None if it needs an array."""
+        nodes = [self._trace.nodes[each] for each in dependencies(self._trace.nodes, [self._position])]
+        if any(node.shape or node.op is Operation.ARRAY for node in nodes):
+            return None
+        return [node for node in nodes if node.op is Operation.SCALAR]
+
+    def _refuse_as_unknown(self, problem: str) -> NoReturn:
+        if (scalars := self._scalar_arguments()) and not any(is_float(node.dtype) for node in scalars):
+            self._trace.needed_values.update(node.detail for node in scalars)
+        self._trace.refuse(problem)
 
     # NumPy's protocols.
 
@@ -225,8 +260,10 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
             )
         if method != "__call__":
             if f"{name}.{method}" not in FUNCTIONS:
-                trace.refuse(f"{name}.{method}; only calls, sums, maxima and minima are supported")
+                self._unsupported(f"{name}.{method}")
             return self._call(f"{name}.{method}", inputs, {"axis": 0} | options)
+        if name == "vecdot":
+            return self._call(name, inputs, options)
         (target,) = options.pop("out", (None,))[:1]
         if options:
             trace.refuse(f"{name} with {', '.join(options)}=; leave it out, or choose with np.where")
@@ -235,27 +272,28 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         if target is None:
             return result
         if not isinstance(target, Tracer):
+            trace.met_numpy = True
             trace.refuse(f"{name} into an array that the function captured; return the value instead")
         return trace.lift(target)._assign(result)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return self._call(function.__name__, args, options)
+        home = function.__module__.removeprefix("numpy").removesuffix(".lib.stride_tricks")
+        return self._call(f"{home}.{function.__name__}".lstrip("."), args, options)
 
     def _call(self, name: str, args: Any, options: Any) -> Any:
-        trace, handler = self._trace, FUNCTIONS.get(name) or self._unsupported(name)
+        trace, handler = self._trace, FUNCTIONS.get(name) or MAKERS.get(name) or self._unsupported(name)
         trace.line = trace.here()
-        lifted = [trace.lift(args[0]), *args[1:]] if args else []
+        lifted = [trace, *args] if name in MAKERS else [*map(trace.lift, args[:1]), *args[1:]]
         try:
             return handler(*lifted, **options)
         except TypeError as error:
             trace.refuse(f"{name} with these arguments ({str(error).rpartition('() ')[2]})")
 
     def _unsupported(self, name: str) -> NoReturn:
-        remedy = REWRITES.get(name) or (
-            "it with + - * / **, comparisons, abs, sqrt, exp, log, tanh, minimum, maximum, clip, where, erf, "
-            "erfc, expit, sum, max, min, mean and @"
-        )
-        self._trace.refuse(f"{name}, which is not a primitive; write {remedy}")
+        self._trace.refuse(f"{name}, which is not supported; write it with those of docs/functions.md")
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return MAKERS["namespace"](self._trace)
 
     # What `isinstance` and `hasattr` see.
 
@@ -278,12 +316,18 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
                 return len(self._shape)
             case "size":
                 return Size(math.prod(self._shape))
-            case "T" | "mT":
-                return self._call("transpose" if name == "T" else "matrix_transpose", [self], {})
+            case "itemsize":
+                return self._dtype.itemsize
+            case "device":
+                return "cpu"  # as NumPy's functions want it
+            case "T" | "mT" | "real" | "imag":
+                return self._call({"T": "transpose", "mT": "matrix_transpose"}.get(name, name), [self], {})
         if name not in METHODS:
             self._trace.refuse(f".{name} of a traced value; its methods are {', '.join(sorted(METHODS))}")
-        if name == "transpose":
-            return lambda *axes: self._call(name, (self, axes[0] if len(axes) == 1 else axes or None), {})
+        if name in ("transpose", "reshape"):
+            return lambda *axes, **options: self._call(
+                name, (self, axes[0] if len(axes) == 1 else axes or None), options
+            )
         return lambda *args, **options: self._call(name, (self, *args), options)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -296,8 +340,8 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> Any:
         return self._call("getitem", (self, index), {})
 
-    def __setitem__(self, index: Any, value: Any) -> NoReturn:
-        self._trace.refuse("assignment to elements; write x = np.where(condition, value, x)")
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._call("setitem", (self, index, value), {})
 
     def __copy__(self, memo: Any = None) -> Tracer:
         return Tracer(self._trace, self._position, self._dtype, is_weak=self._is_weak, poses_as=self._class)
@@ -305,14 +349,15 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
     __deepcopy__ = __copy__
 
     def __bool__(self) -> NoReturn:
-        self._trace.refuse(
+        self._refuse_as_unknown(
             "a branch on a traced value, which is not known until the launch; write np.where(condition, a, "
             "b) for `if`, & | ~ for `and`, `or` and `not`, and np.maximum or np.minimum for max and min"
         )
 
     def __float__(self) -> NoReturn:
-        self._trace.refuse(
-            "a conversion to a Python number; use NumPy's functions, such as np.exp for math.exp"
+        self._refuse_as_unknown(
+            "a conversion to a Python number; use NumPy's functions, such as np.exp for math.exp, and pass "
+            "a size or a slice's end as an int"
         )
 
     __int__ = __index__ = __complex__ = __trunc__ = __float__
@@ -324,12 +369,13 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         self._trace.refuse("pickling a traced value, which is not known yet; return it instead")
 
     def __round__(self, digits: Any = None) -> NoReturn:
-        self._unsupported("round")
+        self._trace.refuse("round, which gives a Python number; write np.round")
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
-        self._trace.refuse(
-            "a conversion to a NumPy array; use the argument as it is, without np.asarray, np.array or "
-            "np.float32, and call another kernel's function rather than the kernel"
+        self._trace.met_numpy = True
+        self._refuse_as_unknown(
+            "a conversion to a NumPy array; use the argument as it is, write x.astype(np.float32) for "
+            "np.float32(x), and call another kernel's function rather than the kernel"
         )
 
     def __format__(self, style: str) -> str:
@@ -363,6 +409,9 @@ class _Scalar(Tracer):
                 Tracer.__array__(self)
             raise AttributeError(name)
         return object.__getattribute__(self, name)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        raise TypeError(f"a {self._class.__name__} has no elements to assign to{self._trace.here()}")
 
     def __getitem__(self, index: Any) -> Any:
         if _is_pythons(self):

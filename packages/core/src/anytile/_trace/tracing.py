@@ -1,8 +1,9 @@
 """Builds the `Function` that a recording is, for one kind of call."""
 
+import functools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,11 +13,12 @@ from anytile._errors import CompileError
 from anytile._ir.function import Function, Operation
 from anytile._ir.target import Target
 from anytile._stage import stage_handler
-from anytile._trace import elementwise, functions  # noqa: F401 (`functions` fills the tracer's tables)
+from anytile._trace import creation, elementwise, functions  # noqa: F401 (`functions` fills the tracer's tables)
 from anytile._trace.recording import MAX_ARGUMENTS, Recording
+from anytile._trace.sizes import marked
 from anytile._trace.tracer import Trace, Tracer, scalar_type
 
-MAX_RESULTS = 8
+MAX_RESULTS = 64
 
 
 class ArraySpec(NamedTuple):
@@ -24,8 +26,23 @@ class ArraySpec(NamedTuple):
     dtype: DType
 
 
-InputSpec: TypeAlias = ArraySpec | type
-"""A scalar is known by its class."""
+class Fixed(NamedTuple):
+    """An integer or a bool whose value the function needs, as an index, a size or a condition."""
+
+    kind: type
+    value: Any
+
+
+InputSpec: TypeAlias = ArraySpec | Fixed | type
+"""Any other scalar is known by its class."""
+
+
+class NeedsValues(Exception):
+    def __init__(self, arguments: set[int]) -> None:
+        self.arguments = arguments
+
+
+_Run: TypeAlias = Callable[[Trace, Sequence[Any]], Any]
 
 
 def trace(
@@ -35,13 +52,29 @@ def trace(
     target: Target,
 ) -> Function:
     """`dtypes` overrides the types of the results: one for all, or one each."""
-    try:
-        return _trace(recording, inputs, dtypes, target, may_replay=True)
-    except Exception as error:  # the function may only have been asking, with `hasattr` or `try`
-        is_refusal = isinstance(error, CompileError) and not isinstance(error, AttributeError)
-        if is_refusal or not recording.can_replay(len(inputs)):
-            raise
-    return _trace(recording, inputs, dtypes, target, may_replay=False)
+    floats = [spec.dtype for spec in inputs if isinstance(spec, ArraySpec) and is_float(spec.dtype)]
+
+    def calling(stand_in: Callable[[Trace, Any], Any] | None) -> _Run:
+        return lambda state, arguments: recording.call(
+            arguments, stand_in and functools.partial(stand_in, state)
+        )
+
+    # A function that stores a traced value in an array of its own making, or indexes a captured array with
+    # one, needs those arrays traced too. That comes last, as NumPy can do more with its own.
+    runs = [calling(None), calling(creation.for_numpy), calling(creation.for_numpy_and_arrays)]
+    if recording.can_replay(len(inputs)):
+        runs.insert(0, recording.replay)
+    while True:
+        state, run = Trace(recording.name, promote(*floats) if floats else FLOAT32, target), runs.pop(0)
+        try:
+            return _trace(state, run, inputs, dtypes)
+        except Exception as error:
+            if state.needed_values:
+                raise NeedsValues(state.needed_values) from None
+            # In a replay, the function may only have been asking, with `hasattr` or `try`.
+            is_refusal = isinstance(error, CompileError) and not isinstance(error, AttributeError)
+            if not (runs and (state.met_numpy or (run == recording.replay and not is_refusal))):
+                raise
 
 
 def identifier(name: str) -> str:
@@ -51,27 +84,21 @@ def identifier(name: str) -> str:
 
 
 def _trace(
-    recording: Recording,
-    inputs: Sequence[InputSpec],
-    dtypes: DType | tuple[DType, ...] | None,
-    target: Target,
-    may_replay: bool,
+    state: Trace, run: _Run, inputs: Sequence[InputSpec], dtypes: DType | tuple[DType, ...] | None
 ) -> Function:
-    floats = [spec.dtype for spec in inputs if isinstance(spec, ArraySpec) and is_float(spec.dtype)]
-    state = Trace(recording.name, promote(*floats) if floats else FLOAT32, target)
     if len(inputs) > MAX_ARGUMENTS:
         state.refuse(f"{state.name}: a kernel takes up to {MAX_ARGUMENTS} arguments, not {len(inputs)}")
     arguments = [_argument(state, number, spec) for number, spec in enumerate(inputs)]
-    before = [argument._position for argument in arguments]
+    before = {number: each._position for number, each in enumerate(arguments) if isinstance(each, Tracer)}
     token = stage_handler.set(lambda value: elementwise.stage(state.lift(value)))
     try:
-        returned = recording.run(state, arguments, may_replay=may_replay)
+        returned = run(state, arguments)
     finally:
         stage_handler.reset(token)
     if state.refusals:
         raise state.refusals[0]
 
-    updated = tuple(number for number, each in enumerate(arguments) if each._position != before[number])
+    updated = tuple(number for number, position in before.items() if arguments[number]._position != position)
     returns_tuple = isinstance(returned, tuple | list)
     values: Sequence[Any] = returned if returns_tuple else [] if returned is None and updated else [returned]
     has_none = any(value is None for value in values)
@@ -88,10 +115,15 @@ def _trace(
         for result, dtype in zip(results, types, strict=True)
     ]
     positions += [_stored(arguments[number], arguments[number]._dtype) for number in updated]
-    return Function(identifier(state.name), tuple(state.nodes), tuple(positions), updated, returns_tuple)
+    checks = tuple({check.position: check for check in state.checks}.values())
+    return Function(
+        identifier(state.name), tuple(state.nodes), tuple(positions), updated, returns_tuple, checks
+    )
 
 
-def _argument(state: Trace, number: int, spec: InputSpec) -> Tracer:
+def _argument(state: Trace, number: int, spec: InputSpec) -> Any:
+    if isinstance(spec, Fixed):
+        return marked(spec.value)
     if isinstance(spec, ArraySpec):
         array = state.add(Operation.ARRAY, [], spec.dtype, spec.shape, number)
         return Tracer(state, state.cast(array, computed_type(spec.dtype)), spec.dtype, poses_as=np.ndarray)

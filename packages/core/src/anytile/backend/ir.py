@@ -3,7 +3,8 @@
 from anytile._ir import block
 from anytile._ir.block import Index, Instruction, Parameter, Region, Value, Window
 from anytile._ir.builder import KernelBuilder
-from anytile._ir.function import Function, FunctionBuilder, Node, Operation, dependencies
+from anytile._ir.function import Function, Node, Operation, dependencies, row_major_strides
+from anytile._ir.function_builder import FunctionBuilder
 from anytile._ir.primitives import cost, identity
 from anytile._passes import flatten as flat
 from anytile._passes import rows, steps
@@ -11,8 +12,7 @@ from anytile._passes.affine import Affine, Counter, Indices, Scope, Varies
 from anytile._passes.binding import Binding, Geometry
 from anytile._passes.expand import expand
 from anytile._passes.flatten import Port
-from anytile._passes.fusion import fuse
-from anytile._passes.group import Access, Group, Role, row_major_strides
+from anytile._passes.group import Access, Group, Role
 from anytile._passes.legalise import legalise
 from anytile._passes.matrices import as_matrices, matrix, repeats_rows
 from anytile._passes.render import Lines, braces, literal
@@ -59,7 +59,6 @@ __all__ = [
     "dependencies",
     "expand",
     "flat",
-    "fuse",
     "identifier",
     "identity",
     "last_uses",

@@ -22,7 +22,8 @@ TARGET = Target(
     optional=OPTIONAL,
     has_scratch=True,
     branches_on_data=True,
-    library=frozenset({"exp", "vecadd", "matmul"}),
+    gathers=True,
+    library=frozenset({"exp", "vecadd", "matmul", "attention", "order", "scan"}),
 )
 
 _MOST_INLINED_COST = 150  # beyond this, inlining buys little and takes the compiler long
@@ -44,7 +45,8 @@ def target_for(group: Group) -> Target:
     is_turned = any(each.strides[-2] == 1 < abs(each.strides[-1]) for each in accesses)
     if group.reduces:
         has_rows = any(read.strides[-1] == 1 < read.strides[-2] for read in group.reads)
-        goes_across = columns < _LEAST_ACROSS or (is_turned and not has_rows)
+        has_columns = any(read.strides[-2] == 1 and read.strides[-1] for read in group.reads)
+        goes_across = columns < _LEAST_ACROSS or (has_columns and not has_rows)
     else:  # short rows are joined instead, if they can be
         goes_across = columns < _LEAST_ACROSS / 2 and any(each.strides[-1] != 1 for each in accesses)
     if goes_across:
@@ -143,7 +145,10 @@ class _VectorRenderer(Renderer):
         if (
             kernel.signature.grid_rank != 2
             or "columns" not in names
-            or any(each.regions or isinstance(each, block.Iota) for each in kernel.body.instructions)
+            or any(
+                each.regions or isinstance(each, block.Iota | block.Gather | block.Reshape)
+                for each in kernel.body.instructions
+            )
             or any(between not in scalars or along != 1 for between, along in strides.values())
         ):
             return []
@@ -295,7 +300,7 @@ class _VectorRenderer(Renderer):
             return super().define(value, expression)
         lines = [f"const Vector<{self.register_type(value)}> e{value.number} = {expression};"]
         if value in self.sweeps.held:
-            lines += self._gather(value, f"store(block, {self._row(value, value.shape)}, 1, {{}});")
+            lines += self._with_both_halves(value, f"store(block, {self._row(value, value.shape)}, 1, {{}});")
         return lines
 
     def element(self, value: Value) -> str:
@@ -314,7 +319,7 @@ class _VectorRenderer(Renderer):
         self._before.append(f"const auto x{value.number} = {pair};")
         return f"x{value.number}[half]"
 
-    def _gather(self, value: Value, statement: str) -> Lines:
+    def _with_both_halves(self, value: Value, statement: str) -> Lines:
         """Runs a statement on both halves of a value, after the loop over them."""
         pair = f"y{len(self._after)}"
         self._before.append(f"PairOf<{self.register_type(value)}> {pair};")
@@ -413,6 +418,12 @@ class _VectorRenderer(Renderer):
             pair = f"{part}.pad<{self._order}>({pair}, {self.element(instruction.fill)})"
         return self._fetch(result, pair)
 
+    def gather(self, instruction: block.Gather) -> str:
+        window, result = instruction.window, instruction.result
+        pointer, stride, _ = self._pointer(window, result)
+        operands = f"{pointer}, {self.name(stride)}, {self.element(instruction.offsets)}"
+        return f"gather({self._within(window.bounds, result.shape)}, half, {operands})"
+
     def store(self, instruction: block.Store) -> Lines:
         if not self._in_sweep:
             return super().store(instruction)
@@ -422,14 +433,16 @@ class _VectorRenderer(Renderer):
         if stride == 1:
             self._prefetch(instruction, pointer)
         general = f"store({part}, {pointer}, {self.name(stride)}, {{}});"
-        return self._gather(source, f"{part}.store({pointer}, {{}});" if is_plain else general)
+        return self._with_both_halves(source, f"{part}.store({pointer}, {{}});" if is_plain else general)
 
     def reduce(self, instruction: block.Reduce) -> str | Lines:
         if not self._in_sweep:
             return super().reduce(instruction)
         source = instruction.source
         part = self._within((*source.shape[:-1], instruction.bound), source.shape)
-        return self._gather(source, f"total{instruction.result.number}.add<{self._order}>({part}, {{}});")
+        return self._with_both_halves(
+            source, f"total{instruction.result.number}.add<{self._order}>({part}, {{}});"
+        )
 
     @property
     def _order(self) -> str:

@@ -8,8 +8,10 @@ from typing import Any
 
 from anytile._backend.device import BaseDevice
 from anytile._backend.kernel import BaseKernel
+from anytile._backend.launches import Launch
 from anytile._errors import DeviceUnavailable
 from anytile._ir.block import BlockKernel, Signature
+from anytile._ir.function import Function
 from anytile._ir.target import Target
 from anytile._options import check_options
 from anytile._passes.group import Group
@@ -17,6 +19,7 @@ from anytile._protocols import Tile
 from anytile._registry import DeviceSpec
 from anytile.cpu import _codegen, _models, _native, _project
 from anytile.cpu._kernel import CpuKernel, CpuLauncher
+from anytile.cpu._routines import RoutineLaunch
 
 _MAX_PROGRAMS = 256
 _Files = tuple[tuple[str, str], ...]
@@ -50,6 +53,11 @@ class CpuDevice(BaseDevice):
 
     def target_for(self, group: Group, options: Any) -> Target:
         return _codegen.target_for(group)
+
+    def launch(self, function: Function, group: Group, native: str | None, options: Any) -> Launch:
+        if group.routine:
+            return RoutineLaunch(self, function.name, group, options)
+        return super().launch(function, group, native, options)
 
     def generate(self, kernel: BlockKernel, options: Any) -> Mapping[str, str]:
         sources = _project.sources(kernel)

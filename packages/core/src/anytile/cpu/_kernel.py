@@ -59,14 +59,15 @@ class CpuKernel(TracedKernel):
         plan = super().plan_of(function, inputs, strides)
         if not self._specialisations:  # the general path has dropped what it knew, to bound its size
             self.shortcut.clear()
-        if strides or plan.updated or any(isinstance(x, ArraySpec) and not x.dtype.isnative for x in inputs):
+        is_plain = all(isinstance(x, type) or (isinstance(x, ArraySpec) and x.dtype.isnative) for x in inputs)
+        if strides or plan.updated or not is_plain:
             return plan
         shortcut, cores = self.shortcut, self.options
 
         def load(sources: Mapping[str, str]) -> Executable:
             executable = plan.load(sources)
             assert isinstance(executable, Loaded)
-            if len(executable.runners) == 1 and not cores:
+            if len(executable.steps) == 1 and not cores:
                 _add_route(shortcut, executable, inputs, plan)
             return executable
 
@@ -74,9 +75,11 @@ class CpuKernel(TracedKernel):
 
 
 def _add_route(shortcut: _native.Shortcut, loaded: Loaded, inputs: Sequence[InputSpec], plan: Plan) -> None:
-    (runner,), function = loaded.runners, loaded.schedule.function
+    runner, function = loaded.steps[0].runner, loaded.schedule.function
     assert isinstance(runner.launcher, CpuLauncher)
     binding, nodes = runner.binding, function.nodes
+    if any(access.place.role not in (Role.ARGUMENT, Role.RESULT) for access in binding.arrays):
+        return
     constants = Call(loaded.schedule.device, function, [0] * len(inputs), [])
     scalar_arguments = []
     for number, position in enumerate(binding.host_nodes):

@@ -50,8 +50,13 @@ def sources(kernel: BlockKernel) -> Mapping[str, str]:
         if kernel.library:
             element = c_type(kernel.signature.arrays[kernel.library.arrays[0]].dtype)
             files[_MATMUL] = _MATMUL_UNIT.format(element=element)
-    files[_HOST] = shipped(_HOST)
-    makefile = _MAKEFILE.format(name=kernel.signature.name, units=" ".join(files), flags=" ".join(_FLAGS))
+    return project(kernel.signature.name, files)
+
+
+def project(name: str, units: Mapping[str, str]) -> Mapping[str, str]:
+    """With the headers that they include, a host and a Makefile."""
+    files = {**units, _HOST: shipped(_HOST)}
+    makefile = _MAKEFILE.format(name=name, units=" ".join(files), flags=" ".join(_FLAGS))
     pending = list(files.values())
     while pending:
         for header in re.findall(r'^#include "(.+)"', pending.pop(), re.MULTILINE):

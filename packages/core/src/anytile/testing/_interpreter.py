@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +16,6 @@ from anytile._ir import block
 from anytile._ir.block import BlockKernel, Index, Instruction, Region, Value, Window
 from anytile._ir.primitives import Primitive, cast, identity
 from anytile._ir.target import Target
-from anytile._passes.group import Group
 from anytile._passes.split import split
 from anytile._protocols import TileKind
 from anytile._registry import DeviceSpec
@@ -25,13 +24,12 @@ from anytile._registry import DeviceSpec
 class InterpretedDevice(BaseDevice):
     """Runs the kernels that `target` gives, whole or split, and so compiles no C++."""
 
-    def __init__(self, target: Callable[[Group], Target], *, splits: bool = False, word: int = 1) -> None:
-        super().__init__(DeviceSpec("interpreter", "", "numpy"), [TileInfo(0, 0, TileKind.COMPUTE, 0)])
-        self._choose_target, self._splits, self.word = target, splits, word
+    def __init__(self, target: Target, *, splits: bool = False) -> None:
+        super().__init__(
+            DeviceSpec("interpreter", "", "numpy"), [TileInfo(0, 0, TileKind.COMPUTE, 0)], target
+        )
+        self._splits = splits
         self.kernels: list[BlockKernel] = []
-
-    def target_for(self, group: Group, options: Any) -> Target:
-        return self._choose_target(group)
 
     def generate(self, kernel: BlockKernel, options: Any) -> Mapping[str, str]:
         self.kernels.append(kernel)
@@ -110,6 +108,8 @@ class _Program:
                 return [of[source].T]
             case block.Load((result,), window, fill):
                 return [self._load(window, result.shape, fill)]
+            case block.Gather((result,), window, offsets):
+                return [self._load(window, result.shape, None, of[offsets])]
             case block.Store(_, window, source):
                 self._store(window, of[source])
                 return []
@@ -151,11 +151,11 @@ class _Program:
     def _index(self, index: Index) -> int:
         return index if isinstance(index, int) else int(self._values[index])
 
-    def _load(self, window: Window, shape: Shape, fill: Value | None) -> Array:
+    def _load(self, window: Window, shape: Shape, fill: Value | None, offsets: Any = 0) -> Array:
         elements, inside = self._arrays[window.array].elements, self._inside(window.bounds, shape)
         unspecified = np.nan if is_float(elements.dtype) else 77
         loaded = np.full(shape, self._values[fill] if fill else unspecified).astype(elements.dtype)
-        loaded[inside] = elements[self._places(window, inside)]
+        loaded[inside] = elements[self._places(window, inside, offsets)]
         return loaded
 
     def _store(self, window: Window, values: Array) -> None:
@@ -168,9 +168,9 @@ class _Program:
             inside &= along < self._index(bound)
         return inside
 
-    def _places(self, window: Window, inside: Array) -> Array:
+    def _places(self, window: Window, inside: Array, offsets: Any = 0) -> Array:
         array = self._arrays[window.array]
-        places = np.full(inside.shape, array.start + self._index(window.offset))
+        places = np.full(inside.shape, array.start + self._index(window.offset)) + offsets
         for along, stride in zip(np.indices(inside.shape), window.strides, strict=True):
             places += along * self._index(stride)
         used: Array = places[inside]

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 class FpgaDevice(BaseDevice):
     """What `anytile.device("fpga")` returns. Its native and traced kernels are `FpgaKernel`s."""
 
+    most_reads = 8
+
     def __init__(self, spec: DeviceSpec, **options: Any) -> None:
         flow_class = pkgutil.resolve_name(MODELS[spec.model].flow)
         check_options(f"device {spec.name}", flow_class, options)

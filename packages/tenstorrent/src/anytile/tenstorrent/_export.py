@@ -8,7 +8,7 @@ from importlib import resources
 from typing import Any
 
 from anytile.backend import Plan, TracedKernel, host_files
-from anytile.backend.ir import Function, fuse
+from anytile.backend.ir import Function
 
 _DRIVER_FILES = ("driver.py", "binding.py", "host.py")
 _MAKEFILE = """\
@@ -34,7 +34,7 @@ class ExportingKernel(TracedKernel):
         plan = super().plan_of(function, inputs, strides)
         if any(strides):
             return plan  # these kernels are for views, and run.py takes row-major arrays
-        schedule = functools.cache(lambda: self._schedule(function, fuse(function, {})))
+        schedule = functools.cache(lambda: self.schedule_of(function))
 
         def generate() -> Mapping[str, str]:
             sources = {**schedule().generate(), **host_files(schedule(), inputs)}

@@ -1,0 +1,54 @@
+// The arguments of a routine: its space, and where its arrays lie in that.
+#pragma once
+
+#include "types.hpp"
+
+namespace anytile::cpu {
+
+// A routine works along the last `core` axes of its space, at each place on the others.
+template <int core>
+class Space {
+ public:
+  // From `first` on, the scalars are the number of axes, their sizes, and each array's strides.
+  Space(const Launch& launch, int first)
+      : launch_(launch), rank_(launch.scalars[first].integer), sizes_(launch.scalars + first + 1) {}
+
+  Size places() const {
+    Size count = 1;
+    for (int axis = 0; axis < rank_ - core; ++axis) count *= sizes_[axis].integer;
+    return count;
+  }
+
+  Size size(int axis) const { return sizes_[rank_ - core + axis].integer; }
+  Int64 stride(int array, int axis) const { return strides(array)[rank_ - core + axis].integer; }
+
+  template <class Element>
+  Element* at(int array, Size place) const {
+    Element* start = launch_.array<Element>(array);
+    for (int axis = rank_ - core - 1; axis >= 0; place /= sizes_[axis--].integer) {
+      start += Int64(place % sizes_[axis].integer) * strides(array)[axis].integer;
+    }
+    return start;
+  }
+
+ private:
+  const Scalar* strides(int array) const { return sizes_ + (array + 1) * rank_; }
+
+  const Launch& launch_;
+  int rank_;
+  const Scalar* sizes_;
+};
+
+// One element, in the type that it is computed in.
+template <class Element>
+ANYTILE_INLINE auto value_of(const Element* element) {
+  if constexpr (NarrowFloat<Element>) {
+    return float(*element);
+  } else if constexpr (__is_same(Element, bool)) {
+    return read<UInt8>(element) != 0;
+  } else {
+    return *element;
+  }
+}
+
+}  // namespace anytile::cpu

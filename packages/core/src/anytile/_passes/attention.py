@@ -1,0 +1,195 @@
+"""Attention as a block kernel. A block of queries passes over the keys, with a running maximum and total."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from anytile._dtypes import BFLOAT16, BOOL, FLOAT32, INT32, INT64, DType
+from anytile._ir import block
+from anytile._ir.block import Index, Value, Window
+from anytile._ir.builder import KernelBuilder
+from anytile._ir.primitives import Primitive
+from anytile._ir.target import Target
+from anytile._passes.binding import Geometry, Tiled
+from anytile._passes.group import Access, Group
+from anytile._passes.legalise import legal_access
+
+_QUERY, _KEY, _WIDTH, _VALUE_WIDTH = range(-4, 0)
+_ARRAYS = {
+    "queries": (_QUERY, _WIDTH),
+    "keys": (_KEY, _WIDTH),
+    "values": (_KEY, _VALUE_WIDTH),
+    "mask": (_QUERY, _KEY),
+}
+_RESULT = _QUERY, _VALUE_WIDTH
+
+_LOWEST = -(2.0**127)
+"""The running maximum starts here, so that a row whose keys are all masked subtracts no infinities."""
+
+
+def tile_attention(group: Group, target: Target, name: str) -> Tiled:
+    return _Attention(group, target).finish(name)
+
+
+class _Attention:
+    def __init__(self, group: Group, target: Target) -> None:
+        assert group.routine and target.attention_block
+        self._target, self._out = target, KernelBuilder()
+        (self._is_causal,) = group.routine.options
+        *arrays, scale = (group.nodes[operand].detail for operand in group.nodes[-1].operands)
+        self._host_nodes, self._scale = (scale,), self._out.scalar("scalar0", FLOAT32)
+        self._mask_type = arrays[3].dtype if arrays[3:] else None
+
+        def legal(access: Access, axis: int, *, is_written: bool = False) -> Access:
+            if access.dtype not in target.types:
+                access = access._replace(
+                    dtype=BFLOAT16 if access.dtype == BOOL else FLOAT32, stands_for=access
+                )
+            return legal_access(group, target, access, len(group.sizes) + axis, is_written=is_written)
+
+        named = zip(_ARRAYS.items(), arrays, strict=False)
+        self._accesses = {name: legal(access, axes[1]) for (name, axes), access in named}
+        self._accesses["result"] = legal(group.writes[0], _VALUE_WIDTH, is_written=True)
+        self._group = replace(group, writes=(self._accesses["result"],))
+        for name, access in self._accesses.items():
+            self._out.array(name, access.dtype, is_written=name == "result")
+
+        unit = math.lcm(*target.dot_block[1:])
+        self._block = (*target.attention_block, *(-(-size // unit) * unit for size in group.sizes[_WIDTH:]))
+        self._indices: dict[str, tuple[Value, int]] = {}
+        self._grid = *group.sizes[:_QUERY], -(-group.sizes[_QUERY] // self._block[_QUERY])
+        *self._heads, self._program = (
+            self._out.define(block.ProgramId, INT64, (), axis) for axis in range(len(self._grid))
+        )
+        self._out.line = group.nodes[-1].line
+
+    def finish(self, name: str) -> Tiled:
+        out, (rows, _, _, value_width) = self._out, self._block
+        first_query = out.index(Primitive.MULTIPLY, self._program, rows)
+        queries = self._load("queries", first_query, 0)
+        # Keys up to `lag` places after a query are before it in time.
+        lag = out.index(Primitive.SUBTRACT, self._size(_KEY), self._size(_QUERY))
+        keys: Index = self._size(_KEY)
+        if self._is_causal:
+            seen = out.index(Primitive.ADD, out.index(Primitive.ADD, first_query, lag), rows)
+            keys = out.index(Primitive.MAXIMUM, out.index(Primitive.MINIMUM, seen, keys), 1)
+
+        def step(counter: Value, peak: Value, total: Value, sums: Value) -> list[Value]:
+            first_key = out.index(Primitive.MULTIPLY, counter, self._block[_KEY])
+            scores = self._scores(queries, first_query, first_key, lag)
+            highest = out.apply(Primitive.MAXIMUM, peak, self._reduce(Primitive.MAXIMUM, scores))
+            fade, weights = (
+                out.apply(Primitive.EXP, out.apply(Primitive.SUBTRACT, x, highest)) for x in (peak, scores)
+            )
+            total = out.apply(
+                Primitive.ADD,
+                out.apply(Primitive.MULTIPLY, total, fade),
+                self._reduce(Primitive.ADD, weights),
+            )
+            values = self._load("values", first_key, 0)
+            if values.dtype != FLOAT32:
+                weights = out.define(block.Cast, values.dtype, weights.shape, weights)
+            return [highest, total, self._dot(weights, values, out.apply(Primitive.MULTIPLY, sums, fade))]
+
+        rounded_up = out.index(Primitive.ADD, keys, self._block[_KEY] - 1)
+        count = out.index(Primitive.FLOOR_DIVIDE, rounded_up, self._block[_KEY])
+        start = self._filled(_LOWEST, rows, 1), self._filled(0, rows, 1), self._filled(0, rows, value_width)
+        _, total, sums = out.loop(count, start, step)
+        one = out.constant(1, FLOAT32)
+        is_empty = out.apply(Primitive.EQUAL, total, out.constant(0, FLOAT32))
+        weight = out.apply(Primitive.DIVIDE, one, out.apply(Primitive.WHERE, is_empty, one, total))
+        _, window = self._window("result", _RESULT, (first_query, 0))
+        out.emit(block.Store, [], window, out.apply(Primitive.MULTIPLY, sums, weight))
+
+        group, kernel, accesses = (
+            self._group,
+            out.finish(name, len(self._grid)),
+            tuple(self._accesses.values()),
+        )
+        indices = {name: number for name, (_, number) in self._indices.items()}
+        elements = math.prod(group.sizes[:_WIDTH]) * sum(group.sizes[_WIDTH:])
+        geometry = Geometry(self._grid, indices, tuple(map(group.span, accesses)), elements)
+        return Tiled(group, kernel.signature, geometry, accesses, self._host_nodes, kernel)
+
+    def _scores(self, queries: Value, first_query: Index, first_key: Index, lag: Index) -> Value:
+        out, shape, keys = self._out, self._block[:_WIDTH], self._load("keys", first_key, 0)
+        turned = out.define(block.Transpose, keys.dtype, keys.shape[::-1], keys)
+        scores = out.apply(
+            Primitive.MULTIPLY, self._dot(queries, turned, self._filled(0, *shape)), self._scale
+        )
+        hidden = out.constant(-math.inf, FLOAT32)
+        if self._mask_type is not None:
+            mask = self._load("mask", first_query, first_key, FLOAT32)
+            if self._mask_type != BOOL:
+                scores = out.apply(Primitive.ADD, scores, mask)
+            else:
+                keeps = (
+                    mask if mask.dtype == BOOL else out.apply(Primitive.LESS, out.constant(0, FLOAT32), mask)
+                )
+                scores = out.apply(Primitive.WHERE, keeps, scores, hidden)
+
+        def counted(axis: int) -> Value:
+            return out.define(block.Cast, FLOAT32, shape, out.define(block.Iota, INT32, shape, axis))
+
+        def real(index: Index) -> Value:
+            """Past 2^24 it is rounded, but is then far beyond the block."""
+            assert isinstance(index, Value)
+            return out.define(block.Cast, FLOAT32, (), index)
+
+        # The causal limit of a real query is never past the last key.
+        if self._is_causal:
+            ahead = out.index(Primitive.SUBTRACT, out.index(Primitive.ADD, first_query, lag), first_key)
+            keeps = out.apply(
+                Primitive.LESS_EQUAL, out.apply(Primitive.SUBTRACT, counted(1), counted(0)), real(ahead)
+            )
+        else:
+            keeps = out.apply(
+                Primitive.LESS, counted(1), real(out.index(Primitive.SUBTRACT, self._size(_KEY), first_key))
+            )
+        return out.apply(Primitive.WHERE, keeps, scores, hidden)
+
+    def _dot(self, left: Value, right: Value, sums: Value) -> Value:
+        return self._out.define(block.Dot, FLOAT32, sums.shape, left, right, sums)
+
+    def _reduce(self, combiner: Primitive, source: Value) -> Value:
+        return self._out.define(
+            block.Reduce, FLOAT32, (source.shape[0], 1), combiner, source, source.shape[1]
+        )
+
+    def _filled(self, number: float, *shape: int) -> Value:
+        return self._out.broadcast(self._out.constant(number, FLOAT32), shape)
+
+    def _load(self, name: str, row: Index, column: Index, widened: DType | None = None) -> Value:
+        dtype = self._accesses[name].dtype
+        dtype = widened if widened and dtype != BOOL else dtype
+        shape, window = self._window(name, _ARRAYS[name], (row, column))
+        return self._out.define(block.Load, dtype, shape, window, self._out.constant(0, dtype))
+
+    def _window(
+        self, name: str, axes: Sequence[int], starts: Sequence[Index]
+    ) -> tuple[tuple[int, ...], Window]:
+        out, steps = self._out, self._accesses[name].strides
+        offset: Index = 0
+        for axis, head in enumerate(self._heads):
+            stride = self._index(f"{name}_axis{axis}_stride", steps[axis])
+            offset = out.index(Primitive.ADD, offset, out.index(Primitive.MULTIPLY, head, stride))
+        shape, strides, bounds = [], list[Index](), list[Index]()
+        for role, axis, start in zip(("row", "column"), axes, starts, strict=True):
+            repeats = name == "mask" and not steps[axis]
+            is_fixed = repeats or (role == "column" and steps[axis] == 1)
+            strides.append(steps[axis] if is_fixed else self._index(f"{name}_{role}_stride", steps[axis]))
+            shape.append(1 if repeats else self._block[axis])
+            left = out.index(Primitive.SUBTRACT, self._size(axis), start)
+            bounds.append(1 if repeats else out.index(Primitive.MINIMUM, left, shape[-1]))
+            offset = out.index(Primitive.ADD, offset, out.index(Primitive.MULTIPLY, start, strides[-1]))
+        return tuple(shape), Window(list(self._accesses).index(name), offset, tuple(strides), tuple(bounds))
+
+    def _size(self, axis: int) -> Value:
+        return self._index(
+            ("query_count", "key_count", "width", "value_width")[axis], self._group.sizes[axis]
+        )
+
+    def _index(self, name: str, number: int) -> Value:
+        if name not in self._indices:
+            self._indices[name] = self._out.scalar(name), number
+        return self._indices[name][0]

@@ -1,0 +1,71 @@
+"""Sorting, scans and attention, each of which is one node with a schedule of its own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from anytile._dtypes import FLOAT32, INT64, DType, Shape
+from anytile._ir.function import Operation, Routine, dependencies
+from anytile._ir.primitives import Primitive
+from anytile._trace.elementwise import common_type, real
+from anytile._trace.tracer import Trace, Tracer
+
+
+def _routine(trace: Trace, routine: Routine, operands: Sequence[int], dtype: DType, shape: Shape) -> int:
+    if 0 in routine.sizes:
+        return trace.constant(0, dtype, shape)
+    return trace.add(Operation.ROUTINE, operands, dtype, shape, routine)
+
+
+def scan(combiner: Primitive, x: Tracer) -> Tracer:
+    """Along the last axis."""
+    trace, routine = x._trace, Routine("scan", x._shape, 1, ((0,), (0,)), (combiner,))
+    return Tracer(
+        trace, _routine(trace, routine, [trace.narrowest(x._position)], x._node.dtype, x._shape), x._dtype
+    )
+
+
+def order(x: Tracer, count: int, *, descending: bool) -> Tracer:
+    """The indices of the first so many along the last axis. It is stable, and NaN is the largest."""
+    trace = x._trace
+    if "order" not in trace.target.library:
+        trace.refuse("sorting, which this device cannot do; run that step on cpu, or use argmax")
+    routine = Routine("order", (*x._shape, count), 2, ((0,), (1,)), (bool(descending),))
+    return Tracer(
+        trace, _routine(trace, routine, [trace.narrowest(x._position)], INT64, (*x._shape[:-1], count)), INT64
+    )
+
+
+def attention(trace: Trace, arrays: Sequence[Any], mask: Any, causal: bool, scale: Any) -> Tracer:
+    """Each array ends with an axis of heads that share their keys, and then its matrix."""
+    trace.line, target = trace.here(), trace.target
+    q, k, v = operands = [real(trace.lift(array)) for array in arrays]
+    dtype, masks = common_type(*operands), [] if mask is None else [trace.lift(mask)]
+    if not target.attention_block:
+        trace.refuse("attention, which this device cannot do in one launch; write it with @ and ops.softmax")
+    if target.dot_types and dtype not in target.dot_types:
+        trace.refuse(f"attention in {dtype} on this device; cast with x.astype(ml_dtypes.bfloat16)")
+    outer = trace.common_shape(*(each._shape[:-2] for each in (*operands, *masks)))
+    sizes = (*outer, q._shape[-2], k._shape[-2], q._shape[-1], v._shape[-1])
+    axes = (0, 1, 3), (0, 2, 3), (0, 2, 4), *[(0, 1, 2)] * len(masks), (0, 1, 4)
+    positions = [trace.rounded(each._as(dtype), dtype) for each in operands]
+    positions += [*(trace.narrowest(each._position) for each in masks), _known_to_the_host(trace.lift(scale))]
+    routine = Routine("attention", sizes, 5, axes, (bool(causal),))
+    return Tracer(trace, _routine(trace, routine, positions, FLOAT32, (*outer, sizes[-4], sizes[-1])), dtype)
+
+
+def _known_to_the_host(scale: Tracer) -> int:
+    trace, position = scale._trace, scale._as(FLOAT32)
+    steps = [trace.nodes[each].op for each in dependencies(trace.nodes, [position])]
+    is_plain = all(
+        hasattr(np, op) if isinstance(op, Primitive) else op is not Operation.STAGE for op in steps
+    )
+    if scale._scalar_arguments() is None or not is_plain:
+        trace.refuse("a scale that is computed from an array; pass a number, or multiply the queries by it")
+    node = trace.nodes[position]
+    return (
+        trace.constant(node.constant, FLOAT32, (), Operation.SIZE)
+        if node.op is Operation.CONSTANT
+        else position
+    )
