@@ -33,13 +33,13 @@ def interpreter(target):
 
 
 def assigned(x, index, value):
-    x = x.copy()
+    x = np.array(x)
     x[index] = value
     return x
 
 
 def added_to(x, index, value):
-    x = x + 1
+    x = (x + 1)[...]
     x[index] += value
     return x
 
@@ -54,7 +54,10 @@ def draw_step(rng, values, target):
     shape = rng.sample(values[a].shape, rank)
     shape = rng.choice([[-1], shape, [*shape[:1], -1], [1, *shape, 1]])
     mode, count = rng.choice(["constant", "edge", "reflect", "symmetric", "wrap"]), rng.randrange(4)
-    widths, known = [(rng.randrange(3), rng.randrange(5)) for _ in order], np.array(rng.choices([-1, 0, 1], k=count), int)
+    widths, known = (
+        [(rng.randrange(3), rng.randrange(5)) for _ in order],
+        np.array(rng.choices([-1, 0, 1], k=count), int),
+    )
     first, second = ("".join(rng.choices("ijkl", k=values[n].ndim)) for n in (a, b))
     sums = f"{first},{second}->{''.join(letter for letter in 'kjli' if letter in first + second and rng.random() < 0.6)}"
     picks = [rng.choice([slice(None), slice(None, None, -1), 0, None, "known", "traced"]) for _ in order]
@@ -98,8 +101,12 @@ def draw_step(rng, values, target):
             lambda v: np.count_nonzero(v[a], axis) % 9,
             lambda v: np.einsum(sums, *(np.minimum(v[n], 1).astype(np.float32) for n in (a, b))) % 7,
             lambda v: np.floor(v[a] * 0.75) + np.ceil(v[b] / 2) // 2,
-            lambda v: np.convolve(np.minimum(v[a], 2).ravel(), known + 1, ["full", "same", "valid"][count % 3]),
-            lambda v: np.correlate(known + 1, np.minimum(v[a], 2).ravel(), ["full", "same", "valid"][count % 3]),
+            lambda v: np.convolve(
+                np.minimum(v[a], 2).ravel(), known + 1, ["full", "same", "valid"][count % 3]
+            ),
+            lambda v: np.correlate(
+                known + 1, np.minimum(v[a], 2).ravel(), ["full", "same", "valid"][count % 3]
+            ),
             lambda v: v[a] + v[b],
             lambda v: np.clip(v[a] * v[b], 0, 5),
             lambda v: np.where(v[a] > v[b], v[a], 2),

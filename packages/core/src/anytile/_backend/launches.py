@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -12,7 +13,7 @@ import numpy as np
 from anytile._backend.buffer import HostBuffer
 from anytile._dtypes import Array, Shape
 from anytile._passes.binding import Binding, Geometry, Tiled
-from anytile._passes.group import Access
+from anytile._passes.group import Access, Place
 from anytile._report import Report
 
 if TYPE_CHECKING:
@@ -97,3 +98,26 @@ class BlockLaunch(Launch):
 
     def load(self, sources: Mapping[str, str]) -> Launcher:
         return self.device.load(sources, self.tiled.signature, self.options)
+
+
+@dataclass(frozen=True)
+class Repeat(Launch):
+    """An earlier launch again, on other arrays."""
+
+    first: Launch
+    places: Mapping[Place, Place]
+
+    @functools.cached_property
+    def binding(self) -> Binding:
+        first, moved = self.first.binding, self.places.__getitem__
+        arrays = tuple(access.moved(moved) for access in first.arrays)
+        return Binding(first.group.moved(moved), first.signature, first.geometry, arrays, first.host_nodes)
+
+    def generate(self) -> Mapping[str, str]:
+        return self.first.generate()
+
+    def load(self, sources: Mapping[str, str]) -> Launcher:
+        return self.first.load(sources)
+
+    def for_driver(self) -> Mapping[str, Any]:
+        return self.first.for_driver()

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from anytile._backend.buffer import HostBuffer
 from anytile._backend.call import Call, Runner
-from anytile._backend.launches import Launch
+from anytile._backend.launches import Launch, Launcher, Repeat
 from anytile._errors import DeadlockError, KernelFault
 from anytile._ir.function import Check, Function
-from anytile._passes.group import Place, Role
+from anytile._passes.group import Group, Place, Role
 from anytile._report import Report
 
 if TYPE_CHECKING:
@@ -21,6 +21,22 @@ if TYPE_CHECKING:
 
 def folders_of(launches: int) -> list[str]:
     return [""] if launches == 1 else [f"launch{number}" for number in range(1, launches + 1)]
+
+
+def launches_of(
+    groups: Sequence[Group], options: Sequence[Any], launch: Callable[[Group, Any], Launch]
+) -> list[Launch]:
+    """A layer that repeats is generated once."""
+    launches, known = list[Launch](), dict[Group, tuple[Launch, list[Place], Any]]()
+    for group, own_options in zip(groups, options, strict=True):
+        numbers = defaultdict[Place, Place](lambda: Place(Role.TEMPORARY, len(numbers)))  # noqa: B023
+        first, places, its_options = known.get(key := group.moved(numbers.__getitem__), (None, [], None))
+        if first and its_options is own_options:
+            launches.append(Repeat(first, dict(zip(places, numbers, strict=True))))
+        else:
+            launches.append(launch(group, own_options))
+            known[key] = launches[-1], [*numbers], own_options
+    return launches
 
 
 @dataclass(frozen=True)
@@ -34,10 +50,11 @@ class Schedule:
     """The arguments whose results the launches write only in part, and which must so start as them."""
 
     def generate(self) -> Mapping[str, str]:
+        texts = {id(each): each.generate() for each in self.launches if not isinstance(each, Repeat)}
         files = {
             f"{folder}/{name}" if folder else name: text
             for folder, launch in zip(self.folders, self.launches, strict=True)
-            for name, text in launch.generate().items()
+            for name, text in texts[id(_first(launch))].items()
         }
         steps = "".join(f"\t$(MAKE) -C {folder}\n" for folder in self.folders)
         return files if len(self.launches) == 1 else files | {"Makefile": f".PHONY: all\nall:\n{steps}"}
@@ -47,10 +64,11 @@ class Schedule:
         for path, text in sources.items():
             folder, _, name = path.partition("/") if len(self.launches) > 1 else ("", "", path)
             own[folder][name] = text
-        steps = [
-            _Step(Runner(launch.binding, launch.load(own[folder])), folder, [], [])
-            for folder, launch in zip(self.folders, self.launches, strict=True)
-        ]
+        steps, launchers = [], dict[object, Launcher]()
+        for folder, launch in zip(self.folders, self.launches, strict=True):
+            if (key := (id(_first(launch)), *own[folder].items())) not in launchers:
+                launchers[key] = launch.load(own[folder])
+            steps.append(_Step(Runner(launch.binding, launchers[key]), folder, [], []))
         last_uses = {access.place: step for step in steps for access in step.runner.binding.arrays}
         for check in self.function.checks:
             last_uses[Place(Role.TEMPORARY, check.position)].checks.append(check)
@@ -61,6 +79,10 @@ class Schedule:
     @property
     def folders(self) -> list[str]:
         return folders_of(len(self.launches))
+
+
+def _first(launch: Launch) -> Launch:
+    return launch.first if isinstance(launch, Repeat) else launch
 
 
 class _Step(NamedTuple):

@@ -14,7 +14,7 @@ from anytile import _text
 from anytile._backend.arrays import element_type
 from anytile._backend.kernel import BaseKernel, Operand
 from anytile._backend.plan import Plan, Specialisation, Strides
-from anytile._backend.schedule import Schedule, folders_of
+from anytile._backend.schedule import Schedule, folders_of, launches_of
 from anytile._caller import user_line
 from anytile._dtypes import ARRAY_TYPES, BFLOAT16, DType
 from anytile._ir.function import Function
@@ -160,8 +160,11 @@ class TracedKernel(BaseKernel):
 
     def _schedule(self, function: Function, groups: Sequence[Group], patched: frozenset[int]) -> Schedule:
         native = self._native if self._is_native(function) else None
-        pairs = zip(groups, self.launch_options(folders_of(len(groups))), strict=True)
-        launches = [self.device.launch(function, group, native, options) for group, options in pairs]
+        launches = launches_of(
+            groups,
+            self.launch_options(folders_of(len(groups))),
+            lambda group, options: self.device.launch(function, group, native, options),
+        )
         return Schedule(self.device, function, launches, patched)
 
     def _is_native(self, function: Function) -> bool:

@@ -1,6 +1,7 @@
 """A function of whole arrays, with the types and shapes of one kind of call. Front ends build these."""
 
 import enum
+import functools
 import hashlib
 import itertools
 import operator
@@ -44,20 +45,25 @@ class Affine(NamedTuple):
 
     def at(self, coordinates: Sequence["Affine"], rank: int) -> "Affine":
         """With each of its variables replaced by a function of `rank` others."""
-        terms = [(step, each) for step, each in zip(self.steps, coordinates, strict=True) if step]
-        offset = self.offset + sum(step * each.offset for step, each in terms)
-        return Affine(offset, tuple(sum(s * each.steps[axis] for s, each in terms) for axis in range(rank)))
+        offset, steps = self.offset, [0] * rank
+        for step, each in zip(self.steps, coordinates, strict=True):
+            if step:
+                offset += step * each.offset
+                steps = [total + step * own for total, own in zip(steps, each.steps, strict=True)]
+        return Affine(offset, tuple(steps))
 
 
 Coordinates: TypeAlias = tuple[Affine, ...]
 """An index into an array, with one function for each of its axes."""
 
 
+@functools.cache
 def along(axis: int | None, rank: int) -> Affine:
     """The coordinate that follows one of `rank` axes, or stays at zero."""
     return Affine(0, tuple(int(other == axis) for other in range(rank)))
 
 
+@functools.cache
 def unmoved(rank: int) -> Coordinates:
     return tuple(along(axis, rank) for axis in range(rank))
 
@@ -82,7 +88,9 @@ def reshaped_strides(shape: Shape, strides: Sequence[int], wanted: Shape) -> tup
 
 def common_shape(shapes: Iterable[Shape]) -> Shape | None:
     """`np.broadcast_shapes` takes only half of the axes that an array may have."""
-    sizes = [set(axis) - {1} for axis in itertools.zip_longest(*map(reversed, shapes), fillvalue=1)]
+    if len(distinct := set(shapes) - {()}) < 2:
+        return min(distinct, default=())
+    sizes = [set(axis) - {1} for axis in itertools.zip_longest(*map(reversed, distinct), fillvalue=1)]
     if any(len(size) > 1 for size in sizes):
         return None
     return tuple(min(size, default=1) for size in reversed(sizes))

@@ -8,9 +8,9 @@ stored in a temporary, by a group of its own.
 import heapq
 import itertools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from anytile._dtypes import FLOAT32, DType, Shape, computed_type, is_float
 from anytile._ir.function import (
@@ -25,6 +25,7 @@ from anytile._ir.function import (
     unmoved,
 )
 from anytile._ir.function_builder import FunctionBuilder
+from anytile._ir.primitives import Primitive
 from anytile._passes.group import Access, Group, Place, Role
 from anytile._passes.roots import Root, phases
 
@@ -94,6 +95,8 @@ class _Fusion:
         live = dependencies(function.nodes, [*function.results, *self._checked])
         self._users = Counter(operand for position in live for operand in set(self._nodes[position].operands))
         self._users.update(function.results)
+        self._known: dict[Root, tuple[_Space, set[int]]] = {}
+        self._products = _products(function.nodes, self._users)
 
     def spaces(self) -> list[_Space]:
         results = [
@@ -107,15 +110,31 @@ class _Fusion:
         needed = self._checked | _loaded(latest_first[0])
         pending = sorted(-position for position in needed)
         self.stored |= needed
+        roundings = defaultdict[int, list[Root]](list)
         while pending:
             position = -heapq.heappop(pending)
-            parts = self._phases(Place(Role.TEMPORARY, position), position)
-            latest_first.append([space for phase in parts for space in self._sharing(phase)])
-            for new in _loaded(latest_first[-1]) - needed:
+            place, node = Place(Role.TEMPORARY, position), self._nodes[position]
+            if (source := self._rounded_from(node)) is not None:
+                roundings[source].append(Root(place, node.dtype, source, row_major(node.shape)))
+                loaded = {source}
+            else:
+                spaces = [space for phase in self._phases(place, position) for space in self._sharing(phase)]
+                spaces[0].roots += ((root, *spaces[0].roots[0][1:]) for root in roundings.pop(position, ()))
+                latest_first.append(spaces)
+                loaded = _loaded(spaces)
+            for new in loaded - needed:
                 needed.add(new)
                 self.stored.add(new)
                 heapq.heappush(pending, -new)
         return [space for spaces in reversed(latest_first) for space in spaces]
+
+    def _rounded_from(self, node: Node) -> int | None:
+        """The stored node that it is a narrower copy of, if one launch can write both."""
+        if node.op is not Operation.CAST or not is_float(node.dtype) or node.operands[0] not in self.stored:
+            return None
+        source = self._nodes[node.operands[0]]
+        is_computed = isinstance(source.op, Primitive) or source.op in (Operation.DOT, Operation.STAGE)
+        return node.operands[0] if is_computed and source.dtype == FLOAT32 else None
 
     def _phases(self, place: Place, position: int) -> list[list[Root]]:
         node = self._nodes[position]
@@ -132,12 +151,21 @@ class _Fusion:
 
     def _sharing(self, roots: Iterable[Root]) -> list[_Space]:
         """Spaces for roots that may be computed in any order."""
-        alone = [self._own_space(root) for root in roots]
+        alone = [*map(self._remembered_space, roots)]
         shared: list[_Space] = []
         for space in sorted(alone, key=lambda each: (each.dot is None, not each.roots[0][2].reduces)):
             if not any(self._joins(space, other) for other in shared[-_MOST_WRITES:]):
                 shared.append(space)
         return shared
+
+    def _remembered_space(self, root: Root) -> _Space:
+        """One from an earlier round serves, unless it computes what has since been stored."""
+        space, computed = self._known.get(root, (None, set()))
+        if not space or not computed.isdisjoint(self.stored):
+            space = self._own_space(root)
+            reach, own = space.roots[0][2], root.place.number if root.place.role is Role.TEMPORARY else None
+            self._known[root] = space, {position for position, _ in reach.uses} - reach.loaded - {own}
+        return replace(space, roots=space.roots.copy())
 
     def _own_space(self, root: Root) -> _Space:
         node = self._nodes[root.position]
@@ -229,8 +257,8 @@ class _Fusion:
         options = list(attempt(_Space(_without_ones(shape))))
         for position in new_temporaries(options[0])[:_MOST_SPACES_TRIED]:
             node = self._nodes[position]
-            if node.op is Operation.DOT:
-                options += attempt(_Space(node.shape, position))
+            if position in self._products:
+                options += attempt(_Space(node.shape, self._products[position]))
             elif node.op is Operation.REDUCE and (shape[-1:] == (1,) or _same_size(shape, node.shape)):
                 length = self._nodes[node.operands[0]].shape[-1]
                 options += attempt(_Space((*_without_ones(shape), length)), per_row=True)
@@ -274,7 +302,7 @@ class _Fusion:
             position = -heapq.heappop(pending)
             node, where = self._nodes[position], list(wanted[position])
             is_stored = position in forced or (position in self.stored and position != own)
-            if is_loaded := is_stored or not self._fits(position, where, space):
+            if is_loaded := is_stored or not self._fits(position, where, space, position == own):
                 reach.loaded.add(position)
             if is_loaded or node.op in _ARRAYS:
                 reach.reads.update((position, at) for at in where)
@@ -287,10 +315,15 @@ class _Fusion:
                 want(reach.uses[position, at])
         return reach
 
-    def _fits(self, position: int, where: Sequence[Coordinates], space: _Space) -> bool:
+    def _fits(self, position: int, where: Sequence[Coordinates], space: _Space, is_own: bool) -> bool:
         node = self._nodes[position]
         if node.op in _ALWAYS_STORED:
             return False
+        product = self._products.get(position, space.dot)
+        if product != space.dot and self._users[position] > 1 and not is_own and product not in self.stored:
+            return (
+                False  # it is better stored by the matmul, as a residual sum is, than worked out by each user
+            )
         if len(where) > 1 and node.op not in _FREE and position not in self._on_host:
             return False  # an iterated stencil would grow without bound
         if node.op is Operation.DOT:
@@ -320,6 +353,8 @@ class _Fusion:
             case Operation.DOT:
                 inner = along(rank - 1, rank)
                 wanted = [(*at[:-1], inner), (*at[:-2], inner, at[-1])]
+            case _ if all(self._nodes[each].shape in (node.shape, ()) for each in node.operands):
+                return [(each, at if self._nodes[each].shape else ()) for each in node.operands]
             case _:
                 wanted = [at[len(at) - len(self._nodes[each].shape) :] for each in node.operands]
         zero = along(None, rank)
@@ -363,7 +398,11 @@ class _Fusion:
             if is_flat
             else self._layout(self._place(position, position in self.stored or not is_there), position)
         )
-        is_worthwhile = base.op in _ALWAYS_STORED or math.prod(base.shape) <= _LARGEST_BASE * math.prod(shape)
+        is_worthwhile = (
+            base.op in _ALWAYS_STORED
+            or self._users[position] > 1
+            or math.prod(base.shape) <= _LARGEST_BASE * math.prod(shape)
+        )
         if not suits(layout.at(at, len(shape)).steps) or not (is_there or is_flat or is_worthwhile):
             return {operand}
         return set() if is_there else {position}
@@ -428,6 +467,20 @@ def _access(place: Place, dtype: DType, where: Affine, is_part: bool = False) ->
 
 def _loaded(spaces: Iterable[_Space]) -> set[int]:
     return {position for space in spaces for *_, reach in space.roots for position in reach.loaded}
+
+
+def _products(nodes: Sequence[Node], users: Mapping[int, int]) -> dict[int, int]:
+    """The matmul that each node follows from element by element, as far as the first with several users."""
+    found: dict[int, int] = {}
+    for position, node in enumerate(nodes):
+        if node.op is Operation.DOT:
+            found[position] = position
+        elif node.dtype == FLOAT32 and (isinstance(node.op, Primitive) or node.op is Operation.STAGE):
+            sources = [
+                p for p in node.operands if p in found and users[p] == 1 and nodes[p].shape == node.shape
+            ]
+            found |= {position: max(map(found.__getitem__, sources))} if sources else {}
+    return found
 
 
 def _on_host(nodes: Sequence[Node]) -> set[int]:

@@ -43,6 +43,10 @@ class Access(NamedTuple):
     def steps(self) -> tuple[int, ...]:
         return *self.strides, self.inner_stride
 
+    def moved(self, new_place: Callable[[Place], Place]) -> "Access":
+        original = self.stands_for and self.stands_for.moved(new_place)
+        return Access(new_place(self.place), *self[1:5], original, self.is_part)
+
 
 @dataclass(frozen=True)
 class Group:
@@ -99,11 +103,14 @@ class Group:
         return replace(self, nodes=nodes, results=tuple(places[moved[result]] for result in self.results))
 
     def moved(self, new_place: Callable[[Place], Place]) -> "Group":
-        return self._with_accesses(lambda access: access._replace(place=new_place(access.place)))
+        return self._with_accesses(lambda access: access.moved(new_place))
 
     def _with_accesses(self, change: Callable[[Access], Access]) -> "Group":
-        nodes = (replace(n, detail=change(n.detail)) if n.op is Operation.ARRAY else n for n in self.nodes)
-        return replace(self, nodes=tuple(nodes), writes=tuple(map(change, self.writes)))
+        nodes = (
+            Node(n.op, (), n.dtype, (), change(n.detail), n.line) if n.op is Operation.ARRAY else n
+            for n in self.nodes
+        )
+        return Group(self.sizes, self.inner, tuple(nodes), self.results, tuple(map(change, self.writes)))
 
     def collapsed(self) -> "Group":
         """With as few axes as its strides allow, so that calls of many shapes share one kernel."""
