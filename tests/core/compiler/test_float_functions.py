@@ -22,7 +22,8 @@ X = np.concatenate(
 Y = np.concatenate([np.tile(SPECIAL, len(SPECIAL)), RNG.permutation(X[len(SPECIAL) ** 2 :])])
 
 EXACT = "ceil copysign floor fmod isfinite isinf isnan nextafter remainder rint sign signbit trunc"
-CLOSE = "arccos arccosh arcsin arcsinh arctan arctan2 arctanh cos cosh exp2 expm1 floor_divide hypot log10 log1p log2 power sin sinh tan"
+CLOSE = "arccos arccosh arcsin arcsinh arctan arctan2 arctanh cos cosh exp2 expm1 floor_divide "
+CLOSE += "hypot log10 log1p log2 power sin sinh tan"
 
 
 def within_reach(name, x, y):

@@ -59,7 +59,8 @@ def draw_step(rng, values, target):
         np.array(rng.choices([-1, 0, 1], k=count), int),
     )
     first, second = ("".join(rng.choices("ijkl", k=values[n].ndim)) for n in (a, b))
-    sums = f"{first},{second}->{''.join(letter for letter in 'kjli' if letter in first + second and rng.random() < 0.6)}"
+    kept = "".join(letter for letter in "kjli" if letter in first + second and rng.random() < 0.6)
+    sums = f"{first},{second}->{kept}"
     picks = [rng.choice([slice(None), slice(None, None, -1), 0, None, "known", "traced"]) for _ in order]
 
     def picked(v):

@@ -11,7 +11,7 @@ from anytile._backend.buffer import HostBuffer
 from anytile._backend.call import Call, Runner
 from anytile._backend.launches import Launch, Launcher, Repeat
 from anytile._errors import DeadlockError, KernelFault
-from anytile._ir.function import Check, Function
+from anytile._ir.function import Check, Function, Operation
 from anytile._passes.group import Group, Place, Role
 from anytile._report import Report
 
@@ -29,7 +29,9 @@ def launches_of(
     """A layer that repeats is generated once."""
     launches, known = list[Launch](), dict[Group, tuple[Launch, list[Place], Any]]()
     for group, own_options in zip(groups, options, strict=True):
-        numbers = defaultdict[Place, Place](lambda: Place(Role.TEMPORARY, len(numbers)))  # noqa: B023
+        used = dict.fromkeys(node.detail.place for node in group.nodes if node.op is Operation.ARRAY)
+        used |= dict.fromkeys(write.place for write in group.writes)
+        numbers = {place: Place(Role.TEMPORARY, number) for number, place in enumerate(used)}
         first, places, its_options = known.get(key := group.moved(numbers.__getitem__), (None, [], None))
         if first and its_options is own_options:
             launches.append(Repeat(first, dict(zip(places, numbers, strict=True))))

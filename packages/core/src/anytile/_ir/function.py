@@ -105,7 +105,7 @@ class Table:
     @staticmethod
     def of(values: Array) -> "Table":
         data = np.ascontiguousarray(values)
-        key = data.dtype.name, data.shape, hashlib.sha256(data.reshape(-1).view(np.uint8)).digest()
+        key = data.dtype.name, data.shape, hashlib.sha256(data.reshape(-1).view(np.uint8).data).digest()
         if (table := _tables.get(key)) is None:
             table = _tables[key] = Table(data.copy())
         return table

@@ -138,7 +138,7 @@ class FunctionBuilder:
             return self.constant(0, dtype, shape)
         operands, places = zip(*pieces, strict=True)
         if len(pieces) == 1 and (self.nodes[operands[0]].shape, places[0]) == (shape, unmoved(len(shape))):
-            return operands[0]
+            return pieces[0][0]
         narrow = self._exact_type(operands)
         stored = [self.cast(operand, narrow) for operand in operands]
         return self.cast(self.add(Operation.JOIN, stored, narrow, shape, places), dtype)

@@ -29,7 +29,7 @@ def _named(module: Any, names: str) -> dict[str, Callable[..., Any]]:
     return {name: getattr(module, name) for name in names.split()}
 
 
-def _on_floats(function: Callable[..., Any]) -> Callable[..., Any]:
+def _on_floats(function: Any) -> Callable[..., Any]:
     """NumPy gives a ufunc's result the promoted type, whichever operands the formula happens to use."""
 
     def ufunc(*values: Tracer) -> Tracer:
@@ -75,7 +75,7 @@ UFUNCS.update(
             | _named(transcendental, "arccos arcsin arctan arctan2 cos hypot sin tan")
             | _named(transcendental, "arccosh arcsinh arctanh cosh exp2 expm1 log1p logaddexp sinh")
             | {
-                "fabs": abs,
+                "fabs": np.absolute,
                 "log2": partial(transcendental.logarithm, 2),
                 "log10": partial(transcendental.logarithm, 10),
             }

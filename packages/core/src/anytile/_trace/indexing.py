@@ -9,10 +9,10 @@ import numpy as np
 from anytile import _indexing
 from anytile._dtypes import BOOL, INT64
 from anytile._ir.function import along
-from anytile._trace.elementwise import astype, check_constants
+from anytile._trace.elementwise import astype, check_constants, where
 from anytile._trace.joins import by_runs, runs_of
 from anytile._trace.tracer import Tracer
-from anytile._trace.views import ask_numpy, axes_of, reshape
+from anytile._trace.views import ask_numpy, axes_of, moveaxis, reshape
 
 _MOST_RUNS = 16  # of known indices, which any device can take as slices
 
@@ -50,7 +50,7 @@ def setitem(x: Tracer, index: Any, value: Any) -> None:
                 f"{trace.name}: a mask of shape {index.shape} does not fit {x._shape}{trace.here()}"
             )
         mask = trace.lift(index)[(..., *[None] * (len(x._shape) - index.ndim))]
-        x._assign(np.where(mask, astype(new, x._dtype), x))
+        x._assign(where(mask, astype(new, x._dtype), x))
         return
     parts = _parts(x, index)
     if not _indexing.is_basic(parts):
@@ -98,7 +98,7 @@ def gather(x: Tracer, indices: dict[int, Any], first: int) -> Tracer:
             taken = reshape(
                 by_runs(x, {axis: runs}), (*x._shape[:axis], *known.shape, *x._shape[axis + 1 :]), copy=True
             )
-            return np.moveaxis(taken, range(axis, axis + known.ndim), range(first, first + known.ndim))  # type: ignore[no-any-return]
+            return moveaxis(taken, range(axis, axis + known.ndim), range(first, first + known.ndim))
     lifted = {axis: trace.lift(each) for axis, each in indices.items()}
     try:
         picked = trace.common_shape(*(each._shape for each in lifted.values()))

@@ -115,7 +115,7 @@ def pad(x: Tracer, pad_width: Any, mode: Any = "constant", *, constant_values: A
     if mode != "constant" and mode not in _COPYING_MODES:
         trace.refuse(f"padding in mode {mode!r}; use 'constant', or one of {', '.join(_COPYING_MODES)}")
     if isinstance(pad_width, dict):
-        pad_width = [np.broadcast_to(pad_width.get(n, pad_width.get(n - rank, 0)), 2) for n in range(rank)]
+        pad_width = [np.broadcast_to(pad_width.get(n) or pad_width.get(n - rank, 0), 2) for n in range(rank)]
     widths = ask_numpy(x, lambda _: np.broadcast_to(_integers(pad_width), (rank, 2))).tolist()
     if any(min(pair) < 0 for pair in widths):
         trace.reject(f"a width of padding cannot be negative, as in {pad_width}")
@@ -151,12 +151,12 @@ def tile(x: Tracer, reps: Any) -> Tracer:
     return reshape(broadcast_to(spread, [*itertools.chain(*pairs)]), [*map(math.prod, pairs)], copy=True)
 
 
-def repeat(x: Tracer, repeats: Any, axis: Any = None) -> Tracer:
+def repeat(x: Tracer, repeats: Any, axis: Any = None) -> Any:
     x = reshape(x, -1) if axis is None or not x._shape else x
     (axis,), counts = axes_of(x, axis), _integers(repeats)
     before, size, after = x._shape[:axis], x._shape[axis], x._shape[axis + 1 :]
     if counts.size != 1:
-        return np.take(x, ask_numpy(x, lambda _: np.arange(size).repeat(counts)), axis)  # type: ignore[no-any-return]
+        return np.take(x, ask_numpy(x, lambda _: np.arange(size).repeat(counts)), axis)
     spread = broadcast_to(expand_dims(x, axis + 1), (*before, size, counts.item(), *after))
     return reshape(spread, (*before, size * counts.item(), *after), copy=True)
 
@@ -175,11 +175,11 @@ def meshgrid(trace: Trace, *vectors: Any, indexing: str = "xy", sparse: bool = F
     return tuple(each.__copy__() for each in (lines if sparse else broadcast_arrays(trace, *lines)))
 
 
-def triangle(is_lower: bool, x: Tracer, k: Any = 0) -> Tracer:
+def triangle(is_lower: bool, x: Tracer, k: Any = 0) -> Any:
     rows, columns = (x._shape * 2)[-2:]
     kind = FLOAT32 if rows + columns < 2**24 else int  # a device may have no integers
     past = np.arange(columns, dtype=kind) - x._trace.lift(np.arange(rows, dtype=kind)[:, None])
-    return np.where(past <= k if is_lower else past >= k, x, x._dtype.type(0))  # type: ignore[no-any-return]
+    return np.where(past <= k if is_lower else past >= k, x, x._dtype.type(0))
 
 
 def diff(x: Tracer, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tracer:

@@ -57,17 +57,18 @@ def attention(trace: Trace | None, q: Any, k: Any, v: Any, mask: Any, causal: bo
     attended = (
         routines.attention(trace, arrays, mask, causal, scale)
         if trace
-        else _attended(*arrays, mask, causal, scale)
+        else _attended(arrays, mask, causal, scale)
     )
     return attended.reshape((*scores[:-1], v.shape[-1])[-rank:])
 
 
-def _attended(q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float) -> Any:
+def _attended(arrays: list[Any], mask: Any, causal: bool, scale: float) -> Any:
+    q, k, v = arrays
     scores = q @ k.mT * scale
     if mask is not None:
         scores = np.where(mask, scores, -np.inf) if mask.dtype == BOOL else scores + mask.astype(scores.dtype)
     if causal:
-        scores = np.where(np.tri(*scores.shape[-2:], k.shape[-2] - q.shape[-2], bool), scores, -np.inf)
+        scores = np.where(np.tri(q.shape[-2], k.shape[-2], k.shape[-2] - q.shape[-2], bool), scores, -np.inf)
     peak = scores.max(-1, keepdims=True, initial=-np.inf)
     weights = np.exp(scores - np.where(peak == -np.inf, 0, peak))
     return weights @ v / np.maximum(weights.sum(-1, keepdims=True), 1)

@@ -21,7 +21,7 @@ import numpy as np
 from anytile._caller import user_line
 from anytile._stage import stage, stage_handler
 from anytile._trace.closures import Frozen
-from anytile._trace.sizes import marked
+from anytile._trace.sizes import NumPySize, RealSize, Size, marked
 from anytile._trace.tracer import MAX_NODES, PROTOCOLS, Trace, Tracer
 from anytile._widened import Widened
 

@@ -130,13 +130,13 @@ def count_nonzero(x: Tracer, axis: Any = None, *, keepdims: bool = False) -> Tra
 def first_extreme(combiner: Primitive, x: Tracer, axis: Any = None, *, keepdims: bool = False) -> Tracer:
     """`argmax` or `argmin`. A NaN counts as the extreme."""
 
-    def per_row(row: Any) -> Tracer:
+    def per_row(row: Any) -> Any:
         is_hit = row == extreme(combiner, row, -1, keepdims=True)
         is_hit = is_hit | (row != row) if is_float(row._dtype) else is_hit
         if (length := row._shape[-1]) > _LARGEST_EXACT:
-            return extreme(Primitive.MINIMUM, np.where(is_hit, np.arange(length), row.shape[-1]), -1)
-        first = extreme(Primitive.MINIMUM, np.where(is_hit, np.arange(length, dtype=FLOAT32), math.inf), -1)
-        return astype(np.clip(first, 0, _LARGEST_EXACT), INT64)  # the bounds are for a device without int64
+            return np.where(is_hit, np.arange(length), row.shape[-1]).min(-1)
+        first = np.where(is_hit, np.arange(length, dtype=FLOAT32), math.inf).min(-1)
+        return first.clip(0, _LARGEST_EXACT).astype(INT64)  # the bounds are for a device without int64
 
     return _over_rows(per_row, x, _reduced_axis(x, axis if axis is None else operator.index(axis)), keepdims)
 

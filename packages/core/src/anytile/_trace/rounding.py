@@ -133,7 +133,8 @@ def floor_divide(a: Any, b: Any) -> Any:
 def nextafter(x: Any, towards: Any) -> Any:
     """A step of just over half a last place rounds to the neighbour (Rump and others, 2009)."""
     dtype = common_type(real(x), real(towards))
-    limits, x, towards = ml_dtypes.finfo(dtype), astype(x, dtype), astype(towards, dtype)
+    x, towards = astype(x, dtype), astype(towards, dtype)
+    limits = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     half, least = float(limits.eps) / 2, float(limits.smallest_subnormal)
     direction = np.where(towards > x, 1.0, -1.0)
     scale = np.where(abs(x) < 2.0**-64, 2.0**32, 1.0)  # so that the step does not underflow
@@ -141,6 +142,6 @@ def nextafter(x: Any, towards: Any) -> Any:
     near_zero = np.where(abs(x) == least, np.where(x * direction < 0, x * 0, x * 2), x + direction * least)
     moved = np.where(abs(x) < 2 * float(limits.smallest_normal), near_zero, usual)
     moved = np.where(isinf(x), np.where(x < 0, -1.0, 1.0) * float(limits.max), moved)
-    return astype(
-        np.where((x < towards) | (x > towards), moved, np.where(x == towards, towards, math.nan)), dtype
+    return np.where((x < towards) | (x > towards), moved, np.where(x == towards, towards, math.nan)).astype(
+        dtype
     )

@@ -83,7 +83,7 @@ def _multiplied(base: Any, exponent: float) -> Any:
 
 def _integer_power(base: Any, exponent: Any) -> Any:
     base._trace.check(np.any(exponent < 0), ValueError, "integers cannot be raised to a negative power")
-    raised = full_like(base, 1)
+    raised: Any = full_like(base, 1)
     for bit in range(int(np.iinfo(base._dtype).max).bit_length()):
         raised, base = np.where((exponent >> bit) & 1, raised * base, raised), base * base
     return raised

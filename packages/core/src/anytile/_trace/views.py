@@ -174,7 +174,7 @@ def split(
 
 
 def unstack(x: Tracer, *, axis: int = 0) -> tuple[Tracer, ...]:
-    return tuple(moveaxis(x, axis, 0))  # type: ignore[arg-type]
+    return tuple(moveaxis(x, axis, 0))
 
 
 def size(x: Tracer, axis: Any = None) -> int:

@@ -47,6 +47,7 @@ class TenstorrentDevice(BaseDevice):
 
     element_types = tuple(DATA_FORMATS)
     reads_own_layouts = True
+    most_reads = 18  # of 26 circular buffers for arrays, which leaves 8 for results
 
     def __init__(self, spec: DeviceSpec, *, schedule_seed: int | None = None) -> None:
         self._runtime = _open_runtime(spec, schedule_seed)
