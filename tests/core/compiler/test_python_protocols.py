@@ -178,15 +178,18 @@ def written_behind_a_view(x):
     return row
 
 
+def test_a_view_and_its_array_see_each_others_changes():
+    check(written_through_no_axes, X)
+    check(written_behind_a_view, X)
+
+
 @pytest.mark.parametrize(
     ("function", "x", "message"),
     [
-        (written_through_no_axes, X, "through a view"),
-        (written_behind_a_view, X, "through a view"),
         (lambda x: x // x.shape[0], np.ones(300, np.uint8), "uint8 cannot hold"),
         (lambda x: np.full_like(x, 1000), BYTES, "int8 cannot hold"),
         (lambda x: x - np.uint32(5), np.ones(3, np.uint8), "arithmetic in uint32"),
-        (lambda x: x if hasattr(x, "__array_namespace__") else -x, X, "a conversion"),
+        (lambda x: x if hasattr(x, "__array_interface__") else -x, X, "a conversion"),
     ],
 )
 def test_a_refusal_has_the_line(function, x, message):

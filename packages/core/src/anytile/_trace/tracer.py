@@ -206,9 +206,9 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
 
     def _view(self, shape: Shape, coordinates: Coordinates, *, shares: bool = True) -> Tracer:
         position = self._trace.view(self._position, shape, coordinates)
+        view = Tracer(self._trace, position, self._dtype, poses_as=np.ndarray if shares else None)
         if not (shares and self._class is np.ndarray):
-            return Tracer(self._trace, position, self._dtype)
-        view = Tracer(self._trace, position, self._dtype, poses_as=np.ndarray)
+            return view
         view._base, view._is_read_only = (self, coordinates), self._is_read_only
         if self._base:
             view._base = self._base[0], tuple(each.at(coordinates, len(shape)) for each in self._base[1])

@@ -98,12 +98,7 @@ def reshape(x: Tracer, shape: Any, order: str = "C", *, copy: bool | None = None
     if order != "C":
         trace.refuse(f"order={order!r}, which depends on how an array lies in memory; use 'C' or 'F'")
     if not copy and math.prod(wanted) and (coordinates := split_axes(x._shape, wanted)) is not None:
-        view = x._view(wanted, coordinates)
-        return (
-            view
-            if view._class is np.ndarray
-            else Tracer(trace, view._position, x._dtype, poses_as=np.ndarray)
-        )
+        return x._view(wanted, coordinates)
     reshaped = Tracer(trace, trace.reshape(x._position, wanted), x._dtype, poses_as=np.ndarray)
     if not copy:
         reshaped._reshaped, reshaped._is_read_only = (x, x._position), x._is_read_only
