@@ -229,5 +229,5 @@ def bench(session: nox.Session) -> None:
     """Speed beside the fastest peers. Pass topics after `--`."""
     install_torch(session)
     session.env["UV_COMPILE_BYTECODE"] = "1"  # as pip does; start-up is timed
-    install(session, VENDORS, "jax", "setuptools", "transformers")
+    install(session, VENDORS, "jax", "opencv-python-headless", "setuptools", "transformers")
     session.run("python", "-m", "benchmarks", *session.posargs)

@@ -1,15 +1,15 @@
-"""Embed sentences with all-MiniLM-L6-v2, running every matmul, norm, softmax and activation on a device.
+"""Embed sentences with all-MiniLM-L6-v2, written as one NumPy function that runs on a device.
 
     pip install tokenizers huggingface_hub
     python examples/embed.py --device tenstorrent "A cat sits on the mat." "The kitten is on a rug."
 
-The host only looks tokens up, and reorders axes between kernels.
+The host only looks the tokens up, as an accelerator cannot gather.
 """
 
 import argparse
+import functools
 import json
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,84 +25,43 @@ MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 FILES = ("config.json", "model.safetensors", "tokenizer.json")
 MAX_TOKENS = 256  # what the model was trained to read
 
-
-def linear(x: Any, weight: Any, bias: Any) -> Any:
-    return x @ weight.mT + bias
+Array = NDArray[Any]
 
 
-def linear_gelu(x: Any, weight: Any, bias: Any) -> Any:
-    return ops.gelu(linear(x, weight, bias))
+def encode(weights: Mapping[str, Array], config: Mapping[str, Any], words: Array) -> Array:
+    """BERT with mean pooling, given its weights under their Hugging Face names."""
+
+    def linear(x: Array, name: str) -> Any:
+        return x @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]
+
+    def norm(x: Array, name: str) -> Array:
+        weight, bias = weights[f"{name}.LayerNorm.weight"], weights[f"{name}.LayerNorm.bias"]
+        return ops.layer_norm(x, weight, bias, config["layer_norm_eps"])
+
+    def heads(x: Array) -> Array:
+        return x.reshape(len(x), config["num_attention_heads"], -1).swapaxes(0, 1)
+
+    positions = weights["embeddings.position_embeddings.weight"][: len(words)]
+    x = norm(words + positions + weights["embeddings.token_type_embeddings.weight"][0], "embeddings")
+    for number in range(config["num_hidden_layers"]):
+        layer = f"encoder.layer.{number}"
+        q, k, v = (heads(linear(x, f"{layer}.attention.self.{role}")) for role in ("query", "key", "value"))
+        attended = ops.attention(q, k, v).swapaxes(0, 1).reshape(x.shape)
+        x = norm(x + linear(attended, f"{layer}.attention.output.dense"), f"{layer}.attention.output")
+        wide = ops.gelu(linear(x, f"{layer}.intermediate.dense"))
+        x = norm(x + linear(wide, f"{layer}.output.dense"), f"{layer}.output")
+    total: Array = x.sum(axis=0)
+    return total / np.linalg.norm(total)
 
 
-def scores(queries: Any, keys: Any, scale: Any) -> Any:
-    return queries @ keys.mT * scale
-
-
-def add_and_norm(x: Any, residual: Any, weight: Any, bias: Any, eps: Any) -> Any:
-    return ops.layer_norm(x + residual, weight, bias, eps)
-
-
-def unit_length(x: Any) -> Any:
-    return x / np.sqrt(np.sum(x * x, axis=-1, keepdims=True))
-
-
-class Encoder:
-    """A BERT encoder with mean pooling, given its weights under their Hugging Face names."""
-
-    def __init__(
-        self, device: at.Device, weights: Mapping[str, NDArray[Any]], config: Mapping[str, Any]
-    ) -> None:
-        self.layers, self.heads = config["num_hidden_layers"], config["num_attention_heads"]
-        self.eps = config["layer_norm_eps"]
-        self.words = weights["embeddings.word_embeddings.weight"]
-        # A sentence is all of one segment, so that embedding is part of each position's.
-        self.positions = (
-            weights["embeddings.position_embeddings.weight"]
-            + weights["embeddings.token_type_embeddings.weight"][0]
-        )
-        self.weights = {
-            name: device.buffer(weight.astype(bfloat16))
-            for name, weight in weights.items()
-            if name.startswith(("encoder.", "embeddings.LayerNorm"))
-        }
-        self.linear = device.kernel(linear)
-        self.linear_gelu = device.kernel(linear_gelu)
-        self.scores = device.kernel(scores)
-        self.softmax = device.kernel(ops.softmax)
-        self.matmul = device.kernel(np.matmul)
-        self.add_and_norm = device.kernel(add_and_norm)
-        self.unit_length = device.kernel(unit_length)
-
-    def __call__(self, tokens: Sequence[int]) -> NDArray[np.float32]:
-        words, positions = self.words[tokens].astype(bfloat16), self.positions[: len(tokens)].astype(bfloat16)
-        x = self.add_and_norm(words, positions, *self.parameters("embeddings.LayerNorm"), self.eps)
-        for number in range(self.layers):
-            x = self.layer(x, f"encoder.layer.{number}")
-        total = self.matmul(np.ones(len(tokens), bfloat16), x)
-        embedding: NDArray[np.float32] = self.unit_length(total).numpy().astype(np.float32)
-        return embedding
-
-    def layer(self, x: at.Buffer, name: str) -> Any:
-        attended = self.linear(self.attend(x, name), *self.parameters(f"{name}.attention.output.dense"))
-        x = self.add_and_norm(attended, x, *self.parameters(f"{name}.attention.output.LayerNorm"), self.eps)
-        wide = self.linear_gelu(x, *self.parameters(f"{name}.intermediate.dense"))
-        narrow = self.linear(wide, *self.parameters(f"{name}.output.dense"))
-        return self.add_and_norm(narrow, x, *self.parameters(f"{name}.output.LayerNorm"), self.eps)
-
-    def attend(self, x: at.Buffer, name: str) -> Any:
-        tokens, width = x.shape
-        queries, keys, values = (
-            self.linear(x, *self.parameters(f"{name}.attention.self.{role}"))
-            .numpy()
-            .reshape(tokens, self.heads, -1)
-            .swapaxes(0, 1)
-            for role in ("query", "key", "value")
-        )
-        attention = self.softmax(self.scores(queries, keys, math.sqrt(self.heads / width)))
-        return self.matmul(attention, values).numpy().swapaxes(0, 1).reshape(tokens, width)
-
-    def parameters(self, name: str) -> tuple[at.Buffer, at.Buffer]:
-        return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+def encoder(
+    device: at.Device, weights: Mapping[str, Array], config: Mapping[str, Any]
+) -> Callable[[Sequence[int]], Array]:
+    """The kernel captures the weights, so they are sent to the device once."""
+    narrow = {name: weight.astype(bfloat16) for name, weight in weights.items()}
+    words = narrow.pop("embeddings.word_embeddings.weight")
+    kernel = device.kernel(functools.partial(encode, narrow, config), dtype=np.float32)
+    return lambda tokens: kernel(words[tokens]).numpy()
 
 
 def find_model(model: str) -> Path:
@@ -126,8 +85,8 @@ def embed(sentences: Sequence[str], spec: str, model: str = MODEL) -> NDArray[np
         tokenizer.no_padding()
         tokenizer.enable_truncation(MAX_TOKENS)
         config = json.loads((folder / "config.json").read_bytes())
-        encoder = Encoder(device, load_file(folder / "model.safetensors"), config)
-        return np.stack([encoder(tokenizer.encode(sentence).ids) for sentence in sentences])
+        run = encoder(device, load_file(folder / "model.safetensors"), config)
+        return np.stack([run(tokenizer.encode(sentence).ids) for sentence in sentences])
 
 
 def main() -> None:

@@ -71,7 +71,7 @@ def check_encoder_layer(example):
 
     def check(device):
         config = {"num_hidden_layers": 1, "num_attention_heads": heads, "layer_norm_eps": 1e-12}
-        got = example("embed").Encoder(device, weights, config)(tokens)
+        got = example("embed").encoder(device, weights, config)(tokens)
         assert np.linalg.norm(got - want) < 0.02
 
     return check

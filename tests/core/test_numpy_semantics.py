@@ -107,16 +107,17 @@ def test_questions_about_shapes_get_each_calls_answer(dev, function):
         assert_ulp(kernel(a.copy(), w.copy()), function(a.copy(), w.copy()))
 
 
-def written_through_a_view(a, w):
+def written_behind_a_reshape(a, w):
     top = a.max(-1)
-    column = top[..., None]
-    column *= 2
+    flat = top[:, None].repeat(2, 1)
+    top = flat.ravel()
+    flat *= 2
     return top
 
 
 def catches_a_refusal(a, w):
     try:
-        return np.sin(a)
+        return np.i0(a)
     except Exception:
         return a
 
@@ -140,8 +141,8 @@ def sets_an_attribute(a, w):
         (lambda a, w: np.frompyfunc(math.exp, 1, 1)(a), "neither NumPy's nor SciPy's"),
         (lambda a, w: a + 10**400, "too large"),
         (lambda a, w: a.detach(), r"\.detach"),
-        (written_through_a_view, "through a view"),
-        (catches_a_refusal, "sin"),
+        (written_behind_a_reshape, "its reshape"),
+        (catches_a_refusal, "i0"),
         (sets_an_attribute, r"assignment to \.flat"),
     ],
 )

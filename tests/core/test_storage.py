@@ -21,7 +21,7 @@ class Card(InterpretedDevice):
     """Its kernels see only memory of its own."""
 
     def __init__(self):
-        super().__init__(lambda group: TARGET, word=TARGET.word)
+        super().__init__(TARGET)
         self.copies = []
         self.card = CardMemory(Driver(self.copies))
 

@@ -154,22 +154,19 @@ def test_a_smaller_result_may_replace_its_input(dev):
         (lambda x: x if x > 0 else 0, r"a branch on a traced value.*np\.where"),
         (lambda x: max(x, 0), r"np\.maximum"),
         (lambda x: math.exp(x), r"use NumPy's functions"),
-        (lambda x: np.sin(x), "sin, which is not a primitive"),
-        (lambda x: np.log2(x), r"write np\.log\(x\) / math\.log\(2\)"),
-        (lambda x: np.sort(x), "sort, which is not a primitive"),
-        (lambda x: np.concatenate([x, x]), "concatenate, which is not a primitive"),
-        (lambda x: x + CAPTURED, r"a captured array of shape \(6,\); make it a parameter"),
-        (lambda x: CAPTURED * x, "a captured array"),
-        (lambda x: np.asarray(x), "without np.asarray"),
-        (lambda x: round(x), "round, which is not a primitive"),
-        (lambda x: x + np.zeros(x.shape), "a captured array"),
-        (lambda x: x**x, "a traced exponent"),
-        (lambda x: x**0.3, r"write np\.exp\(0\.3 \* np\.log\(x\)\)"),
+        (lambda x: np.unique(x), "unique, which is not supported"),
+        (lambda x: np.fft.fft(x), r"fft\.fft, which is not supported"),
+        (lambda x: np.linalg.outer(x[0], x[0]), r"linalg\.outer, which is not supported"),
+        (lambda x: x * (CAPTURED * 1j), "an array of complex"),
+        (lambda x: np.float32(x), r"write x\.astype"),
+        (lambda x: round(x), r"write np\.round"),
+        (lambda x: x[: x.argmax()], "a slice's end as an int"),
+        (lambda x: np.pad(x, 1, "median"), "mode 'median'"),
         (lambda x: x & x, "compare them first"),
-        (lambda x: x[x > 0], "indexing by an array"),
-        (lambda x: x.reshape(3), r"\.reshape"),
+        (lambda x: x[x > 0], "indexing by a traced mask"),
+        (lambda x: x.sort(), r"\.sort"),
         (lambda x: np.add.reduce(x, -1, initial=1), "add.reduce with these arguments.*'initial'"),
-        (lambda x: functools.reduce(lambda y, n: y + n, range(10**9), x), "2,048 operations"),
+        (lambda x: functools.reduce(lambda y, n: y + n, range(10**9), x), "32,768 operations"),
     ],
 )
 def test_what_cannot_be_traced_gives_the_line_and_the_remedy(dev, function, message):
@@ -188,7 +185,7 @@ def test_a_change_in_place_never_reaches_another_name_for_a_scalar(dev):
 
 
 def test_wrong_calls(dev):
-    with pytest.raises(at.CompileError, match="must return 1 to 8 values, not None"):
+    with pytest.raises(at.CompileError, match="must return 1 to 64 values, not None"):
         dev.kernel(lambda x: None)(X)
     with pytest.raises(TypeError, match="takes 1 input, not 2"):
         dev.kernel(lambda x: x)(X, X)

@@ -8,9 +8,9 @@ from anytile._backend.launches import Arguments, Pointer
 from anytile._dtypes import BFLOAT16, BOOL, FLOAT32, INT32, INT64
 from anytile._ir import block
 from anytile._ir.builder import KernelBuilder
+from anytile._ir.function import row_major_strides
 from anytile._ir.primitives import Primitive as P
 from anytile._passes.binding import Geometry
-from anytile._passes.group import row_major_strides
 from anytile.testing._drawing import Drawing
 from anytile.testing._interpreter import interpret
 

@@ -17,7 +17,7 @@ EVERY_BF16 = np.arange(1 << 16, dtype=np.uint16).view(bfloat16)
 
 
 def is_tabulated(kernel, x):
-    return kernel.specialise([x]).executable.runners[0].launcher.program.tabulated
+    return kernel.specialise([x]).executable.steps[0].runner.launcher.program.tabulated
 
 
 def dear(x):

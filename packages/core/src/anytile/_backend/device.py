@@ -25,6 +25,7 @@ from anytile._ir.block import BlockKernel, Signature
 from anytile._ir.function import Function, Table
 from anytile._ir.target import Target
 from anytile._options import check_options
+from anytile._passes.attention import tile_attention
 from anytile._passes.binding import Geometry
 from anytile._passes.group import Group
 from anytile._passes.tiling import tile
@@ -131,6 +132,11 @@ class BaseDevice:
 
     def launch(self, function: Function, group: Group, native: str | None, options: Any) -> Launch:
         return BlockLaunch(self, tile(group, self.target_for(group, options), function.name, native), options)
+
+    def launch_routine(self, function: Function, group: Group, options: Any) -> Launch:
+        """Override this for those that the `Target` has in its library. Core has a kernel for attention."""
+        assert self.compiler_target
+        return BlockLaunch(self, tile_attention(group, self.compiler_target, function.name), options)
 
     # What a vendor calls.
 

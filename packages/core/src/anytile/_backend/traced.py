@@ -13,6 +13,7 @@ import numpy as np
 from anytile import _text
 from anytile._backend.arrays import element_type
 from anytile._backend.kernel import BaseKernel, Operand
+from anytile._backend.launches import Launch
 from anytile._backend.plan import Plan, Specialisation, Strides
 from anytile._backend.schedule import Schedule, folders_of, launches_of
 from anytile._caller import user_line
@@ -160,11 +161,13 @@ class TracedKernel(BaseKernel):
 
     def _schedule(self, function: Function, groups: Sequence[Group], patched: frozenset[int]) -> Schedule:
         native = self._native if self._is_native(function) else None
-        launches = launches_of(
-            groups,
-            self.launch_options(folders_of(len(groups))),
-            lambda group, options: self.device.launch(function, group, native, options),
-        )
+
+        def launch(group: Group, options: Any) -> Launch:
+            if group.routine:
+                return self.device.launch_routine(function, group, options)
+            return self.device.launch(function, group, native, options)
+
+        launches = launches_of(groups, self.launch_options(folders_of(len(groups))), launch)
         return Schedule(self.device, function, launches, patched)
 
     def _is_native(self, function: Function) -> bool:

@@ -13,7 +13,6 @@ from anytile._ir.function import Node, Operation, dependencies
 from anytile._ir.primitives import Primitive
 from anytile._ir.target import Target
 from anytile._passes import rows
-from anytile._passes.attention import tile_attention
 from anytile._passes.binding import Geometry, Tiled
 from anytile._passes.expand import expand
 from anytile._passes.group import Access, Group
@@ -25,8 +24,6 @@ _INNER = -1  # stands for a matmul's inner axis, among the numbers of the others
 
 def tile(group: Group, target: Target, name: str, native: str | None = None) -> Tiled:
     """`native` names the library routine that the whole group is, if the target has it."""
-    if group.routine:
-        return tile_attention(group, target, name)
     group = legalise(expand(convert_types(group, target, name), target.expanded), target)
     return _Tiler(group, target).finish(name, native)
 

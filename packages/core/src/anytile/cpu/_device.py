@@ -54,10 +54,8 @@ class CpuDevice(BaseDevice):
     def target_for(self, group: Group, options: Any) -> Target:
         return _codegen.target_for(group)
 
-    def launch(self, function: Function, group: Group, native: str | None, options: Any) -> Launch:
-        if group.routine:
-            return RoutineLaunch(self, function.name, group, options)
-        return super().launch(function, group, native, options)
+    def launch_routine(self, function: Function, group: Group, options: Any) -> Launch:
+        return RoutineLaunch(self, function.name, group, options)
 
     def generate(self, kernel: BlockKernel, options: Any) -> Mapping[str, str]:
         sources = _project.sources(kernel)
