@@ -80,7 +80,7 @@ STANDARD = (
         "expand_dims": lambda x, *_: np.expand_dims(x, axis=1),
         "eye": lambda x, *_: x * np.eye(*x.shape),
         "finfo": lambda x, *_: _as_float(np.finfo(x.astype(FLOAT32).dtype).eps, x),
-        "from_dlpack": lambda x, y, i, j: np.from_dlpack(i) > 0,
+        "from_dlpack": lambda x, y, i, j: np.from_dlpack(i) * 0.5,
         "full": lambda x, *_: np.full((3, 4), x[1, 2]),
         "full_like": lambda x, *_: np.full_like(x, 2.5),
         "iinfo": lambda x, y, i, j: _as_float(np.iinfo(i.dtype).bits, x),

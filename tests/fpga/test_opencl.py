@@ -131,7 +131,9 @@ def test_the_emulators_own_binary_reloads_in_another_process(dev, tmp_path):
     a, b = whole((2, 1025))
     subtracting = dev.kernel(two_stages, postprocess=lambda name, text: text.replace("v0 + v1", "v0 - v1"))
     path = tmp_path / "déjà built.AOCX"
-    path.write_bytes(subtracting.specialise([a, b]).executable.runners[0].launcher.run.binary.read_bytes())
+    path.write_bytes(
+        subtracting.specialise([a, b]).executable.steps[0].runner.launcher.run.binary.read_bytes()
+    )
     with at.device("fpga:arria10") as other:
         assert_ulp(other.kernel(two_stages, binary=path)(a, b), a + (a - b))
 

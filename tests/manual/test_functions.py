@@ -38,7 +38,8 @@ def row(spec, names):
 @pytest.mark.parametrize("spec", SPECS)
 def test_what_each_device_takes(spec):
     with at.device(spec) as dev:
-        assert row(spec, names := refused(dev)) in PAGE.read_text()
+        names = refused(dev)
+        assert row(spec, names) in PAGE.read_text()
         taken = iter(name for name in USES if name not in names)
         while bundle := [USES[name] for name in itertools.islice(taken, BUNDLE)]:
 

@@ -325,9 +325,13 @@ def test_only_the_chosen_tiles_run(chip, function, arity):
     assert {actor.tile for actor in report.actors.values()} == {(tile.col, tile.row) for tile in chosen}
 
 
-def test_too_many_arrays_are_refused(chip):
-    with pytest.raises(at.ResourceError, match="for 26 arrays and views, and this function uses 27"):
-        chip.kernel(lambda x: sum(x[n : n + 4] for n in range(26)))(whole(40))
+def test_too_many_arrays_for_one_launch_take_two(chip):
+    def windows(x):
+        return sum(x[n : n + 4] for n in range(26))
+
+    got, report = chip.kernel(windows).run_profiled([whole(40)])
+    assert_ulp(got, reference(windows, whole(40)))
+    assert report.launches == 2
 
 
 @pytest.mark.parametrize("length", [2**16, 2**16 + 77])

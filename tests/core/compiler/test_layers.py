@@ -141,3 +141,10 @@ def test_top_k_and_sorting(cpu, dtype):
         assert_ulp((indices, values), (want, np.take_along_axis(x, want, -1)))
         assert_ulp(ops.top_k(x, k), (values.numpy(), want))
     assert_ulp(cpu.kernel(lambda x: np.argsort(x.T, 0))(x), np.argsort(wide.T, 0, stable=True))
+
+
+@pytest.mark.parametrize(
+    "function", [ops.gelu, ops.layer_norm, ops.rms_norm, ops.silu, ops.softmax, np.round, np.cosh, np.var]
+)
+def test_a_function_of_bfloat16_is_bfloat16(function):
+    assert InterpretedDevice(CHIP).kernel(lambda x: (x, function(x).dtype == BFLOAT16))(normal(2, 4))[1]

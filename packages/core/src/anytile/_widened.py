@@ -72,6 +72,12 @@ class Widened:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self._values, dtype, copy=copy or None)
 
+    def __array_namespace__(self, **options: Any) -> Any:
+        return np
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._values.__dlpack__(**options)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *args: Any, **options: Any) -> Any:
         return apply(getattr(ufunc, method), *args, **options)
 

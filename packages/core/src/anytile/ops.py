@@ -14,10 +14,10 @@ import numpy as np
 from anytile import _widened
 from anytile._backend.arrays import host_array
 from anytile._caller import user_line
-from anytile._dtypes import BFLOAT16, FLOAT32, Array, DType, is_float, round_once
+from anytile._dtypes import BFLOAT16, FLOAT32, Array, DType, is_float, promote, round_once
 from anytile._ir.primitives import Primitive
 from anytile._trace import layers, moments, ordering
-from anytile._trace.elementwise import apply, astype
+from anytile._trace.elementwise import apply, astype, typed
 from anytile._trace.recording import Placeholder
 from anytile._trace.tracer import Trace, Tracer
 
@@ -58,8 +58,12 @@ def _widening(function: Callable[_Parameters, Any]) -> Callable[_Parameters, Arr
     @_recorded
     @functools.wraps(function)
     def widened(*args: Any, **options: Any) -> Any:
-        if _trace_of(*args, *options.values()):
-            return function(*args, **options)
+        if trace := _trace_of(*args, *options.values()):
+            arrays = (trace.lift(x) for x in (*args, *options.values()) if isinstance(x, np.ndarray))
+            floats = [x._dtype for x in arrays if is_float(x._dtype)]
+            result = trace.lift(function(*args, **options))
+            # The formulas have float32 constants, which must not widen what a matmul after them takes.
+            return typed(result, promote(*floats)) if floats else result
         array_types: list[DType] = []
         scalar_types: list[DType] = []
 
