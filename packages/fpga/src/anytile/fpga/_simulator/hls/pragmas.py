@@ -19,6 +19,7 @@ from anytile.fpga._simulator.hls.regions import Region
 from anytile.fpga._simulator.hls.syntax import Edit, Variable, insert, literal, text_of
 
 _RUNTIME = "::anytile::hls"
+_NAMED = re.compile(r"^\W*(?:this->)?(?:\w+::)*(\w*).*")  # the `x` of `space::x[i].member`
 _STREAM_OPTIONS = ("variable", "depth", "type", "dim", "off", "if")
 
 
@@ -124,7 +125,7 @@ def _statement(program: Program, pragma: Pragma, block: Node) -> str | None:
     depth = f"{options['depth']}, true" if "depth" in options else "0, false"
     calls = [
         f"{_RUNTIME}::declare_stream({name}, {depth});"
-        if (variable := re.split(r"\W", name.strip().split("::")[-1].removeprefix("this->"))[0]) in known
+        if (variable := _NAMED.sub(r"\1", name)) in known
         else _misspelt("variable", variable, known)
         for name in streams
     ]
