@@ -5,6 +5,8 @@ import pytest
 from ml_dtypes import bfloat16
 
 import anytile as at
+from anytile import ops
+from anytile.testing import assert_ulp, reference
 
 OBJECT = "256xi32"
 
@@ -68,3 +70,36 @@ def test_native_vecadd_is_within_a_tenth_of_the_limit_of_dram(model, dram):
     with at.device(f"npu:{model}") as dev:
         report = dev.kernel("vecadd").profile(x, x)
     assert 0.9 <= 3 * x.nbytes / dram / report.cycles <= 1
+
+
+def centred(x):
+    return x - x.max(-1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (centred, [(98304, 2)]),
+        (centred, [(49152, 4)]),
+        (np.matmul, [(2, 32768), (32768, 2)]),
+        (np.matmul, [(49152, 2), (2,)]),
+        (np.matmul, [(8192, 8), (8, 8)]),
+    ],
+    ids=lambda each: getattr(each, "__name__", str(each)),
+)
+def test_an_awkward_shape_takes_under_twice_the_time_of_dram(npu, function, shapes):
+    rng = np.random.default_rng(0)
+    inputs, kernel = [rng.integers(-2, 3, shape).astype(bfloat16) for shape in shapes], npu.kernel(function)
+    assert_ulp(result := kernel(*inputs), reference(function, *inputs))
+    assert kernel.profile(*inputs).cycles < 2 * sum(each.nbytes for each in (*inputs, result)) / 15
+
+
+def test_a_norm_takes_its_careful_sums_only_where_a_row_needs_them(npu):
+    x, kernel = (
+        np.random.default_rng(0).standard_normal((250, 384)).astype(np.float32),
+        npu.kernel(ops.layer_norm),
+    )
+    plain = kernel.profile(x).cycles
+    x[5::8] += 1e4
+    np.testing.assert_allclose(kernel(x), ops.layer_norm(x), atol=1e-5)
+    assert kernel.profile(x).cycles > 1.15 * plain

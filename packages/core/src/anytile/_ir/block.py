@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -70,12 +71,12 @@ class Instruction:
         (result,) = self.results
         return result
 
-    @property
+    @cached_property
     def operands(self) -> list[Value]:
         """Not those that only its regions use."""
         return [part for part in self._parts() if isinstance(part, Value)]
 
-    @property
+    @cached_property
     def regions(self) -> list[Region]:
         return [part for part in self._parts() if isinstance(part, Region)]
 

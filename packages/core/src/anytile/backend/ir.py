@@ -22,6 +22,7 @@ from anytile._passes.steps import Program, programs
 from anytile._passes.sweeps import Sweep
 from anytile._passes.tiling import tile
 from anytile._passes.types import convert_types
+from anytile._passes.wide import within_reach
 from anytile._trace.tracing import identifier
 
 __all__ = [
@@ -74,4 +75,5 @@ __all__ = [
     "steps",
     "stream_of",
     "tile",
+    "within_reach",
 ]

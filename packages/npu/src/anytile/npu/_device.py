@@ -11,13 +11,12 @@ import numpy as np
 from anytile import DeviceUnavailable, Tile, TileKind, backend
 from anytile.backend import Arguments, BaseKernel, BlockKernel, DeviceSpec, Pointer, Signature, TileInfo
 from anytile.backend.dtypes import ELEMENT_TYPES
-from anytile.backend.ir import Function, Geometry, Group, convert_types
+from anytile.backend.ir import Function, Geometry, Group, convert_types, within_reach
 from anytile.backend.sim import Worker, check_schedule_seed
 from anytile.backend.support import check_options
 from anytile.npu import _codegen, _packing
 from anytile.npu._codegen import sizing
 from anytile.npu._codegen.mapping import Place
-from anytile.npu._codegen.wide import within_reach
 from anytile.npu._design.generated import read_generated
 from anytile.npu._design.netlist import Design
 from anytile.npu._program import DesignDevice, DesignKernel, ResolvedProgram

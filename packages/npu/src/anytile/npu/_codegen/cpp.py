@@ -78,7 +78,10 @@ class Core:
         self.symbols = {step: f"{prefix}{number}" for number, step in enumerate(program.steps)}
         self.functions = ["\n".join(self._function(step)) for step in program.steps]
         rounds = (part.repeat for part in steps.outside(program.parts) if isinstance(part, steps.Rounds))
-        self.limits = {id(each): (self._cell(each.start), self._cell(each.stop)) for each in rounds}
+        self.limits = {
+            id(each): [self._cell(n) if n else None for n in (each.start, each.stop)] for each in rounds
+        }
+        """Where a loop's start and stop are among the numbers, unless they are 0."""
 
     def _check(self, instruction: Instruction) -> None:
         types = [value.dtype for value in instruction.results]

@@ -92,7 +92,8 @@ class _Core:
             if isinstance(part, steps.Step):
                 self._step(part)
             elif isinstance(part, steps.Rounds):
-                limits = (self._out.entry(self._own[1], n) for n in self._core.limits[id(part.repeat)])
+                cells = self._core.limits[id(part.repeat)]
+                limits = (0 if cell is None else self._out.entry(self._own[1], cell) for cell in cells)
                 with self._out.loop(*limits):
                     self._parts(part.body)
 

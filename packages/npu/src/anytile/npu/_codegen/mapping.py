@@ -236,7 +236,8 @@ def best_layout(
     if len(axes) == 4 and pairs[0] and all(indices.known.get(each.stop) == 1 for each in repeats):
         pairs.append([])
     narrowed = ([team[:lanes] for team in cores] for lanes in range(len(cores[0]), 0, -1))
-    choices = itertools.product(narrowed, pairs, range(len(grid)), range(len(grid)))
+    long = [axis for axis, size in enumerate(grid) if size > 1] or [0]
+    choices = itertools.product(narrowed, pairs, long, long)
     return min(
         (Layout(kernel, indices, stages, axes, grid, chip, *each) for each in choices), key=Layout.cost
     )

@@ -50,9 +50,8 @@ def target_for(group: Group, chip: Chip, places: Sequence[Place]) -> Target:
             across = row
         # Where two sides of a product are short, the third is longer, so that a step is worth its locks.
         inner = min(round_up(group.inner, 2), _longest(max(height, across)))
-        tallest = probe.largest((rows, across, inner) for rows in range(_longest(max(across, inner)), 0, -4))[
-            0
-        ]
+        heights = range(_longest(max(across, inner)), 0, -4)
+        tallest = probe.largest((rows, across, inner) for rows in heights)[0]
         rows = _balanced(height, math.ceil(lanes / math.ceil(matrices / columns)), tallest, 4)
         return replace(TARGET, dot_block=(min(rows, round_up(height, 2)), across, inner))
     if len(group.sizes) == 1 and not group.reduces:

@@ -4,26 +4,32 @@ A design's cores differ only in the names of their values and symbols, and so do
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ArrayAttr, StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
-# What follows must start another operation, or end a block.
-_LINE = re.compile(
-    r"(?:%(\w+) = )?([a-z][^\n\"#^{]*(?:\{[^\n\"#^{}]*\}[^\n\"#^{]*)?)(?=\n\s*(?:[%^}]|\w+\.))"
-)
+from anytile.npu._mlir.dma import DescriptorOp
+
+_MOST_MODELS = 4096
+# It has no region, successor, alias or location. What follows starts another operation, or ends a block.
+_PLAIN = r'(?:[^\n"#!^{}]|!aie\.)*'
+_DICTIONARY = r'\{(?:[^\n"#!^{}]|"[\w.]+")*\}'
+_LINE = re.compile(rf"(?:%(\w+) = )?([a-z]{_PLAIN}(?:{_DICTIONARY}{_PLAIN})?)(?=\n\s*(?:[%^}}]|\w+\.))")
 _VALUE = re.compile(r"%([\w$.-]+)")
-_SYMBOL = re.compile(r"@([\w$.]+)")
+_SYMBOL = re.compile(r'(?:(?<=@)|(?<=sym_name = "))[\w$.]+')
+_OFFSET = re.compile(r"(?<=[>] offset = )[1-9]\d{0,8}\b")
 
 
 class Line(NamedTuple):
     result: str | None
     operands: list[SSAValue]
     symbols: list[str]
+    offset: list[str]
+    """Of a descriptor."""
     form: tuple[object, ...]
-    """All but the names."""
+    """All but those."""
     end: int
 
     @classmethod
@@ -33,9 +39,12 @@ class Line(NamedTuple):
         values = [visible.get(name, ()) for name in _VALUE.findall(line[2])]
         if any(len(each) != 1 for each in values):
             return None
-        operands, picture = [value for (value,) in values], _SYMBOL.sub("@", _VALUE.sub("%", line[2]))
+        operands, picture = (
+            [value for (value,) in values],
+            _OFFSET.sub("?", _SYMBOL.sub("?", _VALUE.sub("%", line[2]))),
+        )
         form = picture, bool(line[1]), *(id(value.type) for value in operands)
-        return cls(line[1], operands, _SYMBOL.findall(line[2]), form, line.end())
+        return cls(line[1], operands, _SYMBOL.findall(line[2]), _OFFSET.findall(line[2]), form, line.end())
 
 
 class Model(NamedTuple):
@@ -52,9 +61,13 @@ class Model(NamedTuple):
     def of(cls, op: Operation, line: Line) -> "Model | None":
         """None unless each name in the line shows where it belongs."""
         names = [*line.operands, *line.symbols]
+        if line.offset and not isinstance(op, DescriptorOp):
+            return None
         if op.regions or list(op.operands) != line.operands or len(set(names)) < len(names):
             return None
-        if any(re.search(rf"(?<![@\w]){name}\b", str(line.form[0])) for name in line.symbols):
+        if any(re.search(rf"\b{re.escape(name)}\b", str(line.form[0])) for name in line.symbols):
+            return None
+        if not {*line.symbols} <= {*_names([*op.properties.values(), *op.attributes.values()])}:
             return None
         types = tuple(op.operand_types), tuple(op.result_types)
         return cls(type(op), *types, dict(op.properties), dict(op.attributes), line.symbols)
@@ -73,9 +86,31 @@ class Model(NamedTuple):
             fields if self.symbols == line.symbols else {key: renamed(each) for key, each in fields.items()}
             for fields in (self.properties, self.attributes)
         )
-        return self.kind.create(
+        op = self.kind.create(
             operands=line.operands,
             result_types=self.result_types,
             properties=properties,
             attributes=attributes,
         )
+        if line.offset and isinstance(op, DescriptorOp):
+            op.static_offset = int(line.offset[0])
+        return op
+
+
+def _names(attributes: Iterable[Attribute]) -> Iterator[str]:
+    """Those that a copy can change."""
+    for each in attributes:
+        if isinstance(each, ArrayAttr):
+            yield from _names(each.data)
+        elif isinstance(each, StringAttr | SymbolRefAttr):
+            yield each.data if isinstance(each, StringAttr) else each.root_reference.data
+
+
+models: dict[object, Model] = {}
+"""From the designs that have been read and verified, by their forms."""
+
+
+def remember(new: Mapping[object, Model]) -> None:
+    if len(models) > _MOST_MODELS:
+        models.clear()
+    models.update(new)

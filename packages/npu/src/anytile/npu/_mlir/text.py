@@ -17,8 +17,7 @@ from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from anytile import CompileError
-from anytile.npu._mlir import aie, aiex, dma, objectfifo, standard, syntax
-from anytile.npu._mlir.lines import Line, Model
+from anytile.npu._mlir import aie, aiex, dma, lines, objectfifo, standard, syntax
 from anytile.npu._mlir.operation import AieOp
 
 SYNTAX_VERSION = "mlir-aie 3ca0193cea9e (14 August 2026)"
@@ -71,6 +70,11 @@ def _plain_type(text: str) -> Attribute:
     return Parser(_context(), text).parse_type()
 
 
+@lru_cache(4096)
+def _location(file: str, line: int) -> builtin.FileLineColLoc:
+    return builtin.FileLineColLoc(builtin.StringAttr(file), builtin.IntAttr(line), builtin.IntAttr(0))
+
+
 class _Parser(Parser):
     """Notes the line of each operation, and limits how deep they nest."""
 
@@ -79,7 +83,7 @@ class _Parser(Parser):
         self._text, self._file = text, file
         self._newlines = [match.start() for match in re.finditer("\n", text)]
         self._open: list[type[Operation]] = []
-        self._models: dict[object, Model] = {}
+        self.models: dict[object, lines.Model] = {}
         self.copies: set[Operation] = set()
 
     def line_at(self, position: int) -> int:
@@ -89,8 +93,8 @@ class _Parser(Parser):
         line = self.line_at(self.pos)
         if len(self._open) >= DEEPEST_NESTING:
             self.raise_error(f"operations nest more than {DEEPEST_NESTING} deep")
-        plain = Line.at(self._text, self.pos, self.ssa_values)
-        if plain and (model := self._models.get(plain.form)):
+        plain = lines.Line.at(self._text, self.pos, self.ssa_values)
+        if plain and (model := self.models.get(plain.form) or lines.models.get(plain.form)):
             self.copies.add(op := model.copy(plain))
             if plain.result:
                 self._register_ssa_definition(plain.result, op.results, self._current_token.span)
@@ -98,10 +102,10 @@ class _Parser(Parser):
         else:
             op = super().parse_operation()
             self._open.pop()
-            if plain and self.pos > plain.end and (model := Model.of(op, plain)):
-                self._models[plain.form] = model
+            if plain and self.pos > plain.end and (model := lines.Model.of(op, plain)):
+                self.models[plain.form] = model
         if not isinstance(op.location, builtin.FileLineColLoc):
-            syntax.set_site(op, self._file, line)
+            op.location = _location(self._file, line)
         return op
 
     def parse_optional_type(self) -> Any:
@@ -156,6 +160,7 @@ def parse_module(text: str, file: str = "aie.mlir") -> builtin.ModuleOp:
         reason = "it nests too deep" if isinstance(error, RecursionError) else error
         raise CompileError(f"{file}:{parser.line_at(parser.pos)}: cannot read MLIR: {reason}") from None
     verify(module, parser.copies)
+    lines.remember(parser.models)
     return module
 
 

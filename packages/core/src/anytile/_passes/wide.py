@@ -5,7 +5,8 @@ Each row of each block would otherwise take a transfer of its own, and a launch 
 
 from dataclasses import replace
 
-from anytile.backend.ir import Access, FunctionBuilder, Group, Node, Operation
+from anytile._ir.function import FunctionBuilder, Node, Operation
+from anytile._passes.group import Access, Group
 
 _PIECE = 1 << 16
 """About how many columns the pieces of a wide product have."""
@@ -33,7 +34,7 @@ def within_reach(group: Group, longest_stride: int) -> Group:
         return access._replace(strides=(*outer, column * pitch, row, column), stands_for=original)
 
     def copied(access: Access) -> Access:
-        """Core lays the copy out, and transposes an operand that no longer runs along the inner axis."""
+        """`legalise` lays the copy out, and transposes an operand that no longer runs along its sums."""
         is_deep = group.inner * access.dtype.itemsize > longest_stride
         inner_stride = access.inner_stride * (max(sizes[-2:]) if is_deep else 1)
         return access._replace(inner_stride=inner_stride, stands_for=access.stands_for or access)
