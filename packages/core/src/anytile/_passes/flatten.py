@@ -29,6 +29,7 @@ class Port:
     window: Window | None = None
     """None for the scalars, and for what one stage hands to the next."""
     line: str = ""
+    has_scalars: bool = False
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,7 @@ class _Flattener:
         self.instructions: list[Instruction] = []
 
         scalars = [value for value in kernel.body.arguments if value not in indices.known]
-        port, untaken = Port("scalars", FLOAT32, (len(scalars),)), list(scalars)
+        port, untaken = Port("scalars", FLOAT32, (len(scalars),), has_scalars=True), list(scalars)
         for each in kernel.body.instructions:
             inside = list(walk([each]))
             used = {v for i in inside for v in (*i.operands, *(y for r in i.regions for y in r.yields))}

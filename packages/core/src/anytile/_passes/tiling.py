@@ -180,9 +180,8 @@ class _Tiler:
         # Unlike `_enter`, this gives a block of one row the instructions of a taller one.
         height = out.constant(shape[0], INT64)
         start = out.apply(Primitive.MULTIPLY, out.define(block.ProgramId, INT64, (), self._last - 1), height)
-        inside = out.apply(
-            Primitive.MINIMUM, out.apply(Primitive.SUBTRACT, self._size(self._last - 1), start), height
-        )
+        left = out.apply(Primitive.SUBTRACT, self._size(self._last - 1), start)
+        inside = out.apply(Primitive.MINIMUM, left, height)
         self._compute(position for position, node in enumerate(nodes) if node.op is Operation.ARRAY)
 
         def value(position: int) -> Value:
@@ -197,10 +196,8 @@ class _Tiler:
             flags = out.define(block.Cast, INT32, (shape[0], 1), out.broadcast(condition, (shape[0], 1)))
             flags = out.define(block.Reshape, INT32, (1, shape[0]), flags)
             least = out.define(block.Reduce, INT32, (1, 1), Primitive.MINIMUM, flags, inside)
-            skips, outside = (
-                out.define(block.Cast, BOOL, (), out.define(block.Reshape, INT32, (), least)),
-                dict(self._values),
-            )
+            skips = out.define(block.Cast, BOOL, (), out.define(block.Reshape, INT32, (), least))
+            outside = dict(self._values)
             zeros = functools.partial(out.broadcast, out.constant(0, node.dtype), (shape[0], 1))
             results = out.branch(skips, lambda: [zeros()], lambda: reduce(node))
             self._values = outside

@@ -21,7 +21,7 @@ def generate(
     prefixes = [f"{name}_stage{n}_" for n in range(len(stages))] if stages[1:] else [f"{name}_step"]
     cores = [cpp.Core(kernel, indices, *each) for each in zip(stages, prefixes, strict=True)]
     unit, sources = cpp.unit(kernel, cores)
-    layout = best_layout(kernel, indices, stages, geometry.grid or (1,), chip, places)
+    layout = best_layout(kernel, indices, stages, geometry.grid or (1,), chip, places, cores[0].room())
     return {
         DESIGN_FILE: design(layout, cores, f"{unit}.o", geometry.spans),
         **sources,

@@ -4,12 +4,12 @@ The text holds no size. It reads those from its core's `numbers`, where its scal
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from anytile import CompileError
 from anytile.backend import BlockKernel, Primitive
 from anytile.backend.build import resource
-from anytile.backend.dtypes import BFLOAT16, BOOL, FLOAT32, INT32, INT64, ByType, Shape
+from anytile.backend.dtypes import BFLOAT16, BOOL, ELEMENT_TYPES, FLOAT32, INT32, INT64, ByType, Shape
 from anytile.backend.ir import (
     Index,
     Indices,
@@ -29,6 +29,7 @@ from anytile.npu._codegen import memory
 
 EXPANDED = frozenset({Primitive.RECIPROCAL, Primitive.EXPIT, Primitive.TANH, Primitive.ERF, Primitive.ERFC})
 """What kernels/npu lacks."""
+ARRAY_TYPES = (*ELEMENT_TYPES, INT32)
 
 _TYPES = ByType({BFLOAT16: "bfloat16", FLOAT32: "float", INT32: "int32", INT64: "int32", BOOL: "Flag"})
 _CASTS = {"Flag": "is_set", "float": "as_number", "int32": "as_integer"}
@@ -65,16 +66,17 @@ class Core:
         self._kernel, self._known = kernel, dict(indices.known)
         self._known |= {v: int(each.value) for v, each in program.constants.items() if v.dtype == INT64}
         self.counts_programs = any(isinstance(each, block.ProgramId) for each in program.instructions)
-        self.numbers: list[int | tuple[Port, int]] = [0] * (
-            5 * kernel.signature.grid_rank * self.counts_programs
-        )
+        self._rank = kernel.signature.grid_rank
+        self.numbers: list[int | tuple[Port, int]] = [0] * (5 * self._rank * self.counts_programs)
         """An `Axis` for each of the grid's comes first. A port stands for its block's offset in an object."""
         self._cells: dict[Value, int] = {}
         self._names: dict[object, str] = {}
         self._blocks: dict[str, str] = {}
         """What the function in hand declares."""
         for each in program.instructions:
-            self._check(each)
+            if lacking := next(_lacking(each), None):
+                name = kernel.signature.name
+                raise CompileError(f"cannot compile {name} for the NPU: it has no {lacking}{each.line}")
         self.symbols = {step: f"{prefix}{number}" for number, step in enumerate(program.steps)}
         self.functions = ["\n".join(self._function(step)) for step in program.steps]
         rounds = (part.repeat for part in steps.outside(program.parts) if isinstance(part, steps.Rounds))
@@ -83,31 +85,15 @@ class Core:
         }
         """Where a loop's start and stop are among the numbers, unless they are 0."""
 
-    def _check(self, instruction: Instruction) -> None:
-        types = [value.dtype for value in instruction.results]
-        lacking: list[object] = ["int64 blocks" for v in instruction.results if v.shape and v.dtype == INT64]
-        match instruction:
-            case block.Apply(_, primitive) if primitive in EXPANDED:
-                lacking.append(primitive)
-            case block.Stage(_, _, precision):
-                types.append(precision)
-            case flat.Take(_, port) | flat.Give(_, port) if port.window and port.dtype in (BOOL, INT64):
-                lacking.append(f"{port.dtype} arrays")
-            case flat.Take(_, port) | flat.Give(_, port):
-                types.append(port.dtype)
-        for each in [*lacking, *(dtype for dtype in types if dtype not in _TYPES)]:
-            name = self._kernel.signature.name
-            raise CompileError(
-                f"cannot compile {name} for the NPU: its cores have no {each}{instruction.line}"
-            )
+    def room(self, resized: Callable[[Shape], Shape] = tuple) -> int:
+        """The bytes that are left for objects."""
+        return memory.ROOM - self.kept.nbytes(resized) - 4 * len(self.numbers)
 
     def _function(self, step: steps.Step) -> Lines:
         self._blocks, self._ports = {}, step.ports
         body = self._parts(step.body)
         if self.counts_programs and step is self.program.parts[-1]:
-            body.append(
-                f"next_program(reinterpret_cast<Axis*>(numbers), {self._kernel.signature.grid_rank});"
-            )
+            body.append(f"next_program(reinterpret_cast<Axis*>(numbers), {self._rank});")
         objects = "".join(f"void* {port.name}_{number}, " for number, port in enumerate(step.ports))
         heading = f'extern "C" void {self.symbols[step]}({objects}void* kept, int32* numbers)'
         return braces(heading, ["const RoundToNearest rounding;", *self._blocks.values(), *body])
@@ -161,7 +147,7 @@ class Core:
         like = self._kernel.scratches[held] if isinstance(held, int) else held
         shape, kind = like.shape, _TYPES[like.dtype]
         if port := take.port if take else held if isinstance(held, Port) else None:
-            if port.window or port.name != "scalars":
+            if not port.has_scalars:
                 kind = _TYPES[port.dtype] + ", Rows::dense" * (len(shape) > 1)
             elif kind == "bfloat16":
                 kind = "float"
@@ -201,9 +187,8 @@ class Core:
         is_vector = bool(shape) and sweep.axis is not None and shape[sweep.axis] == sweep.shape[sweep.axis]
         is_wide = bool(shape) and shape[-1] > 1
         column = f"i{last}" if is_wide or (is_vector and sweep.axis == last) else "0"
-        lines = (
-            self._inside if column != "0" or shape == sweep.shape else self._row if shape else self._before
-        )
+        is_innermost = column != "0" or shape == sweep.shape
+        lines = self._inside if is_innermost else self._row if shape else self._before
         manner = "_one" if not is_vector else "_down" if is_wide and sweep.axis != last else ""
         return lines, f"{name}.{verb}{manner}({', '.join([_row_of(shape), column, *value])})"
 
@@ -242,10 +227,8 @@ class Core:
                 self._store(self._slot(scratch, slot), source.shape, self._element(source))
             case block.Reduce((result,), combiner, source, bound):
                 total, last = self._name(result, "total"), len(source.shape) - 1
-                left, store = (
-                    f"{total}_end - i{last}",
-                    f"store_one({_row_of(result.shape)}, 0, {total}.finish({total}_end))",
-                )
+                left = f"{total}_end - i{last}"
+                store = f"store_one({_row_of(result.shape)}, 0, {total}.finish({total}_end))"
                 if self._sweep.axis != last:
                     left, store = f"lanes * ({left})", f"store(i0, 0, {total}.finish(1))"
                 self._before.append(f"const int32 {total}_end = {self._index(bound)};")
@@ -269,15 +252,28 @@ class Core:
                 return self._access(result.shape, "load", self._slot(scratch, slot))[1]
             case block.Apply(_, primitive, arguments):
                 return f"{primitive}({', '.join(map(self._element, arguments))})"
-        (source,), kind = (
-            instruction.operands,
-            _TYPES[getattr(instruction, "precision", instruction.result.dtype)],
-        )
+        (source,) = instruction.operands
+        kind = _TYPES[
+            instruction.precision if isinstance(instruction, block.Stage) else instruction.result.dtype
+        ]
         element, register = self._element(source), kind.replace("bfloat16", "float")
         if register != _TYPES[source.dtype].replace("bfloat16", "float"):
             element = f"{_CASTS[register]}({element})"
         rounds = kind == "bfloat16" and isinstance(instruction, block.Cast | block.Stage)
         return f"round_to_bfloat16({element})" if rounds else element
+
+
+def _lacking(instruction: Instruction) -> Iterator[str]:
+    for value in instruction.results:
+        if value.dtype not in _TYPES or (value.shape and value.dtype == INT64):
+            yield f"{value.dtype} blocks"
+    match instruction:
+        case block.Apply(_, primitive) if primitive in EXPANDED or primitive is Primitive.EXP_NONPOSITIVE:
+            yield primitive
+        case block.Stage(_, _, precision) if precision not in _TYPES:
+            yield f"{precision} blocks"
+        case flat.Take(_, port) | flat.Give(_, port) if port.window and port.dtype not in ARRAY_TYPES:
+            yield f"{port.dtype} arrays"
 
 
 def _row_of(shape: Shape) -> str:

@@ -94,9 +94,8 @@ class Layout:
 
     def __post_init__(self) -> None:
         self.steps = [step for stage in self.stages for step in stage.steps]
-        self.lanes = (
-            1 if self.lane_axis in self.axes[None] else min(len(self.cores[0]), self.grid[self.lane_axis])
-        )
+        is_uniform = self.lane_axis not in self.axes[None]
+        self.lanes = min(len(self.cores[0]), self.grid[self.lane_axis]) if is_uniform else 1
         self.channels = self._channels()
         if sum(each.reach is Reach.CORE for each in self.channels[:-1]) > 1:
             # One of a memory tile's outputs goes to the shim. One core adds faster than its streams run.
@@ -120,11 +119,10 @@ class Layout:
     def ids(self, rounds: Sequence[Affine], column: int, lane: Affine) -> list[Affine]:
         """Of a core's program. Where programs take unequal times, the columns take neighbours."""
         ids, axis = list(rounds), self.column_axis
-        ids[axis] = (
-            ids[axis] * len(self.cores) + column
-            if axis in self.axes[None]
-            else ids[axis] + column * self.rounds[axis]
-        )
+        if axis in self.axes[None]:
+            ids[axis] = ids[axis] * len(self.cores) + column
+        else:
+            ids[axis] += column * self.rounds[axis]
         ids[self.lane_axis] = ids[self.lane_axis] * self.lanes + lane
         return ids
 
@@ -138,12 +136,8 @@ class Layout:
         found = list[int]()
         for axis, size in enumerate(self.grid):
             start, step = first[axis].constant, (second[axis] - first[axis]).constant
-            rounds = (
-                self.rounds[axis]
-                if self.shares_rows
-                else min(self.rounds[axis], len(range(start, size, step)))
-            )
-            found += 0, rounds, start + lane * (axis == self.lane_axis), step, size - 1
+            busy = size if self.shares_rows else len(range(start, size, step))
+            found += 0, min(self.rounds[axis], busy), start + lane * (axis == self.lane_axis), step, size - 1
         return found
 
     def copies(self, channel: Channel) -> range:
@@ -168,12 +162,12 @@ class Layout:
             p: packet_bytes([*once, *own][:n]) + skipped * (p in own) for n, p in enumerate([*once, *own])
         }
 
-    def cost(self) -> float:
+    def cost(self, room: int) -> tuple[bool, bool, int]:
         """A round takes longer if its lanes share a stream. A memory tile cannot split a long packet."""
         split = [channel for channel in self.channels[:-1] if channel.reach is Reach.CORE]
-        if any(self.objects(each, each.packet(step)) > 1 for each in split for step in self.steps):
-            return math.inf
-        return math.prod(self.rounds) * (2 + (self.lanes if split else 1))
+        is_cut = any(self.objects(each, each.packet(step)) > 1 for each in split for step in self.steps)
+        overflows = not self.stages[1:] and self.gathered + 2 * sum(c.nbytes for c in self.channels) > room
+        return is_cut, overflows, math.prod(self.rounds) * (2 + (self.lanes if split else 1))
 
     def _channels(self) -> list[Channel]:
         """The outlet comes last."""
@@ -188,15 +182,12 @@ class Layout:
             share = 4 if max(len({*own} & {*step.ports}) for step in self.steps) <= 2 else 8
             sides = ("in", own, share), ("shared", [port for port in reads if port not in own], 12 - share)
             inlets = [self._channel(*side) for side in sides if side[1]]
-        spare = self.chip.limits(AIETileType.ShimNOCTile).descriptors - sum(
-            each.descriptors for each in inlets
-        )
-        return [
-            *inlets,
-            self._channel("out", [port for port in self.axes if port and port.is_written], spare),
-        ]
+        spare = self.chip.limits(AIETileType.ShimNOCTile).descriptors - sum(c.descriptors for c in inlets)
+        return [*inlets, self._channel("out", [p for p in self.axes if p and p.is_written], spare)]
 
-    def _channel(self, name: str, ports: list[Port], descriptors: int, usual: Sequence[Port] = ()) -> Channel:
+    def _channel(
+        self, name: str, ports: Sequence[Port], descriptors: int, usual: Sequence[Port] = ()
+    ) -> Channel:
         """It is fitted to the `usual` ports, if there are such."""
         axes, reach = set[int]().union(*(self.axes[port] for port in usual or ports)), Reach.CORE
         is_same_across = self.column_axis not in axes | self.axes[None] and self.lanes <= self.chip.columns
@@ -217,7 +208,9 @@ def best_layout(
     grid: Shape,
     chip: Target,
     places: Sequence[Place],
+    room: int,
 ) -> Layout:
+    """`room` is the bytes that a core has left for objects."""
     if len(stages) > len(places):
         holder = chip.name if len(places) == len(chip.places(AIETileType.CoreTile)) else "tiles="
         raise ResourceError(
@@ -236,8 +229,8 @@ def best_layout(
     if len(axes) == 4 and pairs[0] and all(indices.known.get(each.stop) == 1 for each in repeats):
         pairs.append([])
     narrowed = ([team[:lanes] for team in cores] for lanes in range(len(cores[0]), 0, -1))
-    long = [axis for axis, size in enumerate(grid) if size > 1] or [0]
-    choices = itertools.product(narrowed, pairs, long, long)
-    return min(
-        (Layout(kernel, indices, stages, axes, grid, chip, *each) for each in choices), key=Layout.cost
-    )
+    # All axes of one program are alike.
+    tried = [axis for axis, size in enumerate(grid) if size > 1 or axis == grid.index(1)]
+    choices = itertools.product(narrowed, pairs, tried, tried)
+    layouts = (Layout(kernel, indices, stages, axes, grid, chip, *each) for each in choices)
+    return min(layouts, key=lambda layout: layout.cost(room))

@@ -14,6 +14,7 @@ SIDE = 8
 """Of the squares in kernels/npu/matmul.h."""
 ALIGNMENT = 64
 STACK_BYTES = 2048
+ROOM = (64 << 10) - STACK_BYTES - 1536  # the last is for the kernel's constants
 
 
 def round_up(number: int, unit: int) -> int:
@@ -40,7 +41,8 @@ def per_word(port: Port) -> int:
 
 
 def packet_bytes(ports: Iterable[Port], resized: Callable[[Shape], Shape] = tuple) -> int:
-    return sum(block_bytes(resized(port.shape), port.dtype, per_word(port)) for port in ports)
+    shapes = ((port, port.shape if port.has_scalars else resized(port.shape)) for port in ports)
+    return sum(block_bytes(shape, port.dtype, per_word(port)) for port, shape in shapes)
 
 
 class Kept:

@@ -6,18 +6,18 @@ from dataclasses import replace
 
 from anytile import CompileError
 from anytile.backend import Target
-from anytile.backend.dtypes import BFLOAT16, ELEMENT_TYPES, INT32, Shape
+from anytile.backend.dtypes import BFLOAT16, Shape
 from anytile.backend.ir import Group, Indices, cost, programs, tile
-from anytile.npu._codegen.cpp import EXPANDED, Core
+from anytile.npu._codegen.cpp import ARRAY_TYPES, EXPANDED, Core
 from anytile.npu._codegen.mapping import Place, factors, teams
-from anytile.npu._codegen.memory import ALIGNMENT, LANES, STACK_BYTES, packet_bytes, round_up
+from anytile.npu._codegen.memory import ALIGNMENT, LANES, packet_bytes, round_up
 from anytile.npu._target import WORD
 from anytile.npu._target import Target as Chip
 
 TARGET = Target(
     block=(4, 32),
     dot_block=(4, 32, 8),
-    types=(*ELEMENT_TYPES, INT32),
+    types=ARRAY_TYPES,
     dot_types=(BFLOAT16,),
     expanded=EXPANDED,
     word=WORD,
@@ -26,7 +26,6 @@ TARGET = Target(
 )
 """With small blocks, whose sizes differ."""
 
-_ROOM = (64 << 10) - STACK_BYTES - 1536  # the last is for the kernel's constants
 _LARGEST_BLOCK = 4096
 """In elements. A larger one would take longer to fill the pipeline than it saves."""
 _LARGEST_SIDE = 64
@@ -101,15 +100,12 @@ class _Probe:
 
     def fits(self, rows: int, columns: int, inner: int) -> bool:
         sizes = dict(zip(TARGET.dot_block, (rows, columns, inner), strict=True))
-        sizes |= {1: 1, math.prod(TARGET.block): rows * columns}
+        sizes[math.prod(TARGET.block)] = rows * columns
 
         def resized(shape: Shape) -> Shape:
             return tuple(sizes.get(size, size) for size in shape)
 
-        return all(
-            packet_bytes(ports, resized) + core.kept.nbytes(resized) + WORD * len(core.numbers) <= _ROOM
-            for ports, core in self._cores
-        )
+        return all(packet_bytes(ports, resized) <= core.room(resized) for ports, core in self._cores)
 
     def largest(self, blocks: Iterable[tuple[int, int, int]]) -> tuple[int, int, int]:
         """The first that fits. If none does, the design's checker will say what is short."""

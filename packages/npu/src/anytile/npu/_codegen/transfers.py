@@ -122,7 +122,7 @@ class Transfers:
     def _block(self, empty: Task, port: Port, scope: Scope) -> list[Item]:
         itemsize, window, nbytes = port.dtype.itemsize, port.window, packet_bytes([port])
         if not window:
-            return _run(empty, SCALARS if port.name == "scalars" else SPARE, Affine(0), nbytes)
+            return _run(empty, SCALARS if port.has_scalars else SPARE, Affine(0), nbytes)
         axes = [
             _Axis(size, scope.clamped(bound, size), scope[stride].fixed() * itemsize)
             for size, bound, stride in zip(port.shape, window.bounds, window.strides, strict=True)
