@@ -5,7 +5,8 @@ Each row of each block would otherwise take a transfer of its own, and a launch 
 
 from dataclasses import replace
 
-from anytile._ir.function import FunctionBuilder, Node, Operation
+from anytile._ir.function import Node, Operation
+from anytile._ir.function_builder import FunctionBuilder
 from anytile._passes.group import Access, Group
 
 _PIECE = 1 << 16
