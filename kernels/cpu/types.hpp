@@ -18,8 +18,43 @@ ANYTILE_INLINE Vector<T> splat(Number auto value) {
   }
 }
 
+// Integers of another width. GCC goes a lane at a time unless the width just doubles or halves, and on
+// AVX2 it takes several instructions even then.
+template <class To, class From>
+ANYTILE_INLINE Vector<To> resize(Vector<From> x) {
+  [[maybe_unused]] Vector<To> y;
+#if defined(ANYTILE_AVX2) && !defined(__clang__)
+#define ANYTILE_WIDEN(Narrow, bytes, instruction)                 \
+  if constexpr (__is_same(From, Narrow) && sizeof(To) == bytes) { \
+    asm(instruction " %x1, %0" : "=x"(y) : "x"(x));               \
+    return y;                                                     \
+  }
+  ANYTILE_WIDEN(Int8, 2, "vpmovsxbw")
+  ANYTILE_WIDEN(UInt8, 2, "vpmovzxbw")
+  ANYTILE_WIDEN(Int8, 4, "vpmovsxbd")
+  ANYTILE_WIDEN(UInt8, 4, "vpmovzxbd")
+  ANYTILE_WIDEN(Int16, 4, "vpmovsxwd")
+  ANYTILE_WIDEN(unsigned short, 4, "vpmovzxwd")
+  if constexpr (sizeof(From) == 2 && sizeof(To) == 1) {
+    asm("vpackuswb %1, %1, %x0" : "=x"(y) : "x"(x & 255));
+    return y;
+  }
+#endif
+  if constexpr (sizeof(To) > 2 * sizeof(From) || sizeof(From) > 2 * sizeof(To)) {
+    if constexpr (sizeof(To) == 8 || sizeof(From) == 8)
+      return resize<To, Int32>(resize<Int32, From>(x));
+    else
+      return resize<To, Int16>(resize<Int16, From>(x));
+  } else {
+    return __builtin_convertvector(x, Vector<To>);
+  }
+}
+
 // A comparison's lanes are as wide as its operands'.
-ANYTILE_INLINE Mask mask(auto comparison) { return __builtin_convertvector(comparison, Mask); }
+ANYTILE_INLINE Mask mask(auto comparison) {
+  auto lane = comparison[0];
+  return resize<Int32, decltype(lane)>(comparison);
+}
 
 template <class To, class From>
 ANYTILE_INLINE auto convert(Vector<From> x) {
@@ -33,10 +68,13 @@ ANYTILE_INLINE auto convert(Vector<From> x) {
   } else if constexpr (__is_same(From, bool) && __is_same(To, float)) {
     return x ? splat(1.0f) : Floats{};
   } else if constexpr (__is_same(From, bool)) {
-    return __builtin_convertvector(-x, Vector<To>);
-  } else if constexpr (sizeof(From) < 4 ||
-                       sizeof(To) < 4) {  // the compiler does each step in one instruction
-    return __builtin_convertvector(__builtin_convertvector(x, Ints), Vector<To>);
+    return resize<To, Int32>(-x);
+  } else if constexpr (!__is_same(From, float) && !__is_same(To, float)) {
+    return resize<To, From>(x);
+  } else if constexpr (sizeof(From) < 4) {
+    return to_floats(resize<Int32, From>(x));
+  } else if constexpr (sizeof(To) < 4) {
+    return resize<To, Int32>(__builtin_convertvector(x, Ints));
   } else {
     return __builtin_convertvector(x, Vector<To>);
   }
@@ -47,7 +85,8 @@ concept Integers = !Number<V> && requires(V x) { x % x; };
 
 template <Integers V>
 ANYTILE_INLINE V where(Mask condition, V a, V b) {
-  return __builtin_convertvector(condition, V) ? a : b;
+  auto lane = a[0];
+  return resize<decltype(lane), Int32>(condition) ? a : b;
 }
 
 template <Integers V>
@@ -103,8 +142,8 @@ template <>
 struct Stored<bool> {
   using Bits = UInt8;
   using Computed = bool;
-  ANYTILE_INLINE static Mask widen(Vector<Bits> x) { return __builtin_convertvector(x, Ints) != 0; }
-  ANYTILE_INLINE static Vector<Bits> narrow(Mask x) { return __builtin_convertvector(-x, Vector<Bits>); }
+  ANYTILE_INLINE static Mask widen(Vector<Bits> x) { return resize<Int32, Bits>(x) != 0; }
+  ANYTILE_INLINE static Vector<Bits> narrow(Mask x) { return resize<Bits, Int32>(-x); }
 };
 
 template <NarrowFloat Element>
@@ -114,7 +153,7 @@ struct Stored<Element> {
   static constexpr bool is_bfloat16 = __is_same(Element, BFloat16);
 
   ANYTILE_INLINE static Floats widen(Vector<Bits> x) {
-    const Words words = __builtin_convertvector(x, Words);
+    const Words words = resize<unsigned, Bits>(x);
     return is_bfloat16 ? from_bits(words << 16) : Float16::widen<Floats>(words);
   }
   ANYTILE_INLINE static Vector<Bits> narrow(Floats x) {
@@ -127,8 +166,11 @@ struct Stored<Element> {
 template <class Element, class Format = Stored<Element>>
 ANYTILE_INLINE PairOf<typename Format::Computed> load(Block block, const Element* row, Int64 stride) {
   using Bits = typename Format::Bits;
-  Bits elements[block_size] = {};
   const Element* first = row + Int64(block.offset) * stride;
+  if (stride == 1 && block.count == block_size) {
+    return {Format::widen(read<Vector<Bits>>(first)), Format::widen(read<Vector<Bits>>(first + lanes))};
+  }
+  Bits elements[block_size] = {};
   if (stride == 1) {
     __builtin_memcpy(elements, first, block.count * sizeof(Bits));
   } else {
@@ -139,10 +181,15 @@ ANYTILE_INLINE PairOf<typename Format::Computed> load(Block block, const Element
 
 template <class Element, class Format = Stored<Element>>
 ANYTILE_INLINE void store(Block block, Element* row, Int64 stride, PairOf<typename Format::Computed> pair) {
-  typename Format::Bits elements[block_size];
-  write(elements, Format::narrow(pair[0]));
-  write(elements + lanes, Format::narrow(pair[1]));
+  const auto low = Format::narrow(pair[0]), high = Format::narrow(pair[1]);
   Element* first = row + Int64(block.offset) * stride;
+  if (stride == 1 && block.count == block_size) {
+    write(first, low);
+    return write(first + lanes, high);
+  }
+  typename Format::Bits elements[block_size];
+  write(elements, low);
+  write(elements + lanes, high);
   if (stride == 1) {
     __builtin_memcpy(first, elements, block.count * sizeof(Element));
   } else {
