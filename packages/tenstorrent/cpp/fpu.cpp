@@ -5,6 +5,7 @@
 // of SrcA and 7 of SrcB, so a full product takes four phases, each of which is added to Dst on its own.
 #include <algorithm>
 #include <cstring>
+#include <span>
 
 #include "arithmetic.hpp"
 
@@ -218,6 +219,95 @@ ANYTILE_VECTORISED void dot(const Factors& scalars, Source source, const Factors
   }
 }
 
+// The same bits as `dot` gives in a float32 Dst, in half the time, for the numbers that most matrices hold:
+// those so near 1 that nothing is flushed, nothing overflows, and float32 holds every step at its true scale.
+namespace moderate {
+
+constexpr int32_t widest_factor = 38;                    // exponent, either way
+constexpr int32_t widest_sum = 2 * widest_factor + 12;  // which is that of the last phase
+
+bool holds(std::span<const uint32_t> words, int32_t widest) {
+  uint32_t outside = 0;
+  for (uint32_t word : words) outside |= (word << 1 != 0) & (uint32_t(exponent_of(word) - bias + widest) > 2u * widest);
+  return !outside;
+}
+
+struct alignas(64) Factors {
+  float parts[2][tile_side];
+  int16_t exponents[tile_side];  // without the bias
+};
+
+// One side has the nudge that `sum_group` describes.
+void split(const Row& row, Source source, Factors& __restrict out) {
+  for (uint32_t i = 0; i < tile_side; ++i) {
+    const float scale = as_float(row[i] & exponent_bits) * (source == Source::a ? 1 + 0x1p-13f : 1);
+    out.parts[0][i] = float(multiplier_bits(row[i], source, false)) * scale;
+    out.parts[1][i] = float(multiplier_bits(row[i], source, true)) * scale;
+    out.exponents[i] = int16_t(factor_exponent(row[i]) - bias);
+  }
+}
+
+struct alignas(64) Sums {
+  float values[4][tile_side];  // by phase
+  int32_t powers[tile_side];   // the bits of 2 to the largest exponent
+};
+
+// Here the origin moves to the products, instead of each product to the origin.
+void sum_group(const Factors& scalars, uint32_t first, const Factors* lanes, Sums& __restrict out) {
+  int16_t largest[tile_side];
+  for (uint32_t lane = 0; lane < tile_side; ++lane) {
+    largest[lane] = -widest_sum;
+#pragma GCC unroll 8
+    for (uint32_t k = 0; k < group_size; ++k) {
+      largest[lane] = std::max(largest[lane], int16_t(scalars.exponents[first + k] + lanes[k].exponents[lane]));
+    }
+  }
+  for (uint32_t lane = 0; lane < tile_side; ++lane) {
+    out.powers[lane] = (largest[lane] + bias) << 23;
+    const float origin = as_float(out.powers[lane]) * 0x1.8p23f;
+#pragma GCC unroll 4
+    for (int phase = 0; phase < 4; ++phase) {
+      float total = origin;
+#pragma GCC unroll 8
+      for (uint32_t k = 0; k < group_size; ++k) {
+        total = __builtin_fmaf(scalars.parts[phase / 2][first + k], lanes[k].parts[phase % 2][lane], total);
+      }
+      out.values[phase][lane] = total - origin;
+    }
+  }
+}
+
+void add_groups(const Sums* pair, int phase, Row& __restrict dst) {
+  const int32_t lower = (phase_exponent(phase) + bias) << 23;
+  for (uint32_t lane = 0; lane < tile_side; ++lane) {
+    const int32_t terms = std::max(pair[0].powers[lane], pair[1].powers[lane]) + lower;
+    const uint32_t unit = std::max<int32_t>(dst[lane] & exponent_bits, terms) - (23 << 23);
+    const uint32_t per_unit = (2 * bias << 23) - unit;
+    const auto units = [&](const Sums& sums) {
+      const float scale = as_float(per_unit + lower - (10 << 23));
+      return int32_t(__builtin_floorf(__builtin_fmaf(sums.values[phase][lane], scale, 0.5f)));
+    };
+    const float under_half = as_float((dst[lane] & sign_bit) | as_bits(0x1.fffffep-2f));
+    const auto held = int32_t(__builtin_fmaf(as_float(dst[lane]), as_float(per_unit), under_half));
+    const int32_t sum = held + units(pair[0]) + units(pair[1]);
+    // What the conversion dropped is added again, with a nudge that sends ties away from zero.
+    const auto near = float(sum);
+    dst[lane] = as_bits((near + __builtin_fmaf(near, 0x1p-32f, float(sum - int32_t(near)))) * as_float(unit));
+  }
+}
+
+void dot(const Row& factors, const Factors* lanes, int phases, Row& dst) {
+  Factors scalars;
+  Sums sums[tile_side / group_size];
+  split(factors, Source::b, scalars);
+  for (uint32_t first = 0; first < tile_side; first += group_size) {
+    sum_group(scalars, first, lanes + first, sums[first / group_size]);
+  }
+  for (int step = 0; step < 2 * phases; ++step) add_groups(sums + step % 2 * 2, step / 2, dst);
+}
+
+}  // namespace moderate
+
 // Adds up the 16 rows of a face into the first 16 lanes, weighted by the top row of a face of `scaler`.
 void pool_face(const uint32_t* face, const uint32_t* weights, Precision precision, Row& dst) {
   Factors scalars, lanes[face_side];
@@ -378,8 +468,16 @@ ANYTILE_VECTORISED void multiply(const Tile& a, const Tile& b, Precision precisi
 
 ANYTILE_VECTORISED void multiply_matrices(const Tile& left, const Tile& right, Precision precision,
                                           Tile& dst) {
+  const bool is_moderate = precision.fp32_dst && moderate::holds(dst.words, moderate::widest_sum) &&
+                           moderate::holds(left.words, moderate::widest_factor) &&
+                           moderate::holds(right.words, moderate::widest_factor);
   Factors scalars, lanes[tile_side];
-  for (uint32_t k = 0; k < tile_side; ++k) split_row(right, k, Source::a, lanes[k]);
+  moderate::Factors scaled_lanes[tile_side];
+  for (uint32_t k = 0; k < tile_side; ++k) {
+    Row row;
+    get_row(right, k, row);
+    is_moderate ? moderate::split(row, Source::a, scaled_lanes[k]) : split(row, Source::a, lanes[k]);
+  }
   for (uint32_t index = 0; index < tile_side; ++index) {
     Row factors, row;
     get_row(left, index, factors);
@@ -389,8 +487,12 @@ ANYTILE_VECTORISED void multiply_matrices(const Tile& left, const Tile& right, P
     uint32_t any = 0;
     for (uint32_t i = 0; i < tile_side; ++i) any |= factors[i] | row[i];
     if (!any) continue;
-    split(factors, Source::b, scalars);
-    dot(scalars, Source::b, lanes, tile_side, precision, row);
+    if (is_moderate) {
+      moderate::dot(factors, scaled_lanes, precision.phases, row);
+    } else {
+      split(factors, Source::b, scalars);
+      dot(scalars, Source::b, lanes, tile_side, precision, row);
+    }
     set_row(dst, index, row);
   }
 }
