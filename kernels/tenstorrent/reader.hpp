@@ -40,10 +40,9 @@ class Input : public Stream {
     copies_ = 0;
     if (window.is_empty()) return;
     if (is_in_tiles(cb)) return read_tiles(window);
-    if (!window.has_runs()) return read_elements(window);
     if (!lines_up(window, kAlignment)) return read_staged(window);
     if (!gathers_faces_) return fetch(window, {place(window.first_row, 0), pitch});
-    for_each_part(window, [&](uint32_t, uint32_t, const Window& part, Rows to) { fetch(part, to); });
+    for_each_part(window, 0, [&](uint32_t, uint32_t, const Window& part, Rows to) { fetch(part, to); });
   }
 
   // Reads a block that often is the one before, such as a bias, unless its page already has it.
@@ -80,25 +79,21 @@ class Input : public Stream {
     noc_async_read_barrier();
   }
 
+  // Elements that are near each other come with all that lies between them.
   __attribute__((noinline)) void read_staged(const Window& window) const {
-    const Rows from = staged(window, kReadStaging, kAlignment);
-    fetch(window, from);
-    noc_async_read_barrier();
-    for_each_part(window, [&](uint32_t row, uint32_t column, const Window& part, Rows to) {
-      copy(part.rows, part.columns, {from.address + (row * from.pitch + column) * element_bytes, from.pitch},
-           to);
-    });
-  }
-
-  __attribute__((noinline)) void read_elements(const Window& window) const {
-    for_each_scatter(window, [&](const Window& part, uint32_t column) {
-      const Rows from = staged(part, kReadStaging, kAlignment);
-      fetch(part, from);
+    const int32_t gap = minimum(absolute(window.step) * element_bytes, kLargestAlignment + element_bytes);
+    for_each_forward(window, kScatterBytes / maximum(gap, 1), [&](const Window& piece, uint32_t first_column) {
+      const bool is_near = gap <= kLargestAlignment;
+      const Window span{piece.offset, 0, 1, 1, (piece.columns - 1) * piece.step + 1};
+      const Window& fetched = piece.has_runs() ? piece : is_near ? span : piece.upright();
+      const Rows from = staged(fetched, kReadStaging, kAlignment);
+      fetch(fetched, from);
       noc_async_read_barrier();
-      for (int32_t i = 0; i < part.rows; ++i) {
-        copy(1, 1, {from.address + i * from.pitch * element_bytes, 0},
-             {place(part.first_row, column + i), 0});
-      }
+      const uint32_t step = piece.has_runs() ? 1 : is_near ? piece.step : from.pitch;
+      for_each_part(piece, first_column, [&](uint32_t row, uint32_t column, const Window& part, Rows to) {
+        const uint32_t start = from.address + (row * from.pitch + column * step) * element_bytes;
+        copy(part.rows, part.columns, step, {start, from.pitch}, to);
+      });
     });
   }
 
@@ -112,32 +107,41 @@ class Input : public Stream {
     }
   }
 
-  // Calls visit(first row, first column, part, where it goes) for the whole window, or for each face.
+  // Calls visit(first row, first column, part, where it goes) for the whole window, or for each face. The
+  // window starts at the block's column `left`.
   template <typename Visit>
-  void for_each_part(const Window& window, Visit visit) const {
+  void for_each_part(const Window& window, uint32_t left, Visit visit) const {
     const uint32_t top = window.first_row, rows = window.rows, columns = window.columns;
-    if (!gathers_faces_) return visit(0, 0, window, {place(top, 0), pitch});
+    if (!gathers_faces_) return visit(0, 0, window, {place(top, left), pitch});
     for (uint32_t row = 0, height; row < rows; row += height) {
       height = minimum(rows - row, kFaceSide - (top + row) % kFaceSide);
-      for (uint32_t column = 0; column < columns; column += kFaceSide) {
-        const Int64 offset = window.offset + row * window.stride + column;
-        const Window part{offset, window.stride, 1, height, minimum(columns - column, kFaceSide)};
-        visit(row, column, part, {place(top + row, column), kFaceSide});
+      for (uint32_t column = 0, width; column < columns; column += width) {
+        width = minimum(columns - column, kFaceSide - (left + column) % kFaceSide);
+        const Window part{window.offset + row * window.stride + column, window.stride, 1, height, width};
+        visit(row, column, part, {place(top + row, left + column), kFaceSide});
       }
     }
   }
 
-  __attribute__((noinline)) void copy(uint32_t rows, uint32_t columns, Rows from, Rows to) const {
-    const uint32_t size = element_bytes;
-    const bool widens = is_widened;
-    for (uint32_t row = 0; row < rows; ++row) {
-      const auto* source = in_l1<uint16_t>(from.address + row * from.pitch * size);
-      if (widens) {
-        volatile uint32_t* wide = in_l1<uint32_t>(to.address) + row * to.pitch;
-        for (uint32_t i = 0; i < columns; ++i) wide[i] = uint32_t{source[i]} << 16;
+  __attribute__((noinline)) void copy(uint32_t rows, uint32_t columns, uint32_t step, Rows from, Rows to) const {
+    const uint32_t size = element_bytes, held = held_bytes_;
+    for (; rows > 0; --rows, from.address += from.pitch * size, to.address += to.pitch * held) {
+      if (held > size) {
+        copy_each<uint16_t, uint32_t>(from.address, step, to.address, columns);
+      } else if (step == 1) {
+        memcpy(in_l1<uint16_t>(to.address), in_l1<uint16_t>(from.address), columns * size);
+      } else if (size == sizeof(uint16_t)) {
+        copy_each<uint16_t, uint16_t>(from.address, step, to.address, columns);
       } else {
-        memcpy(in_l1<uint16_t>(to.address + row * to.pitch * size), source, columns * size);
+        copy_each<uint32_t, uint32_t>(from.address, step, to.address, columns);
       }
+    }
+  }
+
+  template <typename From, typename To>
+  static void copy_each(uint32_t from, uint32_t step, uint32_t to, uint32_t count) {
+    for (uint32_t i = 0; i < count; ++i) {
+      in_l1<volatile To>(to)[i] = To{in_l1<volatile From>(from)[i * step]} << 8 * (sizeof(To) - sizeof(From));
     }
   }
 

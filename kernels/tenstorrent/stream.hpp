@@ -24,11 +24,17 @@ struct Window {
       : offset(offset), stride(stride), step(step), rows(rows), columns(columns), first_row(first_row) {}
 
   bool is_empty() const { return rows <= 0 || columns <= 0; }
-  bool has_runs() const { return (step == 1 || columns == 1) && (stride >= 0 || rows == 1); }
+  bool has_runs() const { return step == 1 || columns == 1; }
+
+  // The elements of its first row, each as a row.
+  Window upright() const { return {offset, step, 1, columns, 1}; }
 
   Int64 offset, stride, step;
   int32_t rows, columns, first_row;
 };
+
+// A staging buffer has room for this, and for its alignment, if any block's elements may be apart.
+constexpr int32_t kScatterBytes = 16384, kLargestAlignment = 64;
 
 // Rows in L1. The pitch is in elements.
 struct Rows {
@@ -65,7 +71,7 @@ struct Stream {
 
   // A block starts on a page of its circular buffer, which is aligned.
   bool lines_up(const Window& window, uint32_t alignment) const {
-    return !is_widened && remainder(first + window.offset - window.first_row * pitch, alignment) == 0 &&
+    return !is_widened && window.has_runs() && (window.stride >= 0 || window.rows == 1) && remainder(first + window.offset - window.first_row * pitch, alignment) == 0 &&
            (window.rows == 1 || remainder(window.stride - pitch, alignment) == 0);
   }
 
@@ -78,16 +84,17 @@ struct Stream {
             static_cast<uint32_t>(spacing)};
   }
 
-  // For a window without runs. Calls visit(part, column) for pieces of its rows, each as a window of one
-  // column, whose elements are so few that any staging buffer holds them.
+  // Calls visit(part, first column) for pieces that run forwards, and have at most `most` of a row's elements
+  // if those are apart.
   template <typename Visit>
-  static void for_each_scatter(const Window& window, Visit visit) {
-    const int32_t most = window.step < 0 ? 1 : 24;
+  static void for_each_forward(const Window& window, int32_t most, Visit visit) {
+    if (window.has_runs() && (window.stride >= 0 || window.rows == 1)) return visit(window, 0);
+    most = window.has_runs() ? window.columns : window.step < 0 ? 1 : most;
     for (int32_t row = 0; row < window.rows; ++row) {
       for (int32_t column = 0; column < window.columns; column += most) {
         const Int64 offset = window.offset + row * window.stride + column * window.step;
-        visit({offset, window.step, 1, minimum(window.columns - column, most), 1, window.first_row + row},
-              column);
+        const int32_t count = minimum(window.columns - column, most);
+        visit({offset, 0, window.step, 1, count, window.first_row + row}, column);
       }
     }
   }

@@ -15,9 +15,11 @@ class Output : public Stream {
 
   __attribute__((noinline)) void write(const Window& window) const {
     if (window.is_empty()) return;
-    if (!window.has_runs()) return write_elements(window);
-    const Rows block{place(window.first_row, 0), pitch};
-    send(window, lines_up(window, kAlignment) ? block : stage(window, block));
+    if (lines_up(window, kAlignment)) return send(window, {place(window.first_row, 0), pitch});
+    for_each_forward(window, kScatterBytes / (2 * kAlignment), [&](const Window& piece, uint32_t column) {
+      const Window sent = piece.has_runs() ? piece : piece.upright();
+      send(sent, stage(sent, {place(piece.first_row, column), piece.has_runs() ? pitch : 1}));
+    });
   }
 
  private:
@@ -38,12 +40,6 @@ class Output : public Stream {
     for_each_piece(window, rows,
                    [](uint64_t to, uint32_t from, uint32_t bytes) { noc_async_write(from, to, bytes); });
     noc_async_writes_flushed();
-  }
-
-  __attribute__((noinline)) void write_elements(const Window& window) const {
-    for_each_scatter(window, [&](const Window& part, uint32_t column) {
-      send(part, stage(part, {place(part.first_row, column), 1}));
-    });
   }
 
   __attribute__((noinline)) Rows stage(const Window& window, Rows block) const {

@@ -38,6 +38,7 @@ _TILE_MOVE = 64  # between L1 and Dst
 _ROOM = 224
 _ROOM_FOR_SCRATCH = 96
 
+_SHORT_ROW, _ACROSS = 12, 512
 _INNER_TILES = (1, 2, 4, 8, 12)
 _MOST_PADDING = 1.25  # of the inner axis
 _SMALL = 64 * TILE_ELEMENTS  # elements, so few that any block will do
@@ -59,6 +60,8 @@ def target_for(group: Group, model: Model, cores: int) -> Target:
         return replace(TARGET, dot_block=_dot_block(group, model, cores))
     if len(group.sizes) == 1:
         return TARGET
+    if _has_short_rows(group):
+        return replace(TARGET, across=_ACROSS, word=1)
     target = replace(TARGET, block=_block(group))
     if not group.reduces:
         return target
@@ -66,6 +69,14 @@ def target_for(group: Group, model: Model, cores: int) -> Target:
     kept = sum(len(each.kept) for each in rows.passes(expand(group, target.expanded), keeping))
     row = _count(group.sizes[-1], target.block[1]) * target.block[1] // TILE_SIDE
     return keeping if kept * row <= _ROOM_FOR_SCRATCH else target
+
+
+def _has_short_rows(group: Group) -> bool:
+    """They would leave most of a tile idle, so the reader had better gather a column of them at a time."""
+    *_, height, width = group.sizes
+    longest = _SHORT_ROW // 2 if any(write.strides[-1] for write in group.writes) else _SHORT_ROW
+    is_forwards = all(min(each.strides) >= 0 for each in (*group.reads, *group.writes))
+    return group.reduces and width <= longest and height >= _ACROSS and is_forwards
 
 
 def _block(group: Group) -> tuple[int, int]:

@@ -22,7 +22,7 @@ from anytile.tenstorrent._models import Core
 from anytile.tenstorrent._program import TILE_ELEMENTS
 
 _LEAST_TILES_PER_CORE = 4
-_LARGEST_ALIGNMENT = 64
+_LARGEST_ALIGNMENT, _SCATTER_BYTES = 64, 16384  # as in stream.hpp
 
 _MAKEFILE = """\
 # ttnn compiles the kernels as it launches them, so there is nothing to build.
@@ -128,7 +128,8 @@ def _circular_buffers(streams: Streams, frame_slots: int) -> tuple[list[int], li
         use = "write" if each.is_written else "multiply" if each.operand else "read"
         pages = streams.depth(each) * streams.count(each.shape)
         buffers.append(buffer(number, pages, dtype, array=each.array, use=use))
-        nbytes = rows * (pitch * dtype.itemsize + _LARGEST_ALIGNMENT) + _LARGEST_ALIGNMENT
+        nbytes = rows * (pitch * dtype.itemsize + _LARGEST_ALIGNMENT)
+        nbytes = max(nbytes, _SCATTER_BYTES * each.may_be_apart) + _LARGEST_ALIGNMENT
         index = Private.WRITE_STAGING if each.is_written else Private.READ_STAGING
         staging[index] = max(staging[index], -(-nbytes // (TILE_ELEMENTS * BFLOAT16.itemsize)))
     buffers += [buffer(index, pages, BFLOAT16) for index, pages in staging.items()]

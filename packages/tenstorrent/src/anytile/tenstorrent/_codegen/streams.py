@@ -51,6 +51,8 @@ class Stream:
     array: int
     is_written: bool
     shape: tuple[int, int]
+    may_be_apart: bool
+    """Whether a row's elements are not known to be consecutive in the array."""
     operand: Value | None
     """The one block that it carries, if that goes straight to a `Dot`."""
 
@@ -85,8 +87,9 @@ class Streams:
 
         def stream(access: block.Load | block.Store) -> Stream:
             value = access.source if isinstance(access, block.Store) else access.result
-            operand = value if value in operands else None
-            return Stream(access.window.array, not access.results, matrix(value.shape), operand)
+            shape, operand = matrix(value.shape), value if value in operands else None
+            may_be_apart = shape[1] > 1 and access.window.strides[-1] != 1
+            return Stream(access.window.array, not access.results, shape, may_be_apart, operand)
 
         def number(_: KernelBuilder, each: Instruction) -> Instruction:
             if isinstance(each, block.Load | block.Store):
