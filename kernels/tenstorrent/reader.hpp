@@ -82,19 +82,20 @@ class Input : public Stream {
   // Elements that are near each other come with all that lies between them.
   __attribute__((noinline)) void read_staged(const Window& window) const {
     const int32_t gap = minimum(absolute(window.step) * element_bytes, kLargestAlignment + element_bytes);
-    for_each_forward(window, kScatterBytes / maximum(gap, 1), [&](const Window& piece, uint32_t first_column) {
-      const bool is_near = gap <= kLargestAlignment;
-      const Window span{piece.offset, 0, 1, 1, (piece.columns - 1) * piece.step + 1};
-      const Window& fetched = piece.has_runs() ? piece : is_near ? span : piece.upright();
-      const Rows from = staged(fetched, kReadStaging, kAlignment);
-      fetch(fetched, from);
-      noc_async_read_barrier();
-      const uint32_t step = piece.has_runs() ? 1 : is_near ? piece.step : from.pitch;
-      for_each_part(piece, first_column, [&](uint32_t row, uint32_t column, const Window& part, Rows to) {
-        const uint32_t start = from.address + (row * from.pitch + column * step) * element_bytes;
-        copy(part.rows, part.columns, step, {start, from.pitch}, to);
-      });
-    });
+    for_each_forward(
+        window, kScatterBytes / maximum(gap, 1), [&](const Window& piece, uint32_t first_column) {
+          const bool is_near = gap <= kLargestAlignment;
+          const Window span{piece.offset, 0, 1, 1, (piece.columns - 1) * piece.step + 1};
+          const Window& fetched = piece.has_runs() ? piece : is_near ? span : piece.upright();
+          const Rows from = staged(fetched, kReadStaging, kAlignment);
+          fetch(fetched, from);
+          noc_async_read_barrier();
+          const uint32_t step = piece.has_runs() ? 1 : is_near ? piece.step : from.pitch;
+          for_each_part(piece, first_column, [&](uint32_t row, uint32_t column, const Window& part, Rows to) {
+            const uint32_t start = from.address + (row * from.pitch + column * step) * element_bytes;
+            copy(part.rows, part.columns, step, {start, from.pitch}, to);
+          });
+        });
   }
 
   __attribute__((noinline)) void read_tiles(const Window& window) const {
@@ -123,7 +124,8 @@ class Input : public Stream {
     }
   }
 
-  __attribute__((noinline)) void copy(uint32_t rows, uint32_t columns, uint32_t step, Rows from, Rows to) const {
+  __attribute__((noinline)) void copy(uint32_t rows, uint32_t columns, uint32_t step, Rows from,
+                                      Rows to) const {
     const uint32_t size = element_bytes, held = held_bytes_;
     for (; rows > 0; --rows, from.address += from.pitch * size, to.address += to.pitch * held) {
       if (held > size) {

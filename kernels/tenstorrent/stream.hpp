@@ -71,7 +71,8 @@ struct Stream {
 
   // A block starts on a page of its circular buffer, which is aligned.
   bool lines_up(const Window& window, uint32_t alignment) const {
-    return !is_widened && window.has_runs() && (window.stride >= 0 || window.rows == 1) && remainder(first + window.offset - window.first_row * pitch, alignment) == 0 &&
+    return !is_widened && window.has_runs() && (window.stride >= 0 || window.rows == 1) &&
+           remainder(first + window.offset - window.first_row * pitch, alignment) == 0 &&
            (window.rows == 1 || remainder(window.stride - pitch, alignment) == 0);
   }
 

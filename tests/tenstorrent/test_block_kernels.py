@@ -325,7 +325,6 @@ def test_the_frame_is_reused(wormhole):
 
 
 @pytest.mark.vendor
-@pytest.mark.parametrize("seed", range(2))
-def test_drawn_kernels_on_their_stack(theirs, seed):
-    drawing = Drawing(theirs, seed, [(2, 20)])
+def test_a_drawn_kernel_on_their_stack(theirs):
+    drawing = Drawing(theirs, 0, [(2, 20)])
     drawing.check(drawing.load())

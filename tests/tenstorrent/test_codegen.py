@@ -234,6 +234,40 @@ def test_a_bf16_result_keeps_nan_for_the_next_kernel(chip):
     np.testing.assert_array_equal(chip.kernel(ops.sigmoid)(root).numpy().astype(float), [np.nan, 0.5])
 
 
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_nan_that_a_kernel_makes_stays_nan(chip, in_place):
+    for function, values, want in (
+        (np.sqrt, [-1, 4, np.inf], [np.nan, 2, np.inf]),
+        (lambda x: x * 2 - x, [np.inf, 3], [np.nan, 3]),
+    ):
+        x = chip.buffer(np.array(values, bfloat16))
+        got = chip.kernel(function)(x, out=x if in_place else None)
+        np.testing.assert_array_equal(got.numpy().astype(float), want)
+
+
+def test_work_in_place_copies_nothing(chip):
+    x = chip.buffer(whole(50))
+    assert chip.kernel(lambda x: x * 2 - x).run_profiled([x], out=x)[1].host_bytes == 0
+
+
+def test_integers_are_native(chip):
+    def mix(a, b, n):
+        return (((a * b + n) >> 3) ^ b) // 7, (a & b).max(-1), np.where(a < b, a, b % 1000)
+
+    a, b = np.random.default_rng(0).integers(-(2**31), 2**31, (2, 40, 50), np.int32)
+    for got, want in zip(chip.kernel(mix)(a, b, 5), mix(a, b, 5), strict=True):
+        np.testing.assert_array_equal(got.numpy(), want, strict=True)
+
+
+@pytest.mark.parametrize("width", [2, 5])
+def test_short_rows_cost_little_more_than_long_ones(chip, width):
+    x, total = whole(2**18 // width, width, dtype=np.float32), chip.kernel(lambda x: x.sum(-1))
+    got, report = total.run_profiled([chip.buffer(x)])
+    assert_ulp(got, x.sum(-1))
+    assert report.host_bytes == 0
+    assert report.cycles < 2 * total.profile(whole(512, 512, dtype=np.float32)).cycles
+
+
 @pytest.mark.parametrize("function", ["exp", np.negative])
 def test_a_nan_changes_no_other_result(chip, function):
     every = np.arange(65536, dtype=np.uint16)
@@ -244,7 +278,7 @@ def test_a_nan_changes_no_other_result(chip, function):
 
 def test_rounding_does_not_carry_a_nan_round_to_zero(chip):
     nan = np.array(0x7FFFFF59, np.uint32).view(np.float32).item()
-    assert np.isinf(chip.kernel(lambda x, s: np.where(x > 0, x, s))(np.zeros(2, bfloat16), nan).numpy()).all()
+    assert np.isnan(chip.kernel(lambda x, s: np.where(x > 0, x, s))(np.zeros(2, bfloat16), nan).numpy()).all()
 
 
 def test_a_product_has_numpys_infinities_and_nans(chip):

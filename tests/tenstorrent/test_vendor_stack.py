@@ -147,15 +147,28 @@ def test_views_that_the_noc_cannot_move_as_they_lie(theirs, dtype):
     np.testing.assert_array_equal(target.numpy(), want)
 
 
-def test_a_buffer_is_sent_only_when_it_has_changed(theirs):
+def test_a_buffer_crosses_only_when_the_other_side_needs_it(theirs):
     kernel, x = theirs.kernel("vecadd"), whole(2048)
     buffer = theirs.buffer(x)
     total = kernel(buffer, buffer)
     got, report = kernel.run_profiled([buffer, total])
+    assert report.host_bytes == 0
     assert_ulp(got, 3 * x)
-    assert report.host_bytes == got.nbytes
     buffer.write(-x)
     assert_ulp(kernel(buffer, total), x)
+
+
+def test_a_result_is_looked_through_on_the_card(theirs):
+    x, root = np.full(4200, 4, bfloat16), theirs.kernel(np.sqrt)
+    got, report = root.run_profiled([root(x)])
+    assert report.host_bytes < got.nbytes
+    assert_ulp(got, reference(np.sqrt, np.full_like(x, 2)))
+    x[-1] = -1
+    np.testing.assert_array_equal(root(x).numpy()[-2:].astype(float), [2, np.nan])
+
+
+def test_short_rows_are_gathered(on_both):
+    assert_equal_bits(on_both(lambda x: x - x.max(-1, keepdims=True), whole(512, 2)))
 
 
 def test_a_long_sum_is_carried(on_both):

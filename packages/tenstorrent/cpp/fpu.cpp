@@ -223,12 +223,13 @@ ANYTILE_VECTORISED void dot(const Factors& scalars, Source source, const Factors
 // those so near 1 that nothing is flushed, nothing overflows, and float32 holds every step at its true scale.
 namespace moderate {
 
-constexpr int32_t widest_factor = 38;                    // exponent, either way
+constexpr int32_t widest_factor = 38;                   // exponent, either way
 constexpr int32_t widest_sum = 2 * widest_factor + 12;  // which is that of the last phase
 
 bool holds(std::span<const uint32_t> words, int32_t widest) {
   uint32_t outside = 0;
-  for (uint32_t word : words) outside |= (word << 1 != 0) & (uint32_t(exponent_of(word) - bias + widest) > 2u * widest);
+  for (uint32_t word : words)
+    outside |= (word << 1 != 0) & (uint32_t(exponent_of(word) - bias + widest) > 2u * widest);
   return !outside;
 }
 
@@ -259,7 +260,8 @@ void sum_group(const Factors& scalars, uint32_t first, const Factors* lanes, Sum
     largest[lane] = -widest_sum;
 #pragma GCC unroll 8
     for (uint32_t k = 0; k < group_size; ++k) {
-      largest[lane] = std::max(largest[lane], int16_t(scalars.exponents[first + k] + lanes[k].exponents[lane]));
+      largest[lane] =
+          std::max(largest[lane], int16_t(scalars.exponents[first + k] + lanes[k].exponents[lane]));
     }
   }
   for (uint32_t lane = 0; lane < tile_side; ++lane) {

@@ -1,7 +1,7 @@
 """Simplifies any block kernel for a device whose blocks are matrices: a row for each run of the last axis."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from anytile._dtypes import BOOL, FLOAT32, DType, Shape, is_float
@@ -24,8 +24,8 @@ def repeats_rows(shape: Shape, to: Shape) -> bool:
     return matrix(shape)[0] not in (1, matrix(to)[0])
 
 
-def as_matrices(kernel: BlockKernel, target: Target) -> BlockKernel:
-    """Refuses the types that the target lacks. Afterwards:
+def as_matrices(kernel: BlockKernel, target: Target, ones: Collection[Value] = ()) -> BlockKernel:
+    """Refuses the types that the target lacks. `ones` are scalars that are known to be 1. Afterwards:
 
     - none of the target's `expanded` primitives is left, and only a `Broadcast` `repeats_rows`;
     - an `Iota` is one row or one column;
@@ -48,14 +48,14 @@ def as_matrices(kernel: BlockKernel, target: Target) -> BlockKernel:
                 line = out.define(block.Iota, result.dtype, (1, size) if is_last else (size, 1), int(is_last))
                 shape = tuple(size if other == axis else 1 for other in range(len(result.shape)))
                 return [out.broadcast(out.define(block.Reshape, result.dtype, shape, line), result.shape)]
-            case block.Load([result], window, fill) if _is_turned(window, result):
+            case block.Load([result], window, fill) if _is_turned(window, result, ones):
                 turned = out.define(block.Load, result.dtype, result.shape[::-1], _turn(window), fill)
                 return [out.define(block.Transpose, result.dtype, result.shape, turned)]
             case block.Store(_, window, source):
                 dtype, made = kernel.signature.arrays[window.array].dtype, made_by.get(source)
                 if dtype != source.dtype and not (isinstance(made, block.Stage) and made.precision == dtype):
                     source = out.define(block.Stage, source.dtype, source.shape, source, dtype)
-                if _is_turned(window, source):
+                if _is_turned(window, source, ones):
                     source = out.define(block.Transpose, source.dtype, source.shape[::-1], source)
                     window = _turn(window)
                 return replace(instruction, window=window, source=source)
@@ -95,9 +95,12 @@ def _expanded(out: KernelBuilder, primitive: Primitive, operands: Sequence[Value
     return values[result]
 
 
-def _is_turned(window: Window, value: Value) -> bool:
-    return len(value.shape) == 2 and window.strides[0] == 1 and value.shape[0] > 1
+def _is_turned(window: Window, value: Value, ones: Collection[Value]) -> bool:
+    if len(value.shape) != 2 or value.shape[0] == 1:
+        return False
+    down, along = window.strides
+    return down == 1 or (down in ones and (along != 1 or value.shape[1] == 1))
 
 
 def _turn(window: Window) -> Window:
-    return replace(window, strides=window.strides[::-1], bounds=window.bounds[::-1])
+    return replace(window, strides=(window.strides[1], 1), bounds=window.bounds[::-1])

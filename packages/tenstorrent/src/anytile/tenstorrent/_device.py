@@ -23,7 +23,7 @@ from anytile.backend import (
     TileInfo,
 )
 from anytile.backend.dtypes import DType
-from anytile.backend.ir import Function, Geometry, Group, Role
+from anytile.backend.ir import Function, Geometry, Group
 from anytile.backend.support import check_options
 from anytile.tenstorrent import _codegen
 from anytile.tenstorrent._buffer import LiveBuffers, TenstorrentBuffer, check_backing
@@ -152,12 +152,8 @@ class TenstorrentDevice(BaseDevice):
     def launch(
         self, function: Function, group: Group, native: str | None, options: _codegen.Options
     ) -> Launch:
-        is_temporary = all(write.place.role is Role.TEMPORARY for write in group.writes)
         return super().launch(
-            function,
-            group,
-            native,
-            options._replace(is_native=bool(native), writes_temporary=is_temporary, is_tiled=True),
+            function, group, native, options._replace(is_native=bool(native), is_tiled=True)
         )
 
     def target_for(self, group: Group, options: _codegen.Options) -> Target:

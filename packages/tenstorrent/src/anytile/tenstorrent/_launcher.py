@@ -7,7 +7,7 @@ import copy
 import functools
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,10 @@ import numpy as np
 from anytile import CompileError, Report, ResourceError
 from anytile.backend import Arguments, HostBuffer, Pointer, Storage, count_host_bytes
 from anytile.backend.build import cached_folder, write_sources
-from anytile.backend.dtypes import BFLOAT16
+from anytile.backend.dtypes import BFLOAT16, FLOAT32
+from anytile.backend.ir import Geometry
 from anytile.tenstorrent._buffer import LiveBuffers, TenstorrentBuffer
+from anytile.tenstorrent._codegen import Options, generate, magnitudes_kernel
 from anytile.tenstorrent._includes import with_headers
 from anytile.tenstorrent._layout import Tiling
 from anytile.tenstorrent._native import largest_magnitude
@@ -27,6 +29,8 @@ from anytile.tenstorrent._program import TILE_SIDE
 from anytile.tenstorrent._runtime import Region, Runtime
 from anytile.tenstorrent._vendor import binding
 from anytile.tenstorrent.metal import Program
+
+_WORTH_FETCHING = 4096  # bytes, which is what looking on the card brings back anyway
 
 
 class Launcher:
@@ -46,8 +50,51 @@ class Launcher:
             each if self._takes_tiles(n, each, spans[n]) else each.row_major()
             for n, each in enumerate(arguments.arrays)
         ]
-        run = functools.partial(self._run, arguments._replace(arrays=arrays))
-        return binding.run_guarded(self._launch, lambda n: _largest(arrays[n], spans[n]), run)
+        ends = [
+            each.offset + span * each.buffer.dtype.itemsize for each, span in zip(arrays, spans, strict=True)
+        ]
+
+        def overlap(a: int, b: int) -> bool:
+            is_apart = ends[a] <= arrays[b].offset or ends[b] <= arrays[a].offset
+            return _storage(arrays[a]) is _storage(arrays[b]) and not is_apart
+
+        return binding.run_guarded(
+            self._launch,
+            lambda n: self._largest(arrays[n], spans[n]),
+            functools.partial(self._run, arguments._replace(arrays=arrays)),
+            overlap,
+            lambda n: _save(_storage(arrays[n]), slice(arrays[n].offset, ends[n])),
+        )
+
+    def _largest(self, pointer: Pointer, span: int) -> float:
+        storage = _storage(pointer)
+
+        def look() -> float:
+            if storage.newer_on and storage.memory.nbytes > _WORTH_FETCHING:
+                return self._largest_on_card(pointer, span)
+            storage.fetch()
+            if pointer.buffer.dtype == BFLOAT16:
+                return float(np.uint16(largest_magnitude(pointer.address, span)).view(BFLOAT16))
+            elements = np.frombuffer(storage.memory.bytes, np.float32, span, pointer.offset)
+            return float(np.maximum(elements.max(), -elements.min()))
+
+        return storage.in_layout(("largest", pointer.offset, span), look)
+
+    def _largest_on_card(self, pointer: Pointer, span: int) -> float:
+        """It takes in a few neighbours, and cannot tell infinity from NaN. Either can only cost time."""
+        dtype, cores = pointer.buffer.dtype, tuple(map(tuple, self._launch["kernels"][0]["cores"]))
+        before = pointer.offset // dtype.itemsize % TILE_SIDE
+        rows = -(-(before + span) // TILE_SIDE)
+        programs = min(len(cores), pages := -(-rows // TILE_SIDE))
+        geometry = Geometry((programs,), {"rows": rows, "share": -(-pages // programs)}, (), span)
+        sources = generate(magnitudes_kernel(dtype), geometry, Options(cores))
+        found = pointer.buffer.device.allocate((programs,), FLOAT32)
+        arrays = pointer._replace(offset=pointer.offset - before * dtype.itemsize), Pointer(found, 0)
+        arguments = Arguments(arrays, [*geometry.indices.values()], geometry, profile=False)
+        Launcher(sources, self._name, self._runtime, self._buffers)._run(
+            arguments, binding.Guards(False, False)
+        )
+        return largest if math.isfinite(largest := float(found.numpy().max())) else math.nan
 
     def _takes_tiles(self, number: int, pointer: Pointer, span: int) -> bool:
         """Whether it is a whole operand of a single product, and has no padding in the tile layout."""
@@ -71,7 +118,7 @@ class Launcher:
 
         def bind(addresses: Mapping[Storage, int]) -> Program:
             places = [(addresses[_storage(each)], each.offset) for each in arguments.arrays]
-            in_tiles = (n for n, each in enumerate(arguments.arrays) if not each.buffer.base.row_major)
+            in_tiles = [n for n, each in enumerate(arguments.arrays) if not each.buffer.base.row_major]
             words = binding.common_args(self._launch, guards, places, arguments.scalars, in_tiles)
             bound = copy.copy(program)
             bound._kernels = [replace(kernel, common_args=words) for kernel in program._kernels]
@@ -135,14 +182,18 @@ def _storage(pointer: Pointer) -> Storage:
     return pointer.buffer.storage
 
 
-def _largest(pointer: Pointer, span: int) -> float:
-    def look() -> float:
-        if pointer.buffer.dtype == BFLOAT16:
-            return float(np.uint16(largest_magnitude(pointer.address, span)).view(BFLOAT16))
-        elements = np.frombuffer(pointer.buffer.memory.bytes, np.float32, span, pointer.offset)
-        return float(np.maximum(elements.max(), -elements.min()))
+def _save(storage: Storage, part: slice) -> Callable[[], None]:
+    storage.fetch()
+    saved = storage.memory.bytes[part].copy()
+    count_host_bytes(saved.nbytes)
 
-    return _storage(pointer).in_layout(("largest", pointer.offset, span), look)
+    def restore() -> None:
+        storage.fetch()
+        storage.memory.bytes[part] = saved
+        storage.written()
+        count_host_bytes(saved.nbytes)
+
+    return restore
 
 
 def _as_file(kernel: str, sources: Mapping[str, str]) -> Path:

@@ -38,7 +38,7 @@ _TILE_MOVE = 64  # between L1 and Dst
 _ROOM = 224
 _ROOM_FOR_SCRATCH = 96
 
-_SHORT_ROW, _ACROSS = 12, 512
+_SHORT_ROW, _ACROSS = 8, 512
 _INNER_TILES = (1, 2, 4, 8, 12)
 _MOST_PADDING = 1.25  # of the inner axis
 _SMALL = 64 * TILE_ELEMENTS  # elements, so few that any block will do
@@ -60,9 +60,14 @@ def target_for(group: Group, model: Model, cores: int) -> Target:
         return replace(TARGET, dot_block=_dot_block(group, model, cores))
     if len(group.sizes) == 1:
         return TARGET
-    if _has_short_rows(group):
+    accesses = *group.reads, *group.writes
+    is_forwards = all(min(each.strides) >= 0 for each in accesses)
+    if is_forwards and _has_short_rows(group):
         return replace(TARGET, across=_ACROSS, word=1)
-    target = replace(TARGET, block=_block(group))
+    # A transposed view is read as it lies, and turned in Dst.
+    apart = [each for each in accesses if each.strides[-1] > 1]
+    turns = is_forwards and bool(apart) and all(each.strides[-2] == 1 for each in apart)
+    target = replace(TARGET, block=_block(group, turns), word=1 if turns else TARGET.word)
     if not group.reduces:
         return target
     keeping = replace(target, has_scratch=True)
@@ -75,19 +80,20 @@ def _has_short_rows(group: Group) -> bool:
     """They would leave most of a tile idle, so the reader had better gather a column of them at a time."""
     *_, height, width = group.sizes
     longest = _SHORT_ROW // 2 if any(write.strides[-1] for write in group.writes) else _SHORT_ROW
-    is_forwards = all(min(each.strides) >= 0 for each in (*group.reads, *group.writes))
-    return group.reduces and width <= longest and height >= _ACROSS and is_forwards
+    return group.reduces and width <= longest and height >= _ACROSS
 
 
-def _block(group: Group) -> tuple[int, int]:
+def _block(group: Group, turns: bool) -> tuple[int, int]:
     *_, height, width = group.sizes
     is_short = height < TILE_SIDE // 2 and math.prod(group.sizes) > _SMALL
     height = 4 if is_short else TILE_ELEMENTS
     arrays = len(group.reads) + len(group.writes)
-    if group.reduces or any(read.strides[-2] and not read.strides[-1] for read in group.reads):
+    if group.reduces or turns or any(read.strides[-2] and not read.strides[-1] for read in group.reads):
         room = _ROOM - _ROOM_FOR_SCRATCH * group.reduces
-        choices = [(TILE_SIDE, TILE_SIDE * tiles) for tiles in (1, 2, 4) if 3 * arrays * tiles <= room]
-        choices += [] if group.reduces else [(1, TILE_ELEMENTS)]
+        choices = [
+            (TILE_SIDE, TILE_SIDE * tiles) for tiles in (1, 2, 4) if (3 + turns) * arrays * tiles <= room
+        ]
+        choices += [] if group.reduces or turns else [(1, TILE_ELEMENTS)]
     elif width < TILE_SIDE:  # so many rows that each block starts on an aligned address
         choices = [(TILE_SIDE // width * TILE_SIDE, width)]
     else:

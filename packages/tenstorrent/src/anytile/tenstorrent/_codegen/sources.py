@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anytile import ResourceError
-from anytile.backend import BlockKernel
+from anytile.backend import BlockKernel, Primitive
 from anytile.backend.build import resource
 from anytile.backend.dtypes import BFLOAT16, FLOAT32, INT32, DType
 from anytile.backend.ir import Geometry, Index, Value, as_matrices, block, definitions
@@ -22,7 +22,10 @@ from anytile.tenstorrent._models import Core
 from anytile.tenstorrent._program import TILE_ELEMENTS
 
 _LEAST_TILES_PER_CORE = 4
+_CORES_FOR_VECADD = 24  # are enough to keep DRAM busy
 _LARGEST_ALIGNMENT, _SCATTER_BYTES = 64, 16384  # as in stream.hpp
+
+_PARTIAL = Primitive.DIVIDE, Primitive.SQRT, Primitive.LOG  # which make NaN of finite numbers
 
 _MAKEFILE = """\
 # ttnn compiles the kernels as it launches them, so there is nothing to build.
@@ -34,14 +37,14 @@ all:
 class Options(NamedTuple):
     cores: tuple[Core, ...]
     is_native: bool = False
-    writes_temporary: bool = False
     is_tiled: bool = False
     """Whether core's tiler made the kernel, whose operands' blocks start at multiples of their size."""
 
 
 def generate(kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[str, str]:
-    streams, compute, sources = _kernels(kernel)
     scalars = dict(zip(kernel.body.arguments, kernel.signature.scalars, strict=True))
+    ones = frozenset(value for value, each in scalars.items() if geometry.indices.get(each.name) == 1)
+    streams, compute, sources = _kernels(kernel, ones)
 
     def number(index: Index) -> int:
         return index if isinstance(index, int) else geometry.indices[scalars[index].name]
@@ -53,8 +56,12 @@ def generate(kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[
 
     made_by = definitions(kernel)
     grid = geometry.grid or (1,)
-    programs, is_light = math.prod(grid), streams.is_flat and max(map(streams.depth, streams.all)) > 2
+    programs = math.prod(grid)
+    is_light = streams.is_flat and max(map(streams.depth, streams.all)) > 2
+    is_light &= not any(each.regions for each in kernel.body.instructions)
     cores = options.cores[: -(-programs // _LEAST_TILES_PER_CORE) if is_light else programs]
+    if _files(kernel)[-1] == "vecadd.cpp":
+        cores = cores[:_CORES_FOR_VECADD]
     ends = [programs * number // len(cores) for number in range(len(cores) + 1)]
     places = np.transpose(np.unravel_index(ends[:-1], grid)).tolist()
     args = [
@@ -69,7 +76,10 @@ def generate(kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[
         # Vecadd's Dst is bf16, which a NaN reaches and leaves as it would any other.
         "fp32_dst": _files(kernel)[-1] != "vecadd.cpp",
         "dst_full_sync": compute.dst_tiles == WHOLE_DST,
-        "writes_temporary": options.writes_temporary,
+        "may_make_nan": not kernel.library,
+        "has_a_domain": any(
+            isinstance(each, block.Apply) and each.primitive in _PARTIAL for each in made_by.values()
+        ),
         "may_fill_nan": any(
             may_be_nan(each.fill) for each in kernel.body.walk() if isinstance(each, block.Load)
         ),
@@ -96,8 +106,8 @@ def _files(kernel: BlockKernel) -> list[str]:
 
 
 @functools.lru_cache(256)
-def _kernels(kernel: BlockKernel) -> tuple[Streams, Compute, dict[str, str]]:
-    streams = Streams(as_matrices(kernel, TARGET))
+def _kernels(kernel: BlockKernel, ones: frozenset[Value]) -> tuple[Streams, Compute, dict[str, str]]:
+    streams = Streams(as_matrices(kernel, TARGET, ones))
     if len(streams.all) > min(Private):
         raise ResourceError(
             f"{kernel.signature.name}: a Tensix core has circular buffers for {min(Private)} arrays and "
