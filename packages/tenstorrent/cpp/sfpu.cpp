@@ -17,7 +17,10 @@ constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr uint32_t quiet_nan = 0x7fc00000;
 constexpr float log2_e = std::numbers::log2e_v<float>;
 
-constexpr float read_lane(uint32_t bits) { return as_float(bits & exponent_bits ? bits : bits & sign_bit); }
+// A mask costs a vector less than a choice does.
+constexpr float read_lane(uint32_t bits) {
+  return as_float(bits & ~(-uint32_t((bits & exponent_bits) == 0) >> 1));
+}
 
 // The sign of a NaN that the host makes is its own affair, and the packer would turn it into an infinity's.
 constexpr uint32_t write_lane(float value) {
@@ -121,6 +124,11 @@ struct Lanes : Operands {
 
   template <typename Function>
   void map(Function function) const {
+    if (kept == ~0u) {
+      return map_words([function](uint32_t x, uint32_t y, uint32_t z) {
+        return write_lane(function(read_lane(x), read_lane(y), read_lane(z)));
+      });
+    }
     map_words([function, kept = kept, half = half, parity = parity](uint32_t x, uint32_t y, uint32_t z) {
       const uint32_t bits = write_lane(function(read_lane(x), read_lane(y), read_lane(z)));
       return (bits + half + (bits >> 16 & parity)) & kept;
