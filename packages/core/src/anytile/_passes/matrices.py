@@ -19,15 +19,25 @@ def matrix(shape: Shape) -> tuple[int, int]:
     return math.prod(shape[:-1]), math.prod(shape[-1:])
 
 
-def repeats_rows(shape: Shape, to: Shape) -> bool:
+def _repeats_rows(shape: Shape, to: Shape) -> bool:
     """Whether a broadcast repeats some axes before the last, and not all: no broadcast of matrices does."""
     return matrix(shape)[0] not in (1, matrix(to)[0])
+
+
+def rearranges(each: Instruction) -> bool:
+    """Whether it takes its operands from other places than its result's, and so needs them whole."""
+    match each:
+        case block.Reshape([result], source) | block.Transpose([result], source) if result.size > 1:
+            return isinstance(each, block.Transpose) or matrix(source.shape) != matrix(result.shape)
+        case block.Broadcast([result], source):
+            return _repeats_rows(source.shape, result.shape)
+    return isinstance(each, block.Dot)
 
 
 def as_matrices(kernel: BlockKernel, target: Target, ones: Collection[Value] = ()) -> BlockKernel:
     """Refuses the types that the target lacks. `ones` are scalars that are known to be 1. Afterwards:
 
-    - none of the target's `expanded` primitives is left, and only a `Broadcast` `repeats_rows`;
+    - none of the target's `expanded` primitives is left, and only a `Broadcast` repeats some of a block's rows;
     - an `Iota` is one row or one column;
     - a window whose columns are known to be consecutive has become a `Transpose` of one whose rows are;
     - a `Store` takes values that are already rounded to its array's type.
@@ -39,7 +49,7 @@ def as_matrices(kernel: BlockKernel, target: Target, ones: Collection[Value] = (
         match instruction:
             case block.Apply([result], primitive, arguments):
                 shape = result.shape
-                wide = [out.broadcast(x, shape) if repeats_rows(x.shape, shape) else x for x in arguments]
+                wide = [out.broadcast(x, shape) if _repeats_rows(x.shape, shape) else x for x in arguments]
                 if primitive in target.expanded and result.dtype == FLOAT32:
                     return [out.broadcast(_expanded(out, primitive, wide, target), shape)]
                 return replace(instruction, arguments=tuple(wide))

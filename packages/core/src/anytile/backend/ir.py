@@ -14,11 +14,13 @@ from anytile._passes.expand import expand
 from anytile._passes.flatten import Port
 from anytile._passes.group import Access, Group, Role
 from anytile._passes.legalise import legalise
-from anytile._passes.matrices import as_matrices, matrix, repeats_rows
+from anytile._passes.matrices import as_matrices, matrix, rearranges
 from anytile._passes.render import Lines, braces, literal
-from anytile._passes.rewrite import definitions, last_uses, rewrite
 from anytile._passes.split import split, stream_of
 from anytile._passes.steps import Program, programs
+from anytile._passes.rewrite import definitions
+from anytile._passes.streams import Stream, TransposedDot, split_into_streams
+from anytile._passes.stretches import StretchRenderer
 from anytile._passes.sweeps import Sweep
 from anytile._passes.tiling import tile
 from anytile._passes.types import convert_types
@@ -26,6 +28,11 @@ from anytile._passes.wide import within_reach
 from anytile._trace.tracing import identifier
 
 __all__ = [
+    "Stream",
+    "TransposedDot",
+    "split_into_streams",
+    "StretchRenderer",
+    "rearranges",
     "Access",
     "Affine",
     "Binding",
@@ -62,13 +69,10 @@ __all__ = [
     "flat",
     "identifier",
     "identity",
-    "last_uses",
     "legalise",
     "literal",
     "matrix",
     "programs",
-    "repeats_rows",
-    "rewrite",
     "row_major_strides",
     "rows",
     "split",

@@ -1,36 +1,29 @@
-"""Writes the compute kernel, from the body of a split kernel.
-
-Scalars, loops and branches are the RISC-V cores' own. Between loops, branches and instructions that move
-elements about, the body is a stretch of elementwise work. What a stretch must leave behind is computed a
-tile at a time, in one sweep for each shape. A block that outlives its stretch has a home in the frame (see
-`frame.hpp`) until its last use.
-"""
+"""Writes the compute kernel. Its slots are the frame's (see `frame.hpp`), and a stretch is one sweep a shape."""
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 from anytile import ResourceError
-from anytile.backend import Primitive, Renderer
+from anytile.backend import Primitive
 from anytile.backend.dtypes import BFLOAT16
 from anytile.backend.ir import (
     Index,
     Instruction,
     Lines,
     Region,
+    StretchRenderer,
+    TransposedDot,
     Value,
     block,
     braces,
-    definitions,
-    identity,
-    last_uses,
     matrix,
     row_major_strides,
 )
-from anytile.tenstorrent._codegen.schedule import Operation, Schedule, Store, TooFewTiles
-from anytile.tenstorrent._codegen.streams import Streams, TransposedDot, rearranges
-from anytile.tenstorrent._codegen.sweep import Known, Sweep, family, word
+from anytile.tenstorrent._codegen.schedule import Schedule, Store, TooFewTiles
+from anytile.tenstorrent._codegen.streams import Streams
+from anytile.tenstorrent._codegen.sweep import Sweep, family
 
 # Float32 tiles in Dst. Using the whole of it gives up packing one tile while the next is computed.
 HALF_DST = 4
@@ -40,28 +33,26 @@ WHOLE_DST = 8
 MAX_CALLS = 2400
 MAX_FRAME_SLOTS = 192
 
-_ONLY_ON_TILES = {Primitive.SQRT, Primitive.EXP, Primitive.LOG, Primitive.TANH}
 _HEADERS = {
     "frame.hpp": ["frame"],
-    "tiles.hpp": ["op::pop", "op::push", "op::transpose"],
-    "rows.hpp": ["op::fold", "op::carry"],
+    "gather.hpp": ["op::gather"],
     "integers.hpp": ["op::int32::"],
     "matmul.hpp": ["op::Dot"],
-    "gather.hpp": ["op::gather"],
-    "primitives.hpp": [""],
+    "primitives.hpp": ["compute_kernel"],
+    "rows.hpp": ["op::fold", "op::carry"],
+    "tiles.hpp": ["op::pop", "op::push", "op::transpose"],
 }
 
 
 @dataclass(frozen=True)
 class _Accumulate(Instruction):
-    """Combines a block with running totals, or with a `bound`, each row of its tiles with one tile."""
+    """Ends the body of a fold. It has the arguments of `Sweep.accumulate`."""
 
     combiner: Primitive
     source: Value
     bound: Index | None
     totals: str
     round: str
-    """With 0, the totals start afresh."""
 
 
 def compute_kernel(streams: Streams) -> "Compute":
@@ -71,28 +62,24 @@ def compute_kernel(streams: Streams) -> "Compute":
     return Compute(streams, WHOLE_DST)
 
 
-class Compute(Renderer):
+class Compute(StretchRenderer):
     def __init__(self, streams: Streams, dst_tiles: int) -> None:
         super().__init__(kernel := streams.parts.body)
         self._streams, self.dst_tiles, self.spills = streams, dst_tiles, False
-        self._made_by, self._homes = definitions(kernel), dict[Value, str]()
-        order = {value: number for number, value in enumerate(self._made_by)}
-        self._known = Known(streams, self, self._made_by, order, self._homes)
-        instructions = list(kernel.body.walk())
-        self._in_frame = {x for each in instructions if rearranges(each) for x in each.operands[:2]}
-        self._numbers_columns = any(
-            isinstance(each, block.Reduce | block.Iota)
-            or (isinstance(each, block.Dot) and not streams.feed(each))
-            for each in instructions
-        )
-        self._slots: dict[object, range] = {"kColumnNumbers": range(self._numbers_columns)}
-        """Those of the frame that are in use, by what holds them."""
-        self.frame_slots = int(self._numbers_columns)
-        """Without the scratches', which follow."""
         sizes = (streams.count(each.shape) for each in kernel.scratches)
         *self._scratch_offsets, self.scratch_tiles = itertools.accumulate(sizes, initial=0)
-        self._dying = set[Value]()
+        counts_columns = any(
+            isinstance(each, block.Reduce | block.Iota)
+            or (isinstance(each, block.Dot) and not streams.feed(each))
+            for each in kernel.body.walk()
+        )
+        self.slots.take("kColumnNumbers", counts_columns)
         self._lines = self.body()
+        self._start = [f"compute_kernel_hw_startup(0, {len(streams.all) - 1});"]
+        if self.slots.most or self.scratch_tiles:
+            self._start.append("const Frame frame(kFrame, common(kFrameSlots));")
+        self._start += [f"constexpr uint32_t scratch = {self.slots.most};"] * bool(self.scratch_tiles)
+        self._start += ["op::number_columns(frame);"] * counts_columns
 
     def text(self) -> str:
         name, remedy = self.kernel.signature.name, "split it into kernels that pass a Buffer"
@@ -101,293 +88,149 @@ class Compute(Renderer):
                 f"{name}: a Tensix core has room for the code of {MAX_CALLS:,} tile operations, and "
                 f"this function needs {calls:,}; {remedy}"
             )
-        if self.frame_slots > MAX_FRAME_SLOTS:
+        if self.slots.most > MAX_FRAME_SLOTS:
             raise ResourceError(
                 f"{name}: a Tensix core's L1 has room for {MAX_FRAME_SLOTS} values at once, and this "
-                f"function keeps {self.frame_slots}, counted in tiles; {remedy}"
+                f"function keeps {self.slots.most}, counted in tiles; {remedy}"
             )
-        start = [f"compute_kernel_hw_startup(0, {len(self._streams.all) - 1});"]
-        start += ["const Frame frame(kFrame, common(kFrameSlots));"] * bool(
-            self.frame_slots or self.scratch_tiles
-        )
-        start += [f"constexpr uint32_t scratch = {self.frame_slots};"] * bool(self.scratch_tiles)
-        start += ["op::number_columns(frame);"] * self._numbers_columns
-        code = "\n".join(start + self._lines)
+        code = "\n".join(self._start + self._lines)
         headers = [header for header, names in _HEADERS.items() if any(each in code for each in names)]
-        title = (
-            f"// {name}, generated by anytile. Small numbers are circular buffers, slots or tiles of Dst.\n"
-        )
-        return title + self._streams.main(sorted(headers), start, self._lines, [])
+        title = f"// {name}, generated by anytile. Small numbers are circular buffers, slots or tiles of Dst."
+        return f"{title}\n{self._streams.main(headers, self._start, self._lines, [])}"
 
-    # Stretches.
+    def slots_for(self, value: Value) -> int:
+        return self._streams.count(value.shape)
 
-    def region(self, region: Region) -> Lines:
-        """Its yields keep their homes until the stretch after it ends."""
-        lines, stretch, last, outer = Lines(), list[Instruction](), last_uses(region), set(self._slots)
+    def slot(self, scratch: int, slot: Index) -> str:
+        return f"scratch + {self.name(slot)} * {self.scratch_tiles} + {self._scratch_offsets[scratch]}"
 
-        def end_stretch(position: int, goal: Value | None = None) -> None:
-            kept = {x for each in stretch for x in each.results if last.get(x, -1) >= position}
-            lines.extend(self._stretch(stretch, kept, goal))
-            stretch.clear()
-            self._free(x for x in self._slots.keys() - outer if last.get(x, -1) < position)  # type: ignore[call-overload]
+    def first_element(self, value: Value, home: str) -> str:
+        return f"frame.first<{self.register_type(value)}>({home})"
 
-        for position, each in enumerate(region.instructions):
-            if self._is_scalar(each):
-                lines += self.steps([each])
-            elif each.regions or rearranges(each):
-                end_stretch(position)
-                own = {*region.arguments, *self._slots.keys() - outer}
-                self._dying = {x for x in each.operands if x in own and last[x] == position}
-                lines += self.statement(each)
-            else:
-                if (shared := _resource(each)) and shared in map(_resource, stretch):
-                    end_stretch(position)
-                if isinstance(each, block.Reduce):
-                    totals = self._house(each.result)
-                    stretch.append(_Accumulate((), each.combiner, each.source, each.bound, totals, "0"))
-                    end_stretch(position + 1)
-                    lines += self._fold_columns(each.combiner, each.result, totals)
-                else:
-                    stretch.append(each)
-                if each.results and not each.result.shape and each.result in last:
-                    end_stretch(position + 1, goal=each.result)
-                    kind = self.register_type(each.result)
-                    lines += self.define(each.result, f"frame.first<{kind}>({self._homes.pop(each.result)})")
-        end_stretch(len(region.instructions))
-        return lines
+    def copy(self, source: Value, home: str) -> Lines:
+        (sweep := Sweep(self, self._streams, source.shape)).save(source, home)
+        return self._run(sweep)
 
-    def _stretch(self, stretch: Sequence[Instruction], kept: set[Value], goal: Value | None) -> Lines:
+    def stretch(self, instructions: Sequence[Instruction], kept: Collection[Value]) -> Lines:
         before, after, streams = Lines(), Lines(), self._streams
         sweeps, saved = dict[tuple[int, int], Sweep](), dict[Value, str]()
+        own = {result for each in instructions for result in each.results}
 
         def sweep_of(value: Value) -> Sweep:
-            return sweeps.setdefault(streams.seen(value.shape), Sweep(self._known, value.shape, goal))
+            return sweeps.setdefault(streams.seen(value.shape), Sweep(self, streams, value.shape, own))
 
         def save(value: Value) -> str:
             if value not in saved:
-                saved[value] = self._take(value, streams.count(value.shape))
+                saved[value] = str(
+                    self.slots.take(value if value in kept else object(), self.slots_for(value))
+                )
                 sweep_of(value).save(value, saved[value])
             return saved[value]
 
-        borrowed = []
-        for each in stretch:
+        for each in instructions:
             match each:
                 case block.Pop([result], number) if streams.is_flat:
-                    before.append(f"cb_wait_front({number}, {streams.count(result.shape)});")
-                    after.append(f"cb_pop_front({number}, {streams.count(result.shape)});")
+                    before.append(f"cb_wait_front({number}, {self.slots_for(result)});")
+                    after.append(f"cb_pop_front({number}, {self.slots_for(result)});")
                 case block.Pop([result], number):
-                    if not (stream := streams.all[number]).operand:
-                        is_wide = "common(kWidened)" if streams.dtype(stream) == BFLOAT16 else "true"
-                        rows, columns = streams.tiles(result.shape)
-                        home = self._house(result)
+                    if not streams.all[number].operand:
+                        is_wide = "common(kWidened)" if streams.all[number].dtype == BFLOAT16 else "true"
+                        (rows, columns), home = streams.tiles(result.shape), self.house(result)
                         before.append(f"op::pop({number}, {is_wide}, {rows}, {columns}, frame, {home});")
                     continue
                 case block.Push(_, number, source) if streams.is_flat:
                     sweep_of(source).steps.append(Store(sweep_of(source).value(source), str(number)))
                 case block.Push(_, number, source):
-                    if source not in self._homes and source not in kept:
-                        borrowed.append(source)
-                    (rows, columns), home = (
-                        streams.tiles(source.shape),
-                        self._homes.get(source) or save(source),
-                    )
+                    rows, columns = streams.tiles(source.shape)
+                    home = self.homes.get(source) or save(source)
                     after.append(f"op::push<{columns}>(frame, {home}, {rows}, {number});")
                 case block.Keep(_, scratch, slot, source):
                     sweep_of(source).save(source, self.slot(scratch, slot))
                 case block.Recall([result], scratch, slot):
-                    self._homes[result] = self.slot(scratch, slot)
-                    borrowed.append(result)
-                case _Accumulate():
-                    self._accumulate(each, sweep_of(each.source))
-            for result in kept.intersection(each.results):
-                if result in self._in_frame or result == goal or not self._is_cheap(result):
-                    save(result)
-        lines = before + [line for sweep in sweeps.values() for line in self._sweep(sweep)] + after
-        self._homes |= saved
-        for value in set(borrowed) - kept:
-            del self._homes[value]
-            self._free([value])
+                    self.homes[result] = self.slot(scratch, slot)
+                case block.Reduce([result], combiner, source, bound):
+                    sweep_of(source).accumulate(combiner, source, bound, self.house(result), "0")
+                    after.append(self._fold_columns(combiner, result))
+                    continue
+                case _Accumulate(_, combiner, source, bound, totals, round):
+                    sweep_of(source).accumulate(combiner, source, bound, totals, round)
+            if each.results and each.result in kept:
+                save(each.result)
+        lines = before + [line for sweep in sweeps.values() for line in self._run(sweep)] + after
+        self.homes |= {value: home for value, home in saved.items() if value in kept}
         return lines
 
-    def _accumulate(self, step: _Accumulate, sweep: Sweep) -> None:
-        source, kind = step.source, family(step.source.dtype)
-        start, term = word(identity(step.combiner, source.dtype), source.dtype), sweep.value(source)
-        slot, done = sweep.slot(step.totals, source.shape), step.round
-        if step.bound is not None:
-            slot, done = sweep.slot(step.totals, (*source.shape[:-1], 1)), f"{done} + {sweep.column}"
-            left = f"{self.name(step.bound)} - kTileSide * {sweep.column}"
-            mask = f"op::{kind}mask_padding(frame, {{0}}, {{1}}, {{2}}, {left}, {start});"
-            sweep.steps.append(Operation(mask, (term,), term := "masked", spares=2))
-        sweep.loads["before"] = f"{done} == 0 ? op::{kind}fill({start}, {{to}}) : frame.load({slot}, {{to}});"
-        sweep.steps.append(
-            Store(sweep.call(kind + step.combiner, ["before", term], "after"), slot, in_frame=True)
-        )
-
-    def _sweep(self, sweep: Sweep) -> Lines:
-        free = max(each.stop for each in self._slots.values())
-        planned = Schedule(sweep.steps, sweep.loads, self.dst_tiles, first_slot=free)
-        self.spills |= planned.slots > free
-        self.frame_slots = max(self.frame_slots, planned.slots)
-        lines = planned.lines
+    def _run(self, sweep: Sweep) -> Lines:
+        planned = Schedule(sweep.steps, sweep.loads, self.dst_tiles, first_slot=self.slots.end)
+        self.spills |= planned.slots > self.slots.end
+        self.slots.most, lines = max(self.slots.most, planned.slots), planned.lines
         for name, count in (("i1", sweep.columns), ("i0", sweep.rows)):
-            lines = (
-                braces(f"for (int32_t {name} = 0; {name} < {count}; ++{name})", lines) if count > 1 else lines
-            )
+            if count > 1:
+                lines = braces(f"for (int32_t {name} = 0; {name} < {count}; ++{name})", lines)
         return lines
-
-    def _is_scalar(self, each: Instruction) -> bool:
-        if isinstance(each, block.Pop | block.Push | block.Keep | block.Recall | _Accumulate) or each.regions:
-            return False
-        is_easy = not (isinstance(each, block.Apply) and each.primitive in _ONLY_ON_TILES)
-        return is_easy and not any(value.shape for value in (*each.results, *each.operands))
-
-    def _is_cheap(self, value: Value) -> bool:
-        """Such a block is made again wherever it is needed."""
-        made = self._made_by.get(value)
-        if isinstance(made, block.Broadcast | block.Reshape) and value.shape and not rearranges(made):
-            return not made.source.shape or self._is_cheap(made.source)
-        return isinstance(made, block.Iota)
-
-    # The frame.
-
-    def _take(self, owner: object, count: int) -> str:
-        taken = sorted(self._slots.values(), key=lambda each: each.start)
-        first = 0
-        for each in taken:
-            if each.start - first >= count:
-                break
-            first = max(first, each.stop)
-        self._slots[owner] = range(first, first + count)
-        self.frame_slots = max(self.frame_slots, first + count)
-        return str(first)
-
-    def _house(self, value: Value) -> str:
-        self._homes[value] = self._take(value, self._streams.count(value.shape))
-        return self._homes[value]
-
-    def _free(self, owners: Iterable[object]) -> None:
-        for owner in list(owners):
-            self._slots.pop(owner, None)
-
-    def slot(self, scratch: int, slot: Index) -> str:
-        return f"scratch + {self.name(slot)} * {self.scratch_tiles} + {self._scratch_offsets[scratch]}"
-
-    def declare(self, value: Value) -> str:
-        return (
-            f"// {self.name(value)} is at slot {self._homes[value]}"
-            if value.shape
-            else super().declare(value)
-        )
-
-    def assign(self, targets: Sequence[Value], sources: Sequence[Value]) -> Lines:
-        homes, pairs = self._homes, list(zip(targets, sources, strict=True))
-        blocks = {homes[to]: source for to, source in pairs if to.shape and homes[to] != homes.get(source)}
-        # One that is about to be overwritten waits elsewhere.
-        waiting = {x: replace(x, number=-1 - x.number) for x in blocks.values() if homes.get(x) in blocks}
-        lines = [line for x, copy in waiting.items() for line in self._copy(x, self._house(copy))]
-        lines += [line for home, x in blocks.items() for line in self._copy(waiting.get(x, x), home)]
-        self._free(waiting.values())
-        scalars = [pair for pair in pairs if not pair[0].shape]
-        return lines + (super().assign(*zip(*scalars, strict=True)) if scalars else [])
-
-    def _copy(self, source: Value, home: str) -> Lines:
-        (sweep := Sweep(self._known, source.shape)).save(source, home)
-        return self._sweep(sweep)
-
-    # The instructions between stretches.
-
-    def loop(self, instruction: block.Loop) -> Lines:
-        for carried, result in zip(instruction.body.arguments[1:], instruction.results, strict=True):
-            if result.shape:
-                self._homes[carried] = self._house(result)
-        return super().loop(instruction)
-
-    def branch(self, instruction: block.Branch) -> Lines:
-        for result in instruction.results:
-            if result.shape:
-                self._house(result)
-        return super().branch(instruction)
 
     def fold(self, instruction: block.Fold) -> Lines:
         """If the rounds yield reductions, tiles of totals take all their rows, and are reduced last."""
-        combiner, body = instruction.combiner, instruction.body
+        combiner, count, body = instruction.combiner, instruction.count, instruction.body
         if not combiner or not instruction.result.shape:
             return super().fold(instruction)
-        result, (part,), done = instruction.result, body.yields, self.name(body.arguments[0])
-        totals, rest = self._house(result), list(body.instructions)
-        step, made, end = (
-            _Accumulate((), combiner, part, None, totals, done),
-            self._made_by.get(part),
-            Lines(),
+        result, (counter,), (part,), rest = (
+            instruction.result,
+            body.arguments,
+            body.yields,
+            [*body.instructions],
         )
-        if isinstance(made, block.Reduce) and made.combiner is combiner and made in rest[-1:]:
-            step, end = (
-                replace(step, source=made.source, bound=made.bound),
-                self._fold_columns(combiner, result, totals),
-            )
-            rest.pop()
-        carry = Lines()
+        totals, done, bound, terms, carry, end = self.house(result), self.name(counter), None, 1, [], []
+        if (
+            rest
+            and isinstance(last := rest[-1], block.Reduce)
+            and (last.result, last.combiner) == (part, combiner)
+        ):
+            part, bound, terms = last.source, last.bound, self._streams.tiles(last.source.shape)[1]
+            rest, end = rest[:-1], [self._fold_columns(combiner, result)]
         if combiner is Primitive.ADD and not family(result.dtype):
-            tiles, terms = (
-                self._streams.count(result.shape),
-                self._streams.tiles(step.source.shape)[1] if end else 1,
-            )
-            places = f"{totals}, {self._take(step, tiles)}, {tiles}"
-            carry = [f"op::carry(frame, {places}, {terms}, {done} + 1, {self.name(instruction.count)});"]
-        lines = self.region(Region(body.arguments, (*rest, step)))
-        return self.rounds(body.arguments[0], instruction.count, lines + carry) + end
+            tiles = self.slots_for(result)
+            places = f"{totals}, {self.slots.take(object(), tiles)}, {tiles}"
+            carry = [f"op::carry(frame, {places}, {terms}, {done} + 1, {self.name(count)});"]
+        lines = self.region(Region((counter,), (*rest, _Accumulate((), combiner, part, bound, totals, done))))
+        return self.rounds(counter, count, lines + carry) + end
 
-    def _fold_columns(self, combiner: Primitive, result: Value, totals: str) -> Lines:
+    def _fold_columns(self, combiner: Primitive, result: Value) -> str:
         fold = f"op::{family(result.dtype)}fold_{combiner}"
-        return [f"op::fold<{fold}>(frame, {totals}, {self._streams.count(result.shape)});"]
+        return f"op::fold<{fold}>(frame, {self.homes[result]}, {self.slots_for(result)});"
 
     def dot(self, instruction: block.Dot) -> Lines:
-        result, total, lines = instruction.result, instruction.accumulator, Lines()
-        if total in self._dying and total in self._homes:
-            self._homes[result], self._slots[result] = self._homes[total], self._slots.pop(total, range(0))
-        else:
-            lines = self._copy(total, self._house(result))
         fed = {each.operand: number for number, each in enumerate(self._streams.all)}
-        places = {
-            x: f"{fed[x]}, 0" if x in fed else f"kFrame, {self._homes[x]}" for x in instruction.operands[:2]
-        }
-        operands = [f"{{{{{places[x]}}}, {x.shape[0]}, {x.shape[1]}}}" for x in instruction.operands[:2]]
-        fields = ", ".join([*operands, str(isinstance(instruction, TransposedDot)).lower()])
-        spare = "" if self._streams.feed(instruction) else f", {self._take(instruction, 1)}"
-        return [*lines, f"op::Dot{{{fields}}}.add_to(frame, {self._homes[result]}{spare});"]
+
+        def operand(value: Value) -> str:
+            place = f"{fed[value]}, 0" if value in fed else f"kFrame, {self.homes[value]}"
+            return f"{{{{{place}}}, {value.shape[0]}, {value.shape[1]}}}"
+
+        lines = self.house_as(instruction.result, instruction.accumulator)
+        order = str(isinstance(instruction, TransposedDot)).lower()
+        dot = f"op::Dot{{{operand(instruction.left)}, {operand(instruction.right)}, {order}}}"
+        spare = "" if self._streams.feed(instruction) else f", {self.slots.take(object(), 1)}"
+        return [*lines, f"{dot}.add_to(frame, {self.homes[instruction.result]}{spare});"]
 
     transposed_dot = dot
 
-    def transpose(self, instruction: block.Transpose | block.Reshape) -> Lines:  # type: ignore[override]
-        source, result = self._homes[instruction.source], self._house(instruction.result)
-        rows, columns = self._streams.tiles(instruction.source.shape)
-        return [f"op::transpose(frame, {source}, {rows}, {columns}, {result});"]
-
-    def reshape(self, instruction: block.Reshape) -> str | Lines:  # type: ignore[override]
-        old, new = matrix(instruction.source.shape), matrix(instruction.result.shape)
-        if old == new:
-            return super().reshape(instruction)
-        return (
-            self.transpose(instruction) if 1 in old and old == new[::-1] else self._gather(instruction, "i0")
-        )
-
-    def broadcast(self, instruction: block.Broadcast) -> str | Lines:  # type: ignore[override]
+    def statement(self, instruction: Instruction) -> Lines:
+        if (
+            not isinstance(instruction, block.Transpose | block.Reshape | block.Broadcast)
+            or not instruction.result.shape
+        ):
+            return super().statement(instruction)
         old, new = instruction.source.shape, instruction.result.shape
-        axes = zip(old, row_major_strides(old), row_major_strides(new), strict=True)
-        place = " + ".join(f"i0 / {b} % {n} * {a}" for n, a, b in axes if n > 1)
-        return self._gather(instruction, place) if new else super().broadcast(instruction)
-
-    def _gather(self, instruction: block.Reshape | block.Broadcast, place: str) -> Lines:
-        source, result = instruction.source, instruction.result
-        old, new = (
-            f"{{{self._homes[source]}, {source.shape[-1]}}}",
-            f"{{{self._house(result)}, {result.shape[-1]}}}",
-        )
-        return [f"op::gather(frame, {old}, {new}, {result.size}, [](uint32_t i0) {{ return {place}; }});"]
-
-
-def _resource(each: Instruction) -> tuple[str, int] | None:
-    """What a stretch may use once only, as it keeps no order among them."""
-    if isinstance(each, block.Pop | block.Push):
-        return "stream", each.array
-    return ("scratch", each.scratch) if isinstance(each, block.Keep | block.Recall) else None
+        source, result, place = self.homes[instruction.source], self.house(instruction.result), "i0"
+        if isinstance(instruction, block.Broadcast):
+            axes = zip(old, row_major_strides(old), row_major_strides(new), strict=True)
+            place = " + ".join(
+                f"i0 / {every} % {size} * {stride}" for size, stride, every in axes if size > 1
+            )
+        elif isinstance(instruction, block.Transpose) or (
+            1 in matrix(old) and matrix(old) == matrix(new)[::-1]
+        ):
+            rows, columns = self._streams.tiles(old)
+            return [f"op::transpose(frame, {source}, {rows}, {columns}, {result});"]
+        blocks = f"{{{source}, {old[-1]}}}, {{{result}, {new[-1]}}}, {instruction.result.size}"
+        return [f"op::gather(frame, {blocks}, [](uint32_t i0) {{ return {place}; }});"]

@@ -38,7 +38,7 @@ class Mover(Renderer):
         *outer, rows, columns = ["1"] * (2 - len(move.shape)) + [*map(self.name, window.bounds)]
         *jumps, stride, step = ["0"] * (2 - len(move.shape)) + [*map(self.name, window.strides)]
         height, action = streams.extent(move.shape)[0], "write" if stream.is_written else "read"
-        if streams.is_flat and stream.shape[0] < height and not stream.is_written:
+        if streams.is_flat and stream.matrix[0] < height and not stream.is_written:
             rows, stride, outer = " * ".join([*outer, rows, str(height)]), "0", []
             action = "read" if move.fill else "repeat"
         lines = [f"{name}.start();"]
@@ -63,10 +63,9 @@ class Mover(Renderer):
         streams, stream = self._streams, self._streams.all[number]
         is_only = sum(each.array == stream.array for each in streams.all) == 1
         name = self.kernel.signature.arrays[number].name + ("" if is_only else f"_{number}")
-        size = streams.dtype(stream).itemsize
         fields = (
-            f"{number}, {streams.position(stream.array)}, /*element_bytes=*/{size}, "
-            f"/*pitch=*/{streams.extent(stream.shape)[1]}, /*tiles=*/{streams.count(stream.shape)}"
+            f"{number}, {streams.position(stream.array)}, /*element_bytes=*/{stream.dtype.itemsize}, "
+            f"/*pitch=*/{streams.extent(stream.matrix)[1]}, /*tiles=*/{streams.count(stream.matrix)}"
         )
         if self.kernel is streams.parts.writer:
             self._declarations[number] = f"const Output {name}({{{fields}}});"

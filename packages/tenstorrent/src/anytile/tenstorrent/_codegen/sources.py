@@ -49,26 +49,15 @@ def generate(kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[
     def number(index: Index) -> int:
         return index if isinstance(index, int) else geometry.indices[scalars[index].name]
 
-    def may_be_nan(fill: Value | None) -> bool:
-        if not fill or fill.dtype == INT32:
-            return False
-        return not isinstance(made := made_by.get(fill), block.Constant) or bool(np.isnan(made.value))
-
-    made_by = definitions(kernel)
     grid = geometry.grid or (1,)
-    programs = math.prod(grid)
-    is_light = streams.is_flat and max(map(streams.depth, streams.all)) > 2
-    is_light &= not any(each.regions for each in kernel.body.instructions)
-    cores = options.cores[: -(-programs // _LEAST_TILES_PER_CORE) if is_light else programs]
-    if _files(kernel)[-1] == "vecadd.cpp":
-        cores = cores[:_CORES_FOR_VECADD]
+    cores = options.cores[: _cores_wanted(kernel, streams, programs := math.prod(grid))]
     ends = [programs * number // len(cores) for number in range(len(cores) + 1)]
-    places = np.transpose(np.unravel_index(ends[:-1], grid)).tolist()
+    starts = np.transpose(np.unravel_index(ends[:-1], grid)).tolist()
     args = [
-        [end - first, *place] for (first, end), place in zip(itertools.pairwise(ends), places, strict=True)
+        [end - first, *start] for (first, end), start in zip(itertools.pairwise(ends), starts, strict=True)
     ]
     kept = max((number(each.slots) for each in kernel.scratches), default=0)
-    frames, buffers = _circular_buffers(streams, compute.frame_slots + compute.scratch_tiles * kept)
+    frames, buffers = _circular_buffers(streams, compute.slots.most + compute.scratch_tiles * kept)
     operands = {each.array for each in streams.all if each.operand}
     moves = (each.window for each in streams.parts.reader.body.walk() if isinstance(each, block.Move))
     strides = {streams.all[each.array].array: each.strides[0] for each in moves if each.strides}
@@ -76,13 +65,7 @@ def generate(kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[
         # Vecadd's Dst is bf16, which a NaN reaches and leaves as it would any other.
         "fp32_dst": _files(kernel)[-1] != "vecadd.cpp",
         "dst_full_sync": compute.dst_tiles == WHOLE_DST,
-        "may_make_nan": not kernel.library,
-        "has_a_domain": any(
-            isinstance(each, block.Apply) and each.primitive in _PARTIAL for each in made_by.values()
-        ),
-        "may_fill_nan": any(
-            may_be_nan(each.fill) for each in kernel.body.walk() if isinstance(each, block.Load)
-        ),
+        **_sources_of_nan(kernel),
         "grid": grid,
         "frames": frames,
         "arrays": [
@@ -96,6 +79,29 @@ def generate(kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[
     }
     fields = ",\n".join(f'  "{name}": {json.dumps(value)}' for name, value in launch.items())
     return sources | {"launch.json": f"{{\n{fields}\n}}\n", "Makefile": _MAKEFILE}
+
+
+def _cores_wanted(kernel: BlockKernel, streams: Streams, programs: int) -> int:
+    if kernel.library:
+        return min(programs, _CORES_FOR_VECADD) if kernel.library.name == "vecadd" else programs
+    is_light = max(map(streams.depth, streams.all)) > 2 and not any(
+        each.regions for each in kernel.body.walk()
+    )
+    return -(-programs // _LEAST_TILES_PER_CORE) if is_light else programs
+
+
+def _sources_of_nan(kernel: BlockKernel) -> dict[str, bool]:
+    """Other than its arrays. `binding.run_guarded` says what is done about each."""
+    made = definitions(kernel).values()
+    numbers = {each.result for each in made if isinstance(each, block.Constant) and not np.isnan(each.value)}
+    fills = {
+        each.fill for each in made if isinstance(each, block.Load) and each.fill and each.fill.dtype != INT32
+    }
+    return {
+        "may_make_nan": not kernel.library,
+        "has_a_domain": any(isinstance(each, block.Apply) and each.primitive in _PARTIAL for each in made),
+        "may_fill_nan": not fills <= numbers,
+    }
 
 
 @functools.lru_cache(256)
@@ -134,9 +140,9 @@ def _circular_buffers(streams: Streams, frame_slots: int) -> tuple[list[int], li
 
     buffers, staging = [], {Private.READ_STAGING: 0, Private.WRITE_STAGING: 0}
     for number, each in enumerate(streams.all):
-        dtype, (rows, pitch) = streams.dtype(each), streams.extent(each.shape)
+        dtype, (rows, pitch) = each.dtype, streams.extent(each.matrix)
         use = "write" if each.is_written else "multiply" if each.operand else "read"
-        pages = streams.depth(each) * streams.count(each.shape)
+        pages = streams.depth(each) * streams.count(each.matrix)
         buffers.append(buffer(number, pages, dtype, array=each.array, use=use))
         nbytes = rows * (pitch * dtype.itemsize + _LARGEST_ALIGNMENT)
         nbytes = max(nbytes, _SCATTER_BYTES * each.may_be_apart) + _LARGEST_ALIGNMENT
