@@ -67,6 +67,29 @@ def test_rows_of_zeros_keep_a_products_sums(chip):
     assert_ulp(chip.kernel(np.matmul)(a, b), reference(np.matmul, a, b))
 
 
+def test_one_extreme_row_changes_no_other_of_a_product(chip):
+    """The simulator takes a short cut for tiles whose numbers are all moderate."""
+    rng = np.random.default_rng(0)
+    a, b = (rng.standard_normal((2, 32, 256)) * 2.0 ** rng.integers(-12, 13, (2, 32, 256))).astype(bfloat16)
+    extreme = a.copy()
+    extreme[0] = 2.0**-60
+    kernel = chip.kernel(lambda a, b: a @ b.T, dtype=np.float32)
+    assert kernel(extreme, b).numpy()[1:].tobytes() == kernel(a, b).numpy()[1:].tobytes()
+
+
+def test_a_transposed_view_is_read_as_it_lies(chip):
+    def turned(x, y, column):
+        return (x.T + y) * column
+
+    for function, *inputs in (
+        (turned, whole(70, 45), whole(45, 70), whole(45, 1)),
+        (lambda x: x.sum(0), whole(70, 45, dtype=np.float32)),
+    ):
+        got, report = chip.kernel(function).run_profiled([chip.buffer(x) for x in inputs])
+        assert_ulp(got, reference(function, *inputs))
+        assert report.host_bytes == 0
+
+
 def test_values_that_do_not_fit_dst_keep_every_bit(chip):
     def crowded(a, b):
         terms = [a * (n + 2) + b for n in range(20)]

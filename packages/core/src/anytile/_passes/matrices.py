@@ -37,7 +37,8 @@ def rearranges(each: Instruction) -> bool:
 def as_matrices(kernel: BlockKernel, target: Target, ones: Collection[Value] = ()) -> BlockKernel:
     """Refuses the types that the target lacks. `ones` are scalars that are known to be 1. Afterwards:
 
-    - none of the target's `expanded` primitives is left, and only a `Broadcast` repeats some of a block's rows;
+    - none of the target's `expanded` primitives is left;
+    - only a `Broadcast` repeats some of the axes before the last, and not all;
     - an `Iota` is one row or one column;
     - a window whose columns are known to be consecutive has become a `Transpose` of one whose rows are;
     - a `Store` takes values that are already rounded to its array's type.

@@ -26,7 +26,7 @@ class Stream:
     may_be_apart: bool
     """Whether a row's elements are not known to be consecutive in the array."""
     operand: Value | None
-    """The one block that it carries, if that may be filled with zeros and has no use but in a `Dot` beside it."""
+    """The one block that it carries, if zeros may fill that, and its one use is in a `Dot` beside it."""
 
 
 def split_into_streams(kernel: BlockKernel) -> tuple[list[Stream], Split]:

@@ -65,7 +65,7 @@ class StretchRenderer(Renderer, abc.ABC):
 
     @abc.abstractmethod
     def stretch(self, instructions: Sequence[Instruction], kept: Collection[Value]) -> Lines:
-        """Does their effects, and gives a home to each of `kept`. Only the last may reduce, or give a scalar."""
+        """Has their effects, and houses each of `kept`. Only the last may reduce, or give a scalar."""
 
     @abc.abstractmethod
     def copy(self, source: Value, home: str) -> Lines:

@@ -16,9 +16,9 @@ from anytile._passes.group import Access, Group, Role
 from anytile._passes.legalise import legalise
 from anytile._passes.matrices import as_matrices, matrix, rearranges
 from anytile._passes.render import Lines, braces, literal
+from anytile._passes.rewrite import definitions
 from anytile._passes.split import split, stream_of
 from anytile._passes.steps import Program, programs
-from anytile._passes.rewrite import definitions
 from anytile._passes.streams import Stream, TransposedDot, split_into_streams
 from anytile._passes.stretches import StretchRenderer
 from anytile._passes.sweeps import Sweep
@@ -28,11 +28,6 @@ from anytile._passes.wide import within_reach
 from anytile._trace.tracing import identifier
 
 __all__ = [
-    "Stream",
-    "TransposedDot",
-    "split_into_streams",
-    "StretchRenderer",
-    "rearranges",
     "Access",
     "Affine",
     "Binding",
@@ -54,7 +49,10 @@ __all__ = [
     "Region",
     "Role",
     "Scope",
+    "Stream",
+    "StretchRenderer",
     "Sweep",
+    "TransposedDot",
     "Value",
     "Varies",
     "Window",
@@ -73,9 +71,11 @@ __all__ = [
     "literal",
     "matrix",
     "programs",
+    "rearranges",
     "row_major_strides",
     "rows",
     "split",
+    "split_into_streams",
     "steps",
     "stream_of",
     "tile",

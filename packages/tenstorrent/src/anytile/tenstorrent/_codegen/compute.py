@@ -1,4 +1,4 @@
-"""Writes the compute kernel. Its slots are the frame's (see `frame.hpp`), and a stretch is one sweep a shape."""
+"""Writes the compute kernel. Slots are those of `frame.hpp`, and a stretch has a sweep for each shape."""
 
 import contextlib
 import itertools

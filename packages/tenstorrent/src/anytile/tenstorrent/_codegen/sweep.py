@@ -39,7 +39,7 @@ def _word(number: object, dtype: DType) -> str:
 
 
 class Sweep:
-    """The tile is in row `i0` and column `i1`. A scalar is a variable, unless it is among the stretch's `own`."""
+    """The tile is in row `i0` and column `i1`. A scalar is a variable, unless it is the stretch's `own`."""
 
     def __init__(
         self, kernel: StretchRenderer, streams: Streams, shape: Shape, own: Collection[Value] = ()
