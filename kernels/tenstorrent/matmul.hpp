@@ -111,7 +111,7 @@ struct Dot {
   }
 
   // Of the operands that are in the frame. It first clears what their tiles have beyond them.
-  __attribute__((noinline)) bool are_finite(const Frame& frame, uint32_t spare_slot) const {
+  __attribute__((noinline, cold)) bool are_finite(const Frame& frame, uint32_t spare_slot) const {
     constexpr uint32_t total = 0, x = 1, spare = 2, other_spare = 3;
     const Operand both[] = {left, right};
     for (const Operand& each : both) {
@@ -145,8 +145,8 @@ struct Dot {
     return !frame.first<bool>(spare_slot);
   }
 
-  __attribute__((noinline)) void add_with_tallies(Tiles a, Tiles b, const Frame& frame,
-                                                  uint32_t first) const {
+  __attribute__((noinline, cold)) void add_with_tallies(Tiles a, Tiles b, const Frame& frame,
+                                                        uint32_t first) const {
     static constexpr View kProducts[][2] = {
         {kIsNotFinite, kOnes}, {kOnes, kIsNotFinite}, {kSignOfInfinity, kSign}, {kSign, kSignOfInfinity}};
     const uint32_t tiles = rows * columns;

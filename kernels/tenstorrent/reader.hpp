@@ -41,7 +41,7 @@ class Input : public Stream {
     if (window.is_empty()) return;
     if (is_in_tiles(cb)) return read_tiles(window);
     if (!lines_up(window, kAlignment)) return read_staged(window);
-    if (!gathers_faces_) return fetch(window, {place(window.first_row, 0), pitch});
+    if (!gathers_faces_) return fetch(window, {block_ + window.first_row * pitch * held_bytes_, pitch});
     for_each_part(window, 0, [&](uint32_t, uint32_t, const Window& part, Rows to) { fetch(part, to); });
   }
 
@@ -58,14 +58,14 @@ class Input : public Stream {
  private:
   static constexpr uint32_t kAlignment = NOC_DRAM_READ_ALIGNMENT_BYTES;
 
-  uint32_t place(uint32_t row, uint32_t column) const {
+  __attribute__((noinline)) uint32_t place(uint32_t row, uint32_t column) const {
     const uint32_t element =
         gathers_faces_ ? place_in_tiles(row, column, pitch / kTileSide) : row * pitch + column;
     return block_ + element * held_bytes_;
   }
 
   // The NoC repeats a first piece, or the zeros that every core has.
-  __attribute__((noinline)) void fill_from(uint32_t begin, uint32_t word) const {
+  __attribute__((noinline, cold)) void fill_from(uint32_t begin, uint32_t word) const {
     uint32_t at = block_ + begin / MEM_ZEROS_SIZE * MEM_ZEROS_SIZE;
     const uint32_t end = block_ + tiles * kTileElements * held_bytes_;
     const uint64_t piece = get_noc_addr(word ? at : MEM_ZEROS_BASE);
@@ -80,7 +80,7 @@ class Input : public Stream {
   }
 
   // Elements that are near each other come with all that lies between them.
-  __attribute__((noinline)) void read_staged(const Window& window) const {
+  __attribute__((noinline, cold)) void read_staged(const Window& window) const {
     const int32_t gap = minimum(absolute(window.step) * element_bytes, kLargestAlignment + element_bytes);
     for_each_forward(
         window, kScatterBytes / maximum(gap, 1), [&](const Window& piece, uint32_t first_column) {
@@ -98,7 +98,7 @@ class Input : public Stream {
         });
   }
 
-  __attribute__((noinline)) void read_tiles(const Window& window) const {
+  __attribute__((noinline, cold)) void read_tiles(const Window& window) const {
     const uint32_t width = window.stride, start = window.offset, tile_bytes = kTileElements * element_bytes;
     const uint32_t corner = start / width * width / kTileElements + start % width / kTileSide;
     for (uint32_t row = 0; row < window.rows / kTileSide; ++row) {
@@ -113,19 +113,21 @@ class Input : public Stream {
   template <typename Visit>
   void for_each_part(const Window& window, uint32_t left, Visit visit) const {
     const uint32_t top = window.first_row, rows = window.rows, columns = window.columns;
-    if (!gathers_faces_) return visit(0, 0, window, {place(top, left), pitch});
-    for (uint32_t row = 0, height; row < rows; row += height) {
-      height = minimum(rows - row, kFaceSide - (top + row) % kFaceSide);
-      for (uint32_t column = 0, width; column < columns; column += width) {
-        width = minimum(columns - column, kFaceSide - (left + column) % kFaceSide);
-        const Window part{window.offset + row * window.stride + column, window.stride, 1, height, width};
-        visit(row, column, part, {place(top + row, left + column), kFaceSide});
+    const bool by_faces = gathers_faces_;
+    Window part = window;
+    for (uint32_t row = 0; row < rows; row += part.rows) {
+      part.rows = by_faces ? minimum(rows - row, kFaceSide - (top + row) % kFaceSide) : rows;
+      for (uint32_t column = 0; column < columns; column += part.columns) {
+        part.columns =
+            by_faces ? minimum(columns - column, kFaceSide - (left + column) % kFaceSide) : columns;
+        part.offset = window.offset + row * window.stride + column;
+        visit(row, column, part, {place(top + row, left + column), by_faces ? kFaceSide : pitch});
       }
     }
   }
 
-  __attribute__((noinline)) void copy(uint32_t rows, uint32_t columns, uint32_t step, Rows from,
-                                      Rows to) const {
+  __attribute__((noinline, cold)) void copy(uint32_t rows, uint32_t columns, uint32_t step, Rows from,
+                                            Rows to) const {
     const uint32_t size = element_bytes, held = held_bytes_;
     for (; rows > 0; --rows, from.address += from.pitch * size, to.address += to.pitch * held) {
       if (held > size) {

@@ -19,7 +19,7 @@ ANYTILE_PRIMITIVE scan(uint32_t x) {
 // This slot of the frame has each element's column, counted from 1.
 constexpr uint32_t kColumnNumbers = 0;
 
-ANYTILE_PRIMITIVE number_columns(const Frame& frame) {
+[[gnu::cold]] ANYTILE_PRIMITIVE number_columns(const Frame& frame) {
   compute();
   fill(kOne, 0);
   scan(0);
@@ -49,8 +49,8 @@ constexpr uint32_t kTermsPerRun = 32;
 
 // Follows each round of a sum, which adds `terms` to each of its `tiles`. After the last, `runs` has the
 // whole.
-ANYTILE_PRIMITIVE carry(const Frame& frame, uint32_t runs, uint32_t totals, uint32_t tiles, uint32_t terms,
-                        uint32_t done, uint32_t rounds) {
+[[gnu::cold]] ANYTILE_PRIMITIVE carry(const Frame& frame, uint32_t runs, uint32_t totals, uint32_t tiles,
+                                      uint32_t terms, uint32_t done, uint32_t rounds) {
   const uint32_t length = (kTermsPerRun + terms - 1) / terms;
   if (rounds <= length || (done < rounds && done % length != 0)) return;
   constexpr uint32_t total = 0, run = 1, x = 2, zero = 3;

@@ -53,7 +53,7 @@ struct Stream {
         first(argument<Int64>(position + 1)) {}
 
   // An element of int32, on which an address or a bound depends.
-  __attribute__((noinline)) Int32 look_up(Int64 offset, uint32_t staging) const {
+  __attribute__((noinline, cold)) Int32 look_up(Int64 offset, uint32_t staging) const {
     const uint32_t local = get_write_ptr(staging) + remainder(first + offset, NOC_DRAM_READ_ALIGNMENT_BYTES);
     fetch({offset, 0, 1, 1, 1}, {local, 0});
     noc_async_read_barrier();
@@ -89,13 +89,15 @@ struct Stream {
   // if those are apart.
   template <typename Visit>
   static void for_each_forward(const Window& window, int32_t most, Visit visit) {
-    if (window.has_runs() && (window.stride >= 0 || window.rows == 1)) return visit(window, 0);
-    most = window.has_runs() ? window.columns : window.step < 0 ? 1 : most;
-    for (int32_t row = 0; row < window.rows; ++row) {
-      for (int32_t column = 0; column < window.columns; column += most) {
-        const Int64 offset = window.offset + row * window.stride + column * window.step;
-        const int32_t count = minimum(window.columns - column, most);
-        visit({offset, 0, window.step, 1, count, window.first_row + row}, column);
+    const int32_t height = window.has_runs() && window.stride >= 0 ? window.rows : 1;
+    const int32_t width = window.has_runs() ? window.columns : window.step < 0 ? 1 : most;
+    Window piece = window;
+    piece.rows = height, piece.stride = height > 1 ? window.stride : 0;
+    for (int32_t row = 0; row < window.rows; row += height, piece.first_row += height) {
+      for (int32_t column = 0; column < window.columns; column += width) {
+        piece.offset = window.offset + row * window.stride + column * window.step;
+        piece.columns = minimum(window.columns - column, width);
+        visit(piece, column);
       }
     }
   }

@@ -42,7 +42,7 @@ class Output : public Stream {
     noc_async_writes_flushed();
   }
 
-  __attribute__((noinline)) Rows stage(const Window& window, Rows block) const {
+  __attribute__((noinline, cold)) Rows stage(const Window& window, Rows block) const {
     const Rows rows = staged(window, kWriteStaging, kAlignment);
     const uint32_t columns = window.columns, size = element_bytes;
     const bool narrows = is_widened;
