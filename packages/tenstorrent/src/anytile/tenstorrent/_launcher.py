@@ -113,7 +113,8 @@ class Launcher:
         if guards.not_finite:  # the reader widens rows, and not tiles
             arguments = arguments._replace(arrays=[each.row_major() for each in arguments.arrays])
         program = self._program(guards)
-        self._check_l1(program)
+        if self._buffers.of("l1"):
+            self._check_l1(program)
         regions: dict[Storage, Region] = {}
 
         def bind(addresses: Mapping[Storage, int]) -> Program:
@@ -152,6 +153,7 @@ class Launcher:
                     **kernel.get("compute", {}),
                 )
             program._held.clear()  # its numbers are no addresses
+            self._check_l1(program)
             self._programs[guards] = program
         return self._programs[guards]
 
