@@ -302,6 +302,7 @@ def test_integers_are_cast_and_reduced(chip):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
+        (lambda out, x: out.apply(P.SIN, x), "it has no sin"),
         (lambda out, x: out.dot(x, x), "a dot takes bfloat16, not float32"),
         (lambda out, x: out.cast(out.cast(x, INT64), FLOAT32), "computes on .* not int64"),
         (lambda out, x: out.load(0, (1, 1), out.cast(out.reshape(x), INT64)), "cannot depend on data"),

@@ -9,7 +9,7 @@ from anytile._errors import CompileError
 from anytile._ir import block
 from anytile._ir.block import BlockKernel, Instruction, Value, Window
 from anytile._ir.builder import KernelBuilder
-from anytile._ir.primitives import Primitive
+from anytile._ir.primitives import OPTIONAL, Primitive
 from anytile._ir.target import Target
 from anytile._passes.expand import definition
 from anytile._passes.rewrite import definitions, rewrite
@@ -35,7 +35,7 @@ def rearranges(each: Instruction) -> bool:
 
 
 def as_matrices(kernel: BlockKernel, target: Target, ones: Collection[Value] = ()) -> BlockKernel:
-    """Refuses the types that the target lacks. `ones` are scalars that are known to be 1. Afterwards:
+    """Refuses what the target lacks. `ones` are scalars that are known to be 1. Afterwards:
 
     - none of the target's `expanded` primitives is left;
     - only a `Broadcast` repeats some of the axes before the last, and not all;
@@ -43,7 +43,7 @@ def as_matrices(kernel: BlockKernel, target: Target, ones: Collection[Value] = (
     - a window whose columns are known to be consecutive has become a `Transpose` of one whose rows are;
     - a `Store` takes values that are already rounded to its array's type.
     """
-    _check_types(kernel, target)
+    _check(kernel, target)
     made_by = definitions(kernel)
 
     def rule(out: KernelBuilder, instruction: Instruction) -> Instruction | Sequence[Value]:
@@ -75,7 +75,7 @@ def as_matrices(kernel: BlockKernel, target: Target, ones: Collection[Value] = (
     return rewrite(kernel, rule)
 
 
-def _check_types(kernel: BlockKernel, target: Target) -> None:
+def _check(kernel: BlockKernel, target: Target) -> None:
     def need(instruction: Instruction, what: str, dtype: DType, known: Sequence[DType]) -> None:
         if dtype not in known:
             raise CompileError(
@@ -84,6 +84,11 @@ def _check_types(kernel: BlockKernel, target: Target) -> None:
             )
 
     for each in kernel.body.walk():
+        if isinstance(each, block.Apply) and each.primitive in OPTIONAL - target.optional:
+            raise CompileError(
+                f"cannot compile {kernel.signature.name} for this device: it has no {each.primitive}; "
+                f"compose that of other operations{each.line}"
+            )
         if isinstance(each, block.Load | block.Store):
             need(each, "its arrays are", kernel.signature.arrays[each.window.array].dtype, target.types)
         elif isinstance(each, block.Dot):
