@@ -21,7 +21,7 @@ class Sharding(NamedTuple):
     shard: tuple[int, ...]
 
     @property
-    def count(self) -> int:
+    def shards(self) -> int:
         return math.prod(-(-size // step) for size, step in zip(self.shape, self.shard, strict=True))
 
     def banks(self, model: Model, memory: Memory) -> list[int]:
@@ -50,7 +50,7 @@ class Pages:
     def bytes_in_a_bank(self, model: Model) -> int:
         """In the fullest. A buffer takes that much of every bank."""
         if sharding := self.sharding:
-            depth = -(-sharding.count // len(sharding.cores)) * math.prod(sharding.shard)
+            depth = -(-sharding.shards // len(sharding.cores)) * math.prod(sharding.shard)
         else:
             depth = -(-self.count // model.banks(self.memory))
         return max(depth, 1) * self.stride(model)

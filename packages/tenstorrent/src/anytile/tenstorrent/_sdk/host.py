@@ -93,7 +93,9 @@ class Host:
 def _add_kernel(
     program: Program, cores: list[Core], path: str | None, source: str, options: Any, args: Any, **rest: Any
 ) -> None:
-    add = program.compute if "noc" not in options else program.writer if options["noc"] else program.reader
+    add: Any = (
+        program.compute if "noc" not in options else program.writer if options["noc"] else program.reader
+    )
     add(
         cores=cores,
         kernel=source if path is None else Path(path),
