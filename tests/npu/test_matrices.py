@@ -1,5 +1,6 @@
 """The ways that the NPU's designs for reductions and matmul cut up their arrays."""
 
+import functools
 import re
 
 import numpy as np
@@ -165,3 +166,10 @@ def test_a_large_product_uses_every_core():
 def test_an_encoder_layer(check_encoder_layer):
     with at.device("npu") as dev:
         check_encoder_layer(dev)
+
+
+def test_attention_takes_smaller_blocks_of_wide_heads(npu):
+    inputs = np.random.default_rng(0).standard_normal((3, 4, 50, 128)).astype(bfloat16)
+    attend = functools.partial(ops.attention, causal=True)
+    got, want = npu.kernel(attend)(*inputs).numpy(), attend(*inputs)
+    np.testing.assert_allclose(got.astype(float), want.astype(float), atol=2**-6)

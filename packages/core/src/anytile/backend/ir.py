@@ -1,5 +1,6 @@
 """The compiler's IR and passes, for a vendor that does more than render a whole kernel."""
 
+from anytile._backend.launches import BlockLaunch
 from anytile._ir import block
 from anytile._ir.block import Index, Instruction, Parameter, Region, Value, Window
 from anytile._ir.builder import KernelBuilder
@@ -9,7 +10,8 @@ from anytile._ir.primitives import cost, identity
 from anytile._passes import flatten as flat
 from anytile._passes import rows, steps
 from anytile._passes.affine import Affine, Counter, Indices, Scope, Varies
-from anytile._passes.binding import Binding, Geometry
+from anytile._passes.attention import tile_attention
+from anytile._passes.binding import Binding, Geometry, Tiled
 from anytile._passes.expand import expand
 from anytile._passes.flatten import Port
 from anytile._passes.group import Access, Group, Role
@@ -31,6 +33,7 @@ __all__ = [
     "Access",
     "Affine",
     "Binding",
+    "BlockLaunch",
     "Counter",
     "Function",
     "FunctionBuilder",
@@ -52,6 +55,7 @@ __all__ = [
     "Stream",
     "StretchRenderer",
     "Sweep",
+    "Tiled",
     "TransposedDot",
     "Value",
     "Varies",
@@ -79,5 +83,6 @@ __all__ = [
     "steps",
     "stream_of",
     "tile",
+    "tile_attention",
     "within_reach",
 ]

@@ -11,7 +11,7 @@ import numpy as np
 from anytile import DeviceUnavailable, Tile, TileKind, backend
 from anytile.backend import Arguments, BaseKernel, BlockKernel, DeviceSpec, Pointer, Signature, TileInfo
 from anytile.backend.dtypes import ELEMENT_TYPES
-from anytile.backend.ir import Function, Geometry, Group, convert_types, within_reach
+from anytile.backend.ir import BlockLaunch, Function, Geometry, Group, convert_types, within_reach
 from anytile.backend.sim import Worker, check_schedule_seed
 from anytile.backend.support import check_options
 from anytile.npu import _codegen, _packing
@@ -83,6 +83,9 @@ class NpuDevice(DesignDevice):
         longest_stride = WORD * self.target.limits(AIETileType.ShimNOCTile).stride
         group = convert_types(group, sizing.TARGET, function.name)
         return super().launch(function, within_reach(group, longest_stride), native, options)
+
+    def launch_routine(self, function: Function, group: Group, options: list[Place]) -> backend.Launch:
+        return BlockLaunch(self, sizing.attention(group, function.name, self.target, options), options)
 
     def generate_for(
         self, kernel: BlockKernel, geometry: Geometry, options: list[Place]

@@ -105,6 +105,7 @@ class Layout:
         long = ((c, c.packet(step)) for c in self.channels for step in self.steps)
         self.gathered = max((packet_bytes(p) for c, p in long if self.objects(c, p) > 1), default=0)
         """The bytes of the longest packet that takes several objects."""
+        self.nbytes = self.gathered + 2 * sum(each.nbytes for each in self.channels)
 
         self.rounds = list(self.grid)
         """Along each axis."""
@@ -162,12 +163,14 @@ class Layout:
             p: packet_bytes([*once, *own][:n]) + skipped * (p in own) for n, p in enumerate([*once, *own])
         }
 
-    def cost(self, room: int) -> tuple[bool, bool, int]:
-        """A round takes longer if its lanes share a stream. A memory tile cannot split a long packet."""
+    def cost(self, room: int) -> tuple[bool, int, int]:
+        """A round is longer if its lanes share a stream in its loops. Only whole packets can be split."""
         split = [channel for channel in self.channels[:-1] if channel.reach is Reach.CORE]
         is_cut = any(self.objects(each, each.packet(step)) > 1 for each in split for step in self.steps)
-        overflows = not self.stages[1:] and self.gathered + 2 * sum(c.nbytes for c in self.channels) > room
-        return is_cut, overflows, math.prod(self.rounds) * (2 + (self.lanes if split else 1))
+        looped = [step for step in self.stages[0].steps if step not in self.stages[0].parts]
+        is_shared = any(each.packet(step) for each in split for step in looped or self.steps)
+        excess = 0 if self.stages[1:] else max(self.nbytes - room, 0)
+        return is_cut, excess, math.prod(self.rounds) * (2 + (self.lanes if is_shared else 1))
 
     def _channels(self) -> list[Channel]:
         """The outlet comes last."""

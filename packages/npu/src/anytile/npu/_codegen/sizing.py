@@ -7,10 +7,10 @@ from dataclasses import replace
 from anytile import CompileError
 from anytile.backend import Target
 from anytile.backend.dtypes import BFLOAT16, Shape
-from anytile.backend.ir import Group, Indices, cost, programs, tile
+from anytile.backend.ir import Group, Indices, Tiled, cost, programs, tile, tile_attention
 from anytile.npu._codegen.cpp import ARRAY_TYPES, EXPANDED, Core
-from anytile.npu._codegen.mapping import Place, factors, teams
-from anytile.npu._codegen.memory import ALIGNMENT, LANES, packet_bytes, round_up
+from anytile.npu._codegen.mapping import Place, best_layout, factors, teams
+from anytile.npu._codegen.memory import ALIGNMENT, LANES, ROOM, packet_bytes, round_up
 from anytile.npu._target import WORD
 from anytile.npu._target import Target as Chip
 
@@ -29,6 +29,8 @@ TARGET = Target(
 _LARGEST_BLOCK = 4096
 """In elements. A larger one would take longer to fill the pipeline than it saves."""
 _LARGEST_SIDE = 64
+_ATTENTION_BLOCKS = (32, 32), (24, 32), (16, 32), (16, 16), (8, 16), (4, 16), (4, 8)
+"""Of queries and keys."""
 
 
 def target_for(group: Group, chip: Chip, places: Sequence[Place]) -> Target:
@@ -71,6 +73,20 @@ def target_for(group: Group, chip: Chip, places: Sequence[Place]) -> Target:
     unit = unit if unit <= min(tallest, height) else 2
     rows = _balanced(height, math.ceil(columns * lanes / matrices), tallest // unit * unit, unit)
     return replace(target, block=(rows, row))
+
+
+def attention(group: Group, name: str, chip: Chip, places: Sequence[Place]) -> Tiled:
+    """With the largest blocks that fit, without leaving cores idle for it."""
+    for block in _ATTENTION_BLOCKS:
+        tiled = tile_attention(group, replace(TARGET, attention_block=block), name)
+        kernel, indices = tiled.kernel, Indices(tiled.kernel, tiled.geometry.indices)
+        stages = programs(kernel, indices)
+        room = Core(kernel, indices, stages[0], "").room()
+        grid = tiled.geometry.grid
+        layout, ideal = (best_layout(kernel, indices, stages, grid, chip, places, n) for n in (room, ROOM))
+        if layout.nbytes <= room and layout.lanes >= ideal.lanes:
+            break
+    return tiled
 
 
 def _longest(others: int) -> int:
