@@ -15,6 +15,7 @@ from anytile.fpga._simulator.hls.uses import Uses, use
 _WORK = ("expression_statement", "return_statement")
 _UNEVALUATED = ("sizeof_expression", "decltype")
 _BLOCKS = ("compound_statement", "else_clause")
+_TYPES = ("struct_specifier", "class_specifier", "union_specifier", "type_definition")
 
 
 class Region:
@@ -46,6 +47,8 @@ class Region:
             raise self._unit.error(
                 node.start_byte, f"cannot parse `{text_of(node)[:60]}` in a DATAFLOW region"
             )
+        if node.type in _TYPES:  # the statements of its methods are not the region's
+            return
         if node.type == "declaration" and not self._is_call(node):
             self._declaration(node)
         elif _leaves(node):
