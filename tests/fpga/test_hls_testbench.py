@@ -48,7 +48,7 @@ def test_channels(case, results):
 def test_a_reader_waits_for_its_writer_however_they_reach_the_variable():
     ran = hls(DESIGN.with_name("sharing.cpp"), "--top", "top", "--depths")
     assert ran.exit_code == 0, ran.output
-    assert [line for line in ran.stderr.splitlines() if not line.startswith("anytile:")] == ["36"] * 21
+    assert [line for line in ran.stderr.splitlines() if not line.startswith("anytile:")] == ["36"] * 29
     assert {"pointer.words", "first.words"} < json.loads(
         ran.stdout
     ).keys()  # a typedef's and a member's names

@@ -156,6 +156,26 @@ REGION(declarations)
   deal(words, left, right); deal(right, a, d); deal(d, b, c);
   if (twice == 74) result = third + fourth - fifth[0] + sized[0];
 END
+REGION(one_declaration) const int total = total_of(words), copy = total + 0; result = copy; END
+REGION(temporary) int total = total_of(words); const int& kept_alive = total + 0; result = kept_alive; END
+REGION(parenthesised) int total = total_of(words); int copy(total); result = copy; END
+REGION(late_index)
+  int table[40] = {};
+  table[36] = 18;
+  int total = total_of(words);
+  int& element = table[total];
+  result = 2 * element;
+END
+REGION(late_offset)
+  int table[40] = {};
+  table[36] = 18;
+  int total = total_of(words);
+  int* place = table + total;
+  result = 2 * *place;
+END
+REGION(captured) int total = total_of(words); auto give = [total] { return total; }; result = give(); END
+REGION(all_captured) int total = total_of(words); auto give = [=] { return total; }; result = give(); END
+REGION(own_class) struct Half { static int of(int x) { return x / 2; } }; result = Half::of(2 * total_of(words)); END
 REGION(concatenation)
   Half high[size] = {}, low[size] = {};
   fill_halves(words, high, low);
@@ -190,9 +210,11 @@ void top(void (*region)(int&), int& result) { region(result); }
 
 int main() {
   for (auto region :
-       {concatenation, pointer,     object,      reference,   alias,       lambda,         global,
-        qualified,     accumulator, overwritten, own_members, members,     kept_global,    two_pointers,
-        kept_typedef,  kept_member, aggregate,   two_objects, two_members, constant_alias, declarations}) {
+       {concatenation, pointer,        object,       reference,       alias,       lambda,
+        global,        qualified,      accumulator,  overwritten,     own_members, members,
+        kept_global,   two_pointers,   kept_typedef, kept_member,     aggregate,   two_objects,
+        two_members,   constant_alias, declarations, one_declaration, temporary,   parenthesised,
+        late_index,    late_offset,    captured,     all_captured,    own_class}) {
     int result = 0;
     top(region, result);
     std::printf("%d\n", result);

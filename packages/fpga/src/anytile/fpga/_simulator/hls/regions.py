@@ -15,6 +15,15 @@ from anytile.fpga._simulator.hls.uses import Uses, use
 _WORK = ("expression_statement", "return_statement")
 _UNEVALUATED = ("sizeof_expression", "decltype")
 _BLOCKS = ("compound_statement", "else_clause")
+_PARTS = (
+    "subscript_expression",
+    "field_expression",
+    "pointer_expression",
+    "call_expression",
+    "parenthesized_expression",
+    "initializer_list",
+    "argument_list",
+)
 _TYPES = ("struct_specifier", "class_specifier", "union_specifier", "type_definition")
 
 
@@ -91,9 +100,30 @@ class Region:
             return
         if any(map(self._is_late, declared)):
             self._late_declaration(node, declared)
-        elif any(map(_reads_at_once, declared)):
-            uses = ", ".join(self._uses.of(node))
-            self._edits.append(insert(node.start_byte, f"anytile_region.await({{{uses}}}); "))
+            return
+        uses = self._uses.of(node) if any(map(_reads_at_once, declared)) else []
+        uses += [each for variable in declared for each in self._operands(variable, syntax.scope(node))]
+        if uses:
+            self._edits.append(insert(node.start_byte, f"anytile_region.await({{{', '.join(uses)}}}); "))
+
+    def _operands(self, variable: Variable, local: Mapping[str, Variable]) -> list[str]:
+        """The results that an alias, a lambda or `T x(a)` needs as it is declared: `i`, in `T& x = a[i]`."""
+        known = {n: v for n, v in {**self._program.globals, **local}.items() if n in self._uses.written}
+        # The parser takes `T x(a)` for a function's declaration.
+        value = variable.value or variable.declarator.child_by_field_name("parameters")
+        if not value or _reads_at_once(variable):
+            return []
+        if value.type == "lambda_expression":
+            names = _copied_by(value)
+        else:
+            names = [
+                each
+                for each in syntax.walk(value, "identifier", "type_identifier", stop=_UNEVALUATED)
+                if text_of(each) in known
+                and each != _base(value)
+                and not syntax.is_address(each, known[text_of(each)])
+            ]
+        return [use(name, name, Access.READS) for name in map(text_of, names) if name in known]
 
     def _is_late(self, variable: Variable) -> bool:
         """Whether its value comes from the design's work, for which later statements must not wait."""
@@ -127,7 +157,8 @@ class Region:
         for variable in declared:
             value, name, start = variable.value, variable.name, variable.declarator.start_byte
             if not value or not self._is_late(variable):
-                uses = ", ".join(self._uses.of(value) if value and _reads_at_once(variable) else ())
+                direct = self._uses.of(value) if value and _reads_at_once(variable) else ()
+                uses = ", ".join([*direct, *self._operands(variable, syntax.scope(variable.declarator))])
                 self._edits.append(insert(start, f"anytile_region.await({{{uses}}}); {kind} "))
                 continue
             room, is_listed = f"anytile_room{start}", value.type in ("initializer_list", "argument_list")
@@ -242,6 +273,21 @@ def _shape(variable: Variable) -> Node | None:
 def _reads_at_once(variable: Variable) -> bool:
     is_alias = variable.count("reference") or variable.count("pointer")
     return variable.value is not None and variable.value.type != "lambda_expression" and not is_alias
+
+
+def _base(value: Node) -> Node:
+    """The object that `a.b[i]`, `&a[i]` or `a.data()` leads into."""
+    while value.type in _PARTS and value.named_children:
+        value = value.named_children[0]
+    return value
+
+
+def _copied_by(function: Node) -> list[Node]:
+    """The names that a lambda may capture by value."""
+    captures = function.named_children[0]
+    if text_of(captures).replace(" ", "").startswith("[="):
+        return list(syntax.walk(function, "identifier"))
+    return [each for each in syntax.walk(captures, "identifier") if text_of(each.prev_sibling) != "&"]
 
 
 def _counters(loop: Node) -> list[str]:

@@ -172,6 +172,10 @@ def scope(node: Node) -> dict[str, Variable]:
         elif outer.type in ("compound_statement", "for_statement"):
             earlier = (unlabelled(each) for each in outer.named_children if each.end_byte <= node.start_byte)
             found += [v for each in earlier if each.type == "declaration" for v in variables(each)]
+        elif outer.type == "declaration" and enclosing_function(
+            outer
+        ):  # `a`, for the value in `int a, b = a`
+            found += [v for v in variables(outer) if v.declarator.end_byte <= node.start_byte]
     return {variable.name: variable for variable in found}
 
 
