@@ -236,6 +236,22 @@ def test_files_as_people_save_them_and_edits_to_their_headers(wormhole, tmp_path
         assert word.numpy() == [value]
 
 
+def test_a_program_follows_edits_to_its_kernel_and_outlives_the_file(wormhole, tmp_path):
+    word, path = wormhole.empty(1, np.uint32), tmp_path / "store.cpp"
+    path.write_text("#define VALUE 1" + STORE)
+    program = storing(word, path)
+    kernel = wormhole.kernel(program)
+    kernel()
+    assert word.numpy() == [1]
+    for value, run in [(2, kernel), (1, kernel), (2, lambda: wormhole.run(program))]:
+        path.write_text(f"#define VALUE {value}" + STORE)
+        run()
+        assert word.numpy() == [value]
+    path.unlink()
+    kernel()
+    assert word.numpy() == [1]
+
+
 def test_defines_named_arguments_and_the_standard_library(wormhole):
     word = wormhole.empty(1, np.uint32)
     value = 'std::max(get_named_compile_time_arg_val("width"), get_compile_time_arg_val(0))'

@@ -100,3 +100,21 @@ def test_a_kernel_follows_edits_to_its_files_and_outlives_them(npu, mlir):
     assert result() == 221
     shutil.rmtree(source.parent)
     assert result() == 221
+
+
+def test_a_kernel_follows_edits_to_its_mlir_and_outlives_it(npu, mlir):
+    source = mlir.write(
+        "f.cc", 'extern "C" { void f(int*, int* y) { *y = 1; } void g(int*, int* y) { *y = 2; } }'
+    )
+    path = mlir.calling("f")
+    edited = path.read_text().replace("@f(", "@g(")
+    kernel = npu.kernel(path, link=source)
+    assert kernel(np.zeros(4, np.int32)).numpy()[0] == 1
+    path.write_text("module {")
+    for _ in range(2):
+        with pytest.raises(at.CompileError):
+            kernel(np.zeros(4, np.int32))
+    path.write_text(edited)
+    assert kernel(np.zeros(4, np.int32)).numpy()[0] == 2
+    path.unlink()
+    assert kernel(np.zeros(4, np.int32)).numpy()[0] == 2

@@ -24,7 +24,7 @@ from anytile.backend import (
     Plan,
     Pointer,
 )
-from anytile.backend.build import read_source
+from anytile.backend.build import Origins, read_source
 from anytile.backend.support import count_text, user_frame, user_line
 from anytile.npu._design import elaborate
 from anytile.npu._design.netlist import Argument, Design
@@ -54,13 +54,23 @@ class ResolvedProgram:
         self.name = name
         self.files = tuple(files)
         """Further sources, searched for symbols as those of `link=` are."""
+        self._file: tuple[Path, Origins] | None = None
 
     @classmethod
     def read(cls, path: PathLike) -> ResolvedProgram:
-        written = read_source(path)
+        absolute = Path(path).absolute()
+        origins, written = Origins([absolute], ()), read_source(path)
         program = cls(text.parse_module(written, os.fspath(path)), name=Path(path).stem)
-        program.text = written
+        program.text, program._file = written, (absolute, origins)
         return program
+
+    def as_it_is_now(self) -> ResolvedProgram:
+        """Itself, unless it was read from a file that has been edited since."""
+        if self._file:
+            path, origins = self._file
+            if origins.have_changed() and origins.remain():
+                return self.read(path)
+        return self
 
     @functools.cached_property
     def text(self) -> str:
@@ -108,27 +118,34 @@ class DesignKernel(BaseKernel):
         include_dirs: Iterable[PathLike] = (),
     ) -> None:
         super().__init__(device, program.name)
-        self._program = program
-        self._design = elaborate(program.module)
-        check_runnable(self._design, device.target)
         self._shared = Source(".", defines=defines, include_dirs=include_dirs)
         entries = [link] if isinstance(link, str | os.PathLike | Source) else link
         self._link = [
             each if isinstance(each, Source) else Source(each) for each in (*entries, *program.files)
         ]
-        self._read_sources()
-        filled = [argument for argument in self._design.arguments if argument.filled]
-        if all(argument.shape is not None for argument in filled):
-            self.fixed_inputs = tuple(ArraySpec(argument.shape or (), argument.dtype) for argument in filled)
+        self._read_design(program)
 
-    def _read_sources(self) -> None:
+    def _follow_design(self) -> None:
+        if (program := self._program.as_it_is_now()) is not self._program:
+            self._read_design(program)
+
+    def _read_design(self, program: ResolvedProgram) -> None:
+        design = elaborate(program.module)
+        check_runnable(design, self.device.target)
+        self._read_sources(program, design)
+        filled = [argument for argument in design.arguments if argument.filled]
+        specs = tuple(ArraySpec(argument.shape or (), argument.dtype) for argument in filled)
+        self.fixed_inputs = specs if all(argument.shape is not None for argument in filled) else None
+
+    def _read_sources(self, program: ResolvedProgram, design: Design) -> None:
         project = Project()
         linked = [project.add(source, self._shared) for source in self._link]
         named = {
             symbol: project.add(source, self._shared)
-            for symbol, source in self._program.link.items()
-            if symbol in self._design.external_functions
+            for symbol, source in program.link.items()
+            if symbol in design.external_functions
         }
+        self._program, self._design = program, design
         self._project, self._linked, self._named = project, linked, named
         self._launchers: dict[tuple[str, ...], Launcher] = {}
         self._specialisations = {}
@@ -136,8 +153,9 @@ class DesignKernel(BaseKernel):
             vars(self).pop(cached, None)
 
     def specialise(self, operands: Sequence[Any]) -> Any:
+        self._follow_design()
         if self._project.was_edited():
-            self._read_sources()
+            self._read_sources(self._program, self._design)
         return super().specialise(operands)
 
     def plan(self, inputs: tuple[ArraySpec | None, ...]) -> Plan:
@@ -167,10 +185,12 @@ class DesignKernel(BaseKernel):
     def __call__(self, *inputs: object, out: Any = None, **named: object) -> Any:
         if named:
             self.by_keyword(inputs, named)
+        self._follow_design()
         return self._run_shaped(inputs, out, profile=False)[0]
 
     def launch(self, *arguments: object, profile: bool = False) -> Report | None:
         """Run on all of the sequence's arguments, and change the drained ones in place."""
+        self._follow_design()
         declared = self._design.arguments
         if len(arguments) != len(declared):
             raise TypeError(

@@ -188,7 +188,7 @@ class TenstorrentDevice(BaseDevice):
 
 
 class _ProgramKernel(BaseKernel):
-    """A program as it was when the kernel was made."""
+    """A program with the parts that it had when the kernel was made, and its files as they are now."""
 
     device: TenstorrentDevice
 
@@ -196,6 +196,12 @@ class _ProgramKernel(BaseKernel):
         super().__init__(device, "program")
         self._program = copy.copy(program)
         check_program(self._program, device._model, ())
+
+    def specialise(self, operands: Sequence[Any]) -> Any:
+        if (program := self._program._as_it_is_now()) is not self._program:
+            self._program = program
+            self._specialisations.clear()
+        return super().specialise(operands)
 
     def plan(self, inputs: tuple[ArraySpec | None, ...]) -> Plan:
         if inputs:

@@ -1,9 +1,11 @@
 """Metalium programs: kernels, circular buffers and semaphores, placed on the cores of a chip."""
 
+import copy
 import operator
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, SupportsIndex, TypeAlias, TypedDict, Unpack
 
@@ -73,8 +75,8 @@ class Shards:
 class Program:
     """What one launch puts on the chip. It belongs to no device, and may be run any number of times.
 
-    `cores` is always one logical `(x, y)` or a list of them. A kernel is a `Path`, which is read at once,
-    or source text. Every kernel takes these options:
+    `cores` is always one logical `(x, y)` or a list of them. A kernel is source text, or a `Path`,
+    which is read at once and again after an edit. Every kernel takes these options:
 
     - `args`: run-time arguments, as one list or a mapping from core to list;
     - `common_args`: run-time arguments that its cores share;
@@ -251,6 +253,28 @@ class Program:
             _check_neighbours(spec, other)
         self._kernels.append(spec)
         self._held += buffers_named_by(spec)
+
+    def _as_it_is_now(self) -> "Program":
+        """Itself, unless a kernel's file has been edited.
+
+        A file that is gone has nothing newer, and one that was rewritten between two kernels stands for both.
+        """
+        read = {(kernel.path, kernel.text) for kernel in self._kernels}
+        versions = Counter(path for path, _ in read)
+        edited = {
+            path: now
+            for path, text in read
+            if path and versions[path] == 1 and path.is_file() and (now := _source("kernel", path)[0]) != text
+        }
+        if not edited:
+            return self
+        program = copy.copy(self)
+        program._kernels = []
+        for kernel in self._kernels:
+            text = edited.get(kernel.path, kernel.text) if kernel.path else kernel.text
+            spec = replace(kernel, name=program._file_name(Path(kernel.name), text), text=text)
+            program._kernels.append(spec)
+        return program
 
     def _file_name(self, path: Path, text: str) -> str:
         texts = {kernel.name: kernel.text for kernel in self._kernels}
