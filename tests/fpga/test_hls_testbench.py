@@ -48,7 +48,7 @@ def test_channels(case, results):
 def test_a_reader_waits_for_its_writer_however_they_reach_the_variable():
     ran = hls(DESIGN.with_name("sharing.cpp"), "--top", "top", "--depths")
     assert ran.exit_code == 0, ran.output
-    assert [line for line in ran.stderr.splitlines() if not line.startswith("anytile:")] == ["36"] * 29
+    assert [line for line in ran.stderr.splitlines() if not line.startswith("anytile:")] == ["36"] * 31
     assert {"pointer.words", "first.words"} < json.loads(
         ran.stdout
     ).keys()  # a typedef's and a member's names
@@ -100,6 +100,21 @@ def test_a_testbench_that_gives_too_little(options):
 def test_failures(case, message):
     ran = run("--", case)
     assert ran.exit_code == 1 and message in ran.stderr
+
+
+def test_a_structured_binding_waits_for_its_value(tmp_path):
+    (path := tmp_path / "a.cpp").write_text("""struct Pair { int low, high; };
+        void fill(Pair& pair) { pair = {3, 4}; }
+        Pair swapped(Pair pair) { return {pair.high, pair.low}; }
+        void top(int& result) {
+          #pragma HLS dataflow
+          Pair pair = {};
+          fill(pair);
+          auto [low, high] = swapped(pair);
+          result = 10 * low + high;
+        }
+        int main() { int result; top(result); return result; }""")
+    assert hls(path, "--top", "top", "--std", "c++17").exit_code == 43
 
 
 def test_files_as_people_save_them_and_as_they_are_now(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 // Ways for one process to hand a value to the next, other than a stream. Each writer blocks on its input, so
 // a reader that did not wait for it would miss most of the words. The testbench prints what each adds up to.
 #include <hls_stream.h>
+#include <hls_task.h>
 
 #include <cstdio>
 
@@ -176,6 +177,14 @@ END
 REGION(captured) int total = total_of(words); auto give = [total] { return total; }; result = give(); END
 REGION(all_captured) int total = total_of(words); auto give = [=] { return total; }; result = give(); END
 REGION(own_class) struct Half { static int of(int x) { return x / 2; } }; result = Half::of(2 * total_of(words)); END
+void forward(Words& in, Words& out) { out.write(in.read()); }
+REGION(plain_task) Words passed; hls::task relay(forward, words, passed); result = total_of(passed); END
+int returning() {
+  _Pragma("HLS DATAFLOW") Words words;
+  count(words);
+  return total_of(words);
+}
+void returned(int& result) { result = returning(); }
 REGION(concatenation)
   Half high[size] = {}, low[size] = {};
   fill_halves(words, high, low);
@@ -210,11 +219,11 @@ void top(void (*region)(int&), int& result) { region(result); }
 
 int main() {
   for (auto region :
-       {concatenation, pointer,        object,       reference,       alias,       lambda,
-        global,        qualified,      accumulator,  overwritten,     own_members, members,
-        kept_global,   two_pointers,   kept_typedef, kept_member,     aggregate,   two_objects,
-        two_members,   constant_alias, declarations, one_declaration, temporary,   parenthesised,
-        late_index,    late_offset,    captured,     all_captured,    own_class}) {
+       {concatenation,   pointer,     object,        reference,   alias,       lambda,         global,
+        qualified,       accumulator, overwritten,   own_members, members,     kept_global,    two_pointers,
+        kept_typedef,    kept_member, aggregate,     two_objects, two_members, constant_alias, declarations,
+        one_declaration, temporary,   parenthesised, late_index,  late_offset, captured,       all_captured,
+        own_class,       returned,    plain_task}) {
     int result = 0;
     top(region, result);
     std::printf("%d\n", result);

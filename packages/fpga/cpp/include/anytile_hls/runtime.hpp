@@ -148,6 +148,14 @@ class Region {
   State* state_;
 };
 
+// Ends a region once its `return` has a value.
+struct Joining {
+  Region& region;
+  Site site = Site::here();
+
+  ~Joining() noexcept(false) { region.join(site); }
+};
+
 // Lives while the top function runs, which tells the design from its testbench.
 class Top {
  public:

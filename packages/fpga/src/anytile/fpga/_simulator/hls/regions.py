@@ -60,6 +60,10 @@ class Region:
             return
         if node.type == "declaration" and not self._is_call(node):
             self._declaration(node)
+        elif node.type == "return_statement" and self._drains_streams(node):
+            start = f"anytile_region.await({{{', '.join(self._uses.of(node, copied))}}}); "
+            joining = "::anytile::hls::Joining anytile_joining{anytile_region}; "
+            self._edits += [insert(node.start_byte, f"{{ {start}{joining}"), insert(node.end_byte, " }")]
         elif _leaves(node):
             self._edits += [insert(node.start_byte, "{ anytile_region.join(); "), insert(node.end_byte, " }")]
         elif not _does_work(node) and not self._is_call(node):
@@ -98,6 +102,8 @@ class Region:
         declared = syntax.variables(node)
         if not declared or syntax.has_word(node, "static", "thread_local", "constexpr", "extern"):
             return
+        if declared[0].type_name == "task" and not declared[0].value:  # it takes only streams
+            return
         if any(map(self._is_late, declared)):
             self._late_declaration(node, declared)
             return
@@ -129,6 +135,8 @@ class Region:
         """Whether its value comes from the design's work, for which later statements must not wait."""
         value, program = variable.value, self._program
         if not value or any(syntax.walk(value, "lambda_expression")) or variable.count("pointer"):
+            return False
+        if variable.count("structured_binding"):
             return False
         if variable.type_name in (*program.stream_types, *program.stream_holders, "task"):
             return False
@@ -232,6 +240,12 @@ class Region:
             for name in map(syntax.callee, syntax.walk(node, "call_expression", stop=_UNEVALUATED))
             for functions in [self._program.functions.get(name, ())]
         )
+
+    def _drains_streams(self, node: Node) -> bool:
+        """Whether the other processes may be unable to end until this has run."""
+        local = syntax.scope(node)
+        kinds = {local[name].type_name for name in map(text_of, syntax.mentions(node)) if name in local}
+        return self._calls_design(node) and not kinds.isdisjoint(self._program.stream_types)
 
     def _is_call(self, node: Node) -> bool:
         """`step<N>(x);` has the syntax of a declaration, too."""

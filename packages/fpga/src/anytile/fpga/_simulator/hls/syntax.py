@@ -130,8 +130,12 @@ class Variable(NamedTuple):
 
 
 def variables(declaration: Node) -> list[Variable]:
-    declarators = declaration.children_by_field_name("declarator")
-    return [Variable(last_name(layers(each)[-1]), declaration, each) for each in declarators]
+    found = []
+    for declarator in declaration.children_by_field_name("declarator"):
+        inner = layers(declarator)[-1]
+        names = inner.named_children if inner.type == "structured_binding_declarator" else [inner]
+        found += [Variable(last_name(name), declaration, declarator) for name in names]
+    return found
 
 
 def signature(function: Node) -> Node | None:
