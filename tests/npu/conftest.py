@@ -135,6 +135,12 @@ def mlir(tmp_path):
 
 
 @pytest.fixture(scope="session")
+def mlir_in():
+    """For a fixture that outlives a test: takes the folder."""
+    return Mlir
+
+
+@pytest.fixture(scope="session")
 def npu():
     with at.device("npu") as device:
         yield device

@@ -356,3 +356,11 @@ def test_a_device_keeps_only_so_many_designs(mlir, monkeypatch):
         with pytest.warns(RuntimeWarning, match="starts afresh, as a device keeps the 2 that ran last"):
             assert second(X[:4]).numpy()[0] == 1
         assert first(X[:4]).numpy()[0] == 3
+
+
+def test_printed_names_stay_apart_and_an_affine_loop_runs(npu, mlir):
+    names = "\n".join(f"%v_0{end} = arith.constant 7 : i32" for end in ("_5", "_6", "_1_1"))
+    loop = "affine.for %i = 1 to 4 step 2 {\nmemref.store %v_0_1_1, %y[%i] : memref<4xi32>\n}"
+    design = mlir.through_core(names, mlir.add("%y", "%x"), loop)
+    design.write_text(text.print_module(text.parse_module(design.read_text())))
+    assert npu.kernel(design)(X[:4]).numpy().tolist() == [1, 7, 3, 7]

@@ -129,9 +129,9 @@ def test_a_script_with_a_main(command):
     [
         ("import aie.compiler.aiecc", [], "design.py:1: ModuleNotFoundError: aie.compiler is not supported"),
         (
-            "from aie.utils.ml import DataShaper\nDataShaper()",
+            "from aie.utils.ml import CSVLogger\nCSVLogger()",
             [],
-            "aie.utils.ml.DataShaper is not supported",
+            "aie.utils.ml.CSVLogger is not supported",
         ),
         (
             "from aie.iron import compileconfig\ncompileconfig()",
@@ -140,9 +140,9 @@ def test_a_script_with_a_main(command):
         ),
         ("from aie.dialects.aie import *\nflow(1, 2)", [], "design.py:2: flow(1, 2)"),
         (
-            "from aie.utils import DefaultNPURuntime as r\nr.load()",
+            "from aie.utils import DefaultNPURuntime as r, NPUKernel\nr.load(NPUKernel(__file__, __file__))",
             [],
-            "aie.utils.DefaultNPURuntime is not supported",
+            "is no xclbin of the simulator's; build it again under `anytile sdk npu`",
         ),
         ("", ["--device", "fpga"], "IRON designs run on an NPU, such as npu or npu:npu2, not on 'fpga'"),
     ],
@@ -221,8 +221,6 @@ def test_the_command_line_outlasts_install(command):
     ("module", "name"),
     [
         ("scratchpad_parameter", "ScratchpadParameter"),
-        ("kernels", "conv2dk1"),
-        ("kernels.conv", "conv2dk3"),
         ("runtime.runtime", "sync_parameters"),
     ],
 )

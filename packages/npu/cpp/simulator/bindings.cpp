@@ -148,6 +148,7 @@ class Array {
     const Lock::Ledger counts{ledger < 0 ? nullptr : ledgers_.at(ledger), record.next<bool>(),
                               record.next<std::uint32_t>()};
     Lock& lock = fabric_.locks.emplace_back(std::move(name), initial, limit, counts);
+    if (counts.objects) fabric_.tiles_with_fifos.emplace(place.col, place.row);
     if (number >= 0) fabric_.numbered_locks[{place.col, place.row, number}] = &lock;
   }
 

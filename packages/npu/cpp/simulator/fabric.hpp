@@ -4,6 +4,7 @@
 #include <anytile/aie_core.hpp>
 #include <deque>
 #include <map>
+#include <set>
 
 #include "bytecode.hpp"
 #include "dma.hpp"
@@ -22,6 +23,7 @@ struct Fabric {
   std::vector<Object> objects;  // the sequence's arguments come first
   std::deque<Lock> locks;
   std::map<std::tuple<int, int, int>, Lock*> numbered_locks;  // by column, row and number
+  std::set<std::pair<int, int>> tiles_with_fifos;             // whose locks have no numbers here
   std::deque<Dma> dmas;
   // Those that the design is loaded with, and what is constant in those that the sequence writes.
   std::vector<Descriptor> descriptors;

@@ -101,11 +101,14 @@ Dma& Registers::channel(sim::Place place, bool sends, int number, sim::Site site
 }
 
 Lock& Registers::lock(sim::Place place, int number, sim::Site site) {
-  const auto found = fabric_.numbered_locks.find({place.col, place.row, number});
-  if (found == fabric_.numbered_locks.end()) {
-    sim::fault(site, "uses lock %d of %s, and no aie.lock has that number", number, spell(place).c_str());
+  Lock*& found = fabric_.numbered_locks[{place.col, place.row, number}];
+  if (found) return *found;
+  if (fabric_.tiles_with_fifos.contains({place.col, place.row})) {
+    sim::fault(site, "uses lock %d of %s, which may be a FIFO's; declare it with aie.lock", number,
+               spell(place).c_str());
   }
-  return *found->second;
+  const std::string name = "lock " + std::to_string(number) + " of " + spell(place);
+  return *(found = &fabric_.locks.emplace_back(name, 0, largest_lock_value, Lock::Ledger{}));
 }
 
 const Object& Registers::buffer(sim::Place place, int64_t address, sim::Site site) {

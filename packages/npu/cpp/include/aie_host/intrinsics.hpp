@@ -15,6 +15,10 @@
   V broadcast_zero_to_v##lanes##element() {               \
     return {};                                            \
   }                                                       \
+  template <class V = v##lanes##element>                  \
+  V broadcast_one_to_v##lanes##element() {                \
+    return aie::detail::filled<V>(1);                     \
+  }                                                       \
   template <class T>                                      \
   auto broadcast_to_v##lanes##element(T value) {          \
     return aie::detail::filled<v##lanes##element>(value); \

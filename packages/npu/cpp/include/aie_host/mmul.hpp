@@ -12,20 +12,32 @@ inline constexpr bool multiplies_in_blocks = is_aie2p;
 inline constexpr bool multiplies_in_blocks = false;
 #endif
 
-// Block floating point: eight values, `stride` apart, share the largest exponent and keep 8 signed bits.
-inline void share_exponent(float* values, unsigned stride) {
+// Block floating point: eight values share the largest exponent and keep 8 signed bits.
+struct SharedExponent {
+  int exponent;  // as a float has it
+  Simd<int32_t, 8> mantissas;
+};
+inline constexpr int block_bias = 127 + 6;
+
+inline SharedExponent to_block(const float* values, unsigned stride) {
   constexpr int guard_bits = 16;
   Simd<float, 8> block;
-  float largest = 0;
+  int exponent = 0;
   for (unsigned i = 0; i < 8; ++i) {
-    block[i] = values[i * stride];
-    largest = __builtin_fmaxf(largest, __builtin_fabsf(block[i]));
+    const int own = __builtin_bit_cast(uint32_t, values[i * stride]) >> 23 & 255;
+    block[i] = own == 0 || own == 255 ? 0 : values[i * stride];
+    exponent = own > exponent ? own : exponent;
   }
-  if (largest == 0 || !__builtin_isfinite(largest)) return;
-  const int unit = __builtin_ilogbf(largest) - 6;
-  for (unsigned i = 0; i < 8; ++i) block[i] = __builtin_ldexpf(block[i], guard_bits - unit);
-  const auto mantissas = clamp_lanes(shift_round(convert<int32_t>(block), guard_bits), -128, 127);
-  for (unsigned i = 0; i < 8; ++i) values[i * stride] = __builtin_ldexpf(float(mantissas[i]), unit);
+  for (unsigned i = 0; i < 8; ++i) block[i] = __builtin_ldexpf(block[i], guard_bits + block_bias - exponent);
+  return {exponent, clamp_lanes(shift_round(convert<int32_t>(block), guard_bits), -128, 127)};
+}
+
+// Rounds eight values, `stride` apart, as a block would hold them.
+inline void share_exponent(float* values, unsigned stride) {
+  const SharedExponent block = to_block(values, stride);
+  for (unsigned i = 0; i < 8 && block.exponent < 255; ++i) {
+    values[i * stride] = __builtin_ldexpf(float(block.mantissas[i]), block.exponent - block_bias);
+  }
 }
 
 // Set where a factor is neither zero nor from 2^-63 to 2^63. The others need no flush, and their products are

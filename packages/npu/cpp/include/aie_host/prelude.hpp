@@ -2,6 +2,7 @@
 #pragma once
 
 #include "addressing.hpp"
+#include "blocks.hpp"
 #include "checks.hpp"
 #include "intrinsics.hpp"
 #include "lookup.hpp"

@@ -3,8 +3,13 @@
 
 #include "lanes.hpp"
 
+// What a pointer to block floating-point values points at. Only a stream reads them.
+struct bfp16ebs8 {};
+
 namespace aie {
 
+template <class T, unsigned N>
+class block_vector;
 template <class T, unsigned N = native_vector_length_v<T>>
 class vector;
 template <class Tag, unsigned N = native_vector_length_v<Tag>>
@@ -227,7 +232,14 @@ class accum : public detail::Pieces<accum, Tag, typename Tag::lane, N> {
     }
   }
 
+  template <class T>
+    requires std::is_same_v<T, bfp16ebs8>
+  block_vector<T, N> to_vector() const {
+    return block_vector<T, N>::of(*this);
+  }
+
   template <class T = std::conditional_t<std::is_same_v<Lane, float>, float, int32>>
+    requires(!std::is_same_v<T, bfp16ebs8>)
   AIE_HOST_INLINE vector<T, N> to_vector(int shift = 0) const {
     static_assert(holds<T> || holds_bits_of<T>,
                   "to_vector() cannot mix integers and floats; use aie::to_float or aie::to_fixed");

@@ -31,7 +31,7 @@ def project_files(
     objects: dict[str, dict[Unit, None]] = {}
     for symbol, units in _units(libraries).items():
         function = design.functions[symbol]
-        if not (linked := _linked_with(design, function)):
+        if not (linked := linked_with(design, function)):
             function.attributes["link_with"] = StringAttr(_DEFAULT_OBJECT)
             linked, edited = [_DEFAULT_OBJECT], True
         for name in linked:
@@ -68,7 +68,7 @@ def _link_with(op: Operation) -> str | None:
     return name.data if isinstance(name, StringAttr) else None
 
 
-def _linked_with(design: Design, function: func.FuncOp) -> list[str]:
+def linked_with(design: Design, function: func.FuncOp) -> list[str]:
     """Until 2026 a core, not a function, named the object file."""
     if name := _link_with(function):
         return [name]

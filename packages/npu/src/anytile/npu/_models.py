@@ -18,4 +18,5 @@ VENDOR = Vendor(
     device="anytile.npu._device:NpuDevice",
     models={name: ("sim", "vendor") if target.is_npu else ("sim",) for name, target in TARGETS.items()},
     obstacle=_obstacle,
+    sdk="anytile.npu._sdk:environment",
 )

@@ -56,6 +56,8 @@ def argument_sizes(arguments: Sequence[Argument], values: Sequence[Value]) -> li
                 f"argument {position} of the sequence has {size:,} bytes, and its array has fewer"
             )
     return [
-        max(size, value.buffer.nbytes) if argument.may_be_longer and isinstance(value, Pointer) else size
+        max(size, min(value.buffer.nbytes, value.buffer.memory.nbytes - value.offset))
+        if argument.may_be_longer and isinstance(value, Pointer)
+        else size
         for argument, value, size in zip(arguments, values, sizes, strict=True)
     ]

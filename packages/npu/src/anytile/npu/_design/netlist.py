@@ -296,7 +296,7 @@ class Design:
     moved: list[Tile] = field(default_factory=list)
     """The cores that the placer's search moved, as the design did not fit with them in order."""
     keeps_state: bool = True
-    """Whether a launch may leave something that the next one needs."""
+    """Whether a launch goes on from where the last one left the array."""
 
     @property
     def own_ports(self) -> list[Port]:

@@ -1,9 +1,10 @@
 """Reads the netlist out of an MLIR module, refusing what makes no sense on any chip."""
 
 import functools
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
+import numpy as np
 from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, ModuleOp
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
@@ -24,6 +25,7 @@ from anytile.npu._design.netlist import (
     Tile,
 )
 from anytile.npu._mlir import aie, aiex, dma, objectfifo, standard
+from anytile.npu._mlir.operation import AieOp
 from anytile.npu._mlir.syntax import SubviewType, numpy_type, site_of
 from anytile.npu._target import DEFAULT_STACK_BYTES, TARGETS, AIETileType
 
@@ -313,7 +315,17 @@ def read_sequence(design: Design, op: aie.SequenceOp) -> None:
     used: set[tuple[SSAValue, bool]] = set()
     patched: set[SSAValue] = set()
     for inner in op.walk():
-        if isinstance(inner, aiex.PatchOp):
+        if isinstance(inner, aiex.LoadOp):
+            earlier = takewhile(lambda each: not isinstance(each, aiex.LoadOp), op.body.ops)
+            is_first = inner.parent is op.body.block and not any(isinstance(n, AieOp) for n in earlier)
+            if not (
+                is_first and design.keeps_state and inner.device == getattr(op.parent_op(), "sym_name", "")
+            ):
+                refuse(
+                    inner, "a sequence may load its own design, once and first; other loads are not supported"
+                )
+            design.keeps_state = False
+        elif isinstance(inner, aiex.PatchOp):
             arguments = op.body.block.args[max(inner.argument, 0) :][:1]
             if inner.argument < 0 or not any(isinstance(each.type, MemRefType) for each in arguments):
                 refuse(inner, f"argument {inner.argument} of the sequence is patched in, and is no array")
@@ -327,6 +339,8 @@ def read_sequence(design: Design, op: aie.SequenceOp) -> None:
     for value in op.body.block.args:
         if isinstance(value.type, MemRefType):
             array = array_type(value.type, op)
+            if array.dtype.type is np.void:  # the host has blocks of floats as bytes
+                array = ArrayType((array.nbytes,), np.dtype(np.uint8))
             argument = Argument(array.dtype, array.shape, (value, True) in used, (value, False) in used)
             if value in patched:  # only a run can tell which way its descriptor goes, and how far
                 argument = Argument(array.dtype, array.shape, True, True, may_be_longer=True)

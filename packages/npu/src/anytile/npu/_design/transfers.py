@@ -61,6 +61,10 @@ class _SequenceChecker:
                 f"this transfer reaches element {size - 1:,} of argument {position + 1}, for which the "
                 f"sequence declares {math.prod(argument.shape or ()):,}; pass an array of {size:,} or more",
             )
+            size *= (
+                array_type(sequence.body.block.args[position].type, op).dtype.itemsize
+                // argument.dtype.itemsize
+            )
             self._design.arguments[position] = dataclasses.replace(
                 argument, shape=(size,), may_be_longer=True
             )

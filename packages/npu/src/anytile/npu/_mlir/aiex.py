@@ -268,6 +268,14 @@ class PushOp(AieOp):
 
 
 @operation
+class LoadOp(AieOp):
+    """Loads a device's design onto the array."""
+
+    name = "aiex.npu.load_pdi"
+    device = required(REFERENCE, "device_ref")
+
+
+@operation
 class WriteDescriptorOp(AieOp):
     """Writes all the registers of a descriptor. The fields are as the chip holds them, and 0 if left out."""
 

@@ -3,9 +3,10 @@
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType
-from xdsl.irdl import operand_def, result_def
+from xdsl.irdl import operand_def, region_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import NoTerminator
 
 from anytile.npu._mlir import syntax
 from anytile.npu._mlir.operation import AieOp, operation
@@ -43,6 +44,35 @@ class GlobalOp(AieOp):
         if self.initial is not None:
             syntax.write(printer, " = ")
             self.initial.print_without_type(printer)
+
+
+@operation
+class AffineForOp(AieOp):
+    """With constant bounds, which is all that designs use. It is read and printed in its own syntax alone."""
+
+    name = "affine.for"
+    body = region_def()
+    traits = traits_def(NoTerminator())
+    start = required(I64)
+    stop = required(I64)
+    step = required(I64)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        index = parser.parse_argument(expect_type=False).resolve(syntax.INDEX)
+        syntax.expect(parser, "=")
+        start = parser.parse_integer()
+        syntax.expect(parser, "to")
+        stop = parser.parse_integer()
+        if (step := parser.parse_integer() if parser.parse_optional_keyword("step") else 1) < 1:
+            parser.raise_error(f"a loop's step must be positive, not {step}")
+        return cls(start=start, stop=stop, step=step, regions=[parser.parse_region([index])])
+
+    def print(self, printer: Printer) -> None:
+        syntax.write(
+            printer, " ", self.body.block.args[0], f" = {self.start} to {self.stop} step {self.step} "
+        )
+        printer.print_region(self.body, print_entry_block_args=False, print_empty_block=False)
 
 
 @operation

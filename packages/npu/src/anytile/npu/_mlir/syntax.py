@@ -53,6 +53,14 @@ class SubviewType(ParametrizedAttribute, TypeAttribute):
     object_type: MemRefType
 
 
+@irdl_attr_definition
+class BlockFloatType(ParametrizedAttribute, TypeAttribute):
+    """One block of values that share an exponent. NumPy sees only its bytes."""
+
+    name = "aiex.bfp"
+    block_type: StringAttr
+
+
 class Packet(NamedTuple):
     """What a DMA puts in a packet's header."""
 
@@ -92,6 +100,11 @@ class _PairsAttr(Record[Pairs], OpaqueSyntaxAttribute):
     @classmethod
     def spell(cls, value: Pairs) -> str:
         return format_pairs(value, *cls.FIELDS)
+
+
+_BLOCKS: dict[Attribute, np.dtype[Any]] = {
+    BlockFloatType(StringAttr(f"v{size}bfp16ebs{size}")): np.dtype(f"V{1 + size}") for size in (8, 16)
+}
 
 
 @irdl_attr_definition
@@ -149,7 +162,7 @@ class IterationAttr(Record[Iteration]):
 def element_type(dtype: DTypeLike) -> Attribute:
     """The MLIR type that IRON gives a NumPy type: signless `i8` for int8, and `ui8` for uint8."""
     dtype = np.dtype(dtype)
-    for attribute, known in _FLOATS.items():
+    for attribute, known in (_FLOATS | _BLOCKS).items():
         if known == dtype:
             return attribute
     if dtype.kind == "b":
@@ -169,7 +182,7 @@ def numpy_type(attribute: Attribute) -> np.dtype[Any] | None:
     if isinstance(attribute, builtin.IntegerType) and attribute.bitwidth in (8, 16, 32, 64):
         unsigned = attribute.signedness.data is builtin.Signedness.UNSIGNED
         return np.dtype(f"{'u' if unsigned else 'i'}{attribute.bitwidth // 8}")
-    return _FLOATS.get(attribute)
+    return _FLOATS.get(attribute, _BLOCKS.get(attribute))
 
 
 def memref_type(shape: Iterable[int], dtype: DTypeLike) -> MemRefType:

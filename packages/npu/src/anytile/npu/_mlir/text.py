@@ -60,6 +60,7 @@ def _context() -> Context:
     context = Context(allow_unregistered=True)  # for attributes that only later passes read
     for dialect in (builtin.Builtin, arith.Arith, func.Func, memref.MemRef, scf.Scf, _ATTRIBUTES):
         context.load_dialect(dialect)
+    context.load_attr_or_type(syntax.BlockFloatType)
     context.register_dialect("cf", lazily("cf", "Cf"))
     context.register_dialect("math", lazily("math", "Math"))
     return context
@@ -181,6 +182,13 @@ def verify(module: builtin.ModuleOp, copies: Collection[Operation] = ()) -> None
 
 
 def print_module(module: builtin.ModuleOp) -> str:
+    # xDSL tells namesakes apart with a number after them, which may give the name of yet another value.
+    named = [value for op in module.walk() for value in op.results if value.name_hint]
+    hints = {value.name_hint for value in named}
+    for value in named:
+        stem, _, number = str(value.name_hint).rpartition("_")
+        if number.isdigit() and stem in hints:
+            value.name_hint = f"{value.name_hint}_"
     stream = io.StringIO()
     Printer(stream).print_op(module)
     return stream.getvalue().removeprefix("builtin.") + "\n"

@@ -42,14 +42,14 @@ class Linker:
             return {}
         self._worker.start()
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            paths = list(pool.map(lambda unit: self._compile(files, [unit]), units))
+            paths = list(pool.map(lambda unit: self.compile(files, [unit]), units))
         names = [*wanted, *map(plain_name, wanted), *(own for unit in units for own, _ in unit.renamed)]
         found = {}
         for unit, path, exported in zip(units, paths, self._exported(paths, names), strict=True):
             linked: tuple[Unit, ...] = (unit,)
             if isinstance(exported, str):  # it may call into another file
                 linked = tuple(other for other in units if other == unit or _may_serve(other, unit))
-                path = self._compile(files, linked)
+                path = self.compile(files, linked)
                 (exported,) = self._exported([path], names)
             if isinstance(exported, str):
                 raise CompileError(
@@ -83,7 +83,7 @@ class Linker:
         # Loading a library runs its constructors, which is for the worker to risk.
         return self._worker.call(image.exported, [str(library) for library in libraries], names)
 
-    def _compile(self, files: Mapping[str, str], units: Sequence[Unit]) -> Path:
+    def compile(self, files: Mapping[str, str], units: Sequence[Unit]) -> Path:
         return self._build(
             files, units, [*CHECK_FLAGS, *frames.FRAME_FLAGS], [*engine_link_flags(), *CHECK_LINK_FLAGS]
         )

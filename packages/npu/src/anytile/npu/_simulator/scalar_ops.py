@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from anytile.npu._design.errors import refuse
 from anytile.npu._design.netlist import Design
 from anytile.npu._design.read import array_type
-from anytile.npu._mlir import aie
+from anytile.npu._mlir import aie, standard
 from anytile.npu._mlir.syntax import INDEX, Mixed, numpy_type
 from anytile.npu._simulator.assembler import Assembler, Label
 
@@ -99,6 +99,7 @@ class ScalarLowering(abc.ABC):
             "memref.reinterpret_cast": self._reinterpret,
             "memref.view": self._view,
             "scf.for": self._for,
+            "affine.for": self._affine_for,
             "scf.while": self._while,
             "scf.if": self._if,
             "scf.index_switch": self._switch,
@@ -208,6 +209,14 @@ class ScalarLowering(abc.ABC):
         self.asm.mark(done)
         for result, argument in zip(op.results, op.body.block.args[1:], strict=True):
             self.define(result, *self.registers(argument))
+
+    def _affine_for(self, op: standard.AffineForOp) -> None:
+        if op.start < op.stop:
+            (index,) = self._fresh(op.body.block.args)
+            self.asm.emit("move", self.scalar(op.start), to=index)
+            start = self.asm.mark()
+            self._region(op.body, [])
+            self.asm.jump("loop", start, self.scalar(op.step), self.scalar(op.stop), to=index)
 
     def _while(self, op: scf.WhileOp) -> None:
         before = self._fresh(op.before_region.block.args)

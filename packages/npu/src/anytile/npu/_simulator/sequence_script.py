@@ -71,6 +71,8 @@ class SequenceScript(Script):
                 self._push(op)
             case aiex.PatchOp():
                 self.asm.emit("patch", self.scalar(op.address), self.scalar(op.offset), op.argument)
+            case aiex.LoadOp():
+                pass  # each launch of such a design starts afresh
             case memref.GetGlobalOp():
                 pass  # `_words` reads it
             case _:

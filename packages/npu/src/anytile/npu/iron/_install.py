@@ -22,7 +22,7 @@ _IRON = {
     "device": "device tile",
     "dtype": "",
     "kernel": "",
-    "kernels": "activation eltwise linalg reduce vision",
+    "kernels": "activation conv eltwise linalg reduce vision",
     "lock": "",
     "placers": "",
     "program": "",
@@ -45,11 +45,13 @@ _SOURCES = {
     for names, sources in {
         "aie aie.dialects aie.extras aie.extras.dialects aie.extras.dialects.ext": "",
         "aie.helpers aie.helpers.dialects aie.helpers.dialects.ext aie.extras.util": "",
-        "aie.dialects.func aie.dialects.math aie.dialects.vector aie.utils.ml aie.utils.npukernel": "",
-        "aie.utils.hostruntime.hostruntime aie.utils.test aie.utils.xrt": "",
+        "aie.dialects.func aie.dialects.math aie.dialects.vector": "",
+        "aie.utils.hostruntime.hostruntime aie.utils.xrt": "",
+        "aie.utils.npukernel aie.utils.test": "_utils.host",
+        "aie.utils.ml": "_utils.ml",
         "aie.iron.dataflow aie.iron.dataflow.endpoint aie.iron.dataflow.objectfifo": "dataflow flows",
         "aie.iron.dataflow.cascadeflow aie.iron.dataflow.flow aie.iron.dataflow.tile_dma": "flows",
-        "aie.iron.kernels.conv aie.iron.scratchpad_parameter": "",
+        "aie.iron.scratchpad_parameter": "",
         "aie.iron.runtime._context aie.iron.runtime.dmatask aie.iron.runtime.task": "",
         "aie.dialects.aievec aie.helpers.taplib.visualization2d aie.utils.regdb": "",
         "aie.utils.compile.cache aie.utils.compile.cache.utils aie.utils.compile.jit.compilabledesign": "",
@@ -78,8 +80,8 @@ _SOURCES = {
         "aie.extras.types aie.ir": "_dialects.types",
         "aie.helpers.taplib aie.helpers.taplib.tap aie.helpers.taplib.tas": "taplib",
         "aie.helpers.taplib.tensortiler2d": "taplib",
-        "aie.helpers.npdtypes aie.helpers.util aie.helpers.taplib.utils": "_utils.types",
-        "aie.utils": "_tensor _host _arguments _trace _utils.events",
+        "aie.helpers.npdtypes aie.helpers.util aie.helpers.taplib.utils": "_utils.types dtype",
+        "aie.utils": "_tensor _host _arguments _trace _utils.events _utils.host",
         "aie.utils.benchmark": "_utils.benchmark",
         "aie.utils.callabledesign aie.utils.jit aie.utils.compile.jit aie.utils.compile.jit.markers": "_jit",
         "aie.utils.config": "_utils.config",
@@ -95,7 +97,7 @@ _SOURCES = {
 # What upstream's `import *` also brings, and a script should be told about by name.
 _STARRED = {
     "aie.dialects.aie": "external_buffer shim_dma switchbox",
-    "aie.dialects.aiex": "bd_chain v16bfp16ebs16 v8bfp16ebs8",
+    "aie.dialects.aiex": "bd_chain",
 }
 
 

@@ -16,13 +16,15 @@ import numpy as np
 from anytile import Report
 from anytile.backend.build import cached_folder, fingerprint, write_sources
 from anytile.backend.support import user_line
+from anytile.npu._design import elaborate
 from anytile.npu._design.netlist import Argument
 from anytile.npu._design.place import doubt_search
 from anytile.npu._mlir import aie
 from anytile.npu._program import DesignKernel, ResolvedProgram
 from anytile.npu._project import DESIGN_FILE
+from anytile.npu._sdk.products import Bundle, Kind
 from anytile.npu._source import PathLike, Source
-from anytile.npu._target import TARGETS
+from anytile.npu._target import TARGETS, Target
 from anytile.npu.iron._arguments import refuse, whole_number
 from anytile.npu.iron._dialects.context import mlir_mod_ctx
 from anytile.npu.iron._host import HOST, get_current_device
@@ -43,7 +45,13 @@ _ROLES = {
     "DispatchTime": "dispatch time",
 }
 _KEPT_KERNELS = 32
-_UNUSED_OPTIONS = ("aiecc_flags", "object_files", "full_elf", "is_placed")
+_PRODUCTS: dict[str, Kind] = {
+    "xclbin_path": "xclbin",
+    "inst_path": "instructions",
+    "elf_path": "instructions",
+    "full_elf_path": "xclbin",
+}
+_UNUSED_OPTIONS = ("aiecc_flags", "full_elf", "is_placed")
 
 
 def _role(parameter: inspect.Parameter) -> str | None:
@@ -113,6 +121,10 @@ class KernelResult:
     npu_time: int
     """Nanoseconds. On the simulator they are modelled cycles, at the model's clock."""
 
+    @classmethod
+    def of(cls, report: Report, target: Target) -> "KernelResult":
+        return cls(report, round(report.cycles / target.clock_ghz if report.cycles else report.seconds * 1e9))
+
     def is_success(self) -> bool:
         """A launch that fails raises."""
         return True
@@ -130,6 +142,7 @@ class CallableDesign:
         source_files: Sequence[PathLike] | None = None,
         compile_flags: Sequence[str] | None = None,
         include_paths: Sequence[PathLike] | None = None,
+        object_files: Sequence[PathLike] | None = None,
         trace_config: Any = None,
         **bound: Any,
     ) -> None:
@@ -154,6 +167,7 @@ class CallableDesign:
         self._files = [
             Source(file, flags=self._flags, include_dirs=self._include_paths) for file in source_files or ()
         ]
+        self._objects = [Path(file).absolute() for file in object_files or ()]
         self._cache = _Cache()
         self.compile_kwargs: dict[str, Any] = {}
         if trace_config is not None and "trace_size" in self._roles:
@@ -253,14 +267,19 @@ class CallableDesign:
         return _Built(kernel, files, contents)
 
     def compile(
-        self, xclbin_path: object = None, inst_path: object = None, **paths: object
+        self, xclbin_path: PathLike | None = None, inst_path: PathLike | None = None, **paths: PathLike | None
     ) -> tuple[Path, Path]:
         """Build, place and check the design. AMD's binaries are not made here.
 
-        In their place it gives the two files that make them, in the cache: the MLIR and its Makefile.
+        The paths get the simulator's, for a host under `anytile sdk npu`. With none, this gives the two files
+        that make AMD's, in the cache: the MLIR and its Makefile.
         """
-        if any(path is not None for path in (xclbin_path, inst_path, *paths.values())):
-            refuse("writing an xclbin from a script", "print the MLIR, and `anytile export` it for aiecc")
+        if paths := {
+            key: path
+            for key, path in {"xclbin_path": xclbin_path, "inst_path": inst_path, **paths}.items()
+            if path
+        }:
+            return self._write_products({key: Path(path or "") for key, path in paths.items()})
         kernel = self._kernel(self._arguments((), {}))
         filled = (argument for argument in kernel._design.arguments if argument.filled)
         sources = kernel.sources(
@@ -273,6 +292,23 @@ class CallableDesign:
 
         folder = cached_folder(["iron.jit", sources], write, doing=f"writing {self.__name__}")
         return folder / DESIGN_FILE, folder / "Makefile"
+
+    def _write_products(self, paths: Mapping[str, Path]) -> tuple[Path, Path]:
+        for key in paths.keys() - _PRODUCTS:
+            refuse(f"compile({key}=)", f"it writes {', '.join(_PRODUCTS)}")
+        program = self._resolve(self._arguments((), {}))
+        design, (first, *others) = elaborate(program.module), paths.values()
+        sources = {
+            symbol: [program.link[symbol]] if symbol in program.link else program.files
+            for symbol in design.external_functions
+        }
+        folders = [first.parent, Path.cwd(), *(file.parent for file in self._objects)]
+        bundle = Bundle.link(program.module, design, folders, sources)
+        HOST.card_for(design.target).launcher(design, bundle.files, bundle.candidates)  # it must link
+        for key, path in paths.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(bundle.pack(_PRODUCTS[key]))
+        return first, next(iter(others), first)
 
     def __call__(self, *args: Any, **kwargs: Any) -> tuple[DesignKernel, KernelResult]:
         arguments = self._arguments(args, kwargs)
@@ -291,10 +327,7 @@ class CallableDesign:
         for value in (self.trace_config, *arguments.arguments.values()):
             if isinstance(value, TraceConfig):
                 value._launch = kernel._program, report
-        nanoseconds = (
-            report.cycles / kernel.device.target.clock_ghz if report.cycles else report.seconds * 1e9
-        )
-        return kernel, KernelResult(report, round(nanoseconds))
+        return kernel, KernelResult.of(report, kernel.device.target)
 
     def _match(self, declared: Sequence[Argument], given: Sequence[Any]) -> list[Any]:
         """The sequence's arrays take the tensors in order, and its scalars the integers."""

@@ -27,7 +27,9 @@ def padding_of(dims: Any, given: PadDims | None) -> list[tuple[int, int]]:
 def pad_word(value: Any, dtype: Any) -> int:
     """The 32-bit word whose elements all have the bits of this integer."""
     number, itemsize = whole_number(value, "pad_value", least=None), np.dtype(dtype).itemsize
-    if number and itemsize > WORD:
+    if not number:
+        return 0
+    if itemsize > WORD:
         raise ValueError(f"a pad_value is for elements of at most 4 bytes, not {itemsize}{user_line()}")
     element = (number % (1 << 8 * itemsize)).to_bytes(itemsize, "little")
     return int.from_bytes(element * (WORD // itemsize), "little", signed=True)

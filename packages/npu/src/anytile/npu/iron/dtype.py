@@ -23,6 +23,20 @@ _NAMED: dict[str, type[Any]] = {
 }
 
 
+class v8bfp16ebs8(np.generic):
+    """An element type: eight values that share an exponent, in 9 bytes."""
+
+    STORED = "V9"
+
+
+class v16bfp16ebs16(np.generic):
+    STORED = "V17"
+
+
+def _element(spelled: Any) -> Any:
+    return getattr(spelled, "STORED", spelled)
+
+
 def str_to_dtype(dtype_str: str) -> type[Any]:
     if dtype_str not in _NAMED:
         raise ValueError(f"str_to_dtype: the types are {', '.join(_NAMED)}, not {dtype_str!r}")
@@ -53,7 +67,7 @@ def memref_of(spelled: Any) -> MemRefType:
     match get_args(spelled):
         case (tuple() | list() as shape, element) if is_array_type(spelled):
             sizes = [whole_number(size, "each size of an array type") for size in shape]
-            return syntax.memref_type(sizes, (*get_args(element), element)[0])
+            return syntax.memref_type(sizes, _element((*get_args(element), element)[0]))
     raise TypeError(f"an array type is np.ndarray[(n, ...), np.dtype[T]], not {spelled!r}{user_line()}")
 
 
@@ -64,7 +78,7 @@ def mlir_type(spelled: Any) -> Attribute:
     if get_origin(spelled) is np.dtype:
         spelled = get_args(spelled)[0]
     if isinstance(spelled, np.dtype) or (isinstance(spelled, type) and issubclass(spelled, np.generic)):
-        return syntax.element_type(spelled)
+        return syntax.element_type(_element(spelled))
     if callable(spelled) and get_origin(spelled) is None and not isinstance(spelled, type):
         return mlir_type(spelled())
     if not is_array_type(spelled):
@@ -78,4 +92,5 @@ def shape_of(spelled: Any) -> tuple[int, ...]:
 
 def dtype_of(spelled: Any) -> Any:
     """NumPy's scalar type for the elements of an array type."""
-    return np.dtype(syntax.numpy_type(memref_of(spelled).element_type)).type
+    dtype = np.dtype(syntax.numpy_type(memref_of(spelled).element_type))
+    return dtype if dtype.type is np.void else dtype.type

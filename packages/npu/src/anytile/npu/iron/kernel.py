@@ -17,7 +17,7 @@ from xdsl.ir import Attribute
 
 from anytile.backend.support import user_frame, user_line
 from anytile.npu._source import PathLike, Source
-from anytile.npu._stock import stock_source
+from anytile.npu._stock import amd_kernels, stock_source
 from anytile.npu.iron._arguments import formerly
 from anytile.npu.iron._recording import Recording, current, here
 from anytile.npu.iron._values import operand, wrap
@@ -54,8 +54,12 @@ def _call(function: func.FuncOp, arguments: Sequence[Any], name: str) -> Any:
 
 
 def _stand_in(symbol: str, path: Path) -> Path:
-    """A script may name a kernel of mlir-aie's own tree, which is not installed here."""
-    if "aie_kernels" not in path.parts or path.exists() or (own := stock_source(symbol)) is None:
+    """A script may name a kernel of mlir-aie's own tree, where that would be installed."""
+    if "aie_kernels" not in path.parts or path.exists():
+        return path
+    if root := amd_kernels():
+        return root.joinpath(*path.parts[path.parts.index("aie_kernels") + 1 :])
+    if (own := stock_source(symbol)) is None:
         return path
     warnings.warn(
         f"{path} does not exist, so anytile's own {own.name} stands in for {symbol}; "

@@ -1,10 +1,9 @@
-"""Ready-made ExternalFunctions. They have the names and signatures of AMD's, and anytile's own C++.
+"""Ready-made ExternalFunctions. They have the names and signatures of AMD's.
 
-`use_chess` is accepted and unused.
+They run AMD's C++ where that is at hand, and otherwise anytile's own. `use_chess` is accepted and unused.
 """
 
 import warnings
-import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,9 +12,10 @@ from ml_dtypes import bfloat16
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from anytile.backend.support import user_frame, user_line
-from anytile.npu._stock import stock_source
+from anytile.npu._stock import amd_file, amd_source, stock_source
 from anytile.npu._target import AIEArch
-from anytile.npu.iron._arguments import Unsupported
+from anytile.npu.iron import _convolutions
+from anytile.npu.iron._amd_kernels import AmdKernel, current_arch
 from anytile.npu.iron._host import get_current_device
 from anytile.npu.iron.dtype import array_of, dtype_to_str
 from anytile.npu.iron.kernel import ExternalFunction, Kernel
@@ -27,6 +27,7 @@ __all__ = [
     "bf16_exp_ref",
     "bitwise_and",
     "bitwise_or",
+    "cascade_mm",
     "compute_max",
     "filter2d",
     "gelu",
@@ -70,19 +71,18 @@ extern "C" void zero(uint8_t* out) {{
 """
 
 
-class _Stock(ExternalFunction):
+class _Stock(AmdKernel):
     def __init__(self, symbol: str, arg_types: Sequence[Any], *macros: str) -> None:
-        path = stock_source(symbol)
-        assert path is not None
-        warnings.warn(
-            f"iron.kernels: anytile's own {path.name} stands in for AMD's {symbol}. It may round "
-            "differently, so a tolerance that holds here may not on a card; give AMD's file to an "
-            "ExternalFunction to run that",
-            stacklevel=user_frame()[1],
-        )
-        variant = f"_{zlib.crc32(' '.join(macros).encode()):08x}" if macros else ""
-        flags = [f"-D{macro}" for macro in macros]
-        super().__init__(symbol, f"{path.stem}{variant}.o", path, arg_types=arg_types, compile_flags=flags)
+        file = amd_file(symbol)
+        own = None if amd_source(file, current_arch()) else stock_source(symbol)
+        if own is not None:
+            warnings.warn(
+                f"iron.kernels: anytile's own {own.name} stands in for AMD's {symbol}. It may round "
+                "differently, so a tolerance that holds here may not on a card; set MLIR_AIE_DIR to a "
+                "checkout of mlir-aie to run AMD's",
+                stacklevel=user_frame()[1],
+            )
+        super().__init__(file, symbol, arg_types, macros, own)
 
 
 class _Product(_Stock):
@@ -263,6 +263,37 @@ def mm(
     return kernel
 
 
+class _CascadeProduct(AmdKernel):
+    """It is `get_only`, for a cascade's last core; `put_only` is for the first, and `put_get` between."""
+
+    mac_dims = (1, 1, 1)
+
+    def __init__(self, suffix: str, arg_types: Sequence[Any], macros: Sequence[str]) -> None:
+        symbol = f"matmul_scalar_cascade_{{}}_{suffix}".format
+        super().__init__("cascade_mm.cc", symbol("get_only"), arg_types, macros)
+        self.get_only = self
+        self.put_only, self.put_get = (
+            self.sibling(symbol(role), arg_types) for role in ("put_only", "put_get")
+        )
+        self.zero = self.sibling(f"zero_scalar_{suffix.partition('_')[2]}", arg_types[2:])
+
+
+def cascade_mm(
+    dim_m: int = 64,
+    dim_k: int = 64,
+    dim_n: int = 64,
+    input_dtype: DTypeLike = np.int16,
+    output_dtype: DTypeLike = np.int16,
+    use_chess: bool = False,
+) -> _CascadeProduct:
+    """`(a, b, c)`. It needs AMD's C++."""
+    narrow = dtype_to_str(_one_of("cascade_mm", input_dtype, (np.int16, bfloat16), "input_dtype"))
+    wide = dtype_to_str(_one_of("cascade_mm", output_dtype, _PRODUCTS[narrow], f"output_dtype for {narrow}"))
+    a, b = array_of((dim_m * dim_k,), input_dtype), array_of((dim_k * dim_n,), input_dtype)
+    macros = f"DIM_M={dim_m}", f"DIM_K={dim_k}", f"DIM_N={dim_n}"
+    return _CascadeProduct(f"{narrow}_{wide}", [a, b, array_of((dim_m * dim_n,), output_dtype)], macros)
+
+
 def mm_zero(
     dim_m: int = 64,
     dim_k: int = 64,
@@ -391,8 +422,7 @@ def softmax_ref(x: ArrayLike, tile_size: int = 1024) -> NDArray[Any]:
     return _widened(by_tile, x)
 
 
-def __getattr__(name: str) -> Unsupported:
-    remedy = "give its C++ to an ExternalFunction instead"
-    if not name.startswith(("bn_", "cascade_mm", "conv2d")):
-        raise AttributeError(f"kernels.{name} is not supported; {remedy}")
-    return Unsupported(f"kernels.{name}", remedy)
+def __getattr__(name: str) -> Any:
+    if name not in _convolutions.__all__:
+        raise AttributeError(f"kernels.{name} is not supported; give its C++ to an ExternalFunction instead")
+    return getattr(_convolutions, name)

@@ -15,7 +15,7 @@ from anytile.npu.iron._dialects.aie import T, name_of, npu_write_rtp
 from anytile.npu.iron._recording import current
 from anytile.npu.iron._transfers import Task, configure, mixed, packet_of, pattern_of
 from anytile.npu.iron._values import Array, Handle, operand, wrap
-from anytile.npu.iron.dtype import mlir_type
+from anytile.npu.iron.dtype import mlir_type, v8bfp16ebs8, v16bfp16ebs16
 from anytile.npu.iron.taplib import TensorAccessPattern
 
 __all__ = [
@@ -42,6 +42,8 @@ __all__ = [
     "set_lock_value",
     "shim_dma_bd",
     "shim_dma_single_bd_task",
+    "v8bfp16ebs8",
+    "v16bfp16ebs16",
 ]
 
 

@@ -19,6 +19,9 @@ __all__ = [
 ]
 
 DEFAULT_DEV_CHOICES = ("npu", "npu2")
+_PATHS = {f"{name}_path": f"{name}_path" for name in ("xclbin", "elf", "pdi", "full_elf")} | {
+    "insts_path": "inst_path"
+}
 
 
 def _family() -> str:
@@ -48,7 +51,7 @@ def add_compile_args(
         parser.add_argument("--emit-mlir", action="store_true", help="print the design's MLIR, and stop")
     binaries = {"xclbin": True, "insts": True, "elf": with_elf, "pdi": with_pdi, "full-elf": with_full_elf}
     for binary in filter(binaries.get, binaries):
-        parser.add_argument(f"--{binary}-path", help="needs AMD's own IRON")
+        parser.add_argument(f"--{binary}-path", help="where to write the simulator's, in place of running")
 
 
 def add_benchmark_args(parser: ArgumentParser, *, default_warmup: int = 2, default_iters: int = 5) -> None:
@@ -101,13 +104,14 @@ def run_design_cli(
     def specialized() -> CallableDesign:
         return design.specialize(**(compile_kwargs(opts) if callable(compile_kwargs) else compile_kwargs))
 
+    paths = {key: getattr(opts, option, None) for option, key in _PATHS.items()}
     if getattr(opts, "emit_mlir", False):
         if emit_mlir is None:
             print(specialized().as_mlir())
         else:
             emit_mlir(opts)
-    elif path := getattr(opts, "xclbin_path", None) or getattr(opts, "full_elf_path", None):
-        design.compile(path)
+    elif any(paths.values()):
+        specialized().compile(**paths)
     elif run_and_verify is None:
         sys.exit("this script has no run_and_verify; print its MLIR with --emit-mlir, and `anytile run` that")
     else:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from anytile.backend.build import resource
+from anytile.npu._stock import amd_source
 from anytile.npu.iron._arguments import refuse
 from anytile.npu.iron._host import get_current_device
 from anytile.npu.iron.device import Device
@@ -31,7 +32,8 @@ def _include_dirs() -> list[str]:
 
 
 def _default_source_path(filename: str, subdir: str | None = None) -> Path:
-    return Path(cxx_header_path(), "aie_kernels", subdir or resolve_target_arch(), filename)
+    arch = subdir or resolve_target_arch()
+    return amd_source(filename, arch) or Path(cxx_header_path(), "aie_kernels", arch, filename)
 
 
 _detect_arch = resolve_target_arch

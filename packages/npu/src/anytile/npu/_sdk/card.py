@@ -1,0 +1,137 @@
+"""The simulator as a card, which loads an xclbin and runs instructions on arrays that are only addresses."""
+
+import dataclasses
+import json
+import os
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.rewriter import Rewriter
+
+import anytile
+from anytile import CompileError, Report
+from anytile.backend import Pointer
+from anytile.npu._design import elaborate
+from anytile.npu._design.netlist import Design
+from anytile.npu._device import NpuDevice
+from anytile.npu._mlir import aie
+from anytile.npu._runtimes import Launcher, Value
+from anytile.npu._sdk import SETTINGS
+from anytile.npu._sdk.products import Bundle
+
+
+class Address(NamedTuple):
+    """An offset into some bytes, which a launch changes in place."""
+
+    memory: NDArray[np.uint8]
+    offset: int = 0
+
+
+def settings() -> dict[str, Any]:
+    """Those of the `anytile sdk` that this process runs under, if any."""
+    return dict(json.loads(os.environ.get(SETTINGS, "{}")))
+
+
+def open_card() -> NpuDevice:
+    given = settings()
+    card = anytile.device(given["spec"], timeout=given["timeout"], schedule_seed=given["seed"])
+    assert isinstance(card, NpuDevice)
+    return card
+
+
+def install_iron() -> None:
+    """For the module `aie` that a command finds on its path, which makes way for the real stand-in."""
+    from anytile.npu import iron
+
+    del sys.modules["aie"]
+    iron.install(open_card() if settings() else None)
+
+
+def _load(card: NpuDevice, module: ModuleOp, bundle: Bundle) -> tuple[Design, Launcher]:
+    design = elaborate(module)
+    # A host's buffer may be longer or shorter than the sequence declares, as long as the transfers fit.
+    design.arguments = [
+        each if each.shape is None else dataclasses.replace(each, shape=(0,), may_be_longer=True)
+        for each in design.arguments
+    ]
+    return design, card.launcher(design, bundle.files, bundle.candidates)
+
+
+class Context:
+    """A loaded xclbin, which keeps its state from one run to the next."""
+
+    def __init__(self, card: NpuDevice, kernels: Mapping[str, Bundle]) -> None:
+        self._card, self.kernels = card, kernels
+        self._running: tuple[str, Bundle] | None = None
+        self._loaded: tuple[Design, Launcher]
+
+    def run(self, kernel: str, instructions: Bundle, arguments: Sequence[Address | int | None]) -> Report:
+        design, launch = self._load(kernel, instructions)
+        memories = {id(each.memory): each.memory for each in arguments if isinstance(each, Address)}
+        buffers = {key: self._card.buffer(memory) for key, memory in memories.items()}
+        values: list[Value] = []
+        drained = set()
+        for position, declared in enumerate(design.arguments):
+            given = arguments[position] if position < len(arguments) else None
+            if declared.shape is None and isinstance(given, int):
+                half = 1 << (8 * declared.dtype.itemsize - 1)
+                values.append((given + half) % (2 * half) - half)
+            elif declared.shape is not None and isinstance(given, Address):
+                values.append(Pointer(buffers[id(given.memory)], given.offset))
+                drained |= {id(given.memory)} if declared.drained else set()
+            elif declared.filled or declared.drained:
+                kind = "an integer" if declared.shape is None else "a buffer"
+                raise CompileError(
+                    f"argument {position + 1} of the sequence is {kind}, and the host gave none"
+                )
+            else:
+                values.append(None)
+        report = launch(values, True)
+        assert report is not None
+        for key in drained:
+            memories[key][:] = buffers[key].numpy()
+        if settings().get("profile"):
+            print(report, file=sys.stderr)
+        return report
+
+    def _load(self, kernel: str, instructions: Bundle) -> tuple[Design, Launcher]:
+        """Each kernel has a design of its own, which takes the place of the last one's, as on a card."""
+        if self._running == (kernel, instructions):
+            return self._loaded
+        own = self.kernels[kernel]
+        module = own.module()
+        if instructions.mlir != own.mlir:
+            _graft(instructions.module(), module)
+        if self._running is not None and self._running[0] == kernel:
+            warnings.warn(
+                "other instructions run on this xclbin than before, and the simulator loads it afresh "
+                "for them; a card would keep what the earlier ones left",
+                RuntimeWarning,
+                stacklevel=1,
+            )
+        self._loaded = _load(self._card, module, own)
+        self._running = kernel, instructions
+        return self._loaded
+
+
+def _graft(donor: ModuleOp, module: ModuleOp) -> None:
+    """Give a design the sequence of another, whose cores alone may differ."""
+
+    def parts(whole: ModuleOp) -> tuple[list[Operation], list[aie.SequenceOp]]:
+        ops = [op for each in whole.walk() if isinstance(each, aie.DeviceOp) for op in each.body.ops]
+        wiring = [op for op in ops if not isinstance(op, aie.CoreOp | aie.SequenceOp | func.FuncOp)]
+        return wiring, [op for op in ops if isinstance(op, aie.SequenceOp)]
+
+    (theirs, given), (ours, replaced) = parts(donor), parts(module)
+    values: dict[Any, Any] = {}  # comparing two operations pairs their results here
+    is_alike = (a.is_structurally_equivalent(b, values) for a, b in zip(theirs, ours, strict=True))
+    if len(theirs) != len(ours) or not all(is_alike):
+        raise CompileError("the instructions are of another design than the xclbin; build both again")
+    Rewriter.replace_op(replaced[0], given[0].clone(values))

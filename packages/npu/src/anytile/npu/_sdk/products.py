@@ -1,0 +1,130 @@
+"""What the stand-ins write in place of AMD's binaries: a line that says so, and then sources as JSON."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self, TypeAlias
+
+from xdsl.dialects.builtin import ModuleOp
+
+from anytile import CompileError
+from anytile.npu._design.errors import refuse
+from anytile.npu._design.netlist import Design
+from anytile.npu._export import linked_with
+from anytile.npu._mlir import text
+from anytile.npu._mlir.syntax import set_site, site_of
+from anytile.npu._project import Project, Unit
+from anytile.npu._source import Source
+
+Kind: TypeAlias = Literal["object", "xclbin", "instructions"]
+
+DEFAULT_KERNEL = "MLIR_AIE"
+
+_HEADING = "anytile {kind} for the NPU simulator, not for a card: "
+"""xrt.h reads this too."""
+
+
+def _pack(kind: Kind, name: str, contents: object) -> bytes:
+    packed = f"{_HEADING.format(kind=kind)}{name}\n{json.dumps(contents)}\n".encode()
+    return packed + b" " * (-len(packed) % 4)
+
+
+def _unpack(kind: Kind, data: bytes, what: object) -> list[tuple[str, Any]]:
+    """An archive has its members one after another, and an xclbin its kernels. Each comes with its name."""
+    members = re.findall(re.escape(_HEADING.format(kind=kind).encode()) + rb"(.*)\n(.*)\n", data)
+    try:
+        found = [(name.decode(), json.loads(body)) for name, body in members]
+    except ValueError:
+        found = []
+    if not found:
+        raise CompileError(f"{what} is no {kind} of the simulator's; build it again under `anytile sdk npu`")
+    return found
+
+
+@dataclass(frozen=True)
+class Object:
+    arch: str
+    source: Source
+
+    def pack(self) -> bytes:
+        source = self.source
+        fields = {"path": str(source.path), "text": source.text, "flags": source.flags}
+        symbols = {wanted: own for own, wanted in source.renamed}
+        return _pack("object", self.arch, fields | {"rename": symbols})
+
+    @classmethod
+    def read(cls, path: Path) -> list[Self]:
+        """The one in an object file, or those in an archive."""
+        return [cls(arch, Source(**source)) for arch, source in _unpack("object", path.read_bytes(), path)]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A whole design. An xclbin and its instructions each hold it, as the simulator needs it in one piece."""
+
+    model: str
+    mlir: str
+    sites: Sequence[tuple[str, int] | None]
+    """The user's line of each operation, which the text does not have if IRON printed it."""
+    files: Mapping[str, str]
+    candidates: Mapping[str, Sequence[Unit]]
+
+    @classmethod
+    def link(
+        cls,
+        module: ModuleOp,
+        design: Design,
+        folders: Sequence[Path],
+        sources: Mapping[str, Iterable[Source]] | None = None,
+    ) -> Self:
+        """A function that has no `sources` is in the file that it links with, in one of the `folders`."""
+        project, candidates, plain = Project(), {}, Source(".")
+        for symbol, function in design.external_functions.items():
+            found = [*(sources or {}).get(symbol, ())]
+            names = [] if found else list(dict.fromkeys(linked_with(design, function)))
+            if not found and len(names) != 1:
+                files = " and ".join(names) or "no file"
+                refuse(function, f"{symbol} is linked with {files}; name its one object file with link_with")
+            for name in names:
+                if (path := next((at / name for at in folders if (at / name).is_file()), None)) is None:
+                    refuse(function, f"{symbol} is linked with {name}, which is not in {folders[0]}")
+                for each in Object.read(path):
+                    if each.arch != design.target.arch.name.lower():
+                        refuse(function, f"{name} is compiled for {each.arch}, not for {design.target.name}")
+                    found.append(each.source)
+            candidates[symbol] = [project.add(source, plain) for source in found]
+        sites = [site and (site.file, site.line) for site in map(site_of, module.walk())]
+        return cls(design.target.name, text.print_module(module), sites, project.files, candidates)
+
+    def module(self) -> ModuleOp:
+        module = text.parse_module(self.mlir)
+        if len(ops := list(module.walk())) == len(self.sites):
+            for op, site in zip(ops, self.sites, strict=True):
+                if site:
+                    set_site(op, *site)
+        return module
+
+    def pack(self, kind: Kind, kernel: str = DEFAULT_KERNEL) -> bytes:
+        return _pack(kind, kernel, dataclasses.asdict(self))
+
+    @classmethod
+    def kernels(cls, xclbin: bytes, what: object) -> dict[str, Self]:
+        return {name: cls._of(fields) for name, fields in _unpack("xclbin", xclbin, what)}
+
+    @classmethod
+    def instructions(cls, data: bytes, what: object) -> Self:
+        return cls._of(_unpack("instructions", data, what)[0][1])
+
+    @classmethod
+    def _of(cls, fields: Mapping[str, Any]) -> Self:
+        candidates = {
+            symbol: [
+                Unit(each["file"], (*each["flags"],), (*each["headers"],), (*map(tuple, each["renamed"]),))
+                for each in units
+            ]
+            for symbol, units in fields["candidates"].items()
+        }
+        return cls(fields["model"], fields["mlir"], fields["sites"], fields["files"], candidates)

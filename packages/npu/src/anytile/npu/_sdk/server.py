@@ -1,0 +1,63 @@
+"""The card behind a host's XRT library, which starts this with a socket as its standard input.
+
+A message is a count of fields and then each with its length, in 64-bit numbers. The first field of a reply
+is empty, or else says why the request was refused. A hang or a fault ends this process, and so the host.
+"""
+
+import functools
+import struct
+from collections.abc import Sequence
+from typing import BinaryIO
+
+import numpy as np
+
+from anytile import CompileError, ResourceError
+from anytile.npu._sdk.card import Address, Context, open_card
+from anytile.npu._sdk.products import Bundle
+
+_NUMBER = struct.Struct("Q")
+
+
+def server(arguments: Sequence[str]) -> None:
+    unpack = functools.lru_cache(16)(Bundle.instructions)
+    contexts: dict[bytes, Context] = {}
+    with open(0, "rb") as requests, open(0, "wb", closefd=False) as replies, open_card() as card:
+
+        def run(
+            name: bytes, kernel: bytes, instructions: bytes, given: bytes, *memories: bytes
+        ) -> list[bytes]:
+            """`given` has a word for each argument: a number, or a buffer's position, + and an offset."""
+            arrays = [np.frombuffer(memory, np.uint8).copy() for memory in memories]
+            words = [[int(number) for number in word.split(b"+")] for word in given.split()]
+            values = [Address(arrays[first], *rest) if rest else first for first, *rest in words]
+            context = contexts[name]
+            if instructions:
+                context.run(kernel.decode(), unpack(instructions, "argument 1"), values)
+            else:  # a full ELF has one design, with its instructions
+                context.run(*next(iter(context.kernels.items())), values)
+            return [array.tobytes() for array in arrays]
+
+        while request := _receive(requests):
+            verb, name, *fields = request
+            reply = [b""]
+            try:
+                if verb == b"open":
+                    contexts[name] = Context(card, Bundle.kernels(fields[0], "the file"))
+                elif verb == b"close":
+                    del contexts[name]
+                else:
+                    reply += run(name, *fields)
+            except (CompileError, ResourceError) as error:
+                reply = [str(error).encode(errors="replace")]
+            replies.write(_NUMBER.pack(len(reply)))
+            replies.writelines(part for field in reply for part in (_NUMBER.pack(len(field)), field))
+            replies.flush()
+
+
+def _receive(stream: BinaryIO) -> list[bytes]:
+    """Nothing, once the host has ended."""
+
+    def number() -> int:
+        return int.from_bytes(stream.read(_NUMBER.size), "little")
+
+    return [stream.read(number()) for _ in range(number())]
