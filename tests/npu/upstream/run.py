@@ -11,6 +11,7 @@ import argparse
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -22,7 +23,7 @@ from pathlib import Path
 MODELS = ("npu2", "npu1")
 RUN = re.compile(r"\bRUN:((?:.*\\\n)*.*)")
 LAUNCH = re.compile(r"%run_on_npu\d% (make .*\brun\w*|\./\S+|%python(?!.*>)|python3 (?!.*>))")
-COMPLAINT = re.compile(r"\berror:|Error: |\w+Error\b|\bFAIL|\b[Ff]ailed\b|No such file|not found")
+COMPLAINT = re.compile(r"what\(\):|\berror:|Error: |\w+Error\b|\bFAIL|\b[Ff]ailed\b|No such file|not found")
 
 
 @dataclass
@@ -46,7 +47,8 @@ def read_case(path, features):
     text = path.read_text(errors="replace")
     needs = {name.strip() for line in re.findall(r"REQUIRES:(.*)", text) for name in line.split(",")}
     lines = [re.sub(r"\\\n.*?RUN:", " ", line).strip() for line in RUN.findall(text)]
-    for model in MODELS if "XFAIL" not in text else ():
+    is_runnable = "XFAIL" not in text and ("FileCheck" not in text or shutil.which("FileCheck"))
+    for model in MODELS if is_runnable else ():
         others = [f"%run_on_{each}%" for each in MODELS if each != model]
         case = Case(path, model, [line for line in lines if not any(other in line for other in others)])
         if needs <= {*features, f"ryzen_ai_{model}"} and case.launches:
@@ -99,7 +101,9 @@ def under_sdk(model, commands, folder, timeout):
                 os.killpg(started.pid, signal.SIGKILL)
                 started.wait()
     lines = log.read_text(errors="replace").splitlines() or ["it failed"]
-    return next((line for line in lines if COMPLAINT.search(line) and line[:2] != "  "), lines[-1])
+    return next(
+        (line for line in lines if COMPLAINT.search(line) and not re.match(r"\+|    ", line)), lines[-1]
+    )
 
 
 def main():
@@ -110,6 +114,9 @@ def main():
         "--whole", action="store_true", help="run every line, not just up to the first launch"
     )
     parser.add_argument("--sample", action="store_true", help="take one case of each kind from each folder")
+    parser.add_argument(
+        "--scripts", action="store_true", help="leave out the cases that build a host program"
+    )
     parser.add_argument("--feature", action="append", default=[], help="torch or opencv, if it is installed")
     parser.add_argument("--timeout", type=int, default=300, help="seconds for each case")
     parser.add_argument("--keep", type=Path, help="a new folder for the builds and their logs")
@@ -119,6 +126,7 @@ def main():
     roots = [given.checkout / folder for folder in given.folders]
     files = sorted(path for root in roots for path in root.rglob("*") if path.suffix in (".lit", ".py"))
     cases = [case for path in files if (case := read_case(path, features))]
+    cases = [case for case in cases if case.kind == "scripts" or not given.scripts]
     if given.sample:
         # A design's further cases are in a `tests` folder of its own, and npu2 is preferred.
         chosen = {}

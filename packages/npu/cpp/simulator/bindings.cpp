@@ -78,7 +78,12 @@ class Array {
     for (nb::handle record : image.attr("buffers")) add_buffer(Fields(record));
     for (nb::handle record : image.attr("ledgers")) add_ledger(Fields(record));
     for (nb::handle record : image.attr("locks")) add_lock(Fields(record));
-    for (const auto& packed : unpack<PackedDescriptor>(image.attr("descriptors"))) add_descriptor(packed);
+    for (const auto& packed : unpack<PackedDescriptor>(image.attr("descriptors"))) {
+      read_descriptor(fabric_.descriptors.emplace_back(), packed);
+    }
+    for (const auto& packed : unpack<PackedDescriptor>(image.attr("templates"))) {
+      read_descriptor(fabric_.templates.emplace_back(), packed);
+    }
     for (nb::handle record : image.attr("functions")) add_function(Fields(record), image.attr("trampolines"));
 
     read_script(sequence_, Fields(image.attr("sequence")));
@@ -154,8 +159,7 @@ class Array {
 
   Lock* lock(std::int64_t number) { return number < 0 ? nullptr : &fabric_.locks.at(number); }
 
-  void add_descriptor(const PackedDescriptor& packed) {
-    Descriptor& made = fabric_.descriptors.emplace_back();
+  void read_descriptor(Descriptor& made, const PackedDescriptor& packed) {
     made.array = packed.object < 0 ? nullptr : &fabric_.objects.at(packed.object);
     made.pattern = Pattern(packed.offset * packed.element, packed.element);
     for (int level = 3; level >= 0; --level) {

@@ -25,8 +25,8 @@ struct Fabric {
   std::map<std::tuple<int, int, int>, Lock*> numbered_locks;  // by column, row and number
   std::set<std::pair<int, int>> tiles_with_fifos;             // whose locks have no numbers here
   std::deque<Dma> dmas;
-  // Those that the design is loaded with, and what is constant in those that the sequence writes.
-  std::vector<Descriptor> descriptors;
+  std::vector<Descriptor> descriptors;  // that the design is loaded with
+  std::vector<Descriptor> templates;    // what is constant in those that the sequence writes
   std::vector<Function> functions;
   std::vector<sim::Site> sites;
 };

@@ -19,13 +19,13 @@ constexpr int64_t largest_stride_bytes = word << 20, largest_length_bytes = (wor
 
 }  // namespace
 
-// The list is: the descriptor that has its constant parts, whether a size or stride is computed, and the
+// The list is: its template, whether a size or stride is computed, and the
 // element's bytes. Then come registers for: object, offset in bytes, length or -1, four sizes and four
 // strides, outermost first.
 Descriptor Sequence::read_descriptor(const Instruction& i, const std::int32_t*& list, int64_t runs) {
   const auto number = [&] { return registers[*list++].integer; };
   const char* fifo = fabric_.dmas[i.a].subject.c_str();
-  Descriptor made = fabric_.descriptors[*list++];
+  Descriptor made = fabric_.templates[*list++];
   const bool computed = *list++;
   const int64_t element = *list++;
   const Object& array = fabric_.objects[number()];

@@ -297,6 +297,8 @@ class Design:
     """The cores that the placer's search moved, as the design did not fit with them in order."""
     keeps_state: bool = True
     """Whether a launch goes on from where the last one left the array."""
+    derived: dict[object, Any] = field(default_factory=dict)
+    """What a runtime made of its array. Copies that differ only in sequence and initial values share this."""
 
     @property
     def own_ports(self) -> list[Port]:

@@ -130,7 +130,7 @@ def _graft(donor: ModuleOp, module: ModuleOp) -> None:
         return wiring, [op for op in ops if isinstance(op, aie.SequenceOp)]
 
     (theirs, given), (ours, replaced) = parts(donor), parts(module)
-    values: dict[Any, Any] = {}  # comparing two operations pairs their results here
+    values: dict[Any, Any] = {given[0].parent: replaced[0].parent}  # comparing adds the pairs of results
     is_alike = (a.is_structurally_equivalent(b, values) for a, b in zip(theirs, ours, strict=True))
     if len(theirs) != len(ours) or not all(is_alike):
         raise CompileError("the instructions are of another design than the xclbin; build both again")

@@ -121,6 +121,8 @@ class Image(NamedTuple):
     locks: tuple[Lock, ...]
     descriptors: bytes
     """An array of `PackedDescriptor`."""
+    templates: bytes
+    """Another, with what is constant in those that the sequence writes."""
     dmas: tuple[Dma, ...]
     routes: tuple[Route, ...]
     cascades: Pairs

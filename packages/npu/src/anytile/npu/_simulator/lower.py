@@ -1,6 +1,7 @@
 """Makes the image of a checked design."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from anytile.backend.support import count_text
 from anytile.npu._design import layout
@@ -20,22 +21,75 @@ _VECTOR_ALIGNMENT = {AIEArch.AIE2: 32, AIEArch.AIE2p: 64}
 
 
 class Lowered:
-    """The design's scripts, from which an image can be made with any depths of its FIFOs."""
+    """A design's scripts, from which an image can be made with any depths of its FIFOs."""
 
     def __init__(self, design: Design, functions: Mapping[str, image.Function], trampolines: str) -> None:
         assert design.sequence is not None
-        self.design, self.pools = design, layout.pools(design)
+        if (key := (len(design.arguments), *functions)) not in design.derived:
+            design.derived[key] = _Array(design, list(functions))
+        self._array: _Array = design.derived[key]
+        self.design, self.pools = design, self._array.pools
         self._functions, self._trampolines = tuple(functions.values()), trampolines
-        self._addresses = addresses(design, self.pools)
-        self._ports = layout.ports(design)
-        self._numbering = Numbering(design, {name: number for number, name in enumerate(functions)})
-        for buffer in design.buffers.values():
-            self._add_buffer(self._numbering, buffer, f"buffer {buffer.name}", self._addresses.get(buffer))
-        self._sequence = SequenceScript(self._numbering, self._ports).script(design.sequence)
-        self._cores = [CoreScript(self._numbering, core).script() for core in design.cores]
+
+        self._numbering = numbering = self._array.as_declared.numbering.copy()
+        numbering.design, numbering.descriptors = design, []
+        numbering.objects |= {
+            each: n for n, each in enumerate(design.buffers.values(), len(design.arguments))
+        }
+        self._sequence = SequenceScript(numbering, self._array.ports).script(design.sequence)
 
     def make_image(self, pools: list[layout.Pool]) -> image.Image:
         """`pools` are the design's own, or copies of them with other depths."""
+        design, array = self.design, self._array
+        loaded = array.as_declared if pools is self.pools else array.load(pools)
+        buffers = [*loaded.numbering.buffers]
+        for position, buffer in enumerate(design.buffers.values()):
+            buffers[position] = buffers[position]._replace(initial=buffer.initial)
+        unconnected = [*self._numbering.channels.values()][len(loaded.dmas) :]
+        return image.Image(
+            _DRAM_BYTES_PER_CYCLE[design.target.arch],
+            tuple((site.file, site.line) if site else ("", 0) for site in self._numbering.sites),
+            len(design.arguments),
+            tuple(buffers),
+            loaded.ledgers,
+            loaded.locks,
+            b"".join(loaded.numbering.descriptors),
+            b"".join(self._numbering.descriptors),
+            (*loaded.dmas, *(array.dma(port) for _, port in unconnected)),
+            loaded.routes,
+            loaded.cascades,
+            self._trampolines,
+            self._functions,
+            self._sequence,
+            loaded.cores,
+        )
+
+
+class _Loaded(NamedTuple):
+    numbering: Numbering
+    ledgers: tuple[image.Ledger, ...]
+    locks: tuple[image.Lock, ...]
+    dmas: tuple[image.Dma, ...]
+    routes: tuple[image.Route, ...]
+    cascades: image.Pairs
+    cores: tuple[image.Core, ...]
+
+
+class _Array:
+    """All of a design but its sequence. A generated kernel keeps this from one size to the next."""
+
+    def __init__(self, design: Design, functions: Sequence[str]) -> None:
+        self.design, self.pools, self.ports = design, layout.pools(design), layout.ports(design)
+        self._addresses = addresses(design, self.pools)
+        self._fifos = {port.key: end.fifo for end, port in self.ports.items()}
+        self._names = {each.port.key: name for name, each in design.allocations.items() if each.port}
+        self._numbering = Numbering(design, {name: number for number, name in enumerate(functions)})
+        for buffer in design.buffers.values():
+            self._add_buffer(self._numbering, buffer, f"buffer {buffer.name}", self._addresses.get(buffer))
+        self._cores = [CoreScript(self._numbering, core).script() for core in design.cores]
+        self.as_declared = self.load(self.pools)
+
+    def load(self, pools: list[layout.Pool]) -> _Loaded:
         design, numbering = self.design, self._numbering.copy()
         circuit = lower_fifos(design, pools)
         ledgers, locks = self._add_rings(numbering, [circuit.rings[pool.owner] for pool in pools])
@@ -47,21 +101,13 @@ class Lowered:
             return ~cores[port.tile] if port.is_cores else numbering.channel(port)
 
         routes = _routes(circuit, end)
-        dmas = self._dmas(numbering, circuit)
-        return image.Image(
-            _DRAM_BYTES_PER_CYCLE[design.target.arch],
-            tuple((site.file, site.line) if site else ("", 0) for site in numbering.sites),
-            len(design.arguments),
-            tuple(numbering.buffers),
+        return _Loaded(
+            numbering,
             tuple(ledgers),
             tuple(locks),
-            b"".join(numbering.descriptors),
-            dmas,
+            self._dmas(numbering, circuit),
             routes,
             tuple((cores[a], cores[b]) for a, b, _ in design.cascades if a in cores and b in cores),
-            self._trampolines,
-            self._functions,
-            self._sequence,
             tuple(
                 image.Core(script, core.tile.place, tuple(_window(numbering, circuit, end) for end in ends))
                 for core, (script, ends) in zip(design.cores, self._cores, strict=True)
@@ -104,16 +150,18 @@ class Lowered:
                 )
         return ledgers, locks
 
+    def dma(self, port: Port) -> image.Dma:
+        """With no chain."""
+        fifo = self._fifos.get(port.key)
+        name = f"DMA of {fifo.name}" if fifo else str(port)
+        subject = fifo.name if fifo else self._names.get(port.key, name)
+        return image.Dma(name, subject, port.tile.place, port.sends, port.number)
+
     def _dmas(self, numbering: Numbering, circuit: Circuit) -> tuple[image.Dma, ...]:
         chains = {numbering.channel(chain.port): chain for chain in circuit.chains}
-        fifos = {port.key: end.fifo for end, port in self._ports.items()}
-        named = {each.port.key: name for name, each in self.design.allocations.items() if each.port}
         dmas = []
         for number, port in numbering.channels.values():
-            fifo = fifos.get(port.key)
-            name = f"DMA of {fifo.name}" if fifo else str(port)
-            subject = fifo.name if fifo else named.get(port.key, name)
-            dma = image.Dma(name, subject, port.tile.place, port.sends, port.number)
+            dma = self.dma(port)
             if chain := chains.get(number):
                 first, *_ = map(numbering.add_descriptor, chain.descriptors)
                 dma = dma._replace(
@@ -122,7 +170,7 @@ class Lowered:
                     loops_to=-1 if chain.loops_to is None else chain.loops_to,
                     runs=chain.runs,
                     pad_word=chain.pad_word,
-                    when_stopped=_stopped(chain, fifo),
+                    when_stopped=_stopped(chain, self._fifos.get(port.key)),
                 )
             dmas.append(dma)
         return tuple(dmas)
