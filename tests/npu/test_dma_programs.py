@@ -1,6 +1,7 @@
 """Flows, packets, locks and descriptors that are written by hand, and the state that outlives a launch."""
 
 import io
+import multiprocessing
 
 import numpy as np
 import pytest
@@ -191,6 +192,10 @@ def test_a_hang_names_the_lock_the_descriptor_and_the_holder(npu, mlir):
         (program("%mem", channel("MM2S", 0, link("MM2S", "b"))), "MM2S 0 of memory tile .* is started here"),
         (program("%mem", channel("MM2S", 1, link("MM2S", "b", "offset = 1 len = 16"))), "reach element 16"),
         (program("%mem", channel("MM2S", 1, link("MM2S", "b", "", "{bd_id = 3 : i32}"))), "of 24 to 47"),
+        (
+            program("%mem", channel("MM2S", 1, link("MM2S", "b", "len = 5 sizes = [3, 2] strides = [8, 1]"))),
+            "reach element 16",
+        ),
         ("aie.cascade_flow(%core2, %core3)", "a cascade leads to the next core east or south"),
     ],
 )
@@ -317,6 +322,19 @@ def test_each_kernel_keeps_its_own_state(npu, mlir):
     one, other = (npu.kernel(running_sum(mlir)) for _ in range(2))
     firsts = [kernel(X[:4]).numpy()[0] for kernel in (one, one, other, one, other)]
     assert firsts == [1, 2, 1, 3, 2]
+
+
+def test_a_forked_child_starts_afresh_and_says_so(npu, mlir):
+    kernel = npu.kernel(running_sum(mlir))
+    kernel(X[:4])
+
+    def in_child():
+        with pytest.warns(RuntimeWarning, match="starts afresh, as .* stayed in the parent"):
+            assert kernel(X[:4]).numpy()[0] == 1
+
+    (child := multiprocessing.get_context("fork").Process(target=in_child)).start()
+    child.join()
+    assert (child.exitcode, kernel(X[:4]).numpy()[0]) == (0, 2)
 
 
 def test_a_core_that_has_ended_does_not_serve_a_second_launch(npu, mlir):

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-import anytile as at
 from anytile.npu import iron
 from anytile.npu.iron import CompileTime, ExternalFunction, In, Kernel, algorithms
 from anytile.npu.iron.device import NPU1Col2, NPU2Col1
@@ -185,11 +184,6 @@ def test_wrong_calls_name_the_line(array, one_core, arguments, message):
             lambda add: add(X, X.copy(), size=100),
             ValueError,
             "100 elements are not a multiple of the tile size 16",
-        ),
-        (
-            lambda add: add.compile("final.xclbin", "insts.bin"),
-            at.CompileError,
-            "`anytile export` it for aiecc",
         ),
         (
             lambda add: iron.jit(lambda: 3)(),

@@ -15,12 +15,17 @@ module {
     func.func private @prepare(memref<64xi32>) attributes {link_with = "prepare.o"}
     func.func private @work(memref<64xi32>, memref<64xi32>) attributes {link_with = "work.o"}
     %core = aie.core(%pe) {
-      %x = aie.objectfifo.acquire @in(Consume, 1) : memref<64xi32>
-      %y = aie.objectfifo.acquire @out(Produce, 1) : memref<64xi32>
-      func.call @prepare(%x) : (memref<64xi32>) -> ()
-      func.call @work(%x, %y) : (memref<64xi32>, memref<64xi32>) -> ()
-      aie.objectfifo.release @in(Consume, 1)
-      aie.objectfifo.release @out(Produce, 1)
+      %zero = arith.constant 0 : index
+      %one = arith.constant 1 : index
+      %forever = arith.constant 9223372036854775807 : index
+      scf.for %launch = %zero to %forever step %one {
+        %x = aie.objectfifo.acquire @in(Consume, 1) : memref<64xi32>
+        %y = aie.objectfifo.acquire @out(Produce, 1) : memref<64xi32>
+        func.call @prepare(%x) : (memref<64xi32>) -> ()
+        func.call @work(%x, %y) : (memref<64xi32>, memref<64xi32>) -> ()
+        aie.objectfifo.release @in(Consume, 1)
+        aie.objectfifo.release @out(Produce, 1)
+      }
       aie.end
     }
     aie.runtime_sequence(%a: memref<64xi32>, %b: memref<64xi32>) {
@@ -81,8 +86,9 @@ def wide_core(tmp_path_factory):
 
 
 def test_a_mode_set_by_one_source_file_holds_in_another(core):
-    assert core(0, 5, 1)[1] == 3
     assert core(0, 5, 0)[1] == 2
+    assert core(0, 5, 1)[1] == 3
+    assert core(0, 5, 0)[1] == 3, "and in the next launch"
 
 
 def test_a_kernel_knows_its_tile(core):

@@ -74,8 +74,9 @@ def script(case, checkout, folder, whole):
     }
     steps = case.steps if whole else case.steps[: case.steps.index(case.launches[0]) + 1]
     text = re.sub("|".join(map(re.escape, words)), lambda word: words[word[0]], "\n".join(steps))
-    # Until May 2026 the host's compiler was plain `clang`, and aiecc a Python script.
-    return re.sub(r"(?m)^clang ", "${CXX:-c++} ", text).replace("python3 aiecc.py", "aiecc.py")
+    # In April 2026 the host's compiler was plain `clang`, and aiecc a Python script.
+    text = re.sub(r"(?m)^clang ", "${CXX:-c++} ", text).replace("python3 aiecc.py", "aiecc.py")
+    return f'not() {{ ! "$@"; }}\n{text}'  # one of LLVM's tools
 
 
 def under_sdk(model, commands, folder, timeout):

@@ -69,14 +69,15 @@ def _check_pattern(design: Design, port: Port, descriptor: Descriptor) -> None:
         exceeds(site, f"{what}: {rule}")
     if descriptor.length * descriptor.itemsize % WORD:
         exceeds(site, f"{what}: the length must be a whole number of 4-byte words")
-    stop = pattern.stop
+    stop = pattern.stop if padding else pattern.stop_after(descriptor.length)
     if descriptor.iteration is not None:
         count, stride, current = descriptor.iteration
         if not 0 <= current < count <= descriptors.LARGEST_ITERATION or stride < 0:
             exceeds(site, f"{what}: an iteration has a size of 1 to 64, and begins below that")
         if stride * descriptor.itemsize % WORD:
             exceeds(site, f"{what}: an iteration's stride must be a whole number of 4-byte words")
-    if stop > size and (padding or pattern.length == descriptor.length):
+        stop += current * stride
+    if stop > size:
         exceeds(
             site, f"{what}, which reach element {stop - 1:,} of {descriptor.buffer.name}, which has {size:,}"
         )

@@ -30,6 +30,15 @@ class Pattern:
         """One past the last element touched."""
         return self.offset + 1 + sum((size - 1) * stride for size, stride in self.dims)
 
+    def stop_after(self, length: int) -> int:
+        """One past the furthest of its first `length` elements."""
+        before, reach, whole = length - 1, 1, 1
+        for size, stride in reversed(self.dims):
+            before, index = divmod(before, size)
+            reach = max(index * stride + reach, (index - 1) * stride + whole if index else 0)
+            whole += (size - 1) * stride
+        return self.offset + reach
+
     @property
     def is_contiguous(self) -> bool:
         run = 1

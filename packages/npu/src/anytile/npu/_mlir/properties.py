@@ -111,7 +111,7 @@ NAME: Kind[str] = Kind("a string", TEXT.decode, StringAttr, lambda p: p.parse_sy
 REFERENCE: Kind[str] = Kind(
     "a @name", lambda each: _as(SymbolRefAttr, each).root_reference.data, SymbolRefAttr, NAME.parse, Symbol
 )
-ANY = attribute(Attribute, "an attribute")  # type: ignore[type-abstract]
+ANY = attribute(Attribute, "an attribute")
 
 
 class Property(property, Generic[T]):
@@ -123,7 +123,7 @@ class Property(property, Generic[T]):
     def __set_name__(self, owner: type, name: str) -> None:
         self.key = self.key or name
 
-    def __get__(self, op: Any, owner: type | None = None) -> T:
+    def __get__(self, op: Any, owner: type | None = None) -> T:  # type: ignore[override]
         if op is None:
             return self  # type: ignore[return-value]
         stored = op.properties.get(self.key)

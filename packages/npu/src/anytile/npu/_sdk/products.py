@@ -96,7 +96,7 @@ class Bundle:
                         refuse(function, f"{name} is compiled for {each.arch}, not for {design.target.name}")
                     found.append(each.source)
             candidates[symbol] = [project.add(source, plain) for source in found]
-        sites = [site and (site.file, site.line) for site in map(site_of, module.walk())]
+        sites = [(site.file, site.line) if site else None for site in map(site_of, module.walk())]
         return cls(design.target.name, text.print_module(module), sites, project.files, candidates)
 
     def module(self) -> ModuleOp:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from xdsl.rewriter import Rewriter
+
 import anytile
 from anytile import CompileError
 from anytile.backend.build import read_source
@@ -111,9 +113,9 @@ def aiecc(arguments: Sequence[str]) -> None:
         )
     module = text.parse_module(read_source(given.design), str(given.design.absolute()))
     if given.device_name:
-        for op in [op for op in module.walk() if isinstance(op, aie.DeviceOp)]:
-            if op.sym_name != given.device_name:
-                op.detach()
+        for other in [op for op in module.walk() if isinstance(op, aie.DeviceOp)]:
+            if other.sym_name != given.device_name:
+                Rewriter.erase_op(other)
     for op in module.walk():
         if isinstance(op, aie.TileOp | aie.LogicalTileOp) and op.allocation_scheme is None:
             is_shim = op.row == 0 or (isinstance(op, aie.LogicalTileOp) and op.tile_type.startswith("Shim"))
@@ -129,16 +131,12 @@ def aiecc(arguments: Sequence[str]) -> None:
     others = given.xclbin_input.read_bytes() if given.xclbin_input else b""
     words = (instructions[at : at + 4][::-1].hex() + "\n" for at in range(0, len(instructions), 4))
     for is_wanted, name, contents in [
-        (
-            given.get_xclbin,
-            given.xclbin_name,
-            lambda: others + bundle.pack("xclbin", given.xclbin_kernel_name),
-        ),
-        (given.get_npu_insts, given.npu_insts_name, lambda: instructions),
-        (given.as_text, given.npu_insts_name, lambda: "".join(words).encode()),
-        (given.get_elf, given.elf_name, lambda: instructions),
-        (given.get_full_elf, given.full_elf_name, lambda: bundle.pack("xclbin")),
+        (given.get_xclbin, given.xclbin_name, others + bundle.pack("xclbin", given.xclbin_kernel_name)),
+        (given.get_npu_insts, given.npu_insts_name, instructions),
+        (given.as_text, given.npu_insts_name, "".join(words if given.as_text else ()).encode()),
+        (given.get_elf, given.elf_name, instructions),
+        (given.get_full_elf, given.full_elf_name, given.get_full_elf and bundle.pack("xclbin")),
     ]:
         if is_wanted:
             given.output_dir.mkdir(parents=True, exist_ok=True)
-            (given.output_dir / name).write_bytes(contents())
+            (given.output_dir / name).write_bytes(contents)

@@ -22,7 +22,7 @@ class Context:
 
     pickled: bytes
     keeps_state: bool
-    was_unloaded: bool = False
+    is_loaded: bool = False
 
 
 @dataclass(eq=False)
@@ -47,12 +47,29 @@ class Contexts:
             seat = self._seat(context)
             if seat.session is not None:
                 job = functools.partial(image.launch, arguments)
-                return seat.session.launch(job, profile=profile, resizing=resizing)
+                context.is_loaded = True
+                try:
+                    return seat.session.launch(job, profile=profile, resizing=resizing)
+                except Exception:
+                    context.is_loaded = False  # and the error says so
+                    raise
             whole = functools.partial(image.launch_afresh, context.pickled, arguments)
             return simulate(seat.worker, whole, profile=profile, schedule_seed=self._seed, resizing=resizing)
 
     def _seat(self, context: Context) -> _Seat:
-        if (seat := next((each for each in self._seats if each.context() is context), None)) is None:
+        seat = next((each for each in self._seats if each.context() is context), None)
+        if context.is_loaded and not (seat and seat.worker.is_running):
+            why = (
+                "its simulator was interrupted, or stayed in the parent of this process"
+                if seat
+                else f"a device keeps the {MOST_CONTEXTS} that ran last; drop the kernels that are no longer "
+                "needed, or open a second device"
+            )
+            if seat and seat.session:
+                seat.session.close()
+            context.is_loaded = False
+            warnings.warn(f"this design starts afresh, as {why}", RuntimeWarning, stacklevel=user_frame()[1])
+        if seat is None:
             seat = self._vacant_seat()
             if context.keeps_state:
                 load = functools.partial(image.load, context.pickled)
@@ -60,14 +77,6 @@ class Contexts:
                 seat.context = weakref.ref(context)
         self._seats.remove(seat)
         self._seats.append(seat)
-        if context.was_unloaded:
-            context.was_unloaded = False
-            warnings.warn(
-                f"this design starts afresh, as a device keeps the {MOST_CONTEXTS} that ran last; drop the "
-                "kernels that are no longer needed, or open a second device",
-                RuntimeWarning,
-                stacklevel=user_frame()[1],
-            )
         return seat
 
     def _vacant_seat(self) -> _Seat:
@@ -80,8 +89,6 @@ class Contexts:
         if seat is None and len(self._seats) < MOST_CONTEXTS:
             self._seats.append(seat := _Seat(Worker(self._first.timeout)))
         seat = seat or self._seats[0]
-        if (context := seat.context()) is not None:
-            context.was_unloaded = True
         if seat.session is not None:
             seat.session.close()
         seat.session, seat.context = None, lambda: None
