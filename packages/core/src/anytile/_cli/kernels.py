@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import re
 import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -31,7 +32,8 @@ shape_option = click.option(
     "shapes",
     multiple=True,
     metavar="N",
-    help="The inputs' shape, such as 4096 or 128x384. Repeat it to give each input its own, or `scalar`.",
+    help="The inputs' shape, such as 4096 or 128x384. Repeat it to give each input its own, which may have a "
+    "type, as in 128:int64, or be `scalar`, or an integer, as in scalar=3.",
 )
 
 
@@ -117,8 +119,16 @@ def stand_in_inputs(kernel: BaseKernel, shapes: Sequence[str], dtype: DType | No
         raise click.UsageError("Missing option '--shape', as in --shape 4096.")
     if len(shapes) == 1 and isinstance(kernel, TracedKernel):
         shapes = list(shapes) * max(1, kernel.arity[0])
-    zero = np.zeros((), BFLOAT16 if dtype is None else dtype)
-    return [0.0 if text.lower() == "scalar" else np.broadcast_to(zero, _shape(text)) for text in shapes]
+    return [_stand_in(text, BFLOAT16 if dtype is None else dtype) for text in shapes]
+
+
+def _stand_in(text: str, dtype: DType) -> object:
+    if scalar := re.fullmatch(r"scalar(?:=(-?\d{1,18}))?", text.lower()):
+        return 0.0 if scalar[1] is None else int(scalar[1])
+    shape, colon, name = text.partition(":")
+    if colon and name.lower() not in _DTYPES:
+        raise click.BadParameter(f"{name!r} is none of {', '.join(_DTYPES)}", param_hint="--shape")
+    return np.broadcast_to(np.zeros((), _DTYPES.get(name.lower(), dtype)), _shape(shape))
 
 
 def _shape(text: str) -> list[int]:

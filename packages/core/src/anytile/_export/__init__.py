@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import Any
 
+import numpy as np
+
 from anytile._backend.schedule import Schedule
 from anytile._dtypes import is_float
 from anytile._ir.function import Function, Operation, dependencies
@@ -35,6 +37,7 @@ def host_files(schedule: Schedule, inputs: Sequence[InputSpec]) -> Mapping[str, 
     program = {
         "name": function.name,
         "inputs": [_name(Place(Role.ARGUMENT, n)) for n in range(len(inputs))],
+        "integers": [_name(Place(Role.ARGUMENT, n)) for n, spec in enumerate(inputs) if _is_integer(spec)],
         "fixed": {
             _name(Place(Role.ARGUMENT, n)): int(x.value) for n, x in enumerate(inputs) if isinstance(x, Fixed)
         },
@@ -56,6 +59,10 @@ def host_files(schedule: Schedule, inputs: Sequence[InputSpec]) -> Mapping[str, 
     }
     runner = resources.files(__name__).joinpath("run.py").read_text(encoding="utf-8")
     return {**driver, **constants, "run.py": runner, "program.json": json.dumps(program, indent=1) + "\n"}
+
+
+def _is_integer(spec: InputSpec) -> bool:
+    return isinstance(spec, Fixed) or (isinstance(spec, type) and issubclass(spec, int | np.integer | np.bool_))
 
 
 def _launch(function: Function, binding: Binding) -> dict[str, Any]:

@@ -120,11 +120,13 @@ def is_number(argument: str) -> bool:
     return True
 
 
-def read_input(argument: str, array: Mapping[str, Any] | None) -> Any:
+def read_input(argument: str, array: Mapping[str, Any] | None, is_integer: bool) -> Any:
     if array is None:
-        if not is_number(argument):
-            raise ValueError(f"{argument} stands where this was exported for a number")
-        return float(argument)
+        try:
+            return int(argument) if is_integer else float(argument)
+        except ValueError:
+            wanted = "an integer" if is_integer else "a number"
+            raise ValueError(f"{argument.strip()} stands where this was exported for {wanted}") from None
     with Path(argument).open("rb") as file:
         try:
             values, dtype = np.lib.format.read_array(file), element_type(array["type"])
@@ -160,7 +162,7 @@ def main() -> None:
         if not options.force and (taken := [path for path in options.results if path.exists()]):
             raise ValueError(f"{taken[0]} exists; pass --force to replace it")
         named = zip(program["inputs"], options.inputs, strict=True)
-        inputs = {name: read_input(argument, program["arrays"].get(name)) for name, argument in named}
+        inputs = {name: read_input(argument, program["arrays"].get(name), name in program["integers"]) for name, argument in named}
         for name, value in program["fixed"].items():
             if inputs[name] != value:
                 raise ValueError(f"{name} is an index or a size, and this was exported for {value}")
@@ -175,7 +177,7 @@ def main() -> None:
                 written[path].write_bytes(data.getbuffer())
             for path, scratch in written.items():
                 scratch.replace(path.resolve())
-    except (OSError, ValueError) as error:
+    except (OSError, OverflowError, ValueError) as error:
         sys.exit(f"{parser.prog}: {error}")
 
 

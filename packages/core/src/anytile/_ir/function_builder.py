@@ -143,8 +143,8 @@ class FunctionBuilder:
         stored = [self.cast(operand, narrow) for operand in operands]
         return self.cast(self.add(Operation.JOIN, stored, narrow, shape, places), dtype)
 
-    def update(self, operand: int, piece: int, coordinates: Coordinates, held_as: DType | None = None) -> int:
-        """What goes into an array of narrow floats is rounded, so that the rest can stay where it is."""
+    def update(self, operand: int, piece: int, coordinates: Coordinates, may_round_to: DType = FLOAT32) -> int:
+        """If the array is held as `may_round_to`, the piece is rounded, so the rest can stay where it is."""
         whole, size = self.nodes[operand], math.prod(self.nodes[piece].shape)
         if not size or piece == self.view(operand, self.nodes[piece].shape, coordinates):
             return operand
@@ -152,7 +152,8 @@ class FunctionBuilder:
             return piece
         if size == math.prod(whole.shape):
             return self.join(whole.shape, [(piece, coordinates)])
-        narrow = held_as or self.nodes[self.narrowest(operand)].dtype
+        held_as = self.nodes[self.narrowest(operand)].dtype
+        narrow = held_as if held_as == may_round_to else self._exact_type([operand, piece])
         updated = self.add(
             Operation.UPDATE,
             [self.cast(each, narrow) for each in (operand, piece)],
@@ -161,10 +162,6 @@ class FunctionBuilder:
             coordinates,
         )
         return self.cast(updated, whole.dtype)
-
-    def inset(self, surround: int, piece: int, coordinates: Coordinates) -> int:
-        """An update that rounds nothing."""
-        return self.update(surround, piece, coordinates, self._exact_type([surround, piece]))
 
     def narrowest(self, operand: int) -> int:
         """The node that a float32 was widened from, or else itself."""

@@ -5,6 +5,7 @@ NumPy's own cannot be overridden, as no argument of theirs is traced. A function
 """
 
 import types
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from anytile._dtypes import ARRAY_TYPES, FLOAT32, is_float
 from anytile._trace.elementwise import astype, full_like
 from anytile._trace.joins import stack
 from anytile._trace.tracer import Trace, Tracer
+from anytile._trace.views import at_least, contiguous
 
 NAMES = (
     "array",
@@ -25,6 +27,7 @@ NAMES = (
     "ones",
     "zeros",
 )
+_PATTERNS = ("arange", "eye", "identity", "linspace", "tri")
 _UNDISPATCHED = ("argsort", "sort", "take")  # NumPy's lack `descending`, or look only at the array
 
 
@@ -47,23 +50,34 @@ def asarray(
     return Tracer(trace, made._position, made._dtype, poses_as=np.ndarray)
 
 
-def full(trace: Trace, shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None) -> Tracer:
-    fill = trace.lift(fill_value)
-    return full_like(fill, fill, dtype, shape=shape)
+def ascontiguousarray(trace: Trace, value: Any, dtype: Any = None) -> Tracer:
+    return contiguous(at_least(1, asarray(trace, value, dtype)))
 
 
-def filled(number: float, trace: Trace, shape: Any, dtype: Any = None, *, device: Any = None) -> Tracer:
+def full(
+    trace: Trace, shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None
+) -> Tracer:
+    """As with any constant, float64 becomes float32."""
+    fill, is_double = trace.lift(fill_value), dtype is not None and np.dtype(dtype) == np.float64
+    return full_like(fill, fill, FLOAT32 if is_double else dtype, shape=shape)
+
+
+def filled(
+    number: float, trace: Trace, shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None
+) -> Tracer:
     return full(trace, shape, number, FLOAT32 if dtype is None else dtype)
 
 
 class Namespace(types.ModuleType):
-    """NumPy, but for the functions that make arrays."""
+    """NumPy, but for the functions that make arrays. The results of those in `lifted` are traced too."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, lifted: Sequence[str] = ()) -> None:
         super().__init__("numpy")
-        self._trace = trace
+        self._trace, self._lifted = trace, lifted
 
     def __getattr__(self, name: str) -> Any:
+        if name in self._lifted:
+            return lambda *args, **options: self._trace.lift(getattr(np, name)(*args, **options)).__copy__()
         if name not in (*NAMES, *_UNDISPATCHED):
             return getattr(np, name)
         anchor = self._trace.lift(0)
@@ -85,3 +99,8 @@ def for_numpy_and_arrays(trace: Trace, captured: Any) -> Any:
     ):
         return trace.lift(captured)
     return for_numpy(trace, captured)
+
+
+def for_patterns_too(trace: Trace, captured: Any) -> Any:
+    """For such as `np.eye(classes)[labels]`."""
+    return Namespace(trace, _PATTERNS) if captured is np else for_numpy_and_arrays(trace, captured)

@@ -136,7 +136,8 @@ def real(x: Tracer) -> Any:
     return x if is_float(x._dtype) else result_of(x._as(FLOAT32), FLOAT32, x)
 
 
-def copy(x: Tracer) -> Tracer:
+def copy(x: Tracer, order: str = "K") -> Tracer:
+    """The order of its elements in memory is the compiler's to choose."""
     return result_of(
         x._position, x._dtype, x, poses_as=None if issubclass(x._class, np.generic) else np.ndarray
     )

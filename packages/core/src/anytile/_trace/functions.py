@@ -98,7 +98,7 @@ UFUNCS.update(
 )
 
 FUNCTIONS.update(
-    _named(views, "broadcast_to diagonal expand_dims flip matrix_transpose moveaxis reshape size squeeze")
+    _named(views, "broadcast_to diagonal expand_dims flip matrix_transpose moveaxis ravel reshape size squeeze")
     | _named(views, "sliding_window_view swapaxes transpose unstack")
     | {name: partial(views.split, getattr(np, name)) for name in ("array_split", "hsplit", "split", "vsplit")}
     | _named(joins, "diff pad repeat roll tile")
@@ -127,7 +127,6 @@ FUNCTIONS.update(
     trace=products.trace_of,
     tril=partial(joins.triangle, True),
     triu=partial(joins.triangle, False),
-    ravel=lambda x, order="C": views.reshape(x, -1, order),
     flatten=lambda x, order="C": views.reshape(x, -1, order, copy=True),
     fliplr=partial(views.flip, axis=1),
     flipud=partial(views.flip, axis=0),
@@ -141,9 +140,10 @@ FUNCTIONS.update(
 
 MAKERS.update(
     _named(joins, "concatenate hstack meshgrid stack vstack")
-    | dict.fromkeys(("asanyarray", "asarray", "ascontiguousarray", "from_dlpack"), creation.asarray)
+    | dict.fromkeys(("asanyarray", "asarray", "from_dlpack"), creation.asarray)
     | dict.fromkeys(("empty", "zeros"), partial(creation.filled, 0)),
     array=partial(creation.asarray, copy=True),
+    ascontiguousarray=creation.ascontiguousarray,
     ones=partial(creation.filled, 1),
     full=creation.full,
     namespace=creation.Namespace,

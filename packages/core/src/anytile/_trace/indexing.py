@@ -44,13 +44,10 @@ def getitem(x: Tracer, index: Any) -> Tracer:
 def setitem(x: Tracer, index: Any, value: Any) -> None:
     trace, new = x._trace, x._trace.lift(value)
     check_constants(x._dtype, new)
-    if isinstance(index, Tracer | np.ndarray) and index.dtype == BOOL and not new._shape:
-        if index.shape != x._shape[: index.ndim]:
-            raise IndexError(
-                f"{trace.name}: a mask of shape {index.shape} does not fit {x._shape}{trace.here()}"
-            )
-        mask = trace.lift(index)[(..., *[None] * (len(x._shape) - index.ndim))]
-        x._assign(where(mask, astype(new, x._dtype), x))
+    given = index if type(index) is tuple else (index,)
+    arrays = [n for n, part in enumerate(given) if isinstance(part, np.ndarray | np.bool_ | list | tuple)]
+    if len(arrays) == 1 and getattr(given[arrays[0]], "dtype", None) == BOOL and not new._shape:
+        _fill_under(x, given[: arrays[0]], trace.lift(given[arrays[0]]), given[arrays[0] + 1 :], new)
         return
     parts = _parts(x, index)
     if not _indexing.is_basic(parts):
@@ -59,6 +56,25 @@ def setitem(x: Tracer, index: Any, value: Any) -> None:
     while len(new._shape) > len(view._shape) and new._shape[0] == 1:
         new = new[0, ...]
     view._assign(new, may_truncate=True)
+
+
+def _fill_under(x: Tracer, before: tuple[Any, ...], mask: Tracer, after: tuple[Any, ...], fill: Tracer) -> None:
+    """`x[*before, mask, *after] = fill`"""
+    trace, rank = x._trace, len(mask._shape)
+    after = after if any(part is Ellipsis for part in (*before, *after)) else (*after, ...)
+    whole = _parts(x, (*before, *[slice(None)] * rank, *after))
+    if not _indexing.is_basic(whole):
+        trace.refuse("assignment at an array of indices; assign to slices, or choose with np.where")
+    view = getitem(x, whole)
+
+    def axes(parts: tuple[Any, ...]) -> int:
+        return sum(part is None or type(part) is slice for part in parts)
+
+    first = axes(before) if any(part is Ellipsis for part in after) else len(view._shape) - axes(after) - rank
+    if mask._shape != view._shape[first : first + rank]:
+        raise IndexError(f"{trace.name}: a mask of shape {mask._shape} does not fit {x._shape}{trace.here()}")
+    spread = mask[(..., *[None] * (len(view._shape) - first - rank))]
+    view._assign(where(spread, astype(fill, x._dtype), view))
 
 
 def take(x: Tracer, indices: Any, axis: Any = None, *, mode: str = "raise") -> Tracer:

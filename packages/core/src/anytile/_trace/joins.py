@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +19,7 @@ from anytile._trace.views import (
     broadcast_arrays,
     broadcast_to,
     expand_dims,
+    integers,
     reshape,
     sliced,
 )
@@ -102,7 +102,7 @@ def roll(x: Tracer, shift: Any, axis: Any = None) -> Tracer:
     if axis is None:
         return reshape(roll(reshape(x, -1), shift, 0), x._shape, copy=True)
     shifts: dict[int, int] = {}
-    for amount, each in np.broadcast(_integers(shift), _integers(axis)):
+    for amount, each in np.broadcast(integers(shift), integers(axis)):
         (each,) = axes_of(x, each)
         shifts[each] = (shifts.get(each, 0) + int(amount)) % max(x._shape[each], 1)
     return by_runs(
@@ -116,7 +116,7 @@ def pad(x: Tracer, pad_width: Any, mode: Any = "constant", *, constant_values: A
         trace.refuse(f"padding in mode {mode!r}; use 'constant', or one of {', '.join(_COPYING_MODES)}")
     if isinstance(pad_width, dict):
         pad_width = [np.broadcast_to(pad_width.get(n) or pad_width.get(n - rank, 0), 2) for n in range(rank)]
-    widths = ask_numpy(x, lambda _: np.broadcast_to(_integers(pad_width), (rank, 2))).tolist()
+    widths = ask_numpy(x, lambda _: np.broadcast_to(integers(pad_width), (rank, 2))).tolist()
     if any(min(pair) < 0 for pair in widths):
         trace.reject(f"a width of padding cannot be negative, as in {pad_width}")
     widths = {axis: pair for axis, pair in enumerate(widths) if any(pair)}
@@ -133,7 +133,7 @@ def pad(x: Tracer, pad_width: Any, mode: Any = "constant", *, constant_values: A
         shape = tuple(size + sum(widths.get(axis, ())) for axis, size in enumerate(x._shape))
         where = (each._replace(offset=widths.get(axis, [0])[0]) for axis, each in enumerate(unmoved(rank)))
         filled = trace.broadcast(astype(fills, x._dtype)._position, shape)
-        return Tracer(trace, trace.inset(filled, x._position, tuple(where)), x._dtype, poses_as=np.ndarray)
+        return Tracer(trace, trace.update(filled, x._position, tuple(where)), x._dtype, poses_as=np.ndarray)
     for axis, pair in widths.items():
         before, after = (
             broadcast_to(astype(fill, x._dtype), (*x._shape[:axis], width, *x._shape[axis + 1 :]))
@@ -144,7 +144,7 @@ def pad(x: Tracer, pad_width: Any, mode: Any = "constant", *, constant_values: A
 
 
 def tile(x: Tracer, reps: Any) -> Tracer:
-    counts = np.atleast_1d(_integers(reps)).tolist()
+    counts = np.atleast_1d(integers(reps)).tolist()
     x = at_least(len(counts), x)
     pairs = list(zip([1] * (len(x._shape) - len(counts)) + counts, x._shape, strict=True))
     spread = arranged(x, [each for axis in range(len(pairs)) for each in (None, axis)])
@@ -153,7 +153,7 @@ def tile(x: Tracer, reps: Any) -> Tracer:
 
 def repeat(x: Tracer, repeats: Any, axis: Any = None) -> Any:
     x = reshape(x, -1) if axis is None or not x._shape else x
-    (axis,), counts = axes_of(x, axis), _integers(repeats)
+    (axis,), counts = axes_of(x, axis), integers(repeats)
     before, size, after = x._shape[:axis], x._shape[axis], x._shape[axis + 1 :]
     if counts.size != 1:
         return np.take(x, ask_numpy(x, lambda _: np.arange(size).repeat(counts)), axis)
@@ -198,9 +198,3 @@ def diff(x: Tracer, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
         earlier, later = (sliced(x, axis, start, x._shape[axis] - 1) for start in (0, 1))
         x = later != earlier if x._dtype.kind == "b" else later - earlier
     return x
-
-
-def _integers(nested: Any) -> Array:
-    """One that is traced is asked for its value."""
-    is_nested = isinstance(nested, list | tuple) or (type(nested) is np.ndarray and nested.ndim > 0)
-    return np.array([*map(_integers, nested)] if is_nested else operator.index(nested), int)

@@ -6,6 +6,8 @@ reach it through the two dispatch protocols, and `functions.py` fills the tables
 
 from __future__ import annotations
 
+import dis
+import inspect
 import math
 import numbers
 import sys
@@ -76,6 +78,13 @@ class Trace(FunctionBuilder):
             self.checks.append(Check(is_wrong._position, error, f"{self.name}: {problem}{self.here()}"))
         elif is_wrong._node.constant:
             raise error(f"{self.name}: {problem}{self.here()}")
+
+    def store(self, name: str, result: Tracer, out: object) -> Tracer:
+        """For the `out=` of the function of that name."""
+        if not isinstance(out, Tracer):
+            self.met_numpy = True
+            self.refuse(f"{name} into an array that the function captured; return the value instead")
+        return self.lift(out)._assign(result)
 
     def common_shape(self, *shapes: Shape) -> Shape:
         if (shape := common_shape(shapes)) is None:
@@ -185,8 +194,8 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         """Of the node that it holds now."""
         if self._lost_at or (self._reshaped and self._reshaped[0]._position != self._reshaped[1]):
             self._trace.refuse(
-                "an array and its reshape, one of which was changed in place, as they may or may not share "
-                f"memory; change a copy, or reshape afterwards{self._lost_at}"
+                "an array and its reshape or contiguous form, one of which was changed in place, as they may "
+                f"or may not share memory; change a copy, or reshape afterwards{self._lost_at}"
             )
         if self._base:
             return self._trace.view(self._base[0]._position, self._shape, self._base[1])
@@ -231,7 +240,7 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         owner, stored = self, trace.broadcast(value._as(self._dtype), self._shape)
         if self._base:
             owner, coordinates = self._base
-            stored = trace.update(owner._position, stored, coordinates)
+            stored = trace.update(owner._position, stored, coordinates, owner._dtype)
         owner._own, twin, owner._reshaped = stored, owner._reshaped, None
         while twin:
             lost = twin[0]._base[0] if twin[0]._base else twin[0]
@@ -248,6 +257,9 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
     def _refuse_as_unknown(self, problem: str) -> NoReturn:
         if (scalars := self._scalar_arguments()) and not any(is_float(node.dtype) for node in scalars):
             self._trace.needed_values.update(node.detail for node in scalars)
+        # `totals[i] = x.sum()` asks for a number, if `totals` is one of NumPy's own arrays.
+        caller = sys._getframe(2)
+        self._trace.met_numpy |= dis.opname[caller.f_code.co_code[caller.f_lasti]] == "STORE_SUBSCR"
         self._trace.refuse(problem)
 
     # NumPy's protocols.
@@ -269,25 +281,25 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
             trace.refuse(f"{name} with {', '.join(options)}=; leave it out, or choose with np.where")
         trace.line = trace.here()
         result = (UFUNCS.get(name) or self._unsupported(name))(*map(trace.lift, inputs))
-        if target is None:
-            return result
-        if not isinstance(target, Tracer):
-            trace.met_numpy = True
-            trace.refuse(f"{name} into an array that the function captured; return the value instead")
-        return trace.lift(target)._assign(result)
+        return result if target is None else trace.store(name, result, target)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         home = function.__module__.removeprefix("numpy").removesuffix(".lib.stride_tricks")
+        if not args:  # the array came by keyword, under a name that differs from function to function
+            options = dict(options)
+            args = [options.pop(next(iter(inspect.signature(function).parameters)))]
         return self._call(f"{home}.{function.__name__}".lstrip("."), args, options)
 
     def _call(self, name: str, args: Any, options: Any) -> Any:
         trace, handler = self._trace, FUNCTIONS.get(name) or MAKERS.get(name) or self._unsupported(name)
         trace.line = trace.here()
         lifted = [trace, *args] if name in MAKERS else [*map(trace.lift, args[:1]), *args[1:]]
+        out, options = options.get("out"), {key: value for key, value in options.items() if key != "out"}
         try:
-            return handler(*lifted, **options)
+            result = handler(*lifted, **options)
         except TypeError as error:
             trace.refuse(f"{name} with these arguments ({str(error).rpartition('() ')[2]})")
+        return result if out is None else trace.store(name, result, out[0] if type(out) is tuple else out)
 
     def _unsupported(self, name: str) -> NoReturn:
         self._trace.refuse(f"{name}, which is not supported; write it with those of docs/functions.md")

@@ -61,7 +61,8 @@ def trace(
 
     # A function that stores a traced value in an array of its own making, or indexes a captured array with
     # one, needs those arrays traced too. That comes last, as NumPy can do more with its own.
-    runs = [calling(None), calling(creation.for_numpy), calling(creation.for_numpy_and_arrays)]
+    stand_ins = None, creation.for_numpy, creation.for_numpy_and_arrays, creation.for_patterns_too
+    runs = [*map(calling, stand_ins)]
     if recording.can_replay(len(inputs)):
         runs.insert(0, recording.replay)
     while True:
@@ -73,8 +74,11 @@ def trace(
                 raise NeedsValues(state.needed_values) from None
             # In a replay, the function may only have been asking, with `hasattr` or `try`.
             is_refusal = isinstance(error, CompileError) and not isinstance(error, AttributeError)
-            if not (runs and (state.met_numpy or (run == recording.replay and not is_refusal))):
-                raise
+            if runs and (state.met_numpy or (run == recording.replay and not is_refusal)):
+                continue
+            if state.refusals and not is_refusal:  # NumPy may hide one behind an error of its own
+                raise state.refusals[0] from None
+            raise
 
 
 def identifier(name: str) -> str:

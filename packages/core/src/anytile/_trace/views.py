@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from anytile._dtypes import Shape
+from anytile._dtypes import Array, Shape
 from anytile._ir.function import Affine, along, unmoved
 from anytile._ir.function_builder import split_axes
 from anytile._trace.tracer import Trace, Tracer
@@ -23,6 +23,12 @@ def ask_numpy(x: Tracer, question: Callable[[Any], Answer]) -> Answer:
         return question(np.broadcast_to(False, x._shape))
     except (ValueError, IndexError) as error:
         raise type(error)(f"{x._trace.name}: {error}{x._trace.here()}") from None
+
+
+def integers(nested: Any) -> Array:
+    """One that is traced is asked for its value."""
+    is_nested = isinstance(nested, list | tuple | range) or (type(nested) is np.ndarray and nested.ndim > 0)
+    return np.array([*map(integers, nested)] if is_nested else operator.index(nested), int)
 
 
 def axes_of(x: Tracer, axis: Any, rank: int | None = None) -> tuple[int, ...]:
@@ -100,9 +106,21 @@ def reshape(x: Tracer, shape: Any, order: str = "C", *, copy: bool | None = None
     if not copy and math.prod(wanted) and (coordinates := split_axes(x._shape, wanted)) is not None:
         return x._view(wanted, coordinates)
     reshaped = Tracer(trace, trace.reshape(x._position, wanted), x._dtype, poses_as=np.ndarray)
-    if not copy:
-        reshaped._reshaped, reshaped._is_read_only = (x, x._position), x._is_read_only
-    return reshaped
+    return reshaped if copy else _perhaps_sharing(reshaped, x)
+
+
+def _perhaps_sharing(new: Tracer, old: Tracer) -> Tracer:
+    new._reshaped, new._is_read_only = (old, old._position), old._is_read_only
+    return new
+
+
+def contiguous(x: Tracer) -> Tracer:
+    """NumPy copies it or not, as its strides decide."""
+    return _perhaps_sharing(x.__copy__(), x)
+
+
+def ravel(x: Tracer, order: str = "C") -> Tracer:
+    return reshape(contiguous(x), -1, order)
 
 
 def as_rows(x: Tracer, axes: Sequence[int]) -> Tracer:
@@ -154,11 +172,12 @@ def split(
     numpys: Callable[..., Any], x: Tracer, indices_or_sections: Any, *args: Any, **options: Any
 ) -> list[Tracer]:
     """`numpys` is `np.split` or one of its kin."""
+    cuts = integers(indices_or_sections).tolist()
 
     def places(array: Any) -> list[tuple[Shape, int]]:
         # With a stride of one on each axis, a part's address says where it starts.
         whole = np.lib.stride_tricks.as_strided(array, array.shape, (1,) * array.ndim)
-        parts = numpys(whole, indices_or_sections, *args, **options)
+        parts = numpys(whole, cuts, *args, **options)
         return [(part.shape, part.ctypes.data - whole.ctypes.data) for part in parts]
 
     def part(shape: Shape, start: int) -> Tracer:
