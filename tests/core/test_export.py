@@ -13,6 +13,15 @@ def model(x, weight, scale):
     y = x @ weight.T
     return y - y.max(-1, keepdims=True) * scale, y[:, 1:] > x.shape[0]
 """
+DECODER = """
+import numpy as np
+
+table = np.arange(15, dtype=np.float32).reshape(5, 3)
+
+def step(tokens, cache, position):
+    cache[position] = table[tokens].sum(0)
+    return cache[: position + 1].sum(0)
+"""
 WITHOUT_ANYTILE = """
 import runpy, sys
 sys.modules["anytile"] = None
@@ -55,3 +64,26 @@ def test_an_export_runs_every_launch_by_itself(tmp_path):
         [sys.executable, "-B", "-c", limited, *arguments], cwd=folder, capture_output=True
     )
     assert b"too large" in failed.stderr and (folder / "y.npy").read_bytes() == before
+
+
+def test_an_export_with_a_constant_an_index_and_a_cache(tmp_path):
+    (tmp_path / "model.py").write_text(DECODER)
+    shapes = "--shape", "2:int64", "--shape", "4x3:f32", "--shape", "scalar=2"
+    folder = tmp_path / "step"
+    exported = CliRunner().invoke(main, ["export", f"{tmp_path}/model.py:step", *shapes, "-o", str(folder)])
+    assert exported.exit_code == 0, exported.output
+    subprocess.run(["make", "-s", "CXXFLAGS=-O0"], cwd=folder, check=True)
+    np.save(folder / "cache.npy", np.ones((4, 3), np.float32))
+
+    def run(tokens, position):
+        np.save(folder / "tokens.npy", np.array(tokens))
+        arguments = "run.py", "tokens.npy", "cache.npy", position, "-o", "y.npy", "-o", "new.npy"
+        command = [sys.executable, "-c", WITHOUT_ANYTILE, *arguments]
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True).stderr
+
+    assert "out of range for an axis of 5" in run([1, 5], "2")
+    assert "exported for 2" in run([1, -1], "3")
+    assert "exported for an integer" in run([1, -1], "2.5")
+    assert not run([1, -1], "2")
+    assert np.load(folder / "y.npy").tolist() == [17, 19, 21]
+    assert np.load(folder / "new.npy").tolist() == [[1, 1, 1], [1, 1, 1], [15, 17, 19], [1, 1, 1]]

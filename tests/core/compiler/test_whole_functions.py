@@ -68,6 +68,25 @@ def into_its_own_arrays(x, y):
     return np.array([framed, -framed])
 
 
+def element_by_element(x, y):
+    peaks, places = np.zeros(5, float), np.zeros(5, int)
+    for n, row in enumerate(x):
+        places[n] = row.argmax()
+        peaks[n] = row.max()
+    return (peaks + places).astype(np.float32)
+
+
+def masked_along_an_axis(x, y):
+    x[1:, y[0] + y[1] * y[0] > 1] = 9
+    x[..., y[0] == 0] = 8
+    y[x[:, 0] > 1, ::2] = 7
+
+
+def into_out(x, y):
+    np.clip(x, 1, 2, out=x)
+    np.max(a=x * y, axis=0, out=y[0])
+
+
 def in_two_versions(x, y):
     first = np.cumsum(x, 0)
     second, third = first.copy(), first.copy()
@@ -86,6 +105,9 @@ def in_two_versions(x, y):
         masked,
         through_views,
         into_its_own_arrays,
+        element_by_element,
+        masked_along_an_axis,
+        into_out,
         in_two_versions,
     ],
 )
@@ -97,6 +119,15 @@ def test_assignment(function, dtype):
         assert_ulp(tuple(given), tuple(changed))
         if want is not None:
             assert_ulp(got, want)
+
+
+def test_assignment_to_a_widened_copy_rounds_nothing():
+    def function(x, y):
+        wide = x.astype(np.float32)
+        wide[0] = y[0]
+        return wide
+
+    assert_ulp(DEVICE.kernel(function)(X.astype(BFLOAT16), X / 7), function(X.astype(BFLOAT16), X / 7))
 
 
 def test_a_cache_is_updated_in_place(cpu):
@@ -132,6 +163,29 @@ def test_a_new_position_is_the_same_source(cpu):
         assert_ulp(kernel(X, n, flag), X[:n] * (n + 1) if flag else -X)
 
 
+@pytest.mark.parametrize(
+    ("function", "value"),
+    [(lambda x, flag: x if flag else -x, np.False_), (lambda x, n: np.split(x, n)[1], 5)],
+)
+def test_a_scalar_whose_value_is_needed(function, value):
+    assert_ulp(DEVICE.kernel(function)(X, value), function(X, value))
+
+
+def test_a_pattern_takes_traced_indices():
+    one_hot = DEVICE.kernel(lambda labels: np.eye(3)[labels])(np.array([2, 0]))
+    assert one_hot.tolist() == [[0, 0, 1], [1, 0, 0]]
+
+
+def test_a_product_that_is_used_transposed_and_reduced():
+    def function(x, y):
+        product = y @ y / 8
+        x[:3, :2] += product[:, :2].max(0)
+        return product.T + x
+
+    x, y = X[:4, :4], X[1:, 2:]
+    assert_ulp(DEVICE.kernel(function)(x.copy(), y), function(x.copy(), y))
+
+
 def test_a_captured_array_is_read_by_dev_kernel_and_sent_once(cpu):
     weight = np.arange(6 * 1000, dtype=np.float32).reshape(1000, 6) % 7
     want, kernel = X @ weight.T, cpu.kernel(lambda x: x @ weight.T)
@@ -165,9 +219,12 @@ def test_an_index_out_of_range(cpu, index):
             cpu.kernel(function)(X, index)
 
 
-def test_a_reshape_that_may_share_is_refused_once_either_changes():
+@pytest.mark.parametrize(
+    "flatten", [lambda x: x.reshape(-1), lambda x: x[:, 0].ravel(), lambda x: np.ascontiguousarray(x.T)]
+)
+def test_a_reshape_that_may_share_is_refused_once_either_changes(flatten):
     def function(x):
-        flat = x.reshape(-1)
+        flat = flatten(x)
         x += 1
         return flat
 

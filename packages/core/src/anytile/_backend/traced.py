@@ -110,7 +110,9 @@ class TracedKernel(BaseKernel):
         if not self._fixed:
             return specs
         return tuple(
-            Fixed(spec, value) if n in self._fixed and isinstance(value, int | np.integer | np.bool_) else spec
+            Fixed(spec, value)
+            if n in self._fixed and isinstance(value, int | np.integer | np.bool_)
+            else spec
             for n, (spec, value) in enumerate(zip(specs, operands, strict=True))
         )
 

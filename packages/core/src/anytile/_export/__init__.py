@@ -62,7 +62,9 @@ def host_files(schedule: Schedule, inputs: Sequence[InputSpec]) -> Mapping[str, 
 
 
 def _is_integer(spec: InputSpec) -> bool:
-    return isinstance(spec, Fixed) or (isinstance(spec, type) and issubclass(spec, int | np.integer | np.bool_))
+    return isinstance(spec, Fixed) or (
+        isinstance(spec, type) and issubclass(spec, int | np.integer | np.bool_)
+    )
 
 
 def _launch(function: Function, binding: Binding) -> dict[str, Any]:

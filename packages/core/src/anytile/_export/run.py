@@ -162,7 +162,10 @@ def main() -> None:
         if not options.force and (taken := [path for path in options.results if path.exists()]):
             raise ValueError(f"{taken[0]} exists; pass --force to replace it")
         named = zip(program["inputs"], options.inputs, strict=True)
-        inputs = {name: read_input(argument, program["arrays"].get(name), name in program["integers"]) for name, argument in named}
+        inputs = {
+            name: read_input(argument, program["arrays"].get(name), name in program["integers"])
+            for name, argument in named
+        }
         for name, value in program["fixed"].items():
             if inputs[name] != value:
                 raise ValueError(f"{name} is an index or a size, and this was exported for {value}")

@@ -143,7 +143,9 @@ class FunctionBuilder:
         stored = [self.cast(operand, narrow) for operand in operands]
         return self.cast(self.add(Operation.JOIN, stored, narrow, shape, places), dtype)
 
-    def update(self, operand: int, piece: int, coordinates: Coordinates, may_round_to: DType = FLOAT32) -> int:
+    def update(
+        self, operand: int, piece: int, coordinates: Coordinates, may_round_to: DType = FLOAT32
+    ) -> int:
         """If the array is held as `may_round_to`, the piece is rounded, so the rest can stay where it is."""
         whole, size = self.nodes[operand], math.prod(self.nodes[piece].shape)
         if not size or piece == self.view(operand, self.nodes[piece].shape, coordinates):

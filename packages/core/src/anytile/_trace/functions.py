@@ -98,7 +98,9 @@ UFUNCS.update(
 )
 
 FUNCTIONS.update(
-    _named(views, "broadcast_to diagonal expand_dims flip matrix_transpose moveaxis ravel reshape size squeeze")
+    _named(
+        views, "broadcast_to diagonal expand_dims flip matrix_transpose moveaxis ravel reshape size squeeze"
+    )
     | _named(views, "sliding_window_view swapaxes transpose unstack")
     | {name: partial(views.split, getattr(np, name)) for name in ("array_split", "hsplit", "split", "vsplit")}
     | _named(joins, "diff pad repeat roll tile")

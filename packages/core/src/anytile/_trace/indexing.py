@@ -58,7 +58,9 @@ def setitem(x: Tracer, index: Any, value: Any) -> None:
     view._assign(new, may_truncate=True)
 
 
-def _fill_under(x: Tracer, before: tuple[Any, ...], mask: Tracer, after: tuple[Any, ...], fill: Tracer) -> None:
+def _fill_under(
+    x: Tracer, before: tuple[Any, ...], mask: Tracer, after: tuple[Any, ...], fill: Tracer
+) -> None:
     """`x[*before, mask, *after] = fill`"""
     trace, rank = x._trace, len(mask._shape)
     after = after if any(part is Ellipsis for part in (*before, *after)) else (*after, ...)

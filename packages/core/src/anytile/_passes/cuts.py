@@ -1,0 +1,43 @@
+"""Nodes that a launch could compute, but that are better stored."""
+
+from anytile._dtypes import FLOAT32
+from anytile._passes.spaces import FREE, Dataflow, Reach, Use
+
+_MOST_TEMPORARIES_REREAD = 5
+_MOST_OPERATIONS = 2048  # of a launch, as a compiler's time grows faster than its input
+
+
+def cuts_of_chains(flow: Dataflow, reach: Reach) -> set[int]:
+    """What to store of a chain such as `x -= x.sum(0)`, or each launch would start from its beginning."""
+    cuts: set[int] = set()
+    if len(reach.loaded) <= _MOST_TEMPORARIES_REREAD:
+        return cuts
+    temporaries = {position: {position} for position in reach.loaded}
+    for position in sorted({position for position, _ in reach.uses} - reach.loaded - flow.on_host):
+        node = flow.nodes[position]
+        temporaries[position] = set().union(*(temporaries.get(each, ()) for each in node.operands))
+        is_shared = flow.users[position] > 1 and node.dtype == FLOAT32 and node.op not in FREE
+        if is_shared and len(temporaries[position]) > _MOST_TEMPORARIES_REREAD:
+            cuts.add(position)
+            temporaries[position] = {position}
+    return cuts
+
+
+def cuts_to_fit(flow: Dataflow, reach: Reach, most_reads: int) -> set[int]:
+    """What to store so that no launch has too many arrays or operations."""
+    cuts: set[int] = set()
+    if len(reach.reads) <= most_reads and len(reach.uses) <= _MOST_OPERATIONS:
+        return cuts
+    reads: dict[Use, set[Use]] = {}
+    stretches: dict[Use, int] = {}
+    for count, use in enumerate(sorted(reach.uses)):
+        operands, stretch = reach.uses[use], count // _MOST_OPERATIONS
+        computed = [each for each in operands if each in stretches]
+        for each in sorted(computed, key=lambda each: len(reads[each]), reverse=True):
+            if stretches[each] < stretch or len(set().union(*map(reads.__getitem__, operands))) > most_reads:
+                cuts.add(each[0])
+                reads[each] = {each}
+        reads[use] = {use} if use in reach.reads else set().union(*map(reads.__getitem__, operands))
+        if computed or (operands and flow.nodes[use[0]].op not in FREE):
+            stretches[use] = stretch
+    return cuts
