@@ -11,6 +11,7 @@ from array_api import OTHERS, STANDARD, inputs
 from numpy import zeros
 
 import anytile as at
+from anytile import ops
 from anytile._passes.group import Role
 from anytile.backend import Target
 from anytile.backend.dtypes import BFLOAT16
@@ -173,7 +174,7 @@ def test_a_scalar_whose_value_is_needed(function, value):
 
 def test_a_pattern_takes_traced_indices():
     one_hot = DEVICE.kernel(lambda labels: np.eye(3)[labels])(np.array([2, 0]))
-    assert one_hot.tolist() == [[0, 0, 1], [1, 0, 0]]
+    assert one_hot.numpy().tolist() == [[0, 0, 1], [1, 0, 0]]
 
 
 def test_a_product_that_is_used_transposed_and_reduced():
@@ -252,6 +253,16 @@ def test_layers_share_their_temporaries_and_their_source(cpu):
         len(launches) == 20 and len({each.place for each in writes if each.place.role is Role.TEMPORARY}) == 2
     )
     assert len({each.generate()["kernel.cpp"] for each in launches}) <= 2
+
+
+def test_a_norm_that_is_a_later_residual_is_one_launch(cpu):
+    def function(x, w):
+        normal = ops.layer_norm(x)
+        return normal + ops.relu(normal @ w) @ w
+
+    w = np.eye(6, dtype=BFLOAT16)
+    assert len(cpu.kernel(function).schedule(X.astype(BFLOAT16), w).launches) == 3
+    assert_ulp(DEVICE.kernel(function)(X.astype(BFLOAT16), w), reference(function, X.astype(BFLOAT16), w), 1)
 
 
 def test_the_array_namespace():

@@ -79,6 +79,9 @@ class Widened:
         return self._values.__dlpack__(**options)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *args: Any, **options: Any) -> Any:
+        if ufunc is np.nextafter and method == "__call__" and not options:  # its step is the type's own
+            dtype = apply(np.copysign, *args).dtype
+            return Widened(np.nextafter(*(round_once(np.asarray(x, _FLOAT64), dtype) for x in args)), dtype)
         return apply(getattr(ufunc, method), *args, **options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:

@@ -1,10 +1,39 @@
 """Nodes that a launch could compute, but that are better stored."""
 
+import math
+
 from anytile._dtypes import FLOAT32
-from anytile._passes.spaces import FREE, Dataflow, Reach, Use
+from anytile._ir.function import Operation
+from anytile._passes.spaces import ALWAYS_STORED, FREE, Dataflow, Reach, Use
 
 _MOST_TEMPORARIES_REREAD = 5
 _MOST_OPERATIONS = 2048  # of a launch, as a compiler's time grows faster than its input
+
+
+def cuts_before_updates(flow: Dataflow) -> set[int]:
+    """What outlives a change to a larger array that it is computed from, or that would have to be copied."""
+    nodes, cuts = flow.nodes, set[int]()
+    last_uses = {operand: position for position in flow.live for operand in nodes[position].operands}
+    updates = (position for position in reversed(flow.live) if nodes[position].op is Operation.UPDATE)
+    # For each node, the first update after which it could not be computed again.
+    expiries = {nodes[update].operands[0]: update for update in updates}
+    for position in flow.live if expiries else ():
+        node = nodes[position]
+        inherited = [expiries[each] for each in node.operands if expiries.get(each, 0) > position]
+        if not inherited or node.op in ALWAYS_STORED:
+            continue
+        expiry = min(inherited)
+        is_smaller = math.prod(node.shape) < math.prod(nodes[expiry].shape)
+        if (
+            last_uses.get(position, 0) > expiry
+            and is_smaller
+            and node.dtype == FLOAT32
+            and node.op not in FREE
+        ):
+            cuts.add(position)
+        else:
+            expiries[position] = min(expiry, expiries.get(position, expiry))
+    return cuts
 
 
 def cuts_of_chains(flow: Dataflow, reach: Reach) -> set[int]:

@@ -23,7 +23,7 @@ from anytile._ir.function import (
 )
 from anytile._ir.function_builder import FunctionBuilder
 from anytile._ir.primitives import Primitive
-from anytile._passes.cuts import cuts_of_chains, cuts_to_fit
+from anytile._passes.cuts import cuts_before_updates, cuts_of_chains, cuts_to_fit
 from anytile._passes.group import Access, Group, Place, Role
 from anytile._passes.roots import Root, phases
 from anytile._passes.spaces import ARRAYS, VIEWS, Dataflow, Space, Use, loaded_by, without_ones
@@ -35,6 +35,7 @@ _MOST_WRITES = 8
 def fuse(function: Function, strides: Mapping[Place, tuple[int, ...]], most_reads: int) -> list[Group]:
     """In the order that they must run. `strides` has the arguments and results that are not row-major."""
     flow = Dataflow(function, strides)
+    flow.stored |= cuts_before_updates(flow)
     fusion = _Fusion(function, flow, most_reads)
     while True:
         known = len(flow.stored)

@@ -33,7 +33,7 @@ _LARGEST_BASE = 4  # how many times larger than a view the array behind it may b
 ARRAYS = frozenset({Operation.ARRAY, Operation.TABLE})
 VIEWS = frozenset({Operation.VIEW, Operation.FLAT})
 FREE = ARRAYS | VIEWS | {Operation.CONSTANT, Operation.CAST}
-_ALWAYS_STORED = frozenset({Operation.JOIN, Operation.UPDATE, Operation.ROUTINE})
+ALWAYS_STORED = frozenset({Operation.JOIN, Operation.UPDATE, Operation.ROUTINE})
 
 
 @dataclass
@@ -76,11 +76,14 @@ class Dataflow:
     def __init__(self, function: Function, strides: Mapping[Place, tuple[int, ...]]) -> None:
         self.nodes, self._strides = function.nodes, strides
         self.stored = {check.position for check in function.checks}
-        live = dependencies(function.nodes, [*function.results, *self.stored])
-        self.users = Counter(operand for position in live for operand in set(self.nodes[position].operands))
+        self.live = dependencies(function.nodes, [*function.results, *self.stored])
+        self.users = Counter(
+            operand for position in self.live for operand in set(self.nodes[position].operands)
+        )
         self.users.update(function.results)
         self.on_host = _on_host(function.nodes)
         self.products = _products(function.nodes, self.users)
+        self._after_reductions = _after_reductions(function.nodes)
 
     def reach_of(self, root: Root, coordinates: Coordinates, space: Space) -> Reach:
         own = root.position if root.place == (Role.TEMPORARY, root.position) else None
@@ -116,11 +119,14 @@ class Dataflow:
 
     def _fits(self, position: int, where: Sequence[Coordinates], space: Space, is_own: bool) -> bool:
         node = self.nodes[position]
-        if node.op in _ALWAYS_STORED:
+        if node.op in ALWAYS_STORED:
             return False
         product = self.products.get(position, space.dot)
         if product != space.dot and self.users[position] > 1 and not is_own and product not in self.stored:
             return False  # such as a residual sum: the matmul stores it, or each user would compute it
+        is_shared_norm = position in self._after_reductions and self.users[position] > 1
+        if space.dot is not None and is_shared_norm and not is_own:
+            return False  # the launch that reduces stores it, or each of its reductions would be a launch
         if len(where) > 1 and node.op not in FREE and position not in self.on_host:
             return False  # an iterated stencil would grow without bound
         if node.op is Operation.DOT:
@@ -196,7 +202,7 @@ class Dataflow:
             else self.layout(self.place(position, position in self.stored or not is_there), position)
         )
         is_worthwhile = (
-            base.op in _ALWAYS_STORED
+            base.op in ALWAYS_STORED
             or self.users[position] > 1
             or math.prod(base.shape) <= _LARGEST_BASE * math.prod(shape)
         )
@@ -240,6 +246,26 @@ def _products(nodes: Sequence[Node], users: Mapping[int, int]) -> dict[int, int]
     return found
 
 
+def _after_reductions(nodes: Sequence[Node]) -> set[int]:
+    """The whole rows, such as a norm's, that follow from a reduction with no later matmul or join between."""
+    latest: dict[int, int] = {}
+    found: set[int] = set()
+    for position, node in enumerate(nodes):
+        if node.op in (Operation.REDUCE, Operation.DOT, *ALWAYS_STORED):
+            latest[position] = position
+        elif behind := [latest[each] for each in node.operands if each in latest]:
+            latest[position] = max(behind)
+            source = nodes[latest[position]]
+            is_computed = node.dtype == FLOAT32 and node.op not in FREE
+            if (
+                is_computed
+                and source.op is Operation.REDUCE
+                and node.shape == nodes[source.operands[0]].shape
+            ):
+                found.add(position)
+    return found
+
+
 def _on_host(nodes: Sequence[Node]) -> set[int]:
     """The scalars, those of routines, and integer arithmetic on them, which a device may not have."""
     found: set[int] = set()
@@ -249,7 +275,7 @@ def _on_host(nodes: Sequence[Node]) -> set[int]:
             found.update(node.operands[len(node.detail.axes) - 1 :])
         follows = (
             not node.shape
-            and node.op not in (Operation.VIEW, Operation.GATHER, *_ALWAYS_STORED)
+            and node.op not in (Operation.VIEW, Operation.GATHER, *ALWAYS_STORED)
             and any(p in found for p, _ in operands)
         )
         if node.op in (Operation.SCALAR, Operation.SIZE) or (
