@@ -262,10 +262,18 @@ def test_a_nan_that_a_kernel_makes_stays_nan(chip, in_place):
     for function, values, want in (
         (np.sqrt, [-1, 4, np.inf], [np.nan, 2, np.inf]),
         (lambda x: x * 2 - x, [np.inf, 3], [np.nan, 3]),
+        (lambda x: np.where(x < 0, np.nan, x), [-1, 3], [np.nan, 3]),
     ):
         x = chip.buffer(np.array(values, bfloat16))
         got = chip.kernel(function)(x, out=x if in_place else None)
         np.testing.assert_array_equal(got.numpy().astype(float), want)
+
+
+def test_a_scalar_makes_nan_in_place(chip):
+    scale = chip.kernel(lambda x, factor: x * factor)
+    for factor, want in (np.nan, [np.nan, np.nan]), (np.inf, [np.nan, np.inf]):
+        x = chip.buffer(np.array([0, 3], bfloat16))
+        np.testing.assert_array_equal(scale(x, factor, out=x).numpy().astype(float), want)
 
 
 def test_work_in_place_copies_nothing(chip):

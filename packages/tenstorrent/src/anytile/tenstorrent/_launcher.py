@@ -60,6 +60,7 @@ class Launcher:
 
         return binding.run_guarded(
             self._launch,
+            arguments.scalars,
             lambda n: self._largest(arrays[n], spans[n]),
             functools.partial(self._run, arguments._replace(arrays=arrays)),
             overlap,

@@ -97,9 +97,11 @@ def _sources_of_nan(kernel: BlockKernel) -> dict[str, bool]:
     fills = {
         each.fill for each in made if isinstance(each, block.Load) and each.fill and each.fill.dtype != INT32
     }
+    is_finite = all(np.isfinite(each.value) for each in made if isinstance(each, block.Constant))
+    has_a_domain = any(isinstance(each, block.Apply) and each.primitive in _PARTIAL for each in made)
     return {
         "may_make_nan": not kernel.library,
-        "has_a_domain": any(isinstance(each, block.Apply) and each.primitive in _PARTIAL for each in made),
+        "invites_nan": has_a_domain or not is_finite,
         "may_fill_nan": not fills <= numbers,
     }
 
