@@ -60,7 +60,7 @@ bool inspect_number(nb::handle value, Operand& operand, Key& key) {
 bool inspect_buffer(nb::handle value, Operand& operand, Key& key) {
   if (!add_type(value, false, operand, key)) return false;
   add_shape(value, operand, key);
-  operand.data = as_address(nb::getattr(nb::getattr(value, known.memory), known.address));
+  operand.data = address_of(value);
   return true;
 }
 
@@ -124,6 +124,10 @@ bool inspect(nb::handle value, nb::handle device, bool written, Operand& operand
     if (!error.matches(PyExc_Exception)) throw;
     return false;
   }
+}
+
+char* address_of(nb::handle buffer) {
+  return as_address(nb::getattr(nb::getattr(buffer, known.memory), known.address));
 }
 
 void mark_changed(nb::handle tensor) { torch.increment_version(tensor); }

@@ -44,4 +44,6 @@ extern Known known;
 
 void look_up_known();
 
+char* address_of(nanobind::handle buffer);
+
 }  // namespace anytile::cpu

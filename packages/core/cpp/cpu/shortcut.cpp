@@ -14,6 +14,11 @@ void append(Key& key, const Shortcut::Spec& spec) {
   key.insert(key.end(), spec.first.begin(), spec.first.end());
 }
 
+bool matches(const Key& key, const Shortcut::Spec& spec) {
+  return key[0] == spec.second &&
+         std::equal(key.begin() + 2, key.end(), spec.first.begin(), spec.first.end());
+}
+
 }  // namespace
 
 void Shortcut::add(const std::vector<Spec>& inputs, Route route) {
@@ -50,7 +55,7 @@ nb::object Shortcut::call(const nb::tuple& inputs, nb::handle out) const {
   if (argument_count > most_operands || !nb::getattr(device_, known.closed).is(Py_False)) return nb::none();
   Operand operands[most_operands];
   Operand* const targets = operands + argument_count;
-  Key key, wanted;
+  Key key;
   key.reserve(4 * argument_count + 8);
   for (Size i = 0; i < argument_count; ++i) {
     if (!inspect(inputs[i], device_, false, operands[i], key)) return nb::none();
@@ -63,17 +68,19 @@ nb::object Shortcut::call(const nb::tuple& inputs, nb::handle out) const {
   const bool several = PyTuple_CheckExact(result.ptr());
   const Size result_count = route->results.size();
   if ((several ? nb::len(result) : 1) != result_count) return nb::none();
-  key.clear();
-  wanted.reserve(key.capacity());
   for (Size i = 0; i < result_count; ++i) {
     const nb::handle target = several ? PyTuple_GetItem(result.ptr(), i) : result.ptr();
-    if (!inspect(target, device_, true, targets[i], key)) return nb::none();
+    if (out.is_none()) {  // it is what the route wants, and overlaps nothing
+      targets[i] = {.data = address_of(target), .bytes = 0, .type = 0, .scalar = 0, .is_tensor = false};
+      continue;
+    }
+    key.clear();
+    if (!inspect(target, device_, true, targets[i], key) || !matches(key, route->results[i]))
+      return nb::none();
     if (std::any_of(targets, targets + i, [&](const Operand& other) { return other.overlaps(targets[i]); })) {
       return nb::none();
     }
-    append(wanted, route->results[i]);
   }
-  if (key != wanted) return nb::none();
 
   void* arrays[most_operands];
   for (Size i = 0; const Feed& feed : route->arrays) {
