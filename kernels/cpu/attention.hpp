@@ -71,31 +71,23 @@ class Attention {
     return is_causal ? Int64(row / heads_) + 1 + keys - Int64(space_.size(query_axis)) : keys;
   }
 
-  static void widen_row(const Element* from, Int64 step, Size count, float scale, float* to) {
-    const auto copy = [&](Int64 stride) ANYTILE_BODY {
-      for_each_block(0, count, [&](Block block) ANYTILE_BODY {
-        const Pair x = load(block, from, stride);
-        write(to + block.offset, Pair{x[0] * scale, x[1] * scale});
-      });
-    };
-    step == 1 ? copy(1) : copy(step);
-  }
-
   void widen(int array, int axis, Int64 first, Size count, float* to, Size pitch) const {
     const Element* from = space_.at<const Element>(array, place_);
     const Int64 stride = space_.stride(array, key_axis), step = space_.stride(array, axis);
     for (Size key = 0; key < count; ++key) {
-      widen_row(from + (first + Int64(key)) * stride, step, space_.size(axis), 1, to + key * pitch);
+      copy(from + (first + Int64(key)) * stride, step, to + key * pitch, 1, space_.size(axis));
     }
   }
 
   void begin(const Panel& panel) const {
     for (Size lane = 0; lane < panel.rows; ++lane) {
-      widen_row(row_of<const Element>(query_array, panel.first_row + lane),
-                space_.stride(query_array, width_axis), space_.size(width_axis), launch_.scalar<float>(0),
-                keys_ + lane * width_);
+      copy(row_of<const Element>(query_array, panel.first_row + lane), space_.stride(query_array, width_axis),
+           keys_ + lane * width_, 1, space_.size(width_axis));
     }
     transpose_into_panel(keys_, width_, panel.rows, width_, panel.queries);
+    const float scale = launch_.scalar<float>(0);
+    for (Size k = 0; k < width_; ++k)
+      panel.queries[k] = {panel.queries[k][0] * scale, panel.queries[k][1] * scale};
     __builtin_memset(panel.sums, 0, value_width_ * sizeof(Pair));
     // It is finite, so that a row whose keys are all masked subtracts no infinities.
     panel.peak = {splat(-__FLT_MAX__), splat(-__FLT_MAX__)};

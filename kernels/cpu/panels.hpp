@@ -7,19 +7,25 @@ namespace anytile::cpu {
 
 constexpr Size strip_rows = registers == 32 ? 12 : 6;  // two registers a row, and a few for operands
 
+// A step of a panel that lies in one piece.
+ANYTILE_INLINE Pair step_of(const Pair* panel, Size k) {
+  for (Size line = 0; line < sizeof(Pair); line += 64) {
+    __builtin_prefetch(reinterpret_cast<const char*>(panel + k + 8) + line);
+  }
+  return {panel[k][0], panel[k][1]};
+}
+
 // Calls `finish(row, sums)` for each row. The strip's elements are `row_stride` and `step` apart.
-template <Size rows, class Finish>
-ANYTILE_INLINE void multiply_strip(const float* strip, Size row_stride, Size step, const Pair* panel,
-                                   Size depth, const Finish& finish) {
+template <Size rows, class Panel, class Finish>
+ANYTILE_INLINE void multiply_strip(const float* strip, Size row_stride, Size step, Panel panel, Size depth,
+                                   const Finish& finish) {
   Floats first[rows], second[rows];
 #pragma GCC unroll 16
   for (Size row = 0; row < rows; ++row) first[row] = second[row] = Floats{};
 #pragma GCC unroll 2
   for (Size k = 0; k < depth; ++k) {
-    const Floats b_first = panel[k][0], b_second = panel[k][1];
-    for (Size line = 0; line < sizeof(Pair); line += 64) {
-      __builtin_prefetch(reinterpret_cast<const char*>(panel + k + 8) + line);
-    }
+    const Pair b = step_of(panel, k);
+    const Floats b_first = b[0], b_second = b[1];
 #pragma GCC unroll 16
     for (Size row = 0; row < rows; ++row) {
       const Floats a = splat(strip[row * row_stride + k * step]);

@@ -39,6 +39,20 @@ class Space {
   const Scalar* sizes_;
 };
 
+// Converts a run of floats. A last part that is not a whole block overlaps the one before, where it can.
+template <class From, class To>
+ANYTILE_INLINE void copy(const From* from, Int64 from_step, To* to, Int64 to_step, Size count) {
+  if (from_step == 1 && to_step == 1 && count >= lanes) {
+    for (Size done = 0; done < count; done += lanes) {
+      const Size first = smaller(done, count - lanes);
+      const Floats x = Stored<From>::widen(read<Vector<typename Stored<From>::Bits>>(from + first));
+      write(to + first, Stored<To>::narrow(x));
+    }
+  } else {
+    for (Int64 i = 0; i < Int64(count); ++i) store(to[i * to_step], float(from[i * from_step]));
+  }
+}
+
 // One element, in the type that it is computed in.
 template <class Element>
 ANYTILE_INLINE auto value_of(const Element* element) {

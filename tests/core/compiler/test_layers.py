@@ -1,5 +1,6 @@
 """Attention and convolution, against their definitions written out."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -148,3 +149,17 @@ def test_top_k_and_sorting(cpu, dtype):
 )
 def test_a_function_of_bfloat16_is_bfloat16(function):
     assert InterpretedDevice(CHIP).kernel(lambda x: (x, function(x).dtype == BFLOAT16))(normal(2, 4))[1]
+
+
+def test_conv2d_of_many_shapes(cpu):
+    rng = np.random.default_rng(0)
+    for window, stride, padding in [((3, 3), 1, 1), ((5, 2), (2, 3), (4, 0))]:
+        layer = functools.partial(ops.conv2d, stride=stride, padding=padding)
+        kernel = cpu.kernel(layer)
+        for channels, filters, *image in [(70, 13, 40, 33), (1, 1, 1, 2), (3, 8, 9, 17), (0, 2, 3, 3)]:
+            x, weight = (
+                rng.integers(-2, 3, shape).astype(np.float32)
+                for shape in [(2, channels, *image), (filters, channels, *window)]
+            )
+            for arrays in (x, weight), (np.asfortranarray(x), weight[..., ::-1]):
+                assert_ulp(kernel(*arrays), layer(*arrays))

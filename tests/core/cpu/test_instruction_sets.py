@@ -64,11 +64,12 @@ def run(request, cpu, tmp_path_factory):
 
         schedule = kernel.schedule(*inputs)
         ((launch,), function) = schedule.launches, schedule.function
-        tiled, call = launch.tiled, Call(cpu, function, inputs, [])
+        tiled, call = launch.binding, Call(cpu, function, inputs, [])
         scalars = [*map(call.scalar, tiled.host_nodes), *tiled.geometry.indices.values()]
         words = [np.float32([x, 0]).view(np.int64)[0] if isinstance(x, float) else x for x in scalars]
         results = [np.full(function.nodes[p].shape, 7, function.nodes[p].dtype) for p in function.results]
         arrays = [(results if role is Role.RESULT else inputs)[number] for (role, number), *_ in tiled.arrays]
+        arrays = [array.ravel()[access.offset :] for array, access in zip(arrays, tiled.arrays, strict=True)]
         files = [built[key] / f"{number}.bin" for number in range(len(arrays) + 2)]
         for file, array in zip(files, [np.int64(tiled.geometry.grid), np.int64(words), *arrays], strict=True):
             file.write_bytes(array.tobytes())
@@ -176,3 +177,43 @@ def test_matmul(run, transposed):
         shapes = (rows, inner), (columns, inner) if transposed else (inner, columns), columns
         inputs = [rng.integers(-3, 4, shape).astype(bfloat16) for shape in shapes]
         assert_ulp(run(function, *inputs), reference(function, *inputs))
+
+
+def conversions(x, y):
+    wide, picked = x.astype(np.int16) * 3 - 300, np.take(y, x, mode="clip")
+    return (
+        wide,
+        wide.astype(np.int8),
+        np.where(x > 99, x, 7).astype(np.int64),
+        x * y,
+        np.sin(picked),
+        wide > 0,
+    )
+
+
+def test_integers_and_gathers(run):
+    rng = np.random.default_rng(0)
+    x, y = (
+        rng.integers(0, 256, 301, np.uint8),
+        (rng.standard_normal(301) * 10.0 ** rng.integers(7, size=301)).astype(bfloat16),
+    )
+    *exact, sines, mask = run(conversions, x, y)
+    *wanted, wanted_sines, wanted_mask = reference(conversions, x, y)
+    assert_ulp((*exact, mask), (*wanted, wanted_mask))
+    assert_ulp(sines, wanted_sines, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: ops.attention(x[..., :37], x[..., 1:38], x, x[0, 0, :, :21], causal=True),
+        lambda x: ops.conv2d(x, x.reshape(-1, 2, 3, 3)[:17], padding=1),
+        lambda x: np.cumsum(x, 2),
+        lambda x: np.argsort(x, stable=True),
+    ],
+    ids=["attention", "conv2d", "scan", "order"],
+)
+def test_routines(run, function):
+    x = np.random.default_rng(0).integers(0, 3, (1, 2, 21, 54)).astype(bfloat16)
+    assert_ulp(run(function, x), reference(function, x), 1)

@@ -120,6 +120,8 @@ class Routine(NamedTuple):
     "order" works along the elements and the indices that it keeps, and its option is whether it descends.
     "scan" works along the elements, with a combiner. "attention" works along the heads that share keys, the
     queries, the keys, their width and the values' width, and its option is whether it is causal.
+    "convolution" works along the filters, their taps, the image's three axes and the result's two, and its
+    options are the window, stride and padding of the rows and then of the columns.
     """
 
     name: str

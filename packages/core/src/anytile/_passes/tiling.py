@@ -47,6 +47,11 @@ def _inputs(group: Group) -> tuple[list[Access], list[int]]:
     return reads, factors
 
 
+def _value_operands(node: Node) -> tuple[int, ...]:
+    """A gather takes its array's place, and not its element."""
+    return node.operands[node.op is Operation.GATHER :]
+
+
 class _Tiler:
     def __init__(self, group: Group, target: Target) -> None:
         self._group, self._target, self._nodes = group, target, group.nodes
@@ -73,6 +78,7 @@ class _Tiler:
         self._host_nodes = tuple(detail for detail, _ in scalars)
         self._values = {p: out.scalar(f"scalar{n}", self._nodes[p].dtype) for n, (_, p) in enumerate(scalars)}
 
+        self._needed = {*group.results, *(each for node in self._nodes for each in _value_operands(node))}
         self._indices: dict[str, tuple[Value, int]] = {}
         self._starts: dict[int, Index] = {}
         self._bounds: dict[int, Index] = {}
@@ -216,12 +222,12 @@ class _Tiler:
 
     def _compute(self, positions: Iterable[int], *, again: bool = False) -> None:
         for position in positions:
-            if again or position not in self._values:
+            if position in self._needed and (again or position not in self._values):
                 self._out.line = self._nodes[position].line
                 self._values[position] = self._lower(self._nodes[position])
 
     def _lower(self, node: Node) -> Value:
-        out, operands = self._out, [self._values[operand] for operand in node.operands]
+        out, operands = self._out, [self._values[operand] for operand in _value_operands(node)]
         match node.op:
             case Operation.CONSTANT:
                 return out.constant(node.constant, node.dtype)
@@ -229,7 +235,7 @@ class _Tiler:
                 shape, window = self._window(self._accesses.index(node.detail), range(self._rank))
                 return out.define(block.Load, node.dtype, shape, window, None)
             case Operation.GATHER:
-                return self._gather(self._nodes[node.operands[0]], operands[1])
+                return self._gather(self._nodes[node.operands[0]], *operands)
             case Operation.CAST:
                 return out.define(block.Cast, node.dtype, operands[0].shape, *operands)
             case Operation.STAGE:

@@ -11,6 +11,7 @@ from anytile._caller import user_line
 from anytile._dtypes import BOOL, is_float
 from anytile._ir.function import common_shape
 from anytile._trace import routines
+from anytile._trace.elementwise import common_type
 from anytile._trace.tracer import Trace
 
 
@@ -77,7 +78,7 @@ def _attended(arrays: list[Any], mask: Any, causal: bool, scale: float) -> Any:
 def conv2d(
     trace: Trace | None, x: Any, weight: Any, bias: Any, stride: Any, padding: Any, groups: int
 ) -> Any:
-    """The device lays each window out as a column, and multiplies by those."""
+    """A device without a routine for it lays each window out as a column, and multiplies by those."""
     steps, widths = (
         [*map(operator.index, each if isinstance(each, tuple | list) else (each, each))]
         for each in (stride, padding)
@@ -116,6 +117,17 @@ def conv2d(
     )
     pairs = [(width, width) for width in widths]
 
+    # A window of one pixel needs no copy, and then what follows can be fused with its product.
+    if (
+        trace
+        and "convolution" in trace.target.library
+        and window != [1, 1]
+        and is_float(common_type(x, weight))
+    ):
+        taps = weight.reshape(*weight.shape[:2], math.prod(weight.shape[2:]))
+        direct: Any = routines.convolution(x, taps, *zip(window, steps, widths, strict=True))
+        direct = direct.reshape(batch, filters, *direct.shape[-2:])
+        return direct if bias is None else direct + np.reshape(bias, (filters, 1, 1))
     if trace and trace.target.word > 1:
         # With the channels last, and in whole words, a DMA can move a window wherever it starts.
         filler = (0, -channels % max(1, trace.target.word // x.itemsize))

@@ -1,4 +1,4 @@
-"""Sorting, scans and attention, each of which is one node with a schedule of its own."""
+"""Sorting, scans, attention and convolution, each of which is one node with a schedule of its own."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -53,6 +53,22 @@ def attention(trace: Trace, arrays: Sequence[Any], mask: Any, causal: bool, scal
     positions += [*(trace.narrowest(each._position) for each in masks), _known_to_the_host(trace.lift(scale))]
     routine = Routine("attention", sizes, 5, axes, (bool(causal),))
     return Tracer(trace, _routine(trace, routine, positions, FLOAT32, (*outer, sizes[-4], sizes[-1])), dtype)
+
+
+def convolution(
+    x: Tracer, weight: Tracer, rows: tuple[int, int, int], columns: tuple[int, int, int]
+) -> Tracer:
+    """Of `(batch, groups, channels, height, width)` by `(groups, filters, taps)`."""
+    trace, dtype = x._trace, common_type(x, weight)
+    sides = zip(x._shape[-2:], (rows, columns), strict=True)
+    image = [(size + 2 * padding - window) // step + 1 for size, (window, step, padding) in sides]
+    sizes, options = (
+        (*x._shape[:2], *weight._shape[1:], *x._shape[2:], *image),
+        tuple(map(int, (*rows, *columns))),
+    )
+    routine = Routine("convolution", sizes, 7, ((2, 3, 4), (0, 1), (0, 5, 6)), options)
+    operands = [trace.rounded(each._as(dtype), dtype) for each in (x, weight)]
+    return Tracer(trace, _routine(trace, routine, operands, FLOAT32, (*sizes[:3], *image)), dtype)
 
 
 def _known_to_the_host(scale: Tracer) -> int:

@@ -23,7 +23,7 @@ TARGET = Target(
     has_scratch=True,
     branches_on_data=True,
     gathers=True,
-    library=frozenset({"exp", "vecadd", "matmul", "attention", "order", "scan"}),
+    library=frozenset({"exp", "vecadd", "matmul", "attention", "convolution", "order", "scan"}),
 )
 
 _MOST_INLINED_COST = 150  # beyond this, inlining buys little and takes the compiler long

@@ -61,14 +61,16 @@ class RoutineLaunch(Launch):
 
     def generate(self) -> Mapping[str, str]:
         node, types = self.group.nodes[-1], [c_type(array.dtype) for array in self.binding.arrays]
-        (option,) = node.detail.options
+        options = node.detail.options
         match node.detail.name:
             case "scan":
                 types.append("double" if is_float(node.dtype) else c_type(node.dtype))
-                option = option is Primitive.MULTIPLY
+                options = [Primitive.MULTIPLY in options]
+            case "convolution":
+                del types[1]
             case "attention":
                 types = [types[0], types[3] if len(types) == 5 else "void", types[-1]]
-        arguments = ", ".join([*types, str(option).lower()])
+        arguments = ", ".join([*types, *(str(option).lower() for option in options)])
         source = _SOURCE.format(name=self.name, routine=node.detail.name, arguments=arguments)
         return _project.project(self.name, {"kernel.cpp": source})
 
