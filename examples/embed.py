@@ -50,8 +50,9 @@ def encode(weights: Mapping[str, Array], config: Mapping[str, Any], words: Array
         x = norm(x + linear(attended, f"{layer}.attention.output.dense"), f"{layer}.attention.output")
         wide = ops.gelu(linear(x, f"{layer}.intermediate.dense"))
         x = norm(x + linear(wide, f"{layer}.output.dense"), f"{layer}.output")
-    total: Array = x.sum(axis=0)
-    return total / np.linalg.norm(total)
+    total = x.sum(axis=0)
+    embedding: Array = total / np.linalg.norm(total)
+    return embedding
 
 
 def encoder(

@@ -231,14 +231,14 @@ class Renderer:
         return self.held_element(instruction.source, self.place(instruction.source.shape, ["i1", "i0"]))
 
     def load(self, instruction: block.Load) -> str:
-        return self.read(instruction.window, instruction.result, instruction.fill)
+        return self._from_memory(instruction.window, instruction.result, instruction.fill)
 
     def gather(self, instruction: block.Gather) -> str:
-        return self.read(
+        return self._from_memory(
             instruction.window, instruction.result, None, f" + {self.element(instruction.offsets)}"
         )
 
-    def read(self, window: Window, result: Value, fill: Value | None, beyond: str = "") -> str:
+    def _from_memory(self, window: Window, result: Value, fill: Value | None, beyond: str = "") -> str:
         array = self.kernel.signature.arrays[window.array].name
         if result.dtype == BOOL:  # NumPy takes any byte but 0 for true, and C++ only 1
             array = f"reinterpret_cast<const UInt8*>({array})"
