@@ -172,6 +172,20 @@ def test_a_scalar_whose_value_is_needed(function, value):
     assert_ulp(DEVICE.kernel(function)(X, value), function(X, value))
 
 
+def test_an_array_of_its_own_leaves_its_other_constants_known():
+    def function(x):
+        ends = np.zeros(3, BFLOAT16)
+        ends[1] = x[0, 1]
+        return np.pad(ends[np.array([True, True, False])], np.array([1, 2]))
+
+    assert_ulp(IN_WORDS.kernel(function)(X), function(X))
+
+
+def test_out_has_the_shape_of_a_reduction():
+    with pytest.raises(ValueError, match=r"out= must have the shape \(6,\)"):
+        DEVICE.kernel(lambda x: x.sum(0, out=x))(X.copy())
+
+
 def test_a_pattern_takes_traced_indices():
     one_hot = DEVICE.kernel(lambda labels: np.eye(3)[labels])(np.array([2, 0]))
     assert one_hot.numpy().tolist() == [[0, 0, 1], [1, 0, 0]]

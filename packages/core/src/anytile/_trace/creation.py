@@ -6,7 +6,7 @@ NumPy's own cannot be overridden, as no argument of theirs is traced. A function
 
 import types
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,17 +16,8 @@ from anytile._trace.joins import stack
 from anytile._trace.tracer import Trace, Tracer
 from anytile._trace.views import at_least, contiguous
 
-NAMES = (
-    "array",
-    "asanyarray",
-    "asarray",
-    "ascontiguousarray",
-    "empty",
-    "from_dlpack",
-    "full",
-    "ones",
-    "zeros",
-)
+_FILLED = ("empty", "full", "ones", "zeros")
+_MADE = (*_FILLED, "array", "asanyarray", "asarray", "ascontiguousarray", "from_dlpack")
 _PATTERNS = ("arange", "eye", "identity", "linspace", "tri")
 _UNDISPATCHED = ("argsort", "sort", "take")  # NumPy's lack `descending`, or look only at the array
 
@@ -69,38 +60,37 @@ def filled(
 
 
 class Namespace(types.ModuleType):
-    """NumPy, but for the functions that make arrays. The results of those in `lifted` are traced too."""
+    """NumPy, but the functions with these names give traced arrays."""
 
-    def __init__(self, trace: Trace, lifted: Sequence[str] = ()) -> None:
+    def __init__(self, trace: Trace, names: Sequence[str] = _MADE) -> None:
         super().__init__("numpy")
-        self._trace, self._lifted = trace, lifted
+        self._trace, self._names = trace, names
 
     def __getattr__(self, name: str) -> Any:
-        if name in self._lifted:
-            return lambda *args, **options: self._trace.lift(getattr(np, name)(*args, **options)).__copy__()
-        if name not in (*NAMES, *_UNDISPATCHED):
+        if name not in (*self._names, *_UNDISPATCHED):
             return getattr(np, name)
+        if name in _PATTERNS:
+            return lambda *args, **options: self._trace.lift(getattr(np, name)(*args, **options)).__copy__()
         anchor = self._trace.lift(0)
         return lambda *args, like=None, **options: anchor._call(name, args, options)
 
 
-def for_numpy(trace: Trace, captured: Any) -> Any:
-    """A stand-in for something that a function captured, or None."""
-    if captured is np:
-        return Namespace(trace)
-    return next((getattr(Namespace(trace), name) for name in NAMES if captured is getattr(np, name)), None)
+class StandIns(NamedTuple):
+    """For some of NumPy's functions, and perhaps for the arrays that a function captured."""
+
+    names: Sequence[str]
+    takes_arrays: bool = False
+
+    def of(self, trace: Trace, captured: Any) -> Any:
+        """None, if it is left as it is."""
+        if type(captured) is np.ndarray:
+            is_numeric = captured.dtype in ARRAY_TYPES or is_float(captured.dtype)
+            return trace.lift(captured) if self.takes_arrays and captured.ndim and is_numeric else None
+        if captured is np:
+            return Namespace(trace, self.names)
+        name = next((name for name in self.names if captured is getattr(np, name)), None)
+        return name and getattr(Namespace(trace, self.names), name)
 
 
-def for_numpy_and_arrays(trace: Trace, captured: Any) -> Any:
-    if (
-        type(captured) is np.ndarray
-        and captured.ndim
-        and (captured.dtype in ARRAY_TYPES or is_float(captured.dtype))
-    ):
-        return trace.lift(captured)
-    return for_numpy(trace, captured)
-
-
-def for_patterns_too(trace: Trace, captured: Any) -> Any:
-    """For such as `np.eye(classes)[labels]`."""
-    return Namespace(trace, _PATTERNS) if captured is np else for_numpy_and_arrays(trace, captured)
+STAND_INS = StandIns(_FILLED), StandIns(_MADE), StandIns(_MADE, True), StandIns((*_MADE, *_PATTERNS), True)
+"""From the fewest to the most, as NumPy can do more with its own arrays: use them as masks, say."""

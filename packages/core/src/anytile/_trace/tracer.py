@@ -299,7 +299,11 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
             result = handler(*lifted, **options)
         except TypeError as error:
             trace.refuse(f"{name} with these arguments ({str(error).rpartition('() ')[2]})")
-        return result if out is None else trace.store(name, result, out[0] if type(out) is tuple else out)
+        if (out := out[0] if type(out) is tuple else out) is None:
+            return result
+        if name != "clip" and out.shape != result._shape:
+            trace.reject(f"{name}'s out= must have the shape {result._shape}, not {out.shape}")
+        return trace.store(name, result, out)
 
     def _unsupported(self, name: str) -> NoReturn:
         self._trace.refuse(f"{name}, which is not supported; write it with those of docs/functions.md")

@@ -60,9 +60,8 @@ def trace(
         )
 
     # A function that stores a traced value in an array of its own making, or indexes a captured array with
-    # one, needs those arrays traced too. That comes last, as NumPy can do more with its own.
-    stand_ins = None, creation.for_numpy, creation.for_numpy_and_arrays, creation.for_patterns_too
-    runs = [*map(calling, stand_ins)]
+    # one, needs those arrays traced too.
+    runs = [calling(None), *(calling(each.of) for each in creation.STAND_INS)]
     if recording.can_replay(len(inputs)):
         runs.insert(0, recording.replay)
     while True:
@@ -74,7 +73,9 @@ def trace(
                 raise NeedsValues(state.needed_values) from None
             # In a replay, the function may only have been asking, with `hasattr` or `try`.
             is_refusal = isinstance(error, CompileError) and not isinstance(error, AttributeError)
-            if runs and (state.met_numpy or (run == recording.replay and not is_refusal)):
+            # An array of bfloat16 turns a traced element down without asking it anything.
+            met_numpy = state.met_numpy or "expected number, got _Scalar" in f"{error} {error.__cause__}"
+            if runs and (met_numpy or (run == recording.replay and not is_refusal)):
                 continue
             if state.refusals and not is_refusal:  # NumPy may hide one behind an error of its own
                 raise state.refusals[0] from None
