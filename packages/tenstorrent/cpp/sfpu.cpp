@@ -56,7 +56,7 @@ float exp_for_bf16(float x) {
 
 float exp_for_fp32(float x) {
   constexpr float rounder = 0x1.8p23f;
-  const float inside = bounded(x, -100, 100);
+  const float below = x < 100 ? x : 100, inside = below > -100 ? below : -100;
   const float shifted = inside * log2_e + rounder, whole = shifted - rounder;
   const float rest = __builtin_fmaf(whole, -1.42860677e-6f, __builtin_fmaf(whole, -6.93145752e-1f, inside));
   const uint32_t near_one = as_bits(
