@@ -265,6 +265,7 @@ def test_a_long_fold_of_blocks_is_compensated(wormhole):
     out.check(wormhole, rtol=5e-7)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # of a signalling NaN
 @pytest.mark.parametrize("divisor", [1, 0])
 def test_a_computed_operand_may_not_be_finite(chip, divisor):
     out, divisors = Kernel(), np.ones((6, 5), FLOAT32)
