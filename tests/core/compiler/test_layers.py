@@ -75,6 +75,14 @@ def test_attention(dev, causal, masked):
         np.testing.assert_allclose(got, want, 2**-8, 1e-6 if dev.name == "cpu" else 2**-7)
 
 
+def test_a_finite_mask_hides_no_row(dev):
+    """Transformers masks with the lowest float, and a row that has only that weighs its keys alike."""
+    q, k, v = (normal(1, 3, 4, seed=seed) for seed in range(3))
+    mask = np.full((3, 3), np.finfo(np.float32).min)
+    got = dev.kernel(ops.attention)(q, k, v, mask).numpy().astype(np.float32)
+    np.testing.assert_allclose(got[0], [v[0].astype(np.float32).mean(0)] * 3, rtol=2**-7)
+
+
 def test_attention_between_projections_is_one_launch(dev):
     def layer(x, w):
         q, k, v = (x @ w).reshape(len(x), 3, 4, -1).transpose(1, 2, 0, 3)

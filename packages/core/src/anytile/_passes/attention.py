@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from anytile._dtypes import BFLOAT16, BOOL, FLOAT32, INT32, INT64, DType
 from anytile._ir import block
 from anytile._ir.block import Index, Value, Window
@@ -23,7 +25,7 @@ _ARRAYS = {
 }
 _RESULT = _QUERY, _VALUE_WIDTH
 
-_LOWEST = -(2.0**127)
+_LOWEST = float(np.finfo(FLOAT32).min)
 """The running maximum starts here, so that a row whose keys are all masked subtracts no infinities."""
 
 
