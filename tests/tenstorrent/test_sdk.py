@@ -1,4 +1,4 @@
-"""C++ hosts under `anytile sdk`, and the projects that programs export."""
+"""C++ hosts and ttnn under `anytile sdk`, and the projects that programs export."""
 
 import os
 import re
@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from anytile.tenstorrent import metal
+from anytile.tenstorrent import _stack, metal
 
 CASES = Path(__file__).parent / "hosts/cases.cpp"
 EXAMPLES = Path(__file__).parents[2] / "examples/tenstorrent"
@@ -135,3 +135,17 @@ def test_an_exported_program_builds_and_gives_the_same_bytes(wormhole, tmp_path,
     result = sdk("make", "run", cwd=project)
     assert result.returncode == 0, result.stdout + result.stderr
     assert (project / "result0.bin").read_bytes() == y._region.data.tobytes()
+
+
+def test_other_uses_of_ccache_pass_through(tmp_path, monkeypatch):
+    (tmp_path / "ccache").write_text('#!/bin/sh\necho "the real one: $*"')
+    (tmp_path / "ccache").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    assert sdk("ccache", "cc", "-c", "a.c").stdout == "the real one: cc -c a.c\n"
+
+
+@pytest.mark.vendor
+def test_a_real_ttnn():
+    operations = Path(__file__).parent / "upstream/operations.py"
+    result = sdk(_stack.interpreter(), operations, "exp", "matmul", "shard_by_height")
+    assert result.stdout.endswith("3 right, 0 WRONG, 0 stopped\n"), result.stdout

@@ -144,6 +144,24 @@ void Chip::add_buffer(bool in_dram, Buffer buffer, uint64_t serial) {
   l1_buffers_.push_back(std::move(buffer));
 }
 
+void Chip::add_raw_buffer(bool in_dram, Buffer buffer) {
+  if (in_dram)
+    return void(dram_buffers.insert(
+        std::ranges::upper_bound(dram_buffers, buffer.address, {}, &Buffer::address), buffer));
+  for (Core& core : cores)
+    core.objects.push_back({buffer.address, static_cast<uint32_t>(buffer.end), Object::l1_buffer});
+  raw_l1_buffers_.push_back(buffer);
+}
+
+void Chip::copy_raw_l1_buffers(bool outward) {
+  for (const Buffer& buffer : raw_l1_buffers_) {
+    for (std::size_t number = 0; number < cores.size(); ++number) {
+      std::byte *held = cores[number].host(buffer.address), *hosts = buffer.data + number * buffer.bank_pitch;
+      std::memcpy(outward ? hosts : held, outward ? held : hosts, buffer.end - buffer.address);
+    }
+  }
+}
+
 void Chip::add_circular_buffer(const std::vector<int>& places,
                                const std::vector<CircularBufferIndex>& indices, uint32_t address,
                                uint32_t bytes, bool on_buffer) {
@@ -247,6 +265,7 @@ void Chip::for_each_l1_page(const Buffer& buffer, auto visit) {
 }
 
 void Chip::load_l1_buffers() {
+  copy_raw_l1_buffers(false);
   for (Buffer& buffer : l1_buffers_) {
     buffer.at_start.assign(buffer.data, buffer.data + buffer.bytes);
     buffer.at_start.resize(buffer.pages() * buffer.page_size);
@@ -258,6 +277,7 @@ void Chip::load_l1_buffers() {
 
 // Only the pages that the kernels changed: a thread of the host may have written to the rest meanwhile.
 void Chip::save_l1_buffers() {
+  copy_raw_l1_buffers(true);
   for (const Buffer& buffer : l1_buffers_) {
     if (!buffer.writable) continue;
     for_each_l1_page(buffer, [&](const std::byte* held, std::size_t start) {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <deque>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -49,7 +50,7 @@ inline constexpr uint32_t bytes_unpacked_per_cycle = 64;
 struct ChipModel {
   std::vector<Coordinates> worker_coordinates;  // on the NoC, row by row
   int columns;
-  std::vector<Coordinates> dram_coordinates;
+  std::vector<Coordinates> dram_coordinates, l1_bank_coordinates;
   uint32_t dram_alignment, l1_size;
   double noc_bytes_per_cycle, dram_bytes_per_cycle;
 };
@@ -62,6 +63,7 @@ struct Buffer {
   bool writable;
   std::optional<PageMap> shards;      // if it is not interleaved
   uint64_t end = 0;                   // in every bank
+  std::size_t bank_pitch = 0;         // if `data` has each bank's bytes as they lie there, this far apart
   std::vector<std::byte> at_start{};  // of an L1 buffer
 
   std::size_t pages() const { return (bytes + page_size - 1) / page_size; }
@@ -129,6 +131,11 @@ struct Watch {
   sim::Semaphore* semaphore;
 };
 
+struct Mailbox {
+  sim::Channel* channel = nullptr;
+  std::vector<uint32_t> words;
+};
+
 struct Core {
   sim::Place place;
   Coordinates coordinates;
@@ -138,6 +145,7 @@ struct Core {
   std::array<CircularBuffer*, max_circular_buffers> circular_buffers{};
   std::vector<Processor*> processors{};
   std::array<Clock, compute_lane + 1> clocks{};  // what each kernel knows to have happened
+  std::map<std::pair<ThreadId, ThreadId>, Mailbox> mailboxes{};
   uint32_t ticks = 0;
   uint32_t arguments_end = arguments_base;
   bool poisoned = false;
@@ -222,7 +230,7 @@ struct Processor {
   InFlight reads, writes, increments;
   Cycles read_port_free = 0, write_port_free = 0, writes_acknowledged = 0;
   uint64_t last_page = 0;  // the last address that an accessor gave, and its buffer's
-  uint32_t last_page_base = 0, last_page_id = 0;
+  uint32_t last_page_base = 0, last_page_id = 0, last_page_stride = 0;
   uint64_t last_read = 0, last_written = 0;
   uint32_t bytes_since_yield = 0;
   Site open_link[2], write_tag[2];  // for each NoC: a linked multicast, and a transaction id, that still hold
@@ -298,6 +306,7 @@ class Chip {
 
   // `serial` tells a buffer from an earlier one at its address.
   void add_buffer(bool in_dram, Buffer, uint64_t serial);
+  void add_raw_buffer(bool in_dram, Buffer);
   void add_circular_buffer(const std::vector<int>& cores, const std::vector<CircularBufferIndex>&,
                            uint32_t address, uint32_t bytes, bool on_buffer);
   void add_semaphore(const std::vector<int>& cores, uint32_t id, uint32_t initial);
@@ -326,10 +335,11 @@ class Chip {
   void finish(Processor&);
   void load_l1_buffers();
   void save_l1_buffers();
+  void copy_raw_l1_buffers(bool outward);
   void for_each_l1_page(const Buffer&, auto visit);
 
   std::vector<Endpoint> endpoints_;
-  std::vector<Buffer> l1_buffers_;
+  std::vector<Buffer> l1_buffers_, raw_l1_buffers_;
   std::deque<CircularBuffer> circular_buffers_;
   std::deque<Processor> processors_;
   std::size_t running_ = 0;

@@ -74,6 +74,18 @@ void init(Site site, Mode mode, ModeOptions options) {
   self.spend(cost::init);
 }
 
+void init_math(Site site, Mode mode, ModeOptions options) {
+  init(site, mode, options);
+  if (ComputeUnit* self = unit_on(math_thread, site)) {
+    self->mode = mode;
+    self->mode_options = options;
+  }
+}
+
+void mask_packer(Site site, Mode reduction) {
+  if (ComputeUnit* self = unit_on(pack_thread, site)) self->reduction = reduction;
+}
+
 void uninit(Site site, Mode::Kind kind) {
   if (ComputeUnit* self = unit_on(unpack_thread, site); self && self->mode.kind == kind) self->mode = {};
   if (ComputeUnit* self = unit_on(pack_thread, site); self && kind == Mode::reduce) self->reduction = {};

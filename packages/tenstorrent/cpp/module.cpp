@@ -28,12 +28,12 @@ void export_symbols() {
 }
 
 void make_chip(Chip* self, std::vector<Coordinates> workers, int columns, std::vector<Coordinates> banks,
-               uint32_t dram_alignment, uint32_t l1_size, double noc_rate, double dram_rate, bool timed,
-               uint32_t overflow_bytes) {
+               std::vector<Coordinates> l1_banks, uint32_t dram_alignment, uint32_t l1_size, double noc_rate,
+               double dram_rate, bool timed, uint32_t overflow_bytes) {
   [[maybe_unused]] static const bool exported = (export_symbols(), true);
-  new (self)
-      Chip({std::move(workers), columns, std::move(banks), dram_alignment, l1_size, noc_rate, dram_rate},
-           timed, overflow_bytes);
+  new (self) Chip({std::move(workers), columns, std::move(banks), std::move(l1_banks), dram_alignment,
+                   l1_size, noc_rate, dram_rate},
+                  timed, overflow_bytes);
 }
 
 using Sizes = std::vector<uint32_t>;
@@ -44,6 +44,12 @@ void add_buffer(Chip& self, bool in_dram, uint32_t address, uint32_t page_size, 
   Buffer buffer{address, page_size, 0, reinterpret_cast<std::byte*>(data), bytes, writable, {}};
   if (shards) buffer.shards = {std::get<0>(*shards), std::get<1>(*shards), std::get<2>(*shards)};
   self.add_buffer(in_dram, std::move(buffer), serial);
+}
+
+void add_raw_buffer(Chip& self, bool in_dram, uint32_t address, uint32_t end, uintptr_t data,
+                    std::size_t bytes, std::size_t bank_pitch) {
+  self.add_raw_buffer(in_dram,
+                      {address, 1, 1, reinterpret_cast<std::byte*>(data), bytes, true, {}, end, bank_pitch});
 }
 
 void add_circular_buffer(
@@ -96,6 +102,7 @@ NB_MODULE(_native, module) {
       .def("__init__", make_chip)
       .def("add_buffer", add_buffer, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
            nb::arg().none(), nb::arg())
+      .def("add_raw_buffer", add_raw_buffer)
       .def("add_circular_buffer", add_circular_buffer)
       .def("add_semaphore", &Chip::add_semaphore)
       .def("add_kernel", add_kernel, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())

@@ -105,6 +105,24 @@ void move_shard(const Buffer& buffer, Site site, const char* action, int bank, u
   }
 }
 
+// Its page size is not known, only that an accessor's stride is that size rounded up.
+void move_raw(const Processor& self, const Buffer& buffer, Site site, const char* action, uint64_t address,
+              int bank, std::byte* local, uint32_t bytes, bool outward) {
+  const auto offset = static_cast<uint32_t>(address);
+  const uint64_t least_page = self.last_page_stride - chip->model.dram_alignment + 1;
+  if (address == self.last_page && self.last_page_id * least_page >= buffer.bytes) {
+    fault(site, "%s DRAM out of range: page %u of the buffer at %#x, which has %zu bytes", action,
+          self.last_page_id, buffer.address, buffer.bytes);
+  }
+  if (uint64_t{offset} + bytes > buffer.end) {
+    fault(site,
+          "%s DRAM out of range: %u bytes from byte %u of the buffer at %#x run past its end in bank %d",
+          action, bytes, offset - buffer.address, buffer.address, bank);
+  }
+  std::byte* stored = buffer.data + bank * buffer.bank_pitch + (offset - buffer.address);
+  std::memcpy(outward ? stored : local, outward ? local : stored, bytes);
+}
+
 // A bank holds every so many pages of a buffer, one after another, and a transfer may run across them.
 void move_dram(const Processor& self, Site site, uint64_t address, int bank, std::byte* local, uint32_t bytes,
                bool outward) {
@@ -114,6 +132,8 @@ void move_dram(const Processor& self, Site site, uint64_t address, int bank, std
     fault(site, "writes to the buffer at %#x, which is an input", buffer.address);
   const std::size_t banks = chip->model.dram_coordinates.size();
   const uint32_t offset = static_cast<uint32_t>(address) - buffer.address;
+  if (buffer.bank_pitch) [[unlikely]]
+    return move_raw(self, buffer, site, action, address, bank, local, bytes, outward);
   if (buffer.shards) [[unlikely]]
     return move_shard(buffer, site, action, bank, offset, local, bytes, outward);
   std::size_t page = offset / buffer.stride * banks + bank;
@@ -280,7 +300,7 @@ uint32_t word_address(const Processor& self, Site site, const volatile void* wor
 }  // namespace
 
 uint64_t bank_address(Site site, bool dram, uint32_t bank, uint32_t offset) {
-  const auto& banks = dram ? chip->model.dram_coordinates : chip->model.worker_coordinates;
+  const auto& banks = dram ? chip->model.dram_coordinates : chip->model.l1_bank_coordinates;
   if (bank >= banks.size()) {
     fault(site, "asks for %s bank %u, which is out of range: the chip has %zu", dram ? "DRAM" : "L1", bank,
           banks.size());
@@ -290,10 +310,11 @@ uint64_t bank_address(Site site, bool dram, uint32_t bank, uint32_t offset) {
 
 uint64_t page_address(bool dram, uint32_t base, uint32_t stride, uint32_t page, uint32_t offset) {
   const auto banks =
-      static_cast<uint32_t>((dram ? chip->model.dram_coordinates : chip->model.worker_coordinates).size());
+      static_cast<uint32_t>((dram ? chip->model.dram_coordinates : chip->model.l1_bank_coordinates).size());
   Processor& self = enter({});
   self.last_page_base = base;
   self.last_page_id = page;
+  self.last_page_stride = stride;
   return self.last_page = bank_address({}, dram, page % banks, base + page / banks * stride + offset);
 }
 

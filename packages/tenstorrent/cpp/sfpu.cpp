@@ -111,10 +111,10 @@ struct Operands {
   }
 };
 
-struct Lanes : Operands {
+struct FloatOperands : Operands {
   uint32_t kept, half, parity;
 
-  Lanes(const Operands& operands, bool fp32_dst, Store store)
+  FloatOperands(const Operands& operands, bool fp32_dst, Store store)
       : Operands(operands),
         kept(fp32_dst ? ~0u : bf16_bits),
         half(fp32_dst || store == Store::truncated ? 0
@@ -147,8 +147,8 @@ struct Lanes : Operands {
 
 // What nearly every kernel spends its time in. Returns false for any other operation.
 ANYTILE_VECTORISED bool apply_common(const SfpuCall& call, bool fp32_dst, const Operands& operands) {
-  const Lanes plain(operands, fp32_dst, call.nearest_even ? Store::nearest_even : Store::truncated);
-  const Lanes rounded(operands, fp32_dst, Store::nearest);
+  const FloatOperands plain(operands, fp32_dst, call.nearest_even ? Store::nearest_even : Store::truncated);
+  const FloatOperands rounded(operands, fp32_dst, Store::nearest);
   const uint32_t kept = plain.kept;
   const float p = as_float(call.parameters[0]);
   switch (call.operation) {
@@ -335,7 +335,7 @@ void apply_sfpu(const SfpuCall& call, bool fp32_dst, const Tile& a, const Tile& 
   const Operands operands{a, b, c, out};
   if (apply_common(call, fp32_dst, operands) || apply_integer(call, operands)) return;
   const Routine found = routine(call.operation);
-  Lanes(operands, fp32_dst, found.store).map(OF_FLOATS(found.function(x, y, z, call.parameters)));
+  FloatOperands(operands, fp32_dst, found.store).map(OF_FLOATS(found.function(x, y, z, call.parameters)));
 }
 
 ANYTILE_VECTORISED void sum_down(bool fp32_dst, float (&totals)[tile_side], Tile& tile) {

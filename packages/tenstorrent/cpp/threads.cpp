@@ -13,7 +13,39 @@ sim::Channel& connect(const char* name, uint32_t depth, const char* unit, Proces
   return channel;
 }
 
+Mailbox& mailbox(Core& core, ThreadId from, ThreadId to) {
+  static constexpr const char* names[] = {"BRISC", "unpack", "math", "pack"};
+  constexpr uint32_t depth = 4;
+  Mailbox& found = core.mailboxes[{from, to}];
+  if (!found.channel) {
+    const std::string name = std::string("mailbox from ") + names[from & 3] + " to " + names[to & 3];
+    found.channel = &sim::engine().add_channel(name.c_str(), core.place, depth, sizeof(uint32_t), "word");
+  }
+  return found;
+}
+
 }  // namespace
+
+void post(Site site, ThreadId from, ThreadId to, uint32_t word) {
+  Processor& self = enter(site);
+  Mailbox& box = mailbox(self.core, from, to);
+  box.channel->connect(self.actor, nullptr);
+  box.channel->reserve(1, site);
+  box.words.push_back(word);
+  box.channel->push(1);
+}
+
+uint32_t collect(Site site, ThreadId from, ThreadId to) {
+  Processor& self = enter(site);
+  Mailbox& box = mailbox(self.core, from, to);
+  box.channel->connect(nullptr, self.actor);
+  box.channel->wait(1, site);
+  const uint32_t word = box.words.front();
+  box.words.erase(box.words.begin());
+  box.channel->pop(1);
+  self.has_synchronised = true;
+  return word;
+}
 
 SplitThreads::SplitThreads(Processor& unpack, Processor& math, Processor& pack, uint32_t dst_sections)
     : partners{{{&math, &connect("math calls", 1, "call", math, unpack)},

@@ -7,6 +7,18 @@ target_include_directories(tt_metal PRIVATE include ../include)
 target_compile_options(tt_metal PRIVATE ${ANYTILE_WARNINGS} -Og)
 set_target_properties(tt_metal PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 OUTPUT_NAME anytile_metalium)
 
+# What a real ttnn gets: a card, and a compiler that records what it was asked for.
+add_library(tt_card MODULE card.cpp connection.cpp fmt.cpp)
+target_include_directories(tt_card PRIVATE include)
+set_target_properties(tt_card PROPERTIES UNITY_BUILD ON CXX_VISIBILITY_PRESET hidden OUTPUT_NAME card)
+add_executable(tt_recorder recorder.cpp)
+set_target_properties(tt_recorder PROPERTIES OUTPUT_NAME ccache)
+foreach(target tt_card tt_recorder)
+  target_compile_options(${target} PRIVATE ${ANYTILE_WARNINGS} -Og)
+endforeach()
+install(TARGETS tt_card tt_recorder LIBRARY DESTINATION ${prefix}/card RUNTIME DESTINATION ${prefix}/bin)
+install(FILES cluster_descriptor.yaml soc_descriptor.yaml DESTINATION ${prefix}/card)
+
 # Metalium has many more headers than are needed here. Each of these leads to the one that has its names.
 function(forward_headers target)
   foreach(path IN LISTS ARGN)

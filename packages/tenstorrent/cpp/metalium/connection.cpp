@@ -12,17 +12,18 @@
 #include <system_error>
 
 namespace anytile::metalium {
-namespace {
 
-constexpr int servers_descriptor = 3;
-enum Status : uint64_t { done, refused, faulted };
-
-[[noreturn]] void end_process(std::string_view message) {
+void end_process(std::string_view message) {
   std::cout.flush();
   fmt::println(stderr, "{}", message);
   std::fflush(nullptr);
   std::_Exit(EXIT_FAILURE);  // a host may catch an exception and go on to report success
 }
+
+namespace {
+
+constexpr int servers_descriptor = 3;
+enum Status : uint64_t { done, refused, faulted };
 
 int start_server() {
   const char *python = std::getenv("ANYTILE_METALIUM_PYTHON"), *start = std::getenv("ANYTILE_METALIUM_START");

@@ -38,6 +38,8 @@ struct Json {
   }
 };
 
+[[noreturn]] void end_process(std::string_view message);
+
 // Calls a method of the server's, with `sent` after its arguments, and returns the numbers of its answer. The
 // answer's bytes fill `received`. Throws what the server refuses, and ends the process at a hang or a fault.
 std::vector<uint32_t> call(const char* method, const Json& arguments, std::span<const std::byte> sent = {},

@@ -37,6 +37,8 @@ class Model:
     dram_bytes_per_second: float
     optional_columns: int = 0
     """How many of the grid's last columns some cards of this model lack."""
+    l1_banks: tuple[Core, ...] = ()
+    """The cores that interleaved L1 goes round, if that is not all of them in order."""
 
     @property
     def grid(self) -> Core:
@@ -57,7 +59,7 @@ class Model:
         return len(self.dram_cores)
 
     def banks(self, memory: str) -> int:
-        return self.dram_banks if memory == "dram" else len(self.cores)
+        return self.dram_banks if memory == "dram" else len(self.l1_banks or self.cores)
 
     def alignment(self, memory: str) -> int:
         return self.dram_alignment if memory == "dram" else L1_ALIGNMENT

@@ -18,6 +18,7 @@ class Chip:
         workers: Sequence[tuple[int, int]],
         columns: int,
         dram_banks: Sequence[tuple[int, int]],
+        l1_banks: Sequence[tuple[int, int]],
         dram_alignment: int,
         l1_size: int,
         noc_bytes_per_cycle: float,
@@ -37,6 +38,9 @@ class Chip:
         shards: tuple[Sequence[int], Sequence[int], Sequence[int]] | None,
         serial: int,
         /,
+    ) -> None: ...
+    def add_raw_buffer(
+        self, in_dram: bool, address: int, end: int, data: int, nbytes: int, bank_pitch: int, /
     ) -> None: ...
     def add_circular_buffer(
         self,

@@ -6,7 +6,7 @@ from anytile import ResourceError
 from anytile.tenstorrent._layout import round_up
 from anytile.tenstorrent._models import MAX_CIRCULAR_BUFFER_PAGES, Core, Model
 from anytile.tenstorrent._program import CircularBufferSpec, KernelSpec, SemaphoreSpec
-from anytile.tenstorrent._runtime import Region
+from anytile.tenstorrent._runtime import RawRegion, Region
 from anytile.tenstorrent.metal import Program
 
 
@@ -25,7 +25,9 @@ def place(buffers: Sequence[CircularBufferSpec], model: Model, base: int) -> lis
     return addresses
 
 
-def misfit(buffers: Sequence[CircularBufferSpec], model: Model, regions: Sequence[Region]) -> str | None:
+def misfit(
+    buffers: Sequence[CircularBufferSpec], model: Model, regions: Sequence[Region | RawRegion]
+) -> str | None:
     """Why L1 cannot hold the circular buffers beside the L1 buffers among `regions`, if it cannot."""
     if not (buffers := [buffer for buffer in buffers if buffer.address is None]):
         return None

@@ -77,7 +77,8 @@ class CircularBufferSpec:
     unlike_the_first: tuple[tuple[int, PageLayout], ...] = ()
     """The indices whose pages differ from those that the fields above describe."""
     address: int | None = None
-    """If it lies on an L1 buffer."""
+    """If its host has placed it."""
+    on_buffer: bool = False
 
     @property
     def size(self) -> int:
@@ -128,6 +129,8 @@ class KernelSpec:
     processor: int | None = None
     """Which data-movement RISC-V runs it. None for a compute kernel."""
     compute: ComputeConfig = field(default_factory=ComputeConfig)
+    metalium_dirs: tuple[Path, ...] = ()
+    """A real Metalium's, for the headers that the simulator has no version of."""
 
     @property
     def search_folders(self) -> list[Path]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +46,20 @@ class Region:
     @property
     def pages(self) -> int:
         return -(-self.nbytes // self.page_size)
+
+
+class RawRegion(NamedTuple):
+    """A buffer of a host that lays its pages out itself, in a file that has each bank's whole memory."""
+
+    memory: Memory
+    address: int
+    end: int
+    nbytes: int
+    """In all the banks, without padding."""
+    file: str
+    first_bank: int
+    """Where in the file that starts."""
+    bank_pitch: int
 
 
 class Runtime(Protocol):

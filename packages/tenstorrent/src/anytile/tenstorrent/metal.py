@@ -153,7 +153,16 @@ class Program:
         others = tuple((each, layout) for each, layout in layouts.items() if layout != first)
         self._circular_buffers.append(
             CircularBufferSpec(
-                places, indices, pages, first.size, first.format, _origin(), first.tile, others, address
+                places,
+                indices,
+                pages,
+                first.size,
+                first.format,
+                _origin(),
+                first.tile,
+                others,
+                address,
+                on is not None,
             )
         )
         if on is not None:

@@ -43,6 +43,11 @@ Ring ring(Site, uint32_t cb);
 // Gives every thread of a compute kernel the value that its unpack thread has.
 uint32_t from_unpack_thread(Site, uint32_t value);
 
+// A core's RISC-Vs pass words to one another, all but the second data-movement one.
+enum ThreadId : uint8_t { BriscThreadId, UnpackThreadId, MathThreadId, PackThreadId };
+void post(Site, ThreadId from, ThreadId to, uint32_t word);
+uint32_t collect(Site, ThreadId from, ThreadId to);
+
 // ---- Data movement
 
 // A NoC address has 36 bits of offset, then x and y, then the first corner of a multicast.
@@ -131,6 +136,9 @@ void reconfigure(Site, Port, uint32_t cb);
 void reconfigure_if_different(Site, Port, uint32_t old_cb, uint32_t new_cb);
 void init(Site, Mode, ModeOptions = {});
 void uninit(Site, Mode::Kind);
+// The LLK sets each thread up by itself. These are the math thread's and the packer's halves of an init.
+void init_math(Site, Mode, ModeOptions = {});
+void mask_packer(Site, Mode reduction);
 void step_dst(Site, DstStep);
 
 void copy(Site, Mode, TileAt source, uint32_t dst);
@@ -188,6 +196,32 @@ void init_sfpu(Site, const char* caller, Sfpu, uint32_t scale = 0x3f800000);
 void sfpu(Site, const SfpuCall&);
 void sfpu_cumsum(Site, uint32_t dst, bool first);
 void sfpu_reduce(Site, PoolType, ReduceDim, DataFormat, uint32_t dst, uint32_t columns, uint32_t rows);
+
+// ---- SFPI: the SFPU's registers, of 32 lanes, and its instructions
+
+inline constexpr uint32_t lane_count = 32;
+struct Lanes {
+  uint32_t words[lane_count];
+};
+
+// clang-format off
+enum class LaneOp : uint8_t {
+  multiply_add, add, subtract, bitwise_and, bitwise_or, bitwise_xor, shift, arithmetic_shift, blend, min, max,
+  float_abs, int_abs, leading_zeros, add_exponent, swap_sign_form, to_float, to_bf16, to_integer,
+};
+// clang-format on
+enum class LaneTest : uint8_t { negative, zero };
+enum class LaneFormat : uint8_t { real, words, sign_magnitude };
+
+Lanes apply(LaneOp, const Lanes& a, const Lanes& b, const Lanes& c);
+Lanes fill_lanes(uint32_t first, uint32_t step = 0);
+uint32_t test_lanes(LaneTest, const Lanes&);
+void assign_lanes(Lanes& to, const Lanes& from, uint32_t enabled);
+// A tile of Dst is 32 vectors. Each has the even or the odd columns of four rows of a face.
+Lanes load_lanes(uint32_t vector, LaneFormat);
+void store_lanes(uint32_t vector, LaneFormat, const Lanes&, uint32_t enabled);
+void begin_sfpi(Site);
+void overwrite_sfpu_constants();
 
 // ---- Printing
 

@@ -21,10 +21,15 @@ enum class DataFormat : uint8_t {
   UInt16 = 9,
   Lf8 = 10,
   Bfp2 = 11,
+  Int16 = 13,
   Int8 = 14,
   Bfp2_b = 15,
   UInt32 = 24,
+  Fp8_e4m3 = 26,
   UInt8 = 30,
+  RawUInt8 = 0xf0,
+  RawUInt16 = 0xf1,
+  RawUInt32 = 0xf2,
   Invalid = 0xff,
 };
 
@@ -46,8 +51,12 @@ struct TileShape {
 
 constexpr uint32_t element_bits(DataFormat format) {
   using F = DataFormat;
-  if (format == F::Float32 || format == F::Tf32 || format == F::Int32 || format == F::UInt32) return 32;
-  if (format == F::Float16_b || format == F::Float16 || format == F::UInt16) return 16;
+  if (format == F::Float32 || format == F::Tf32 || format == F::Int32 || format == F::UInt32 ||
+      format == F::RawUInt32)
+    return 32;
+  if (format == F::Float16_b || format == F::Float16 || format == F::UInt16 || format == F::Int16 ||
+      format == F::RawUInt16)
+    return 16;
   if (format == F::Bfp4_b || format == F::Bfp4) return 4;
   return format == F::Bfp2_b || format == F::Bfp2 ? 2 : format == F::Invalid ? 0 : 8;
 }

@@ -231,6 +231,7 @@ void fast_tilize_uninit(uint32_t cb, uint32_t out, uint32_t = 0, SourceLine at =
   tilize_uninit(cb, out, at);
 }
 #define fast_tilize_init tilize_init
+#define fast_tilize_init_skip_remap tilize_init
 #define fast_tilize_block tilize_block
 
 template <bool fp32 = false>
@@ -243,14 +244,18 @@ void untilize_block(uint32_t cb, uint32_t tiles, uint32_t out, SourceLine at = {
 }
 inline void untilize_uninit(uint32_t, SourceLine at = {}) { tensix::uninit(at, tensix::Mode::untilize); }
 
-template <uint32_t columns = 8, uint32_t full_columns = columns>
+template <uint32_t columns = 8, uint32_t full_columns = columns, bool narrow_row = false,
+          uint32_t row_elements = 32, bool dense = false, bool... flags>
 void pack_untilize_dest_init(uint32_t out, CallLine at = {}) {
   pack_reconfig_data_format(out, at);
 }
-template <uint32_t columns = 8, uint32_t full_columns = columns>
+template <uint32_t columns = 8, uint32_t full_columns = columns, bool diagonal = false,
+          bool narrow_row = false, uint32_t row_elements = 32, uint32_t first_column = 0, bool dense = false>
 void pack_untilize_dest(uint32_t out, uint32_t rows = 1, uint32_t block = 0, uint32_t first_dst = 0,
                         SourceLine at = {}) {
-  tensix::pack_rows(at, {rows, columns, full_columns, block, first_dst}, out);
+  static_assert(!diagonal && !narrow_row && !dense,
+                "the simulator's pack_untilize_dest writes only whole rows");
+  tensix::pack_rows(at, {rows, columns, full_columns, block, first_dst + first_column}, out);
 }
 template <uint32_t columns = 8, uint32_t full_columns = columns, bool fp32 = false>
 void pack_untilize_init(uint32_t cb, uint32_t out, CallLine at = {}) {
@@ -273,5 +278,27 @@ template <bool fp32 = false>
 void pack_untilize_uninit(uint32_t out = 16, SourceLine at = {}) {
   pack_reconfig_data_format(out, at);
 }
+#define pack_untilize_init_skip_remap pack_untilize_init
+
+template <uint32_t columns, bool fp32 = false>
+void fast_untilize_init(uint32_t cb, uint32_t out, CallLine at = {}) {
+  pack_untilize_init(cb, out, at);
+}
+template <uint32_t columns, bool fp32 = false>
+void fast_untilize_block(uint32_t cb, uint32_t out, SourceLine at = {}) {
+  for (uint32_t column = 0; column < columns; ++column) {
+    tile_regs_acquire(at);
+    copy_tile(cb, column, 0, at);
+    tile_regs_commit(at);
+    tile_regs_wait(at);
+    tensix::pack_rows(at, {1, 1, columns, column, 0}, out);
+    tile_regs_release(at);
+  }
+}
+template <uint32_t columns, bool fp32 = false>
+void fast_untilize_uninit(uint32_t out, SourceLine at = {}) {
+  pack_untilize_uninit(out, at);
+}
+#define fast_untilize_init_skip_remap fast_untilize_init
 
 }  // namespace ckernel

@@ -59,6 +59,25 @@ void store_blocking(volatile T* to, Value value) {
   *to = static_cast<T>(value);
 }
 
+using tensix::BriscThreadId, tensix::UnpackThreadId, tensix::MathThreadId, tensix::PackThreadId;
+using tensix::ThreadId;
+
+#ifdef COMPILE_FOR_TRISC
+inline constexpr auto own_thread = ThreadId(UnpackThreadId + COMPILE_FOR_TRISC);
+#else
+inline constexpr auto own_thread = BriscThreadId;
+#endif
+
+inline void mailbox_write(uint8_t to, uint32_t word, SourceLine at = {}) {
+#ifdef COMPILE_FOR_NCRISC
+  anytile::sim::fault(at, "writes to a mailbox, but only data-movement processor 0 has any");
+#endif
+  tensix::post(at, own_thread, ThreadId(to), word);
+}
+inline uint32_t mailbox_read(uint8_t from, SourceLine at = {}) {
+  return tensix::collect(at, ThreadId(from), own_thread);
+}
+
 }  // namespace ckernel
 
 namespace tt {
@@ -171,6 +190,46 @@ constexpr int32_t get_tile_size(uint32_t cb) {
 }
 constexpr uint32_t get_tile_hw(uint32_t cb) { return tensix::shape_of(cb).elements(); }
 constexpr uint32_t get_tile_num_faces(uint32_t cb) { return tensix::shape_of(cb).faces(); }
+
+// The tables that Metalium generates for each build, by circular buffer.
+namespace anytile::tensix {
+
+template <auto entry>
+struct Table {
+  constexpr auto operator[](uint32_t cb) const { return entry(cb); }
+};
+
+constexpr uint8_t stored_format(uint32_t cb) { return static_cast<uint8_t>(get_dataformat(cb)); }
+
+// What the unpacker turns it into.
+constexpr uint8_t register_format(uint32_t cb) {
+  if (get_dataformat(cb) != DataFormat::Float32 || (ANYTILE_UNPACK_TO_DST >> cb & 1))
+    return stored_format(cb);
+  return static_cast<uint8_t>(ANYTILE_FP32_DST ? DataFormat::Tf32 : DataFormat::Float16_b);
+}
+
+constexpr uint8_t rows_of(uint32_t cb) { return shape_of(cb).rows; }
+constexpr uint8_t columns_of(uint32_t cb) { return shape_of(cb).columns; }
+constexpr uint8_t face_rows_of(uint32_t cb) { return shape_of(cb).face_rows(); }
+constexpr uint8_t faces_down(uint32_t cb) { return rows_of(cb) / face_rows_of(cb); }
+constexpr uint8_t faces_across(uint32_t cb) { return columns_of(cb) / face_side; }
+
+}  // namespace anytile::tensix
+
+inline constexpr tensix::Table<tensix::stored_format> unpack_src_format, pack_dst_format;
+inline constexpr tensix::Table<tensix::register_format> unpack_dst_format;
+inline constexpr tensix::Table<tensix::rows_of> unpack_tile_r_dim, pack_tile_r_dim;
+inline constexpr tensix::Table<tensix::columns_of> unpack_tile_c_dim, pack_tile_c_dim;
+inline constexpr tensix::Table<tensix::face_rows_of> unpack_tile_face_r_dim, pack_tile_face_r_dim;
+inline constexpr tensix::Table<tensix::faces_down> unpack_num_faces_r_dim, pack_num_faces_r_dim;
+inline constexpr tensix::Table<tensix::faces_across> unpack_num_faces_c_dim, pack_num_faces_c_dim;
+inline constexpr tensix::Table<get_tile_num_faces> unpack_tile_num_faces, pack_tile_num_faces;
+inline constexpr tensix::Table<get_tile_size> unpack_tile_size, pack_tile_size;
+
+// Only a later chip has several threads in a kernel.
+constexpr uint32_t get_num_threads() { return 1; }
+constexpr uint32_t get_my_thread_id() { return 0; }
+inline void sync_threads() {}
 
 struct LocalCBInterface {
   uint32_t fifo_size, fifo_limit, fifo_page_size, fifo_num_pages, fifo_rd_ptr, fifo_wr_ptr;

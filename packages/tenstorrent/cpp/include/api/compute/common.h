@@ -50,6 +50,13 @@ inline constexpr MathFidelity MATH_FIDELITY = MathFidelity::ANYTILE_FIDELITY;
 
 namespace ckernel {
 
+enum class DstTileShape { Tile32x32, Tile32x16, Tile16x16 };
+
+template <DstSync sync, bool fp32, DstTileShape shape>
+constexpr uint32_t get_dest_max_tiles() {
+  return (sync == DstSync::SyncFull ? 16 : 8) >> fp32 << static_cast<int>(shape);
+}
+
 template <SrcOrder order = SrcOrder::Regular>
 void compute_kernel_hw_startup(uint32_t cb0, uint32_t cb1, uint32_t out, SourceLine at = {}) {
   constexpr bool regular = order == SrcOrder::Regular;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "anytile/tensix/fpu.hpp"
+#include "anytile/tensix/llk.hpp"
 #include "anytile/tensix/older.hpp"
 #include "anytile/tensix/sfpu.hpp"
 #include "api/compute/common.h"

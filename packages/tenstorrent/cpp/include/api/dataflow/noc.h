@@ -77,6 +77,14 @@ struct Traits<CoreLocalMem<T, Address>> : LocalTraits {
   }
 };
 
+template <typename Endpoint>
+  requires requires(Endpoint endpoint) { endpoint.local_mem(); }
+struct Traits<Endpoint> : LocalTraits {
+  static uint64_t address(const Endpoint& endpoint, Args args, Side, SourceLine) {
+    return get_noc_addr(endpoint.local_mem().get_address() + args.offset_bytes);
+  }
+};
+
 template <>
 struct Traits<tensor_accessor::Page> : LocalTraits {
   static uint64_t address(tensor_accessor::Page page, Args args, Side, SourceLine) {
@@ -130,6 +138,18 @@ struct Traits<AllocatorBank<type>> {
 };
 
 }  // namespace anytile::tensix
+
+template <typename Endpoint>
+struct noc_traits_t {
+  using src_args_type = typename tensix::Traits<Endpoint>::Args;
+  using dst_args_type = src_args_type;
+  using dst_args_mcast_type = tensix::LocalTraits::MulticastArgs;
+};
+template <>
+struct noc_traits_t<MulticastEndpoint> {
+  using dst_args_mcast_type = tensix::Traits<MulticastEndpoint>::MulticastArgs;
+};
+using DataflowBufferArgs = tensix::LocalTraits::Args;
 
 class Noc {
   template <typename Endpoint>
@@ -255,6 +275,7 @@ template <ProgrammableCoreType core = ProgrammableCoreType::TENSIX>
 class Semaphore {
  public:
   explicit Semaphore(uint32_t id, SourceLine at = {}) : address_(get_semaphore(id, at)) {}
+  explicit Semaphore(SemaphoreBindingToken token, SourceLine at = {}) : Semaphore(token.id, at) {}
 
   uint32_t value() const { return *word(); }
   void set(uint32_t to, SourceLine at = {}) const { noc_semaphore_set(word(), to, at); }

@@ -261,3 +261,7 @@ class AbstractTensorAccessorWrapper {
   uint32_t page_size_ = 0;
   uint64_t (*find_)(const void*, uint32_t, uint32_t) = nullptr;
 };
+
+#ifdef ANYTILE_STANDARD_HEADERS
+#include "anytile/tensix/accessor_tuples.hpp"
+#endif

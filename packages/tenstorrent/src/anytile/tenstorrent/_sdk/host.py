@@ -1,6 +1,8 @@
 """What a C++ host asks of the device. Its programs become `metal.Program`s, and its buffers the device's."""
 
+import dataclasses
 import math
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -66,6 +68,8 @@ class Host:
             program.semaphore(cores, initial)
         for cores, fields in _placed(kernels):
             _add_kernel(program, cores, **fields)
+        folders = _metalium_folders(self._model.name)
+        program._kernels = [dataclasses.replace(each, metalium_dirs=folders) for each in program._kernels]
         if report := self._device._launch(program, self._profile):
             print(report, file=sys.stderr)
 
@@ -103,6 +107,15 @@ def _add_kernel(
         **rest | {"defines": dict(rest["defines"]), "named_args": dict(sorted(rest["named_args"]))},
         **options,
     )
+
+
+def _metalium_folders(model: str) -> tuple[Path, ...]:
+    """Those that Metalium would search, if the host names a checkout of it or runs in one."""
+    root = Path(os.environ.get("TT_METAL_RUNTIME_ROOT") or os.environ.get("TT_METAL_HOME", "")).absolute()
+    architecture = "wormhole_b0" if model == "wormhole" else model
+    inside = ("", "/hw/inc", "/api", "/hostdevcommon/api", f"/hw/ckernels/{architecture}/metal/llk_api")
+    folders = [root / f"tt_metal{each}" for each in inside]
+    return (root, *folders) if folders[1].is_dir() else ()
 
 
 def _placed(parts: _Parts) -> Iterator[tuple[list[Core], Any]]:

@@ -1,4 +1,4 @@
-"""The process that simulates the card for one C++ host. See cpp/metalium/connection.cpp.
+"""The process that simulates the card for one C++ host, or for one ttnn. See cpp/metalium/connection.cpp.
 
 A request is a line of JSON, with a method, its arguments and the count of the bytes that follow. An answer is
 a status and a length, then 32-bit numbers and bytes, or a message.
@@ -30,6 +30,7 @@ def serve(name: str, timeout: str, schedule_seed: int | None, profile: bool) -> 
     channel.set_inheritable(False)
     threading.Thread(target=_end_with_the_host, daemon=True).start()
     with prestarted(), contextlib.suppress(ConnectionError):
+        from anytile.tenstorrent._sdk.card import Card
         from anytile.tenstorrent._sdk.host import Host
         from anytile.tenstorrent._sdk.spelling import in_cpp
 
@@ -37,11 +38,15 @@ def serve(name: str, timeout: str, schedule_seed: int | None, profile: bool) -> 
             print(f"warning: {in_cpp(str(message))}", file=sys.stderr)
 
         warnings.showwarning = show
-        host, requests = Host(name, float(timeout), schedule_seed, profile), channel.makefile("rb")
+        host: Host | Card | None = None
+        requests = channel.makefile("rb")
         for line in requests:
             method, arguments, length = json.loads(line.decode(errors="surrogateescape"))
             sent = [requests.read(length)] if length else []
             try:
+                host = host or (Card if method == "open_card" else Host)(
+                    name, float(timeout), schedule_seed, profile
+                )
                 status, answer = _DONE, getattr(host, method)(*arguments, *sent)
             except (AnytileError, OSError, TypeError, ValueError) as error:
                 status = _FAULTED if isinstance(error, DeadlockError | KernelFault) else _REFUSED

@@ -38,20 +38,19 @@ _MAX_REMEMBERED = 1024
 # Metalium's headers bring these in, and kernels rely on it. They would triple the time of every build, so
 # a kernel gets them if it names the library, or if it fails without them.
 _STANDARD_HEADERS = ("algorithm", "array", "cstring", "limits", "tuple", "type_traits", "utility")
-_NAMES_THE_LIBRARY = re.compile(r"\bstd::(?!u?int\w*_t\b|size_t\b)|\bmem(cpy|set|move)\b")
+_NAMES_THE_LIBRARY = re.compile(r"\bstd::(?!u?int\w*_t\b|size_t\b)|\bmem(cpy|set|move)\b|<array>")
 _THREADS = ("UNPACK", "MATH", "PACK")
 _TELLS_THREADS_APART = re.compile(
-    rb"\b(?:(?:TRISC|UCK_CHLKC)_(?:UNPACK|MATH|PACK)\b|(?:UNPACK|MATH|PACK)\s*\(|COMPILE_FOR_TRISC\b)"
+    rb"\b(?:(?:TRISC|UCK_CHLKC)_(?:UNPACK|MATH|PACK)\b|(?:UNPACK|MATH|PACK)\s*\(|COMPILE_FOR_TRISC\b|mailbox_read)"
 )
+_USES_SFPI = re.compile(r"\b(sfpi|vFloat|dst_reg|SFPU_\w+ARY_CALL\w*|_llk_math_eltwise_\w+_params_)\b")
 _PRINTS_STATEMENTS = re.compile(r"\bDPRINT\s*<<")
 _UNDECLARED = re.compile(
     r"error: (?:'(\w+)' (?:was not declared|has not been declared|does not name a type)"
     r"|use of undeclared identifier '(\w+)'|.* has no member named '(\w+)'|no member named '(\w+)')"
 )
 _MISSING_HEADER = re.compile(r"fatal error: (?:(\S+): No such file|'(\S+)' file not found)")
-_SFPI = re.compile(
-    r"sfpi\w*|v(Float|Int|UInt)\w*|v_(if|else|endif)|dst_reg|TTI?_[A-Z]+\w*|_?llk_\w+|ckernel_sfpu\w*"
-)
+_RAW = re.compile(r"TTI?_[A-Z]+\w*|_?llk_\w+|ckernel_sfpu\w*")
 
 
 class _Unit(NamedTuple):
@@ -76,7 +75,9 @@ def compile_kernels(program: Program, model: Model) -> list[list[Path]]:
 
     def unit_of(kernel: KernelSpec, threads: Sequence[str] = _THREADS) -> _Unit:
         prelude = _prelude(kernel, program, model, threads)
-        return _Unit(kernel.name, kernel.path, kernel.include_dirs, prelude, kernel.text)
+        return _Unit(
+            kernel.name, kernel.path, kernel.include_dirs + kernel.metalium_dirs, prelude, kernel.text
+        )
 
     units = list(map(unit_of, program._kernels))
     libraries = {
@@ -128,13 +129,15 @@ def _prelude(kernel: KernelSpec, program: Program, model: Model, threads: Sequen
         "KERNEL_BUILD": 1,
         "ANYTILE_DRAM_ALIGNMENT": model.dram_alignment,
         "ANYTILE_DRAM_BANKS": model.dram_banks,
-        "ANYTILE_L1_BANKS": len(model.cores),
+        "ANYTILE_L1_BANKS": model.banks("l1"),
         "ANYTILE_L1_SIZE": model.l1_size,
         "ANYTILE_NOC_PACKET": model.noc_packet_size,
         "ANYTILE_CIRCULAR_BUFFERS": model.circular_buffers,
         "ANYTILE_NOC": kernel.noc,
         "ANYTILE_FORMATS": ", ".join(map(str, formats)),
         "ANYTILE_TILE_SHAPES": _listed(f"{{{rows}, {columns}}}" for rows, columns in tiles),
+        "ANYTILE_FP32_DST": int(kernel.compute.fp32_dst),
+        "ANYTILE_UNPACK_TO_DST": f"{sum(1 << index for index in kernel.compute.unpack_to_dst)}ull",
         "ANYTILE_COMPILE_ARGS": _listed(f"{value}u" for value in kernel.compile_args),
         "ANYTILE_NAMED_ARGS": _listed(f'{{"{name}", {value}u}}' for name, value in kernel.named_args.items()),
     }
@@ -143,7 +146,6 @@ def _prelude(kernel: KernelSpec, program: Program, model: Model, threads: Sequen
         macros |= {f"{prefix}_{thread}": 1 for prefix in ("TRISC", "UCK_CHLKC") for thread in threads}
         macros |= {
             "COMPILE_FOR_TRISC": _THREADS.index(threads[0]),
-            "ANYTILE_FP32_DST": int(config.fp32_dst),
             "ANYTILE_DST_FULL_SYNC": int(config.dst_full_sync),
             "ANYTILE_APPROX": int(config.approx),
             "ANYTILE_FIDELITY": config.fidelity,
@@ -151,6 +153,8 @@ def _prelude(kernel: KernelSpec, program: Program, model: Model, threads: Sequen
     else:
         macros["COMPILE_FOR_NCRISC" if kernel.processor else "COMPILE_FOR_BRISC"] = 1
     included = [headers.COMPUTE if kernel.role == "compute" else headers.DATAFLOW]
+    if kernel.role == "compute" and _USES_SFPI.search(kernel.text):
+        included.append(headers.SFPI)
     if "PRINT" in kernel.text:
         included.append(headers.PRINTING)
     if _PRINTS_STATEMENTS.search(kernel.text):
@@ -179,6 +183,8 @@ def _build(unit: _Unit, folders: list[Path]) -> Path:
 
     def attempt(standard_headers: Iterable[str]) -> Path:
         first = "".join(f"#include <{header}>\n" for header in standard_headers)
+        if first:
+            first += "#define ANYTILE_STANDARD_HEADERS\n"
         return compile_library(
             {"anytile-unit.cpp": f'{first}{unit.prelude}#line 1 "{literal}"\n{unit.text}\n'},
             name=unit.name,
@@ -203,10 +209,10 @@ def _explained(name: str, message: str) -> str:
     if not names:
         return message
     diagnostics = message.partition("\n")[2]
-    if raw := [each for each in names if _SFPI.fullmatch(Path(each).stem)]:
+    if raw := [each for each in names if _RAW.fullmatch(Path(each).stem)]:
         return (
-            f"{name} uses {raw[0]}, but the simulator does not support raw SFPI or LLK code; use the compute "
-            f"API's calls, or runtime='vendor':\n{diagnostics}"
+            f"{name} uses {raw[0]}, but the simulator has no raw Tensix instructions, and little of the "
+            f"LLK; use the compute API's calls or SFPI, or runtime='vendor':\n{diagnostics}"
         )
     return (
         f"{name} uses {', '.join(names[:5])}, which is neither its own nor in the simulator's subset of "

@@ -9,6 +9,7 @@ COMMON = "anytile/tensix/kernel.hpp"
 DATAFLOW = "api/dataflow/dataflow_api.h"
 COMPUTE = "api/compute/compute_kernel_api.h"
 PRINTING = "api/debug/dprint.h"
+SFPI = "anytile/tensix/sfpi_calls.hpp"
 
 _COMPUTE = """
     add_int_sfpu atan2 bcast binary_bitwise_sfpu binary_comp binary_fmod binary_max_min binary_remainder
@@ -33,11 +34,26 @@ _COMPUTE_NAMES = [*_COMPUTE.split(), *(f"eltwise_unary/{name}" for name in _UNAR
 _PATHS = {
     COMPUTE: [
         "compute_kernel_api.h",
+        "api/compute/experimental/fast_untilize.h",
+        "ckernel_sfpu_copy_dest_values.h",
         *(
             f"{folder}/{name}.h"
             for folder in ("api/compute", "compute_kernel_api")
             for name in _COMPUTE_NAMES
         ),
+    ],
+    SFPI: [
+        f"llk_math_eltwise_{arity}_sfpu{part}.h"
+        for arity in ("unary", "binary", "ternary")
+        for part in ("", "_init", "_macros", "_params")
+    ],
+    "anytile/tensix/bindings.hpp": [
+        "api/dataflow/dfb_binding_token.h",
+        "api/dataflow/semaphore_binding_token.h",
+        "api/scratchpad_binding_token.h",
+        "api/tensor/tensor_binding_token.h",
+        "experimental/kernel_args.h",
+        "internal/template_string.h",
     ],
     DATAFLOW: [
         "dataflow_api.h",
@@ -48,11 +64,15 @@ _PATHS = {
     ],
     "api/tensor/tensor_accessor.h": [
         "api/tensor/page.h",
+        "api/tensor/shard_pages_address_iterator.h",
         "api/tensor/pages_address_iterator.h",
         "accessor/tensor_accessor.h",
     ],
     "api/dataflow/circular_buffer.h": [
         "api/core_local_mem.h",
+        "api/lock.h",
+        "api/scratchpad.h",
+        "api/tensor/local_tensor_accessor.h",
         "api/dataflow/dfb_access.h",
         "api/dataflow/dataflow_buffer.h",
         "experimental/circular_buffer.h",
@@ -84,6 +104,7 @@ _PATHS = {
         "api/alignment.h",
         "api/compile_time_args.h",
         "api/debug/kernel_profiler.hpp",
+        "api/kernel_thread_globals.h",
         "api/numeric/float32.h",
         "api/numeric/int32.h",
         "api/tile_constants.h",

@@ -1,16 +1,20 @@
 """One launch, as the worker process gets it."""
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from anytile import CompileError, DeviceUnavailable, ResourceError
+from anytile.backend.dtypes import Array
 from anytile.backend.sim import run_engine
 from anytile.tenstorrent import _native
 from anytile.tenstorrent._models import Model
-from anytile.tenstorrent._runtime import Region
+from anytile.tenstorrent._runtime import RawRegion, Region
 
 
 class CircularBuffer(NamedTuple):
@@ -43,7 +47,7 @@ class Kernel(NamedTuple):
 @dataclass(frozen=True)
 class Launch:
     model: Model
-    regions: Sequence[Region]
+    regions: Sequence[Region | RawRegion]
     circular_buffers: Sequence[CircularBuffer]
     semaphores: Sequence[Semaphore]
     kernels: Sequence[Kernel]
@@ -58,6 +62,7 @@ class Launch:
                 [model.noc_coords(core) for core in model.cores],
                 model.grid[0],
                 model.dram_cores,
+                [model.noc_coords(core) for core in model.l1_banks or model.cores],
                 model.dram_alignment,
                 model.l1_size,
                 model.noc_bytes_per_cycle,
@@ -77,6 +82,12 @@ class Launch:
         for semaphore in self.semaphores:
             chip.add_semaphore(*semaphore)
         for each in self.regions:
+            if isinstance(each, RawRegion):
+                start = _mapped(each.file).ctypes.data + each.first_bank + each.address
+                chip.add_raw_buffer(
+                    each.memory == "dram", each.address, each.end, start, each.nbytes, each.bank_pitch
+                )
+                continue
             sharding = each.sharding
             chip.add_buffer(
                 each.memory == "dram",
@@ -94,6 +105,11 @@ class Launch:
             except RuntimeError as error:
                 raise CompileError(f"the {kernel.actor} kernel {_why_unloadable(str(error))}") from None
         return chip
+
+
+@functools.cache
+def _mapped(file: str) -> Array:
+    return np.memmap(file, mode="r+")
 
 
 def joined_pages(launch: Launch, schedule_seed: int | None) -> list[list[bool]]:

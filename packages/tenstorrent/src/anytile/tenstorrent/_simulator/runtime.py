@@ -15,7 +15,7 @@ from anytile.tenstorrent._models import Core, Model
 from anytile.tenstorrent._pages import Pages
 from anytile.tenstorrent._placement import misfit, place
 from anytile.tenstorrent._program import FIDELITIES, CircularBufferSpec, KernelSpec, in_metalium
-from anytile.tenstorrent._runtime import Memory, Region
+from anytile.tenstorrent._runtime import Memory, RawRegion, Region
 from anytile.tenstorrent._simulator.compiler import compile_kernels
 from anytile.tenstorrent._simulator.launch import CircularBuffer, Kernel, Launch, Semaphore, joined_pages
 from anytile.tenstorrent.metal import Program
@@ -51,14 +51,25 @@ class Simulator:
         self.allocators[memory].free(address)
 
     def run(self, program: Program, regions: Sequence[Region], *, profile: bool = False) -> Report | None:
-        _check_argument_space(program._kernels, self.model)
         self._worker.start()
-        libraries = compile_kernels(program, self.model)
+        return self.run_built(program, compile_kernels(program, self.model), regions, profile=profile)
+
+    def run_built(
+        self,
+        program: Program,
+        libraries: Sequence[Sequence[Path]],
+        regions: Sequence[Region | RawRegion],
+        *,
+        profile: bool,
+    ) -> Report | None:
+        _check_argument_space(program._kernels, self.model)
         actors = _actor_names(program._kernels)
         launch = Launch(
             self.model,
             [
-                each if each.writable else dataclasses.replace(each, storage=each.storage.read_only())
+                each
+                if isinstance(each, RawRegion) or each.writable
+                else dataclasses.replace(each, storage=each.storage.read_only())
                 for each in regions
             ],
             self._circular_buffers(program._circular_buffers, self.model.l1_base),
@@ -109,7 +120,7 @@ class Simulator:
                 ],
                 address,
                 spec.size,
-                spec.address is not None,
+                spec.on_buffer,
             )
             for spec, address in zip(specs, place(specs, self.model, base), strict=True)
         ]
@@ -155,6 +166,8 @@ class Simulator:
                 for index, layout in spec.layouts.items()
             }
 
+        if not specs:
+            return Resizing({}, build, spell, why_not)
         declared = {_channel(spec.indices[0]): spec.pages for spec in sorted(specs, key=lambda s: -s.pages)}
         try:
             deep = build(dict.fromkeys(declared, _SURVEY_DEPTH))
