@@ -207,8 +207,8 @@ def test_circular_buffers_may_not_reach_an_l1_buffer(wormhole):
         ),
         ('#include "api/socket_api.h"\n', "uses api/socket_api.h, which is neither"),
         (
-            "void kernel_main() { vFloat x = dst_reg[0]; }",
-            "uses vFloat, but the simulator does not support raw SFPI",
+            "void kernel_main() { TTI_SFPNOP; }",
+            "uses TTI_SFPNOP, but the simulator has no raw Tensix instructions",
         ),
         ("void kernel_main() { get_compile_time_arg_val(0); }", "past the end of compile_args"),
         ("void main_kernel() {}", r"has no entry point; define `void kernel_main\(\)`"),

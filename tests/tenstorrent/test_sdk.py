@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
+import anytile as at
 from anytile.tenstorrent import _stack, metal
 
 CASES = Path(__file__).parent / "hosts/cases.cpp"
@@ -107,6 +108,8 @@ def test_an_exported_program_builds_and_gives_the_same_bytes(wormhole, tmp_path,
     gap = wormhole.empty(5000, np.uint8)
     x = wormhole.buffer(values, memory="l1", shards=metal.Shards(cores, (16, 32)), **small)
     y = wormhole.empty((32, 32), np.float32, **small)
+    stranger = at.device("tenstorrent").empty(1 << 24, np.uint8)  # its addresses are among y's
+    assert stranger.address <= y.address
     program = metal.Program()
     program.circular_buffer(cores, 0, pages=1, dtype=bfloat16, tile=(16, 32), on=x)
     program.circular_buffer(cores, 16, pages=1, dtype=np.float32, tile=(16, 32))

@@ -209,7 +209,7 @@ class _ProgramKernel(BaseKernel):
                 f"program: a metal.Program takes no inputs, got {len(inputs)}; "
                 "pass each buffer's .address in args="
             )
-        return Plan((), lambda: project(self._program, self.device._model), self._load)
+        return Plan((), lambda: project(self._program, self.device, self.device._model), self._load)
 
     def _load(self, sources: Mapping[str, str]) -> Executable:
         program = copy.copy(self._program)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from anytile.backend import BaseDevice
 from anytile.backend.build import read_source
 from anytile.tenstorrent._buffer import TenstorrentBuffer
 from anytile.tenstorrent._models import Core, Model
@@ -99,11 +100,11 @@ int main() {{
 """
 
 
-def project(program: Program, model: Model) -> dict[str, str]:
+def project(program: Program, device: BaseDevice, model: Model) -> dict[str, str]:
     held = {id(each): each for each in program._held if isinstance(each, TenstorrentBuffer) and each.pages}
     # Numbered as they are made, if none has been dropped: DRAM fills upward, and L1 downward.
     buffers = sorted(
-        (each for each in held.values() if each._model == model),
+        (each for each in held.values() if each.device is device),  # another's may have the same address
         key=lambda each: (
             each._pages.memory,
             each._extent.start * (1 if each._pages.memory == "dram" else -1),
