@@ -96,9 +96,8 @@ def main():
             Path(folder, f"{role}.h").write_text(prelude(role))
             subprocess.run([*command, "-x", "c++-header", f"{folder}/{role}.h"], check=True)
         for path in kernels[:: options.every]:
-            computes = "compute" in str(path.relative_to(root)) or "api/compute/" in path.read_text(
-                errors="replace"
-            )
+            names = [str(path.relative_to(root)), *INCLUDE.findall(path.read_text(errors="replace"))]
+            computes = any(re.search(r"compute/|compute\w*\.[ch]pp", name) for name in names)
             check = [
                 "-fsyntax-only",
                 "-include",
