@@ -189,6 +189,15 @@ def test_every_primitive_on_the_ends_of_an_integer_type(dev, dtype):
     )
 
 
+def test_a_function_on_integers_that_no_float_holds(dev):
+    i, j = np.random.default_rng(0).integers(-(2**31), 2**31, (2, 3, 37), np.int32)
+
+    def mixed(i, j):
+        return (i ^ j) >> (j & 7), (i & j).sum(-1, dtype=np.int32)
+
+    np.testing.assert_equal([each.numpy() for each in dev.kernel(mixed)(i, j)], list(mixed(i, j)))
+
+
 def test_every_float16_is_read_and_rounded(dev, tiled):
     x = np.arange(2**16, dtype=np.uint16).view(np.float16)
 
@@ -231,22 +240,22 @@ def test_rtl_names_the_devices_that_take_them(ecp5):
 
 
 @pytest.mark.vendor
-def test_an_export_runs_by_itself_on_the_emulator(tiled, tmp_path):
-    x, w = whole_numbers(5, 8), whole_numbers(3, 7)
+def test_an_export_of_attention_runs_by_itself_on_the_emulator(tmp_path):
+    q, k = np.random.default_rng(0).standard_normal((2, 2, 40, 8), np.float32)
+
+    def f(q, k):
+        return ops.attention(q, k, k, causal=True)
+
     with at.device("fpga:arria10") as dev:
-
-        def f(x, w, scale):
-            return x[:, 1:] @ w.T * scale
-
         kernel = dev.kernel(f)
-        sources = kernel.sources(x, w, 0.5)
+        sources = kernel.sources(q, k)
         shutil.copy(dev._flow._card.compile(sources, "f_kernel.cl"), tmp_path)  # in place of aoc
-        specs = [ArraySpec(each.shape, each.dtype) for each in (x, w)]
-        for name, text in (sources | host_files(kernel.schedule(x, w, 0.5), [*specs, float])).items():
+        specs = [ArraySpec(each.shape, each.dtype) for each in (q, k)]
+        for name, text in (sources | host_files(kernel.schedule(q, k), specs)).items():
             (tmp_path / name).write_text(text)
-    np.save(tmp_path / "x.npy", x), np.save(tmp_path / "w.npy", w)
+    np.save(tmp_path / "q.npy", q), np.save(tmp_path / "k.npy", k)
     (tmp_path / "emulator.icd").write_text(runtimes.emulator().library)
     environment = os.environ | {"OCL_ICD_VENDORS": str(tmp_path), "FPGA_PLATFORM": "FPGA Emulation"}
-    command = [sys.executable, "run.py", "x.npy", "w.npy", "0.5", "-o", "y.npy"]
+    command = [sys.executable, "run.py", "q.npy", "k.npy", "-o", "y.npy"]
     subprocess.run(command, cwd=tmp_path, env=environment, check=True)
-    assert_ulp(np.load(tmp_path / "y.npy"), f(x, w, 0.5))
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), f(q, k), atol=1e-5)
