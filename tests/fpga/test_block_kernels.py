@@ -239,6 +239,23 @@ def test_rtl_names_the_devices_that_take_them(ecp5):
         launch(ecp5, causal_attention(8, 8), (1,), [whole_numbers(8, 8)] * 4, [8])
 
 
+def run_export(f, inputs, folder):
+    with at.device("fpga:arria10") as dev:
+        kernel = dev.kernel(f)
+        sources = kernel.sources(*inputs)
+        shutil.copy(dev._flow._card.compile(sources, "f_kernel.cl"), folder)  # in place of aoc
+        specs = [ArraySpec(each.shape, each.dtype) for each in inputs]
+        for name, text in (sources | host_files(kernel.schedule(*inputs), specs)).items():
+            (folder / name).write_text(text)
+    files = [f"x{number}.npy" for number in range(len(inputs))]
+    for file, each in zip(files, inputs, strict=True):
+        np.save(folder / file, each)
+    (folder / "emulator.icd").write_text(runtimes.emulator().library)
+    environment = os.environ | {"OCL_ICD_VENDORS": str(folder), "FPGA_PLATFORM": "FPGA Emulation"}
+    subprocess.run([sys.executable, "run.py", *files, "-o", "y.npy"], cwd=folder, env=environment, check=True)
+    return np.load(folder / "y.npy")
+
+
 @pytest.mark.vendor
 def test_an_export_of_attention_runs_by_itself_on_the_emulator(tmp_path):
     q, k = np.random.default_rng(0).standard_normal((2, 2, 40, 8), np.float32)
@@ -246,16 +263,14 @@ def test_an_export_of_attention_runs_by_itself_on_the_emulator(tmp_path):
     def f(q, k):
         return ops.attention(q, k, k, causal=True)
 
-    with at.device("fpga:arria10") as dev:
-        kernel = dev.kernel(f)
-        sources = kernel.sources(q, k)
-        shutil.copy(dev._flow._card.compile(sources, "f_kernel.cl"), tmp_path)  # in place of aoc
-        specs = [ArraySpec(each.shape, each.dtype) for each in (q, k)]
-        for name, text in (sources | host_files(kernel.schedule(q, k), specs)).items():
-            (tmp_path / name).write_text(text)
-    np.save(tmp_path / "q.npy", q), np.save(tmp_path / "k.npy", k)
-    (tmp_path / "emulator.icd").write_text(runtimes.emulator().library)
-    environment = os.environ | {"OCL_ICD_VENDORS": str(tmp_path), "FPGA_PLATFORM": "FPGA Emulation"}
-    command = [sys.executable, "run.py", "q.npy", "k.npy", "-o", "y.npy"]
-    subprocess.run(command, cwd=tmp_path, env=environment, check=True)
-    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), f(q, k), atol=1e-5)
+    np.testing.assert_allclose(run_export(f, [q, k], tmp_path), f(q, k), atol=1e-5)
+
+
+@pytest.mark.vendor
+def test_an_export_keeps_both_parts_of_one_result(tmp_path):
+    x = np.arange(1, 16, dtype=np.int32).reshape(3, 5)
+
+    def f(x):
+        return np.concatenate([x * x, x + x], 1)
+
+    np.testing.assert_array_equal(run_export(f, [x], tmp_path), f(x))

@@ -68,9 +68,11 @@ class Driver:
             queue.flush()
         for queue in queues:
             queue.finish()
-        for name, data in memories.items():
-            if name.startswith("out"):
-                cl.enqueue_copy(queues[0], data, values[name])
+        # Each port has its own copy of its memory, so two that write one must be merged.
+        originals = {name: data.copy() for name, data in memories.items() if name.startswith("out")}
+        for name, before in originals.items():
+            cl.enqueue_copy(queues[0], after := np.empty_like(before), values[name])
+            np.copyto(memories[name], after, where=after != before)
 
     def close(self) -> None:
         pass
