@@ -19,6 +19,17 @@ from anytile.npu._target import TARGETS, AIEArch
 SETTINGS = "ANYTILE_NPU_SDK"
 """The variable that tells the stand-ins which device is the card."""
 
+_AIE_MODULE = """\
+# A command finds this on its path. It makes way for the real stand-in.
+import sys
+
+from anytile.npu import iron
+from anytile.npu._sdk.card import open_card, settings
+
+del sys.modules["aie"]
+iron.install(open_card() if settings() else None)
+"""
+
 _HERE = Path(__file__).parent
 _TOOLS = {
     "bin/aiecc": "aiecc",
@@ -87,7 +98,7 @@ def _installed() -> Path:
         **dict.fromkeys((f"include/{name}" for name in _HEADERS), "#include <xrt/simulated.h>\n"),
         "include/xrt/simulated.h": header,
         "share/cmake/XRT/xrt-config.cmake": _CMAKE_PACKAGE,
-        "python/aie.py": f"from {__name__}.card import install_iron\n\ninstall_iron()\n",
+        "python/aie.py": _AIE_MODULE,
         "python/pyxrt.py": f"from {__name__}.pyxrt import *\n",
     }
 

@@ -46,14 +46,6 @@ def open_card() -> NpuDevice:
     return card
 
 
-def install_iron() -> None:
-    """For the module `aie` that a command finds on its path, which makes way for the real stand-in."""
-    from anytile.npu import iron
-
-    del sys.modules["aie"]
-    iron.install(open_card() if settings() else None)
-
-
 def _load(card: NpuDevice, module: ModuleOp, bundle: Bundle) -> tuple[Design, Launcher]:
     design = elaborate(module)
     # A host's buffer may be longer or shorter than the sequence declares, as long as the transfers fit.
