@@ -92,7 +92,8 @@ def test_a_sum_is_as_good_at_any_length(dev):
 @pytest.mark.parametrize("shape", [(64, 64, 2_200_000), (64, 2_200_000, 64)], ids=str)
 def test_rows_further_apart_than_a_descriptor_steps_take_few_transfers(dev, shape):
     a, b = (np.broadcast_to(bfloat16(1), sizes) for sizes in (shape[:2], shape[1:]))
-    assert dev.kernel(np.matmul).sources(a, b)["aie.mlir"].count("dma_bd") < 500
+    sources = dev.kernel(np.matmul).sources(a, b)  # a long sum may be several launches
+    assert 0 < sum(text.count("dma_bd") for name, text in sources.items() if name.endswith("aie.mlir")) < 500
 
 
 def test_a_very_wide_product_is_added_once_in_place(npu):
@@ -163,6 +164,7 @@ def test_a_large_product_uses_every_core():
     assert design.count("aie.core(") == 16
 
 
+@pytest.mark.slow
 def test_an_encoder_layer(check_encoder_layer):
     with at.device("npu") as dev:
         check_encoder_layer(dev)

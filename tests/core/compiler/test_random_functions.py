@@ -169,7 +169,7 @@ def check(device, seed, length, sizes):
         assert_ulp(device.kernel(function)(*inputs, out=outputs), reference(function, *inputs))
 
 
-@pytest.mark.parametrize("first", range(0, 300, 100))
+@pytest.mark.parametrize("first", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (100, 200))])
 def test_in_the_interpreter(first):
     for seed in range(first, first + 100):
         check(interpreter(TARGETS[seed % len(TARGETS)]), seed, 3 + seed % 7, SMALL_SIZES)
