@@ -159,7 +159,8 @@ def test_a_buffer_crosses_only_when_the_other_side_needs_it(theirs):
 
 
 def test_a_result_is_looked_through_on_the_card(theirs):
-    x, root = np.full(2100, 4, bfloat16), theirs.kernel(np.sqrt)
+    """A look at the input and one at the result each bring 4 KiB back, whatever the arrays' size."""
+    x, root = np.full(4200, 4, bfloat16), theirs.kernel(np.sqrt)
     got, report = root.run_profiled([root(x)])
     assert report.host_bytes < got.nbytes
     assert_ulp(got, reference(np.sqrt, np.full_like(x, 2)))
