@@ -19,6 +19,9 @@ FLOAT16: DType = np.dtype(np.float16)
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 FLOAT32: DType = np.dtype(np.float32)
 
+LARGEST_EXACT = 2**24
+"""Up to here, float32 holds every integer."""
+
 ELEMENT_TYPES = (BFLOAT16, FLOAT32)
 """What every device computes on."""
 ARRAY_TYPES = (BOOL, *map(np.dtype, ("int8", "uint8", "int16")), INT32, INT64, FLOAT16, BFLOAT16, FLOAT32)

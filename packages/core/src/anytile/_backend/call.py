@@ -11,12 +11,11 @@ import numpy as np
 from anytile._backend.buffer import HostBuffer
 from anytile._backend.launches import Arguments, Launcher, Pointer
 from anytile._backend.traffic import count_host_bytes
-from anytile._dtypes import FLOAT32, INT64, DType, Shape, is_float, round_once
+from anytile._dtypes import FLOAT32, INT64, LARGEST_EXACT, DType, Shape, is_float, round_once
 from anytile._ir.function import Function, Node, Operation, dependencies
 from anytile._ir.primitives import Primitive
 from anytile._passes.binding import Binding
 from anytile._passes.group import Access, Place, Role
-from anytile._passes.types import LARGEST_EXACT
 from anytile._report import Report
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -121,6 +121,14 @@ def identity(combiner: Primitive, dtype: DType) -> int | float:
         return 0
     low, high = (-math.inf, math.inf) if is_float(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return low if combiner is Primitive.MAXIMUM else high
+
+
+def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
+    """Of anything that has `*` and `+`. The constant term comes first."""
+    total = x * coefficients[-1] + coefficients[-2]
+    for coefficient in reversed(coefficients[:-2]):
+        total = total * x + coefficient
+    return total
 
 
 def cast(values: Any, dtype: DType) -> Array:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from anytile._dtypes import FLOAT32
 from anytile._ir.function import Node, Operation
 from anytile._ir.function_builder import FunctionBuilder
-from anytile._ir.primitives import Primitive
+from anytile._ir.primitives import Primitive, polynomial
 from anytile._passes.group import Group
 
 
@@ -81,17 +81,9 @@ def _where(condition: _Value, if_true: _Value | float, if_false: _Value | float)
     return _apply(Primitive.WHERE, condition, if_true, if_false)
 
 
-def _polynomial(x: _Value, coefficients: Sequence[float]) -> _Value:
-    """The constant term first."""
-    total = x * coefficients[-1] + coefficients[-2]
-    for coefficient in reversed(coefficients[:-2]):
-        total = total * x + coefficient
-    return total
-
-
 def _odd(x: _Value, near_zero: Sequence[float], elsewhere: _Value) -> _Value:
     """An odd function that is given for |x|, by a formula which cancels below 0.5."""
-    return _where(abs(x) < 0.5, x * _polynomial(x * x, near_zero), _where(x < 0.0, -elsewhere, elsewhere))
+    return _where(abs(x) < 0.5, x * polynomial(x * x, near_zero), _where(x < 0.0, -elsewhere, elsewhere))
 
 
 def _expit(x: _Value) -> _Value:
@@ -117,7 +109,8 @@ def _erfc_of_magnitude(x: _Value) -> _Value:
         881.715368,
         -820.870881,
     )
-    return _apply(Primitive.EXP, -(x * x)) * (t * _polynomial(t, scaled))
+    tail: _Value = _apply(Primitive.EXP, -(x * x)) * (t * polynomial(t, scaled))
+    return tail
 
 
 def _erfc(x: _Value) -> _Value:

@@ -5,16 +5,13 @@ from typing import NoReturn
 
 import numpy as np
 
-from anytile._dtypes import BFLOAT16, BOOL, FLOAT32, DType, is_float
+from anytile._dtypes import BFLOAT16, BOOL, FLOAT32, LARGEST_EXACT, DType, is_float
 from anytile._errors import CompileError
 from anytile._ir.function import Node, Operation
 from anytile._ir.function_builder import FunctionBuilder
 from anytile._ir.primitives import COMPARISONS, ON_BITS, ON_INTEGERS, Primitive
 from anytile._ir.target import Target
 from anytile._passes.group import Access, Group
-
-LARGEST_EXACT = 2**24
-"""Up to here, float32 holds every integer."""
 
 _Range = tuple[float, float]
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anytile._dtypes import FLOAT32, Array
+from anytile._dtypes import FLOAT32, LARGEST_EXACT, Array
 from anytile._ir.function import Affine, unmoved
 from anytile._trace.elementwise import astype, common_type
 from anytile._trace.tracer import Trace, Tracer
@@ -177,7 +177,7 @@ def meshgrid(trace: Trace, *vectors: Any, indexing: str = "xy", sparse: bool = F
 
 def triangle(is_lower: bool, x: Tracer, k: Any = 0) -> Any:
     rows, columns = (x._shape * 2)[-2:]
-    kind = FLOAT32 if rows + columns < 2**24 else int  # a device may have no integers
+    kind = FLOAT32 if rows + columns < LARGEST_EXACT else int  # a device may have no integers
     past = np.arange(columns, dtype=kind) - x._trace.lift(np.arange(rows, dtype=kind)[:, None])
     return np.where(past <= k if is_lower else past >= k, x, x._dtype.type(0))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from anytile._dtypes import BOOL, FLOAT32, INT32, INT64, DType, is_float
+from anytile._dtypes import BOOL, FLOAT32, INT32, INT64, LARGEST_EXACT, DType, is_float
 from anytile._ir.primitives import Primitive
 from anytile._trace import moments, routines
 from anytile._trace.elementwise import apply, astype, full_like, typed
@@ -16,7 +16,6 @@ from anytile._trace.joins import concatenate
 from anytile._trace.tracer import Tracer
 from anytile._trace.views import arranged, as_rows, axes_of, expand_dims, reshape, sliced, swapaxes
 
-_LARGEST_EXACT = 2**24
 _RADIX = 4  # how many parts a step combines, where a device has to go in steps
 
 
@@ -133,10 +132,10 @@ def first_extreme(combiner: Primitive, x: Tracer, axis: Any = None, *, keepdims:
     def per_row(row: Any) -> Any:
         is_hit = row == extreme(combiner, row, -1, keepdims=True)
         is_hit = is_hit | (row != row) if is_float(row._dtype) else is_hit
-        if (length := row._shape[-1]) > _LARGEST_EXACT:
+        if (length := row._shape[-1]) > LARGEST_EXACT:
             return np.where(is_hit, np.arange(length), row.shape[-1]).min(-1)
         first = np.where(is_hit, np.arange(length, dtype=FLOAT32), math.inf).min(-1)
-        return first.clip(0, _LARGEST_EXACT).astype(INT64)  # the bounds are for a device without int64
+        return first.clip(0, LARGEST_EXACT).astype(INT64)  # the bounds are for a device without int64
 
     return _over_rows(per_row, x, _reduced_axis(x, axis if axis is None else operator.index(axis)), keepdims)
 

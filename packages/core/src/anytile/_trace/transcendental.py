@@ -1,14 +1,13 @@
 """Powers, logarithms, and the circular and hyperbolic functions, in terms of the primitives."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from anytile._dtypes import BOOL, FLOAT32, is_float
 from anytile._ir.function import Operation
-from anytile._ir.primitives import Primitive
+from anytile._ir.primitives import Primitive, polynomial
 from anytile._trace.elementwise import apply, astype, common_type, full_like, positive, real, result_of
 from anytile._trace.rounding import WHOLE, copysign, has, isinf, leading_bits, odd, rint, signbit
 
@@ -31,14 +30,6 @@ _ARCTANGENT = (
     -0.0163366668,
     0.0029114386,
 )
-
-
-def _polynomial(x: Any, coefficients: Sequence[float]) -> Any:
-    """The constant term first."""
-    total = coefficients[-1]
-    for coefficient in reversed(coefficients[:-1]):
-        total = total * x + coefficient
-    return total
 
 
 def _taylor(powers: range) -> list[float]:
@@ -90,7 +81,7 @@ def _integer_power(base: Any, exponent: Any) -> Any:
 
 
 def expm1(x: Any) -> Any:
-    return np.where(abs(x) < 0.5, x * _polynomial(x, _taylor(range(1, 9))), np.exp(x) - 1)
+    return np.where(abs(x) < 0.5, x * polynomial(x, _taylor(range(1, 9))), np.exp(x) - 1)
 
 
 def log1p(x: Any) -> Any:
@@ -128,7 +119,7 @@ def _hyperbolic(magnitude: Any, sign: float) -> Any:
 
 def sinh(x: Any) -> Any:
     return np.where(
-        abs(x) < 1, x * _polynomial(x * x, _taylor(range(1, 12, 2))), odd(x, _hyperbolic(abs(x), -1))
+        abs(x) < 1, x * polynomial(x * x, _taylor(range(1, 12, 2))), odd(x, _hyperbolic(abs(x), -1))
     )
 
 
@@ -161,7 +152,7 @@ def _shifted_sine(x: Any, half_turns: float) -> Any:
     angle, low = x, (whole - half_turns) - high
     for part in _PI:
         angle = (angle - high * part) - low * part
-    sine = angle * _polynomial(-(angle * angle), _taylor(range(1, 15, 2)))
+    sine = angle * polynomial(-(angle * angle), _taylor(range(1, 15, 2)))
     return np.where(abs(x) <= WHOLE / 2, np.where(rint(whole / 2) * 2 == whole, sine, -sine), math.nan)
 
 
@@ -181,7 +172,7 @@ def arctan2(y: Any, x: Any) -> Any:
     is_steep = abs(y) > abs(x)
     slope = np.where(is_steep, abs(x), abs(y)) / np.where(is_steep, abs(y), abs(x))
     slope = np.where(abs(y) == abs(x), np.where(x == 0, 0.0, 1.0), slope)  # zeros and infinities
-    angle = slope * _polynomial(slope * slope, _ARCTANGENT)
+    angle = slope * polynomial(slope * slope, _ARCTANGENT)
     angle = np.where(is_steep, math.pi / 2 - angle, angle)
     return copysign(np.where(signbit(x), math.pi - angle, angle), y)
 
