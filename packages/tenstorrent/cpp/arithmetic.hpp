@@ -33,6 +33,18 @@ struct alignas(64) Tile {
   uint32_t at(uint32_t row, uint32_t column) const { return words[index(row, column)]; }
 };
 
+using Row = uint32_t[tile_side];
+
+inline void get_row(const Tile& tile, uint32_t row, Row& out) {
+  for (uint32_t column : {0u, face_side}) {
+    std::memcpy(out + column, tile.words + Tile::index(row, column), sizeof out / 2);
+  }
+}
+
+inline void set_row(Tile& tile, uint32_t row, const Row& in) {
+  for (uint32_t column : {0u, face_side}) std::memcpy(&tile.at(row, column), in + column, sizeof in / 2);
+}
+
 // A copy of a constant size needs no call.
 inline void copy_face_row(std::byte* to, const std::byte* from, uint32_t element_bytes) {
   if (element_bytes == 2) return void(std::memcpy(to, from, 2 * face_side));

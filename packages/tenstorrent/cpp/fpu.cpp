@@ -1,10 +1,9 @@
-// The unpacker, the matrix unit and the packer.
+// The matrix unit.
 //
-// The matrix unit is not IEEE. It has no subnormals, no NaN and no minus zero, and reads exponent 255 as a
+// It is not IEEE. It has no subnormals, no NaN and no minus zero, and reads exponent 255 as a
 // large number. It adds in fixed point, at the largest exponent among the terms. Its multipliers take 5 bits
 // of SrcA and 7 of SrcB, so a full product takes four phases, each of which is added to Dst on its own.
 #include <algorithm>
-#include <cstring>
 #include <span>
 
 #include "arithmetic.hpp"
@@ -127,18 +126,6 @@ struct alignas(64) Factors {
   float parts[2][tile_side];
   int32_t exponents[tile_side];
 };
-
-using Row = uint32_t[tile_side];
-
-void get_row(const Tile& tile, uint32_t row, Row& out) {
-  for (uint32_t column : {0u, face_side}) {
-    std::memcpy(out + column, tile.words + Tile::index(row, column), sizeof out / 2);
-  }
-}
-
-void set_row(Tile& tile, uint32_t row, const Row& in) {
-  for (uint32_t column : {0u, face_side}) std::memcpy(&tile.at(row, column), in + column, sizeof in / 2);
-}
 
 void split(const Row& row, Source source, Factors& __restrict out) {
   for (uint32_t i = 0; i < tile_side; ++i) {
@@ -360,94 +347,7 @@ void sum_all(const Tile& source, const Tile& scaler, DataFormat format, Precisio
   dst.words[0] = total[0];
 }
 
-void interleave_halves(const uint32_t* __restrict from, uint32_t* __restrict to) {
-  for (std::size_t i = 0; i < face_elements / 2; ++i) {
-    to[2 * i] = from[i];
-    to[2 * i + 1] = from[face_elements / 2 + i];
-  }
-}
-
-template <typename Stored>
-Stored load(const std::byte* from, uint32_t index) {
-  Stored value;
-  std::memcpy(&value, from + index * sizeof value, sizeof value);
-  return value;
-}
-
-template <typename Stored>
-void store(std::byte* to, uint32_t index, Stored value) {
-  std::memcpy(to + index * sizeof value, &value, sizeof value);
-}
-
 }  // namespace
-
-ANYTILE_VECTORISED void unpack(const std::byte* __restrict from, DataFormat format, uint32_t kept, Tile& to) {
-  const auto fill = [&](auto word) {
-    for (uint32_t i = 0; i < tile_elements; ++i) to.words[i] = word(i);
-  };
-  switch (format) {
-    case DataFormat::Float16_b:
-      return fill([&](uint32_t i) { return uint32_t{load<uint16_t>(from, i)} << 16; });
-    case DataFormat::Float32:
-      return fill([&](uint32_t i) { return load<uint32_t>(from, i) & kept; });
-    case DataFormat::UInt16:
-      return fill([&](uint32_t i) { return load<uint16_t>(from, i); });
-    case DataFormat::UInt8:
-      return fill([&](uint32_t i) { return load<uint8_t>(from, i); });
-    default:
-      return fill([&](uint32_t i) { return load<uint32_t>(from, i); });
-  }
-}
-
-ANYTILE_VECTORISED void pack(const Tile& from, DataFormat format, std::byte* __restrict to) {
-  const auto fill = [&](auto narrow) {
-    for (uint32_t i = 0; i < tile_elements; ++i) store(to, i, narrow(from.words[i]));
-  };
-  switch (format) {
-    case DataFormat::Float16_b:
-      return fill([](uint32_t word) {
-        const uint32_t magnitude = std::min((word & ~sign_bit) + 0x8000, exponent_bits);
-        return uint16_t((word & exponent_bits ? (word & sign_bit) | magnitude : 0) >> 16);
-      });
-    case DataFormat::UInt16:
-      return fill([](uint32_t word) { return uint16_t(word); });
-    case DataFormat::UInt8:
-      return fill([](uint32_t word) { return uint8_t(word); });
-    default:
-      return fill([](uint32_t word) { return word; });
-  }
-}
-
-ANYTILE_VECTORISED uint16_t largest_magnitude(const uint16_t* values, std::size_t count) {
-  std::int16_t largest = 0;
-  for (std::size_t i = 0; i < count; ++i) largest = std::max<std::int16_t>(largest, values[i] & 0x7fff);
-  return largest;
-}
-
-ANYTILE_VECTORISED void broadcast(Tile& tile, BroadcastType type, uint32_t source_row) {
-  if (type == BroadcastType::NONE) return;
-  Row row;
-  get_row(tile, type == BroadcastType::ROW ? source_row : 0, row);
-  for (uint32_t index = 0; index < tile_side; ++index) {
-    if (type != BroadcastType::ROW)
-      std::fill_n(row, tile_side, tile.at(type == BroadcastType::COL ? index : 0, 0));
-    set_row(tile, index, row);
-  }
-}
-
-ANYTILE_VECTORISED void transpose(Tile& tile, bool swap_faces, bool within_faces) {
-  uint32_t* words = tile.words;
-  if (swap_faces)
-    std::swap_ranges(words + face_elements, words + 2 * face_elements, words + 2 * face_elements);
-  for (uint32_t* face = words; within_faces && face < words + tile_elements; face += face_elements) {
-    // Interleaving the halves rotates each index by a bit, and a row is four bits.
-    uint32_t other[face_elements];
-    for (int turn = 0; turn < 2; ++turn) {
-      interleave_halves(face, other);
-      interleave_halves(other, face);
-    }
-  }
-}
 
 ANYTILE_VECTORISED void flush_and_saturate(Tile& tile) {
   for (uint32_t& word : tile.words) {
