@@ -1,6 +1,6 @@
-"""Puts the kernels of a ttnn wheel through the compiler's front end, with the simulator's headers.
+"""Compiles the kernels of a ttnn wheel, with the simulator's headers.
 
-    python tests/tenstorrent/upstream/kernels.py SITE_PACKAGES/ttnn [--every N]
+    python tests/tenstorrent/upstream/kernels.py SITE_PACKAGES/ttnn [--keep FILE] [NAME...]
 
 Only their hosts know their arguments, so these are made up: every compile-time one is 2, the named bindings
 are those that the text mentions, and there are no defines. So code behind a define is not seen, and a kernel
@@ -8,6 +8,7 @@ whose only errors are failed assertions, or values that are not constant, is cou
 """
 
 import argparse
+import json
 import re
 import subprocess
 import tempfile
@@ -35,6 +36,16 @@ uint32_t get_vararg(uint32_t), get_common_vararg(uint32_t);
 OF_THE_ARGUMENTS = re.compile(
     r"static assertion|constant expression|non-constant|division by zero|is not a constant"
 )
+FOLDERS = [
+    "",
+    "ttnn",
+    "ttnn/cpp",
+    "tt_metal",
+    "tt_metal/hw/inc",
+    "tt_metal/api",
+    "tt_metal/hostdevcommon/api",
+]
+COMPILED = ("compile", "compile, but may call what is not simulated")
 INCLUDE = re.compile(r'#include "(.*)"')
 
 
@@ -42,9 +53,8 @@ def prelude(role):
     program = metal.Program()
     program.circular_buffer((0, 0), tuple(range(32)), pages=1, dtype=bfloat16)
     getattr(program, role)("", (0, 0), compile_args=[2] * 200)
-    standard = "".join(f"#include <{name}>\n" for name in compiler._STANDARD_HEADERS)
-    own = compiler._prelude(program._kernels[0], program, WORMHOLE, ["MATH"])
-    return f"{standard}#define ANYTILE_STANDARD_HEADERS\n{own}{GENERATED}"
+    own = compiler._prelude(compiler._Unit.of(program._kernels[0], program, WORMHOLE), ["MATH"])
+    return f"#include <{headers.STANDARD}>\n{own}{GENERATED}"
 
 
 def bindings(path):
@@ -58,13 +68,9 @@ def bindings(path):
     )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ttnn", type=Path)
-    parser.add_argument("--every", type=int, default=1, help="take only every Nth kernel")
-    options = parser.parse_args()
-    root = options.ttnn.absolute()
-    kernels = [
+def kernels_of(root):
+    """All but those for Quasar and those that mention the fabric."""
+    return [
         path
         for path in sorted((root / "ttnn/cpp/ttnn/operations").rglob("*.cpp"))
         if "quasar" not in str(path.relative_to(root))
@@ -72,57 +78,61 @@ def main():
         and "kernels" in str(path.parent.relative_to(root))
         and "fabric" not in text
     ]
-    inside = [
-        "",
-        "ttnn",
-        "ttnn/cpp",
-        "tt_metal",
-        "tt_metal/hw/inc",
-        "tt_metal/api",
-        "tt_metal/hostdevcommon/api",
-    ]
-    folders = [*headers.include_folders(), resource("include"), *(root / each for each in inside)]
-    command = [
-        "g++",
-        "-std=c++20",
-        "-w",
-        "-fpermissive",
-        "-fms-extensions",
-        *(f"-I{each}" for each in folders),
-    ]
-    counts = Counter()
+
+
+def role_of(path, root):
+    names = [str(path.relative_to(root)), *INCLUDE.findall(path.read_text(errors="replace"))]
+    return "compute" if any(re.search(r"compute/|compute\w*\.[ch]pp", name) for name in names) else "reader"
+
+
+def check(command, path):
+    """A verdict, and the errors that the made-up arguments do not explain."""
+    result = subprocess.run(
+        [*command, "-S", "-o", "-", "-x", "c++", "-"],
+        input=f'{bindings(path)}#include "{path}"\n',
+        text=True,
+        capture_output=True,
+        timeout=300,
+    )
+    if result.returncode == 0:
+        return COMPILED["tensix11unsimulated" in result.stdout], []
+    errors = re.findall(r".*error: .*", result.stderr)
+    real = [error for error in errors if not OF_THE_ARGUMENTS.search(error)]
+    return "fail" if real or not errors else "need arguments", list(dict.fromkeys(real or errors))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ttnn", type=Path)
+    parser.add_argument("names", nargs="*", help="take only the kernels with one of these in their path")
+    parser.add_argument(
+        "--keep", type=Path, help="a file of results; what compiled before is not tried again"
+    )
+    options = parser.parse_intermixed_args()
+    root = options.ttnn.absolute()
+    folders = [*headers.include_folders(), resource("include"), *(root / each for each in FOLDERS)]
+    command = ["g++", "-std=c++20", "-w", "-fpermissive", "-fms-extensions", "-fno-exceptions"]
+    command += [f"-I{each}" for each in folders]
+    results = json.loads(options.keep.read_text()) if options.keep and options.keep.exists() else {}
     with tempfile.TemporaryDirectory() as folder:
         for role in ("reader", "compute"):
             Path(folder, f"{role}.h").write_text(prelude(role))
             subprocess.run([*command, "-x", "c++-header", f"{folder}/{role}.h"], check=True)
-        for path in kernels[:: options.every]:
-            names = [str(path.relative_to(root)), *INCLUDE.findall(path.read_text(errors="replace"))]
-            computes = any(re.search(r"compute/|compute\w*\.[ch]pp", name) for name in names)
-            check = [
-                "-fsyntax-only",
-                "-include",
-                f"{folder}/{'compute' if computes else 'reader'}.h",
-                "-x",
-                "c++",
-                "-",
-            ]
-            result = subprocess.run(
-                [*command, *check],
-                input=f'{bindings(path)}#include "{path}"\n',
-                text=True,
-                capture_output=True,
+        for path in kernels_of(root):
+            name = str(path.relative_to(root))
+            wanted = not options.names or any(each in name for each in options.names)
+            if not wanted or results.get(name, [None])[0] in COMPILED:
+                continue
+            verdict, errors = results[name] = check(
+                [*command, f"-include{folder}/{role_of(path, root)}.h"], path
             )
-            errors = re.findall(r"error: (.*)", result.stderr)
-            real = [error for error in errors if not OF_THE_ARGUMENTS.search(error)]
-            verdict = (
-                "compile" if result.returncode == 0 else "fail" if real or not errors else "need arguments"
+            print(
+                f"{verdict}: {path.name}", *(each.partition("error: ")[2] for each in errors[:3]), flush=True
             )
-            counts[verdict] += 1
-            print(f"{verdict:14} {path.name} {'; '.join(list(dict.fromkeys(real))[:3])}", flush=True)
-    print(
-        f"of {counts.total()} among {len(kernels)}:",
-        ", ".join(f"{n} {verdict}" for verdict, n in counts.items()),
-    )
+            if options.keep:
+                options.keep.write_text(json.dumps(results))
+    counts = Counter(verdict for verdict, _ in results.values())
+    print(f"of {counts.total()}:", "; ".join(f"{n} {verdict}" for verdict, n in counts.items()))
 
 
 if __name__ == "__main__":

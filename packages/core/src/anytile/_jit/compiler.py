@@ -41,6 +41,7 @@ def compile_library(
     units: Sequence[str] | None = None,
     flags: Sequence[str] = (),
     include_dirs: Sequence[Path] = (),
+    installed_dirs: Sequence[Path] = (),
     link_flags: Sequence[str] = (),
     prelude: str | None = None,
 ) -> Path:
@@ -49,6 +50,9 @@ def compile_library(
     `units` are the files to compile, side by side: by default, every C++ file that is not a header. Core's
     headers are on the include path, and `flags` override the defaults. `name` is for messages. Raises
     `CompileError` with the compiler's diagnostics.
+
+    `installed_dirs` are searched last. They are a package's, so an edit to a header there is noticed, but a
+    new header is not looked for.
 
     `prelude` names a heavy header, on the include path, to put before each unit. It is precompiled once for
     each set of flags.
@@ -61,13 +65,14 @@ def compile_library(
     binary = Path(compiler[0]).stat()
     searched = [os.environ.get(variable) for variable in SEARCH_VARIABLES]
     toolchain = [command, binary.st_size, binary.st_mtime_ns, host_cpu(), searched]
-    key = [toolchain, dict(sources), list(units), list(link_flags), prelude]
+    installed = [f"-I{folder.absolute()}" for folder in installed_dirs]
+    key = [toolchain, dict(sources), list(units), list(link_flags), prelude, *installed]
 
     def build(folder: Path) -> list[Path]:
         restore(" ".join([*command, *link_flags]))
         write_sources(sources, folder)
         prelude_flags, included = _precompile(prelude, command, toolchain) if prelude else ([], [])
-        _build([*command, *prelude_flags], units, link_flags, folder, name)
+        _build([*command, *installed, *prelude_flags], units, link_flags, folder, name)
         archives = [Path(flag) for flag in link_flags if flag.startswith("/") and flag.endswith((".a", ".o"))]
         included = sorted({*included, *archives, *_dependencies(folder, sources, command)})
         # The loader knows a library by its path, so one made from other headers needs another name.

@@ -22,6 +22,7 @@ from anytile.backend import (
     Target,
     TileInfo,
 )
+from anytile.backend.build import Origins
 from anytile.backend.dtypes import DType
 from anytile.backend.ir import Function, Geometry, Group
 from anytile.backend.support import check_options
@@ -195,12 +196,16 @@ class _ProgramKernel(BaseKernel):
     def __init__(self, device: TenstorrentDevice, program: Program) -> None:
         super().__init__(device, "program")
         self._program = copy.copy(program)
+        self._origins: Origins | None = None
         check_program(self._program, device._model, ())
 
     def specialise(self, operands: Sequence[Any]) -> Any:
-        if (program := self._program._as_it_is_now()) is not self._program:
-            self._program = program
-            self._specialisations.clear()
+        if self._origins is None or self._origins.have_changed():
+            origins = Origins((kernel.path for kernel in self._program._kernels if kernel.path), ())
+            if (program := self._program._as_it_is_now()) is not self._program:
+                self._program = program
+                self._specialisations.clear()
+            self._origins = origins
         return super().specialise(operands)
 
     def plan(self, inputs: tuple[ArraySpec | None, ...]) -> Plan:

@@ -131,10 +131,12 @@ class KernelSpec:
     compute: ComputeConfig = field(default_factory=ComputeConfig)
     metalium_dirs: tuple[Path, ...] = ()
     """A real Metalium's, for the headers that the simulator has no version of."""
+    ttnn_dirs: tuple[Path, ...] = ()
+    """Those of the ttnn that it is part of."""
 
     @property
     def search_folders(self) -> list[Path]:
-        return [*([self.path.parent] if self.path else []), *self.include_dirs]
+        return [*([self.path.parent] if self.path else []), *self.include_dirs, *self.ttnn_dirs]
 
     @property
     def macros(self) -> str:

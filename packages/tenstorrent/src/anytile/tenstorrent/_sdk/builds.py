@@ -77,6 +77,9 @@ def read_build(folder: Path, processor: int | None) -> Build:
     tables = {name: list(map(int, re.findall(r"\d+", items))) for name, items in _TABLE.findall(descriptors)}
     folders = [(folder / word[2:]).resolve() for word in command if word.startswith("-I")]
     folders = [each for each in folders if each.is_dir() and not each.is_relative_to(generated.resolve())]
+    metalium = [each for each in folders if _is_metaliums(each)]
+    package = next(each.parents[2] for each in metalium if each.match("tt_metal/hw/inc"))
+    others = [each for each in folders if each not in metalium]
     named = re.findall(r'\{"(.*?)",(\d+)\}', text_of("named_ct_arg_map_generated.h"))
     kernel = KernelSpec(
         role="compute" if processor is None else "writer" if macros["NOC_INDEX"] == "1" else "reader",
@@ -90,12 +93,13 @@ def read_build(folder: Path, processor: int | None) -> Build:
         named_args={name: int(value) for name, value in named},
         defines={name: value for name, value in macros.items() if not _BUILD_MACROS.match(name)}
         | dict(_DEFINE.findall(text_of("defines_generated.h"))),
-        include_dirs=tuple(each for each in folders if not _is_metaliums(each)),
+        include_dirs=tuple(each for each in others if not each.is_relative_to(package)),
         origin=source[1] if source else "a kernel that was given as text",
         noc=int(macros.get("NOC_INDEX", 0)),
         processor=processor,
         compute=_compute_config(descriptors, tables) if processor is None else ComputeConfig(),
-        metalium_dirs=tuple(filter(_is_metaliums, folders)),
+        metalium_dirs=tuple(metalium),
+        ttnn_dirs=tuple(each for each in others if each.is_relative_to(package)),
     )
     scratchpads = [(int(argument), int(size)) for argument, size in _SCRATCHPAD.findall(text)]
     return Build(kernel, tables, int(macros["NUM_L1_BANKS"]), scratchpads)

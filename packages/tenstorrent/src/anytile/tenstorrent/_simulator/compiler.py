@@ -12,7 +12,7 @@ from typing import NamedTuple
 from anytile import CompileError
 from anytile.backend.build import SIMULATOR_FLAGS, compile_library, engine_link_flags, within_entry
 from anytile.tenstorrent._models import Model
-from anytile.tenstorrent._program import WHOLE_TILE, KernelSpec, in_metalium
+from anytile.tenstorrent._program import WHOLE_TILE, ComputeConfig, KernelSpec, PageLayout, in_metalium
 from anytile.tenstorrent._simulator import headers
 from anytile.tenstorrent.metal import Program
 
@@ -35,9 +35,8 @@ _LINK_FLAGS = ("-nodefaultlibs", "-lm", "-lc", "-lgcc", *(f"-Wl,--wrap={name}" f
 _NO_FORMAT = 0xFF
 _MAX_REMEMBERED = 1024
 
-# Metalium's headers bring these in, and kernels rely on it. They would triple the time of every build, so
-# a kernel gets them if it names the library, or if it fails without them.
-_STANDARD_HEADERS = ("algorithm", "array", "cstring", "limits", "tuple", "type_traits", "utility")
+# The standard headers would triple the time of every build, so a kernel gets them if it names the library, or
+# if it fails without them.
 _NAMES_THE_LIBRARY = re.compile(r"\bstd::(?!u?int\w*_t\b|size_t\b)|\bmem(cpy|set|move)\b|<array>")
 _THREADS = ("UNPACK", "MATH", "PACK")
 _TELLS_THREADS_APART = re.compile(
@@ -45,6 +44,7 @@ _TELLS_THREADS_APART = re.compile(
 )
 _USES_SFPI = re.compile(r"\b(sfpi|vFloat|dst_reg|SFPU_\w+ARY_CALL\w*|_llk_math_eltwise_\w+_params_)\b")
 _PRINTS_STATEMENTS = re.compile(r"\bDPRINT\s*<<")
+_READ_BY_HEADERS = re.compile(r"^#define REDUCE_(?:OP|DIM) .*\n", re.MULTILINE)
 _UNDECLARED = re.compile(
     r"error: (?:'(\w+)' (?:was not declared|has not been declared|does not name a type)"
     r"|use of undeclared identifier '(\w+)'|.* has no member named '(\w+)'|no member named '(\w+)')"
@@ -59,8 +59,37 @@ class _Unit(NamedTuple):
     name: str
     path: Path | None
     include_dirs: tuple[Path, ...]
-    prelude: str
+    installed_dirs: tuple[Path, ...]
     text: str
+    macros: str
+    processor: int | None
+    noc: int
+    compute: ComputeConfig
+    compile_args: tuple[int, ...]
+    named_args: tuple[tuple[str, int], ...]
+    layouts: tuple[tuple[int, PageLayout], ...]
+    """Of its cores' circular buffers."""
+    model: Model
+
+    @classmethod
+    def of(cls, kernel: KernelSpec, program: Program, model: Model) -> "_Unit":
+        cores = set(kernel.cores)
+        buffers = [each for each in program._circular_buffers if not cores.isdisjoint(each.cores)]
+        return cls(
+            kernel.name,
+            kernel.path,
+            kernel.include_dirs,
+            kernel.ttnn_dirs + kernel.metalium_dirs,
+            kernel.text,
+            kernel.macros,
+            kernel.processor,
+            kernel.noc,
+            kernel.compute,
+            kernel.compile_args,
+            tuple(kernel.named_args.items()),
+            tuple(layout for buffer in buffers for layout in buffer.layouts.items()),
+            model,
+        )
 
 
 _remembered: dict[_Unit, list[Path]] = {}
@@ -72,26 +101,19 @@ def compile_kernels(program: Program, model: Model) -> list[list[Path]]:
     The chip builds a compute kernel once for each of its threads. One build serves for all three, unless the
     source tells them apart.
     """
-
-    def unit_of(kernel: KernelSpec, threads: Sequence[str] = _THREADS) -> _Unit:
-        prelude = _prelude(kernel, program, model, threads)
-        return _Unit(
-            kernel.name, kernel.path, kernel.include_dirs + kernel.metalium_dirs, prelude, kernel.text
-        )
-
-    units = list(map(unit_of, program._kernels))
+    units = [_Unit.of(kernel, program, model) for kernel in program._kernels]
     libraries = {
         unit: known for unit in units if (known := _remembered.get(unit)) and all(map(Path.exists, known))
     }
     missing = {
-        unit: [unit_of(kernel, [thread]) for thread in _THREADS] if _tells_threads_apart(kernel) else [unit]
+        unit: [[thread] for thread in _THREADS] if _tells_threads_apart(kernel) else [list(_THREADS)]
         for unit, kernel in zip(units, program._kernels, strict=True)
         if unit not in libraries
     }
     if missing:
-        build = functools.partial(_build, folders=headers.include_folders())
+        build = functools.partial(_build, headers.include_folders())
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            started = {unit: pool.map(build, builds) for unit, builds in missing.items()}
+            started = {unit: pool.map(build, [unit] * len(each), each) for unit, each in missing.items()}
             libraries |= {unit: list(built) for unit, built in started.items()}
         if len(_remembered) > _MAX_REMEMBERED:
             _remembered.clear()
@@ -110,20 +132,20 @@ def _tells_threads_apart(kernel: KernelSpec) -> bool:
 
 
 def _includes_cannot_change(unit: _Unit) -> bool:
+    if unit.include_dirs or unit.installed_dirs:
+        return False
     if unit.path is None:
-        return not unit.include_dirs and not re.search(r'["<](/|\.\.)', unit.prelude + unit.text)
-    return not unit.include_dirs and within_entry(unit.path) is not None
+        return not re.search(r'["<](/|\.\.)', unit.macros + unit.text)
+    return within_entry(unit.path) is not None
 
 
-def _prelude(kernel: KernelSpec, program: Program, model: Model, threads: Sequence[str]) -> str:
+def _prelude(unit: _Unit, threads: Sequence[str]) -> str:
     """What Metalium's build passes on the command line, and the headers that its firmware includes first."""
+    model, computes = unit.model, unit.processor is None
     formats = [_NO_FORMAT] * model.circular_buffers
     tiles = [WHOLE_TILE] * model.circular_buffers
-    cores = set(kernel.cores)
-    for buffer in program._circular_buffers:
-        if not cores.isdisjoint(buffer.cores):
-            for index, layout in buffer.layouts.items():
-                formats[index], tiles[index] = in_metalium(layout.format)[1], layout.tile
+    for index, layout in unit.layouts:
+        formats[index], tiles[index] = in_metalium(layout.format)[1], layout.tile
     macros: dict[str, object] = {
         f"ARCH_{model.name.upper()}": 1,
         "KERNEL_BUILD": 1,
@@ -133,16 +155,16 @@ def _prelude(kernel: KernelSpec, program: Program, model: Model, threads: Sequen
         "ANYTILE_L1_SIZE": model.l1_size,
         "ANYTILE_NOC_PACKET": model.noc_packet_size,
         "ANYTILE_CIRCULAR_BUFFERS": model.circular_buffers,
-        "ANYTILE_NOC": kernel.noc,
+        "ANYTILE_NOC": unit.noc,
         "ANYTILE_FORMATS": ", ".join(map(str, formats)),
         "ANYTILE_TILE_SHAPES": _listed(f"{{{rows}, {columns}}}" for rows, columns in tiles),
-        "ANYTILE_FP32_DST": int(kernel.compute.fp32_dst),
-        "ANYTILE_UNPACK_TO_DST": f"{sum(1 << index for index in kernel.compute.unpack_to_dst)}ull",
-        "ANYTILE_COMPILE_ARGS": _listed(f"{value}u" for value in kernel.compile_args),
-        "ANYTILE_NAMED_ARGS": _listed(f'{{"{name}", {value}u}}' for name, value in kernel.named_args.items()),
+        "ANYTILE_FP32_DST": int(unit.compute.fp32_dst),
+        "ANYTILE_UNPACK_TO_DST": f"{sum(1 << index for index in unit.compute.unpack_to_dst)}ull",
+        "ANYTILE_COMPILE_ARGS": _listed(f"{value}u" for value in unit.compile_args),
+        "ANYTILE_NAMED_ARGS": _listed(f'{{"{name}", {value}u}}' for name, value in unit.named_args),
     }
-    if kernel.role == "compute":
-        config = kernel.compute
+    if computes:
+        config = unit.compute
         macros |= {f"{prefix}_{thread}": 1 for prefix in ("TRISC", "UCK_CHLKC") for thread in threads}
         macros |= {
             "COMPILE_FOR_TRISC": _THREADS.index(threads[0]),
@@ -151,22 +173,22 @@ def _prelude(kernel: KernelSpec, program: Program, model: Model, threads: Sequen
             "ANYTILE_FIDELITY": config.fidelity,
         }
     else:
-        macros["COMPILE_FOR_NCRISC" if kernel.processor else "COMPILE_FOR_BRISC"] = 1
-    included = [headers.COMPUTE if kernel.role == "compute" else headers.DATAFLOW]
-    if kernel.role == "compute" and _USES_SFPI.search(kernel.text):
+        macros["COMPILE_FOR_NCRISC" if unit.processor else "COMPILE_FOR_BRISC"] = 1
+    included = [headers.COMPUTE if computes else headers.DATAFLOW]
+    if computes and _USES_SFPI.search(unit.text):
         included.append(headers.SFPI)
-    if "PRINT" in kernel.text:
+    if "PRINT" in unit.text:
         included.append(headers.PRINTING)
-    if _PRINTS_STATEMENTS.search(kernel.text):
+    if _PRINTS_STATEMENTS.search(unit.text):
         macros["ANYTILE_PRINTS_STATEMENTS"] = 1
 
     # The user's macros come last, so that they cannot rename anything in a header, but for the two it reads.
-    early = {name: value for name, value in kernel.defines.items() if name in ("REDUCE_OP", "REDUCE_DIM")}
     return "".join(
         [
-            *(f"#define {name} {value}\n" for name, value in (macros | early).items()),
+            *(f"#define {name} {value}\n" for name, value in macros.items()),
+            *_READ_BY_HEADERS.findall(unit.macros),
             *(f"#include <{header}>\n" for header in included),
-            kernel.macros,
+            unit.macros,
         ]
     )
 
@@ -175,29 +197,31 @@ def _listed(items: Iterable[object]) -> str:
     return "".join(f"{item}, " for item in items)
 
 
-def _build(unit: _Unit, folders: list[Path]) -> Path:
+def _build(folders: list[Path], unit: _Unit, threads: Sequence[str]) -> Path:
     shown = os.fsencode(unit.path or unit.name)
     literal = "".join(
         chr(byte) if re.match(rb"[\w ./+-]", bytes([byte])) else f"\\{byte:03o}" for byte in shown
     )
+    source = f'{_prelude(unit, threads)}#line 1 "{literal}"\n{unit.text}\n'
+    # One precompiled header serves all of ttnn. A kernel with folders of its own would need another.
+    precompiles = unit.installed_dirs and not unit.path and not unit.include_dirs
 
-    def attempt(standard_headers: Iterable[str]) -> Path:
-        first = "".join(f"#include <{header}>\n" for header in standard_headers)
-        if first:
-            first += "#define ANYTILE_STANDARD_HEADERS\n"
+    def attempt(*, standard: bool) -> Path:
         return compile_library(
-            {"anytile-unit.cpp": f'{first}{unit.prelude}#line 1 "{literal}"\n{unit.text}\n'},
+            {"anytile-unit.cpp": f"#include <{headers.STANDARD}>\n{source}" if standard else source},
             name=unit.name,
             flags=[*_FLAGS, *(["-iquote", str(unit.path.parent)] if unit.path else [])],
             include_dirs=[*folders, *unit.include_dirs],
+            installed_dirs=unit.installed_dirs,
             link_flags=[*_LINK_FLAGS, *engine_link_flags()],
+            prelude=headers.STANDARD if standard and precompiles else None,
         )
 
-    if not _NAMES_THE_LIBRARY.search(unit.prelude + unit.text):
+    if not _NAMES_THE_LIBRARY.search(source):
         with contextlib.suppress(CompileError):
-            return attempt(())
+            return attempt(standard=False)
     try:
-        return attempt(_STANDARD_HEADERS)
+        return attempt(standard=True)
     except CompileError as error:
         raise CompileError(_explained(unit.name, str(error))) from None
 

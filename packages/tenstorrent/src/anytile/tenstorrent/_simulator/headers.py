@@ -5,6 +5,7 @@ from pathlib import Path
 
 from anytile.backend.build import cached_folder, resource, write_sources
 
+STANDARD = "anytile/tensix/standard.hpp"
 COMMON = "anytile/tensix/kernel.hpp"
 DATAFLOW = "api/dataflow/dataflow_api.h"
 COMPUTE = "api/compute/compute_kernel_api.h"
