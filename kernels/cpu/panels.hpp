@@ -37,6 +37,26 @@ ANYTILE_INLINE void multiply_strip(const float* strip, Size row_stride, Size ste
   for (Size row = 0; row < rows; ++row) finish(row, Pair{first[row], second[row]});
 }
 
+#if defined(ANYTILE_AVX2)
+// Only the first round crosses the halves of a register, which is slow.
+ANYTILE_INLINE void transpose(Floats (&square)[lanes]) {
+#pragma GCC unroll 4
+  for (Size i = 0; i < 4; ++i) {
+    const Floats a = square[i], b = square[i + 4];
+    square[i] = ANYTILE_SHUFFLE(a, b, 0, 1, 2, 3, 8, 9, 10, 11);
+    square[i + 4] = ANYTILE_SHUFFLE(a, b, 4, 5, 6, 7, 12, 13, 14, 15);
+  }
+#pragma GCC unroll 4
+  for (Size step = 0; step < 4; ++step) {
+    Floats* const rows = square + step / 2 * 4;
+    const Floats a = rows[0], b = rows[1], c = rows[2], d = rows[3];
+    rows[0] = ANYTILE_SHUFFLE(a, c, 0, 8, 1, 9, 4, 12, 5, 13);
+    rows[1] = ANYTILE_SHUFFLE(a, c, 2, 10, 3, 11, 6, 14, 7, 15);
+    rows[2] = ANYTILE_SHUFFLE(b, d, 0, 8, 1, 9, 4, 12, 5, 13);
+    rows[3] = ANYTILE_SHUFFLE(b, d, 2, 10, 3, 11, 6, 14, 7, 15);
+  }
+}
+#else
 ANYTILE_INLINE void transpose(Floats (&square)[lanes]) {
 #pragma GCC unroll 16
   for (Size round = 1; round < lanes; round *= 2) {
@@ -50,6 +70,7 @@ ANYTILE_INLINE void transpose(Floats (&square)[lanes]) {
     for (Size i = 0; i < lanes; ++i) square[i] = mixed[i];
   }
 }
+#endif
 
 // Each of up to `block_size` rows becomes a lane of the panel, whose depth is rounded up to whole blocks.
 template <class Element>

@@ -63,11 +63,13 @@ inline void widen_transposed_panels(const BFloat16* right, Int64 stride, Size co
     for (Size k = 0; k < depth; k += block_size) {
       const Size steps = smaller(block_size, depth - k);
       Floats rows[2][lanes];
+#pragma GCC unroll 32
       for (Size j = 0; j < block_size; ++j) {
         const BFloat16* from = right + smaller(first + j, columns - 1) * stride + k;
         __builtin_prefetch(from + block_size * stride, 0, 2);
         rows[j % 2][j / 2] = from_bits(steps == block_size ? read<Words>(from) : read_part(from, 2 * steps));
       }
+#pragma GCC unroll 2
       for (int half = 0; half < 2; ++half) {
         transpose(rows[half]);
 #pragma GCC unroll 16

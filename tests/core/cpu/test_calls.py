@@ -47,6 +47,21 @@ def test_repeated_calls_take_the_shortcut(cpu, forbid_general_path):
         assert_ulp(out, want)
 
 
+def test_several_launches_take_the_shortcut_and_keep_their_checks(cpu, forbid_general_path):
+    table = ramp(9, 8, dtype=np.float32)
+
+    def looked_up(rows, weight, scale):
+        return (np.take(table, rows, axis=0) @ weight * scale) @ weight.T
+
+    kernel, weight = cpu.kernel(looked_up), ramp(8, 3, dtype=np.float32)
+    assert kernel.profile(np.array([0, 1]), weight, 1.0).launches > 2
+    forbid_general_path()
+    rows = np.array([8, -2])
+    np.testing.assert_array_equal(kernel(rows, weight, 0.5).numpy(), looked_up(rows, weight, 0.5))
+    with pytest.raises(IndexError, match="test_calls.py"):
+        kernel(np.array([9, 0]), weight, 0.5)
+
+
 @pytest.mark.parametrize("shape", [(), (0,), (3, 5), (1 << 20,)])
 def test_an_allocated_result_is_an_ordinary_buffer(cpu, shape):
     kernel, x = cpu.kernel("vecadd"), ramp(*shape, dtype=np.float32)

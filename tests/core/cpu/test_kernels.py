@@ -261,3 +261,51 @@ def test_work_across_rows(cpu, shape):
     x = np.random.default_rng(0).integers(-3, 4, shape).astype(np.float32)
     x[5, 1] = np.nan
     assert_ulp(cpu.kernel(across)(x), across(x))
+
+
+def integer_expression(random, depth):
+    """Of wide integers that come from narrow ones, so that some parts fit 16 bits and others just fail to."""
+    if not depth:
+        which, start = random.integers(3), random.integers(3)
+        return lambda arrays: arrays[which][start : start - 3].astype(np.int32)
+    first, second = (integer_expression(random, random.integers(depth)) for _ in range(2))
+    first = integer_expression(random, depth - 1) if random.random() < 0.7 else first
+    number, bits = int(random.choice([-129, -1, 3, 127, 128, 129, 256, 257])), int(random.integers(17))
+    forms = [
+        np.add,
+        np.subtract,
+        np.multiply,
+        np.minimum,
+        lambda a, b: a * number + b,
+        lambda a, b: abs(a * number),
+        lambda a, b: (a * number) >> bits,
+        lambda a, b: (a * b) // 2**bits,
+        lambda a, b: np.where(a * number < b, a * number, -b),
+        lambda a, b: (a * number).astype(np.int8).astype(np.int32) + (a * b).astype(bool),
+    ]
+    form = forms[random.integers(len(forms))]
+    return lambda arrays: form(first(arrays), second(arrays))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_integers_are_exact_whether_or_not_they_fit_sixteen_bits(cpu, seed):
+    random = np.random.default_rng(seed)
+    expressions = [integer_expression(random, 1 + n % 3) for n in range(8)]
+    extremes = [(np.uint8, [0, 1, 128, 255]), (np.uint8, [0, 254, 255]), (np.int8, [-128, -1, 0, 127])]
+    arrays = [random.choice(np.array(values, dtype), 1002) for dtype, values in extremes]
+
+    def function(*arrays):
+        return tuple(each(arrays) for each in expressions)
+
+    for found, wanted in zip(cpu.kernel(function)(*arrays), function(*arrays), strict=True):
+        np.testing.assert_array_equal(found.numpy(), wanted, strict=True)
+
+
+def test_a_filter_on_pixels_needs_no_wide_integers(cpu):
+    def smooth(x):
+        x = x.astype(np.int32)
+        return ((x[:-2] * 64 + x[1:-1] * 128 + x[2:] * 64) // 256).astype(np.uint8)
+
+    pixels, kernel = np.arange(999).astype(np.uint8), cpu.kernel(smooth)
+    np.testing.assert_array_equal(kernel(pixels).numpy(), smooth(pixels))
+    assert "Int32" not in kernel.sources(pixels)["kernel.cpp"]

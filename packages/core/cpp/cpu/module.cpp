@@ -1,6 +1,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
@@ -29,17 +30,24 @@ void run_program(Program& program, const std::vector<std::uintptr_t>& addresses,
   program.run(arrays.data(), as_scalars(scalars).data(), grid.data(), elements);
 }
 
+void make_step(Shortcut::Step* step, nb::object program, const std::vector<std::pair<Size, Size>>& feeds,
+               const nb::list& scalars, std::vector<std::pair<Size, Size>> scalar_arguments,
+               std::vector<Size> grid, Size elements,
+               const std::vector<std::tuple<Size, nb::object, std::string>>& checks,
+               std::vector<Size> frees) {
+  new (step) Shortcut::Step{
+      std::move(program), {}, as_scalars(scalars), std::move(scalar_arguments), std::move(grid),
+      elements,           {}, std::move(frees)};
+  for (const auto& [array, offset] : feeds) step->feeds.push_back({array, offset});
+  for (const auto& [array, error, message] : checks) step->checks.push_back({array, error, message});
+}
+
 void add_route(Shortcut& shortcut, const std::vector<Shortcut::Spec>& inputs,
-               std::vector<Shortcut::Spec> results, bool always_tuple, nb::object program,
-               const std::vector<std::tuple<Size, Size, bool>>& arrays, const nb::list& scalars,
-               std::vector<std::pair<Size, Size>> scalar_arguments, std::vector<Size> grid, Size elements) {
-  Shortcut::Route route{std::move(results),  always_tuple,
-                        std::move(program),  {},
-                        as_scalars(scalars), std::move(scalar_arguments),
-                        std::move(grid),     elements};
-  for (const auto& [operand, offset, may_be_result] : arrays)
-    route.arrays.push_back({operand, offset, may_be_result});
-  shortcut.add(inputs, std::move(route));
+               std::vector<Shortcut::Spec> results, bool always_tuple,
+               std::vector<std::pair<Size, bool>> read, std::vector<nb::object> constants,
+               std::vector<Size> temporary_bytes, std::vector<Shortcut::Step> steps) {
+  shortcut.add(inputs, {std::move(results), always_tuple, std::move(read), std::move(constants),
+                        std::move(temporary_bytes), std::move(steps)});
 }
 
 // A CPU kernel's `__call__`. A Python frame here would be slower, and `torch.compile` would trace it.
@@ -82,11 +90,15 @@ NB_MODULE(_native, module) {
       .def_prop_ro("nbytes", &SmallMemory::size)
       .def_prop_ro("bytes", bytes_of, nb::rv_policy::reference);
 
+  nb::class_<Shortcut::Step>(module, "Step")
+      .def("__init__", make_step, nb::arg("program"), nb::arg("feeds"), nb::arg("scalars"),
+           nb::arg("scalar_arguments"), nb::arg("grid"), nb::arg("elements"), nb::arg("checks"),
+           nb::arg("frees"));
+
   nb::class_<Shortcut>(module, "Shortcut")
       .def(nb::init<nb::object>())
-      .def("add", add_route, nb::arg("inputs"), nb::arg("results"), nb::arg("always_tuple"),
-           nb::arg("program"), nb::arg("arrays"), nb::arg("scalars"), nb::arg("scalar_arguments"),
-           nb::arg("grid"), nb::arg("elements"))
+      .def("add", add_route, nb::arg("inputs"), nb::arg("results"), nb::arg("always_tuple"), nb::arg("read"),
+           nb::arg("constants"), nb::arg("temporary_bytes"), nb::arg("steps"))
       .def("clear", &Shortcut::clear)
       .def("call", &Shortcut::call, nb::arg("inputs"), nb::arg("out").none());
   module.attr("call_kernel") = nb::cpp_function(call_kernel, nb::is_method(), nb::name("__call__"));

@@ -1,13 +1,15 @@
 #include "shortcut.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <optional>
 
 namespace anytile::cpu {
 namespace {
 
 namespace nb = nanobind;
 
-constexpr Size most_operands = 72, most_scalars = 256;
+constexpr Size most_operands = 72, most_feeds = 144, most_scalars = 512;
 
 void append(Key& key, const Shortcut::Spec& spec) {
   key.insert(key.end(), {spec.second, spec.first.size()});
@@ -22,8 +24,10 @@ bool matches(const Key& key, const Shortcut::Spec& spec) {
 }  // namespace
 
 void Shortcut::add(const std::vector<Spec>& inputs, Route route) {
-  if (std::max(inputs.size() + route.results.size(), route.arrays.size()) > most_operands ||
-      route.scalars.size() > most_scalars)
+  const auto is_large = [](const Step& step) {
+    return step.feeds.size() > most_feeds || step.scalars.size() > most_scalars;
+  };
+  if (inputs.size() + route.results.size() > most_operands || std::ranges::any_of(route.steps, is_large))
     return;
   Key key;
   for (const Spec& spec : inputs) append(key, spec);
@@ -82,26 +86,45 @@ nb::object Shortcut::call(const nb::tuple& inputs, nb::handle out) const {
     }
   }
 
-  void* arrays[most_operands];
-  for (Size i = 0; const Feed& feed : route->arrays) {
-    const Operand& operand = operands[feed.operand];
-    const auto clashes = [&](const Operand& target) {
+  for (const auto& [input, may_be_result] : route->read) {
+    const Operand& operand = operands[input];
+    for (const Operand& target : std::span(targets, result_count)) {
       const bool is_same =
           target.data == operand.data && target.bytes == operand.bytes && target.type == operand.type;
-      return target.overlaps(operand) && !(feed.may_be_result && is_same);
-    };
-    if (feed.operand < argument_count && std::any_of(targets, targets + result_count, clashes))
-      return nb::none();
-    arrays[i++] = operand.data + feed.offset;
+      if (target.overlaps(operand) && !(may_be_result && is_same)) return nb::none();
+    }
   }
-  Scalar scalars[most_scalars];
-  std::copy(route->scalars.begin(), route->scalars.end(), scalars);
-  for (const auto& [scalar, input] : route->scalar_arguments) scalars[scalar].real = operands[input].scalar;
   for (Size i = 0; i < result_count; ++i) {
     if (targets[i].is_tensor) mark_changed(several ? PyTuple_GetItem(result.ptr(), i) : result.ptr());
   }
-  nb::cast<Program&>(route->program).run(arrays, scalars, route->grid.data(), route->elements);
+  run(*route, {operands, argument_count + result_count});
   return result;
+}
+
+void Shortcut::run(const Route& route, std::span<const Operand> operands) {
+  const Size first_temporary = operands.size() + route.constants.size();
+  std::vector<std::optional<SmallMemory>> temporaries(route.temporary_bytes.size());
+  const auto start_of = [&](Size array) {
+    if (array < operands.size()) return operands[array].data;
+    if (array < first_temporary) return address_of(route.constants[array - operands.size()]);
+    std::optional<SmallMemory>& memory = temporaries[array - first_temporary];
+    return (memory ? *memory : memory.emplace(route.temporary_bytes[array - first_temporary])).data();
+  };
+  for (const Step& step : route.steps) {
+    void* arrays[most_feeds];
+    std::ranges::transform(step.feeds, arrays, [&](Feed feed) { return start_of(feed.array) + feed.offset; });
+    Scalar scalars[most_scalars];
+    std::ranges::copy(step.scalars, scalars);
+    for (const auto& [scalar, input] : step.scalar_arguments) scalars[scalar].real = operands[input].scalar;
+    nb::cast<Program&>(step.program).run(arrays, scalars, step.grid.data(), step.elements);
+    for (const Check& check : step.checks) {
+      const SmallMemory& flag = *temporaries[check.array - first_temporary];
+      if (std::all_of(flag.data(), flag.data() + flag.size(), std::logical_not{})) continue;
+      PyErr_SetString(check.error.ptr(), check.message.c_str());
+      throw nb::python_error();
+    }
+    for (const Size array : step.frees) temporaries[array - first_temporary].reset();
+  }
 }
 
 }  // namespace anytile::cpu

@@ -4,6 +4,8 @@
 
 #include <map>
 #include <memory>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "operands.hpp"
@@ -11,7 +13,7 @@
 
 namespace anytile::cpu {
 
-// Takes the place of core's `Memory` behind a small result, where making one would take longer than the call.
+// Takes the place of core's `Memory` behind a temporary or a small result, as it is far quicker to make.
 class SmallMemory {
  public:
   static constexpr Size most_bytes = 1 << 20, alignment = 64;
@@ -33,22 +35,37 @@ class Shortcut {
   // An array's shape and its position in ARRAY_TYPES. A scalar has no shape, and the address of its class.
   using Spec = std::pair<std::vector<Size>, Size>;
 
-  // Where one of the program's arrays lies.
+  // Where one of a program's arrays lies.
   struct Feed {
-    Size operand;  // among the inputs, then the results
-    Size offset;   // in bytes
-    bool may_be_result;
+    Size array;   // among the inputs, the results, the constants and the temporaries, in that order
+    Size offset;  // in bytes
+  };
+
+  // A temporary that must hold only zeros.
+  struct Check {
+    Size array;
+    nanobind::object error;
+    std::string message;
+  };
+
+  struct Step {
+    nanobind::object program;
+    std::vector<Feed> feeds;
+    std::vector<Scalar> scalars;
+    std::vector<std::pair<Size, Size>> scalar_arguments;  // a scalar, and the input that replaces it
+    std::vector<Size> grid;
+    Size elements;
+    std::vector<Check> checks;
+    std::vector<Size> frees;
   };
 
   struct Route {
     std::vector<Spec> results;
     bool always_tuple;
-    nanobind::object program;
-    std::vector<Feed> arrays;
-    std::vector<Scalar> scalars;
-    std::vector<std::pair<Size, Size>> scalar_arguments;  // a scalar, and the input that replaces it
-    std::vector<Size> grid;
-    Size elements;
+    std::vector<std::pair<Size, bool>> read;  // an input, and whether a result may be its very memory
+    std::vector<nanobind::object> constants;
+    std::vector<Size> temporary_bytes;
+    std::vector<Step> steps;
   };
 
   explicit Shortcut(nanobind::object device) : device_(std::move(device)) {}
@@ -60,6 +77,7 @@ class Shortcut {
  private:
   nanobind::object allocate(const Spec& spec) const;
   nanobind::object allocate(const Route& route) const;
+  static void run(const Route& route, std::span<const Operand> operands);
 
   nanobind::object device_;
   std::map<Key, std::shared_ptr<const Route>> routes_;

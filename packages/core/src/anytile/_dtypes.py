@@ -13,6 +13,7 @@ Shape: TypeAlias = tuple[int, ...]
 Entry = TypeVar("Entry")
 
 BOOL: DType = np.dtype(np.bool_)
+INT16: DType = np.dtype(np.int16)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 FLOAT16: DType = np.dtype(np.float16)

@@ -24,6 +24,7 @@ from anytile._passes import memory
 from anytile._passes.fusion import fuse
 from anytile._passes.group import Group, Place, Role
 from anytile._passes.long_sums import split_long_sums
+from anytile._passes.ranges import narrow_integers
 from anytile._trace.recording import Recording
 from anytile._trace.tracing import ArraySpec, Fixed, InputSpec, NeedsValues, trace
 
@@ -195,7 +196,8 @@ class TracedKernel(BaseKernel):
         if self._native:
             self._check_native(checked)
         target = self.device.compiler_target or dataclasses.replace(_PLAIN_TARGET, word=self.device.word)
-        return split_long_sums(trace(self._recording, checked, self._dtypes, target), target)
+        function = split_long_sums(trace(self._recording, checked, self._dtypes, target), target)
+        return narrow_integers(function) if target.prefers_int16 else function
 
     def _check_native(self, inputs: Sequence[InputSpec]) -> None:
         arrays = [spec for spec in inputs if isinstance(spec, ArraySpec)]

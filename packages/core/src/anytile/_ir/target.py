@@ -30,6 +30,8 @@ class Target:
     branches_on_data: bool = False
     gathers: bool = False
     """Whether an address may depend on data."""
+    prefers_int16: bool = False
+    """Whether wider integers are computed in int16 where they are known to fit."""
     library: frozenset[str] = frozenset()
     """What it has code for: `"exp"` and `"vecadd"` in bfloat16, `"matmul"` of floats, or a `Routine`."""
     attention_block: tuple[int, int] | None = (32, 32)

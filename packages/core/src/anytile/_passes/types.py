@@ -9,11 +9,10 @@ from anytile._dtypes import BFLOAT16, BOOL, FLOAT32, LARGEST_EXACT, DType, is_fl
 from anytile._errors import CompileError
 from anytile._ir.function import Node, Operation
 from anytile._ir.function_builder import FunctionBuilder
-from anytile._ir.primitives import COMPARISONS, ON_BITS, ON_INTEGERS, Primitive
+from anytile._ir.primitives import ON_BITS, ON_INTEGERS, Primitive
 from anytile._ir.target import Target
 from anytile._passes.group import Access, Group
-
-_Range = tuple[float, float]
+from anytile._passes.ranges import Range, integer_range
 
 
 def convert_types(group: Group, target: Target, name: str) -> Group:
@@ -79,7 +78,7 @@ class _Converter:
 
     def _check_integers(self) -> None:
         """They are computed as floats, which is exact while they are small and none wraps round."""
-        nodes, ranges = self._group.nodes, list[_Range]()
+        nodes, ranges = self._group.nodes, list[Range]()
         # Converting one of these on the way is the very cast that the function asks for.
         only_cast = {p for p, node in enumerate(nodes) if node.op is Operation.ARRAY} - {
             *self._group.results,
@@ -105,13 +104,11 @@ class _Converter:
                     user,
                 )
 
-    def _range(self, node: Node, operands: list[_Range]) -> _Range:
+    def _range(self, node: Node, operands: list[Range]) -> Range:
         if node.dtype == BOOL or is_float(node.dtype):
             return (0, 1) if node.dtype == BOOL else _range_of_floats(node, operands)
         limits = np.iinfo(node.dtype)
         match node.op, operands:
-            case Operation.CONSTANT, _:
-                return int(node.constant), int(node.constant)
             case Operation.SCALAR, _:  # the launch checks it
                 return max(limits.min, -LARGEST_EXACT), min(limits.max, LARGEST_EXACT)
             case Operation.REDUCE, [(low, high)]:
@@ -119,21 +116,13 @@ class _Converter:
                 return low * terms, high * terms
             case Operation.CAST, [(low, high)] if is_float(self._group.nodes[node.operands[0]].dtype):
                 return max(low, limits.min), min(high, limits.max)  # beyond those, it is unspecified
-            case Operation.CAST, [same]:
-                return same
-            case Primitive.WHERE, [_, first, second]:
-                return min(first + second), max(first + second)
-            case Primitive() as primitive, _ if primitive not in ON_BITS | ON_INTEGERS | COMPARISONS:
-                with np.errstate(invalid="ignore"):
-                    corners = getattr(np, primitive)(*np.meshgrid(*np.array(operands, np.float64)))
-                return (0 if primitive is Primitive.ABSOLUTE else corners.min()), corners.max()
-        return limits.min, limits.max
+        return integer_range(node, operands)
 
     def _refuse(self, problem: str, node: Node) -> NoReturn:
         raise CompileError(f"cannot compile {self._name} for this device: {problem}{node.line}")
 
 
-def _range_of_floats(node: Node, operands: list[_Range]) -> _Range:
+def _range_of_floats(node: Node, operands: list[Range]) -> Range:
     """As far as a clip gives one."""
     match node.op, operands:
         case Operation.CONSTANT, _ if not np.isnan(node.constant):

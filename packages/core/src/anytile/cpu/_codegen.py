@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from anytile._dtypes import BFLOAT16, FLOAT32, DType, computed_type, is_float
 from anytile._ir import block
@@ -23,6 +23,7 @@ TARGET = Target(
     has_scratch=True,
     branches_on_data=True,
     gathers=True,
+    prefers_int16=True,
     library=frozenset({"exp", "vecadd", "matmul", "attention", "convolution", "order", "scan"}),
 )
 
@@ -31,6 +32,7 @@ _LEAST_TABLE_COST = 8
 _WIDEST_VECTOR = 16
 _LEAST_ACROSS = 12  # elements, fewer than which leave most of a vector idle
 _TURNED_BLOCK = 64, 16  # so that a transpose uses all of each cache line that it touches
+_ON_HALVES = {Primitive.WHERE, Primitive.FLOOR_DIVIDE, Primitive.REMAINDER}
 _NEUTRAL = {Primitive.MULTIPLY: 1.0, Primitive.SUBTRACT: 0.0}
 
 
@@ -85,6 +87,27 @@ def _cost(region: Region) -> int:
     return total
 
 
+def _whole_values(body: Region, held: Collection[Value]) -> set[Value]:
+    """The narrow integers that go a whole block to a vector: those that are loaded, and their arithmetic."""
+    found, is_worthwhile = set[Value](), False
+    for each in body.walk():
+        match each:
+            case block.Load(_, window, None) if window.strides[-1:] == (1,):
+                pass
+            case block.Apply() | block.Cast() if all(x in found or x.size == 1 for x in each.operands):
+                pass
+            case block.Store(_, window, source) if window.strides[-1:] != (1,) and source in found:
+                return set()
+            case _:
+                continue
+        value, is_arithmetic = each.result, isinstance(each, block.Apply)
+        is_narrow = value.dtype.kind in "iu" and value.dtype.itemsize <= 2 and value.shape[-1:] > (1,)
+        if is_narrow and value not in held and not (is_arithmetic and each.primitive in _ON_HALVES):
+            found.add(value)
+            is_worthwhile |= is_arithmetic
+    return found if is_worthwhile else set()
+
+
 class _VectorRenderer(Renderer):
     """A sweep takes two vectors of its last axis at a time. Single elements are rendered as in the base."""
 
@@ -100,6 +123,7 @@ class _VectorRenderer(Renderer):
         # A row's first pass is too quick to hide the wait for memory, so its second fetches the next row.
         self._passes = [each.body for each in kernel.body.instructions if isinstance(each, block.Fold)]
         self._definitions = {value: each for each in kernel.body.walk() for value in each.results}
+        self._whole = set() if self._sums else _whole_values(kernel.body, self.sweeps.held)
         self._neutral: dict[Value, Primitive] = {}
         self._before: Lines = []
         self._after: Lines = []
@@ -129,6 +153,7 @@ class _VectorRenderer(Renderer):
             *["#define ANYTILE_LONG [[gnu::noinline]] inline"] * self._is_compact,
             '#include "grid.hpp"',
             *['#include "matmul.hpp"'] * bool(self._sums),
+            *['#include "narrow.hpp"'] * bool(self._whole),
             *['#include "short_rows.hpp"'] * bool(joining),
             "\nnamespace anytile::cpu {\n",
             *functions,
@@ -269,14 +294,15 @@ class _VectorRenderer(Renderer):
 
     def _loops(self, sweep: Sweep) -> Lines:
         self._before, self._after = [], []
-        halves = [line for instruction in sweep.instructions for line in self.statement(instruction)]
+        halves = []
+        for each in sweep.instructions:
+            if self._whole.isdisjoint([each.source] if isinstance(each, block.Store) else each.results):
+                halves += self.statement(each)
+            else:
+                self._on_whole_blocks(each)
         unroll = f"#pragma GCC unroll {1 if self._is_compact else 2}"
-        body = [
-            *dict.fromkeys(self._before),
-            unroll,
-            *braces("for (int half = 0; half < 2; ++half)", halves),
-            *self._after,
-        ]
+        loop = [unroll, *braces("for (int half = 0; half < 2; ++half)", halves)]
+        body = [*dict.fromkeys(self._before), *loop * bool(halves), *self._after]
         reductions = [each for each in sweep.instructions if isinstance(each, block.Reduce)]
         lines = [
             f"Total<{each.combiner.title()}, {self.register_type(each.result)}> total{each.result.number}"
@@ -291,6 +317,25 @@ class _VectorRenderer(Renderer):
         ]
         return self.nest(range(len(sweep.shape) - 1), lines)
 
+    def _on_whole_blocks(self, instruction: Instruction) -> None:
+        def whole(value: Value) -> str:
+            kind = c_type(value.dtype)
+            return f"w{value.number}" if value.size > 1 else f"(Whole<{kind}>{{}} + {self.name(value)})"
+
+        match instruction:
+            case block.Load((value,), window) | block.Store((), window, value):
+                pointer, part = self._pointer(window, value)[0], self._within(window.bounds, value.shape)
+                if not instruction.results:
+                    self._prefetch(instruction, pointer)
+                    self._after.append(f"store_whole({part}, {pointer}, {whole(value)});")
+                    return
+                text = f"load_whole({part}, {pointer})"
+            case block.Cast((value,), source):
+                text = f"convert_whole<{c_type(value.dtype)}, {c_type(source.dtype)}>({whole(source)})"
+            case block.Apply((value,), primitive, arguments):
+                text = self.operation(primitive, *map(whole, arguments))
+        self._before.append(f"const Whole<{c_type(value.dtype)}> {whole(value)} = {text};")
+
     @property
     def _in_sweep(self) -> bool:
         return bool(self.sweep_in_hand.shape)
@@ -304,6 +349,8 @@ class _VectorRenderer(Renderer):
         return lines
 
     def element(self, value: Value) -> str:
+        if value in self._whole:
+            return self._fetch(value, f"halves<{c_type(value.dtype)}>(w{value.number})")
         if not self._in_sweep or value in self.sweep_in_hand.defined:
             return super().element(value)
         if value == self._sums:

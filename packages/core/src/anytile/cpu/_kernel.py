@@ -1,6 +1,7 @@
 """Calls on the CPU. The first of a kind takes core's general path, and later ones a shortcut in C++."""
 
 import dataclasses
+import math
 import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -14,9 +15,11 @@ from anytile._backend.schedule import Loaded
 from anytile._backend.traced import TracedKernel
 from anytile._dtypes import ARRAY_TYPES, FLOAT32
 from anytile._ir.function import Function, Operation, dependencies
-from anytile._passes.group import Role
+from anytile._passes.group import Place, Role
 from anytile._trace.tracing import ArraySpec, InputSpec
 from anytile.cpu import _native
+
+_MOST_TEMPORARY_BYTES = 32 << 20  # malloc maps a larger one afresh, in smaller pages than NumPy's
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +70,7 @@ class CpuKernel(TracedKernel):
         def load(sources: Mapping[str, str]) -> Executable:
             executable = plan.load(sources)
             assert isinstance(executable, Loaded)
-            if len(executable.steps) == 1 and not cores:
+            if not cores:
                 _add_route(shortcut, executable, inputs, plan)
             return executable
 
@@ -75,41 +78,65 @@ class CpuKernel(TracedKernel):
 
 
 def _add_route(shortcut: _native.Shortcut, loaded: Loaded, inputs: Sequence[InputSpec], plan: Plan) -> None:
-    runner, function = loaded.steps[0].runner, loaded.schedule.function
-    assert isinstance(runner.launcher, CpuLauncher)
-    binding, nodes = runner.binding, function.nodes
-    if any(access.place.role not in (Role.ARGUMENT, Role.RESULT) for access in binding.arrays):
+    function = loaded.schedule.function
+    call = Call(loaded.schedule.device, function, [0] * len(inputs), [])
+    used = sorted({access.place for step in loaded.steps for access in step.runner.binding.arrays})
+    read, constants, temporaries = (
+        [place for place in used if place.role is role]
+        for role in (Role.ARGUMENT, Role.CONSTANT, Role.TEMPORARY)
+    )
+    operands = [Place(Role.ARGUMENT, n) for n in range(len(inputs))]
+    operands += (Place(Role.RESULT, n) for n in range(len(plan.results)))
+    numbers = {place: number for number, place in enumerate([*operands, *constants, *temporaries])}
+    held = [function.nodes[place.number] for place in temporaries]
+    temporary_bytes = [math.prod(node.shape) * node.dtype.itemsize for node in held]
+    if max(temporary_bytes, default=0) > _MOST_TEMPORARY_BYTES:
         return
-    constants = Call(loaded.schedule.device, function, [0] * len(inputs), [])
-    scalar_arguments = []
-    for number, position in enumerate(binding.host_nodes):
-        needed = [nodes[each] for each in dependencies(nodes, [position])]
-        if needed[0].op is Operation.SCALAR:
-            if nodes[position].dtype != FLOAT32 or [node.op for node in needed[1:]] not in (
-                [],
-                [Operation.CAST],
-            ):
-                return  # integer arithmetic is Python's
-            scalar_arguments.append((number, needed[0].detail))
-    arrays = [
-        (
-            place.number + len(inputs) * (place.role is Role.RESULT),
-            offset * dtype.itemsize,
-            place.number in plan.in_place,
+
+    steps = []
+    for runner, _, checks, frees in loaded.steps:
+        assert isinstance(runner.launcher, CpuLauncher)
+        binding = runner.binding
+        if (scalar_arguments := _scalar_arguments(function, binding.host_nodes)) is None:
+            return
+        step = _native.Step(
+            program=runner.launcher.program,
+            feeds=[(numbers[each.place], each.offset * each.dtype.itemsize) for each in binding.arrays],
+            scalars=[*map(call.scalar, binding.host_nodes), *binding.geometry.indices.values()],
+            scalar_arguments=scalar_arguments,
+            grid=binding.geometry.grid,
+            elements=binding.geometry.elements,
+            checks=[
+                (numbers[Place(Role.TEMPORARY, each.position)], each.error, each.message) for each in checks
+            ],
+            frees=[numbers[place] for place in frees],
         )
-        for place, dtype, offset, *_ in binding.arrays
-    ]
+        steps.append(step)
     shortcut.add(
         inputs=[*map(_key, inputs)],
         results=[*map(_key, plan.results)],
         always_tuple=plan.always_tuple,
-        program=runner.launcher.program,
-        arrays=arrays,
-        scalars=[*map(constants.scalar, binding.host_nodes), *binding.geometry.indices.values()],
-        scalar_arguments=scalar_arguments,
-        grid=binding.geometry.grid,
-        elements=binding.geometry.elements,
+        read=[(place.number, place.number in plan.in_place) for place in read],
+        constants=[*map(call.buffer, constants)],
+        temporary_bytes=temporary_bytes,
+        steps=steps,
     )
+
+
+def _scalar_arguments(function: Function, host_nodes: Sequence[int]) -> list[tuple[int, int]] | None:
+    """The launch's scalars that are inputs, and which. None if it needs arithmetic, which is Python's."""
+    found = []
+    for number, position in enumerate(host_nodes):
+        needed = [function.nodes[each] for each in dependencies(function.nodes, [position])]
+        if any(node.op is Operation.SCALAR for node in needed):
+            is_plain = [node.op for node in needed] in (
+                [Operation.SCALAR],
+                [Operation.SCALAR, Operation.CAST],
+            )
+            if not is_plain or needed[-1].dtype != FLOAT32:
+                return None
+            found.append((number, needed[0].detail))
+    return found
 
 
 def _key(spec: Any) -> tuple[Sequence[int], int]:

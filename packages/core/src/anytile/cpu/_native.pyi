@@ -20,6 +20,19 @@ class Program:
     @property
     def tabulated(self) -> bool: ...
 
+class Step:
+    def __init__(
+        self,
+        program: Program,
+        feeds: Sequence[tuple[int, int]],
+        scalars: list[int | float],
+        scalar_arguments: Sequence[tuple[int, int]],
+        grid: Sequence[int],
+        elements: int,
+        checks: Sequence[tuple[int, type[Exception], str]],
+        frees: Sequence[int],
+    ) -> None: ...
+
 class Shortcut:
     def __init__(self, device: object, /) -> None: ...
     def add(
@@ -27,12 +40,10 @@ class Shortcut:
         inputs: Sequence[_Spec],
         results: Sequence[_Spec],
         always_tuple: bool,
-        program: Program,
-        arrays: Sequence[tuple[int, int, bool]],
-        scalars: list[int | float],
-        scalar_arguments: Sequence[tuple[int, int]],
-        grid: Sequence[int],
-        elements: int,
+        read: Sequence[tuple[int, bool]],
+        constants: Sequence[object],
+        temporary_bytes: Sequence[int],
+        steps: Sequence[Step],
     ) -> None: ...
     def clear(self) -> None: ...
     def call(self, inputs: tuple[object, ...], out: object) -> Any: ...
