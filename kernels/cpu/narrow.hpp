@@ -16,9 +16,13 @@ using Whole = typename WholeOf<T>::type;
 template <class T>
 ANYTILE_INLINE Whole<T> load_whole(Block block, const T* row) {
   if (block.count == block_size) return read<Whole<T>>(row + block.offset);
-  Whole<T> part{};
-  __builtin_memcpy(&part, row + block.offset, block.count * sizeof(T));
-  return part;
+  T parts[2 * block_size] = {};
+  if (block.offset && block.count) {  // a vector that ends where the row does is quicker than a call
+    write(parts, read<Whole<T>>(row + block.offset + block.count - block_size));
+    return read<Whole<T>>(parts + block_size - block.count);
+  }
+  __builtin_memcpy(parts, row + block.offset, block.count * sizeof(T));
+  return read<Whole<T>>(parts);
 }
 
 template <class T>
