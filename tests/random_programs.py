@@ -1,10 +1,12 @@
 """Draws programs of all that can be traced, on strided arrays of every type, to compare with NumPy."""
 
 import random
+import re
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+import anytile as at
 from anytile._dtypes import ARRAY_TYPES, is_float
 from anytile.backend import Target
 from anytile.testing import assert_ulp, reference
@@ -145,3 +147,15 @@ def check(device, seed, length, sizes):
     outputs = tuple(np.empty((*x.shape[::-1], 2), x.dtype)[..., 0].T for x in got)
     if seed % 4 == 0:
         assert_ulp(device.kernel(function)(*inputs, out=outputs), reference(function, *inputs))
+
+
+def refusals(device, seeds, length=4, sizes=(0, 1, 3, 3, 3, 5, 37, 37, 37)):
+    """Checks a program for each seed, and counts those that have a type which the device lacks."""
+    count = 0
+    for seed in seeds:
+        try:
+            check(device, seed, length, sizes)
+        except at.CompileError as error:
+            assert re.search("it has no u?int|it cannot round to float16", str(error))
+            count += 1
+    return count

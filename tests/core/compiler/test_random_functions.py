@@ -1,13 +1,10 @@
 """Seeded programs of all that can be traced, on strided arrays of every type, against NumPy."""
 
-import re
-
 import numpy as np
 import pytest
-from random_programs import check
+from random_programs import check, refusals
 
-import anytile as at
-from anytile._dtypes import BFLOAT16, ELEMENT_TYPES
+from anytile._dtypes import BFLOAT16, ELEMENT_TYPES, INT32
 from anytile.backend import Primitive, Target
 from anytile.testing import assert_ulp
 from anytile.testing._interpreter import InterpretedDevice
@@ -24,6 +21,7 @@ TARGETS = [
     Target(block=(2, 4), dot_block=(2, 4, 4), word=4, has_scratch=True, across=4),
 ]
 FLOATS_ONLY = Target(block=(2, 4), dot_block=(2, 4, 4), word=4, types=ELEMENT_TYPES)
+WITH_INT32 = Target(block=(2, 4), dot_block=(2, 4, 4), word=4, types=(*ELEMENT_TYPES, INT32))
 SMALL_SIZES = [0, 1, 2, 3, 3, 3, 5, 5, 5]
 
 
@@ -37,15 +35,24 @@ def test_in_the_interpreter(first):
         check(interpreter(TARGETS[seed % len(TARGETS)]), seed, 3 + seed % 7, SMALL_SIZES)
 
 
-def test_a_device_without_integers_is_exact_or_refuses():
-    refused = 0
-    for seed in range(100):
-        try:
-            check(interpreter(FLOATS_ONLY), seed, 3, SMALL_SIZES)
-        except at.CompileError as error:
-            assert re.search("it has no u?int|it cannot round to float16", str(error))
-            refused += 1
-    assert refused < 75
+@pytest.mark.parametrize(("target", "most"), [(FLOATS_ONLY, 75), (WITH_INT32, 40)])
+def test_a_device_that_lacks_types_is_exact_or_refuses(target, most):
+    assert refusals(interpreter(target), range(100), 3, SMALL_SIZES) < most
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16])
+def test_narrow_integers_wrap_round_in_int32(dtype):
+    def function(x, y):
+        bits = (~x ^ y) | (x << (y & 31)), x >> (y & 31), -x, abs(x), (x * y).max(1)
+        return x * y - 100, (x + y) // y, x % y, (x - y).astype(np.int8), (x - y < x).astype(dtype), *bits
+
+    limits = np.iinfo(dtype)
+    edges = np.array([limits.min, limits.min + 1, 0, 1, 7, 8, 100, limits.max - 1, limits.max]).astype(dtype)
+    x, y = (each.copy() for each in np.meshgrid(edges, ~edges))
+    with np.errstate(all="ignore"):
+        want = function(x, y)
+    for found, wanted in zip(interpreter(WITH_INT32).kernel(function)(x, y), want, strict=True):
+        np.testing.assert_array_equal(found.numpy(), wanted, strict=True)
 
 
 @pytest.mark.parametrize(

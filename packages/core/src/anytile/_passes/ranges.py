@@ -32,6 +32,14 @@ def integer_range(node: Node, operands: Sequence[Range]) -> Range:
             return same
         case Primitive.WHERE, [_, first, second]:
             return min(first + second), max(first + second)
+        case Primitive.BITWISE_AND, [_, _] if masks := [high for low, high in operands if low >= 0]:
+            return 0, min(masks)
+        case Primitive.REMAINDER, [_, (low, high)]:
+            return min(low, 0), max(high, 0)
+        case Primitive.FLOOR_DIVIDE, [(low, high), (least, _)] if least > 0:
+            return min(low // least, 0), max(high // least, 0)
+        case Primitive.RIGHT_SHIFT, [(low, high), (least, _)] if least >= 0:
+            return min(low // 2 ** min(least, 64), 0), max(high // 2 ** min(least, 64), 0)
         case Primitive() as primitive, _ if primitive not in ON_BITS | ON_INTEGERS | COMPARISONS:
             with np.errstate(invalid="ignore"):
                 corners = getattr(np, primitive)(*np.meshgrid(*np.array(operands, np.float64)))
@@ -66,12 +74,12 @@ class _Narrower:
 
     def restored(self, position: int) -> int:
         wide = self.builder.cast(self._moved[position], self._nodes[position].dtype)
-        is_unsigned = self._is_narrowed(position) and not _fits(self._ranges[position], INT16)
+        is_unsigned = self._is_narrowed(position) and not fits(self._ranges[position], INT16)
         return self._low_bits(wide, 16) if is_unsigned else wide
 
     def _narrowed(self, node: Node, values: Range) -> int | None:
         builder, wide = self.builder, [p for p in node.operands if _is_wide(self._nodes[p].dtype)]
-        if not node.shape or not (_fits(values, INT16) or _fits(values, _UINT16)):
+        if not node.shape or not (fits(values, INT16) or fits(values, _UINT16)):
             return None
         if node.op is Operation.CAST and not is_float(self._nodes[source := node.operands[0]].dtype):
             is_modular = node.dtype != BOOL and (self._is_narrowed(source) or not wide)
@@ -85,13 +93,13 @@ class _Narrower:
                 builder.cast(self._moved[p], INT16) if p in wide else self._moved[p] for p in node.operands
             ]
 
-        are_signed = all(_fits(each, INT16) for each in (values, *(self._ranges[p] for p in wide)))
+        are_signed = all(fits(each, INT16) for each in (values, *(self._ranges[p] for p in wide)))
         if node.op in _MODULAR or (node.op in _SIGNED and are_signed):
             dtype = BOOL if node.dtype == BOOL else INT16
             return builder.add(node.op, operands(), dtype, node.shape, node.detail)
         if self._is_narrowed(wide[0]) and (count := _shift(node.op, self._ranges[wide[-1]])):
             shifted = builder.apply(Primitive.RIGHT_SHIFT, operands()[0], builder.constant(count, INT16))
-            shifted = shifted if _fits(self._ranges[wide[0]], INT16) else self._low_bits(shifted, 16 - count)
+            shifted = shifted if fits(self._ranges[wide[0]], INT16) else self._low_bits(shifted, 16 - count)
             return builder.broadcast(shifted, node.shape)
         return None
 
@@ -113,15 +121,15 @@ def _shift(operation: object, operand: Range) -> int:
 
 
 def _range(node: Node, operands: Sequence[Range]) -> Range:
-    if is_float(node.dtype):
-        return -np.inf, np.inf
-    if operands and (count := _shift(node.op, operands[-1])):
-        return operands[0][0] // 2**count, operands[0][1] // 2**count
-    unwrapped = integer_range(node, operands)
-    return unwrapped if node.dtype != BOOL and _fits(unwrapped, node.dtype) else limits(node.dtype)
+    return (-np.inf, np.inf) if is_float(node.dtype) else wrapped(integer_range(node, operands), node.dtype)
 
 
-def _fits(values: Range, dtype: DType) -> bool:
+def wrapped(values: Range, dtype: DType) -> Range:
+    """What a type holds of them."""
+    return values if is_float(dtype) or (dtype != BOOL and fits(values, dtype)) else limits(dtype)
+
+
+def fits(values: Range, dtype: DType) -> bool:
     low, high = limits(dtype)
     return low <= values[0] and values[1] <= high
 

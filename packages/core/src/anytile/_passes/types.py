@@ -1,35 +1,76 @@
-"""Rewrites a group for a device that lacks some of its types, where floats give the same answer."""
+"""Rewrites a group for a device that lacks some of its types, where others give the same answer."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
 
-from anytile._dtypes import BFLOAT16, BOOL, FLOAT32, LARGEST_EXACT, DType, is_float
+from anytile._dtypes import BFLOAT16, BOOL, FLOAT32, INT32, INT64, LARGEST_EXACT, DType, is_float
 from anytile._errors import CompileError
 from anytile._ir.function import Node, Operation
 from anytile._ir.function_builder import FunctionBuilder
 from anytile._ir.primitives import ON_BITS, ON_INTEGERS, Primitive
 from anytile._ir.target import Target
 from anytile._passes.group import Access, Group
-from anytile._passes.ranges import Range, integer_range
+from anytile._passes.ranges import Range, fits, integer_range, wrapped
 
 
 def convert_types(group: Group, target: Target, name: str) -> Group:
     """An array of a type that the target lacks becomes a stand-in of floats, which `legalise` lays out."""
     types = {node.dtype for node in group.nodes} | {each.dtype for each in (*group.reads, *group.writes)}
     types |= {node.detail for node in group.nodes if node.op is Operation.STAGE}
+    if types.issubset(target.types):
+        return group
     converter = _Converter(group, target, name)
-    return group if types.issubset(target.types) else converter.converted()
+    if INT32 in target.types and any(converter.inexact()):
+        converter = _Converter(converter.in_int32(), target, name)
+    return converter.converted()
 
 
 class _Converter:
     def __init__(self, group: Group, target: Target, name: str) -> None:
         self._group, self._target, self._name = group, target, name
+        self._ranges: list[Range] = []
+        held: list[Range] = []
+        for node in group.nodes:
+            self._ranges.append(self._range(node, [held[operand] for operand in node.operands]))
+            held.append(wrapped(self._ranges[-1], node.dtype))
+
+    def in_int32(self) -> Group:
+        """Narrower integers wrap round by a mask. An int64 is left alone unless it is known to fit."""
+        nodes, builder, moved = self._group.nodes, FunctionBuilder(), list[int]()
+        for position, node in enumerate(nodes):
+            builder.line = node.line
+            lacked = [
+                p
+                for p in (*node.operands, position)
+                if nodes[p].dtype.kind in "iu" and self._lacks(nodes[p].dtype)
+            ]
+            is_computed = isinstance(node.op, Primitive) or node.op in (Operation.CAST, Operation.REDUCE)
+            widens = is_computed and all(
+                nodes[p].dtype != INT64 or fits(self._ranges[p], INT32) for p in lacked
+            )
+            types = {
+                p: INT32 if widens and p in lacked else nodes[p].dtype for p in (*node.operands, position)
+            }
+            operands = [builder.cast(moved[p], types[p]) for p in node.operands]
+            if node.op is Operation.CAST:
+                value = builder.cast(operands[0], types[position])
+            else:
+                value = builder.add(node.op, operands, types[position], (), node.detail)
+            wraps = widens and position in lacked and node.dtype != INT64
+            moved.append(_masked(builder, value, node.dtype) if wraps else value)
+        results = tuple(builder.cast(moved[p], nodes[p].dtype) for p in self._group.results)
+        return replace(self._group, nodes=tuple(builder.nodes), results=results).rewritten(
+            lambda builder, node, operands: builder.add(node.op, operands, node.dtype, (), node.detail)
+        )
 
     def converted(self) -> Group:
         group = self._group
-        self._check_integers()
+        for problem in self.inexact():
+            self._refuse(*problem)
         # A result that is a mask leaves the device as numbers.
         nodes, results = list(group.nodes), list(group.results)
         for number, write in enumerate(group.writes):
@@ -76,9 +117,10 @@ class _Converter:
                 )
         return builder.add(node.op, operands, dtype, (), node.detail)
 
-    def _check_integers(self) -> None:
-        """They are computed as floats, which is exact while they are small and none wraps round."""
-        nodes, ranges = self._group.nodes, list[Range]()
+    def inexact(self) -> Iterator[tuple[str, Node]]:
+        """The integers that floats cannot stand for, being large or wrapping round, and why."""
+        nodes, ranges = self._group.nodes, self._ranges
+        other = "int32 or float32" if INT32 in self._target.types else "float32"
         # Converting one of these on the way is the very cast that the function asks for.
         only_cast = {p for p, node in enumerate(nodes) if node.op is Operation.ARRAY} - {
             *self._group.results,
@@ -90,17 +132,16 @@ class _Converter:
             ),
         }
         for position, node in enumerate(nodes):
-            ranges.append(self._range(node, [ranges[operand] for operand in node.operands]))
             if is_float(node.dtype) or not self._lacks(node.dtype) or position in only_cast:
                 continue
-            (low, high), limits = ranges[-1], np.iinfo(node.dtype)
+            (low, high), limits = ranges[position], np.iinfo(node.dtype)
             if node.op in ON_BITS | ON_INTEGERS:
-                self._refuse(f"it has no {node.dtype}, which {node.op} needs; compute in floats", node)
+                yield f"it has no {node.dtype}, which {node.op} needs; compute in {other}", node
             if low < max(limits.min, -LARGEST_EXACT) or high > min(limits.max, LARGEST_EXACT):
                 user = next((each for each in nodes[position:] if each.line), node)
-                self._refuse(
+                yield (
                     f"it has no {node.dtype}, and float32 is exact only for integers up to {LARGEST_EXACT:,} "
-                    "that do not wrap round; cast to float32, or to a wider type if the values are small",
+                    f"that do not wrap round; cast to {other}",
                     user,
                 )
 
@@ -132,6 +173,15 @@ def _range_of_floats(node: Node, operands: list[Range]) -> Range:
         case Primitive.MAXIMUM, [first, second]:
             return max(first[0], second[0]), max(first[1], second[1])
     return -math.inf, math.inf
+
+
+def _masked(builder: FunctionBuilder, x: int, dtype: DType) -> int:
+    limits = np.iinfo(dtype)
+    lowest, mask = (builder.constant(n, INT32) for n in (limits.min, 2**limits.bits - 1))
+    if not limits.min:
+        return builder.apply(Primitive.BITWISE_AND, x, mask)
+    above = builder.apply(Primitive.BITWISE_AND, builder.apply(Primitive.SUBTRACT, x, lowest), mask)
+    return builder.apply(Primitive.ADD, above, lowest)
 
 
 def _truncated(builder: FunctionBuilder, x: int) -> int:
