@@ -43,12 +43,12 @@ def seconds(device: at.Device, step: Callable[..., Any], count: int) -> float:
 
 def cases() -> list[Case]:
     """These have a limit rather than peers, so this prints a table of its own and has no cases."""
-    rows = [["function", f"{_OPERATIONS} operations", "four times as many", "limit", ""]]
+    rows = [["function", f"{_OPERATIONS} operations", "twice as many", "limit", ""]]
     with at.device("cpu") as device:
         for step, operations in _STEPS.items():
             short, long = (
                 min(seconds(device, step, -(-total // operations)) for _ in range(2))
-                for total in (_OPERATIONS, 4 * _OPERATIONS)
+                for total in (_OPERATIONS, 2 * _OPERATIONS)
             )
             verdict = "met" if short < _LIMIT_SECONDS else "MISSED"
             rows.append([step.__name__, f"{short:.3g} s", f"{long:.3g} s", f"{_LIMIT_SECONDS} s", verdict])
