@@ -108,7 +108,7 @@ def core(session: nox.Session) -> None:
 
 def add_vendor_session(vendor: str) -> None:
     def test(session: nox.Session) -> None:
-        install(session, [vendor])
+        install(session, [vendor], *(["matplotlib"] if vendor == "npu" else []))
         pytest(session, f"tests/{vendor}")
 
     test.__doc__ = f"Core and the {vendor} package alone, on its simulator."
@@ -195,7 +195,7 @@ def cpu_vendor(session: nox.Session) -> None:
 
 @nox.session(name="npu-vendor", default=False)
 def npu_vendor(session: nox.Session) -> None:
-    """The XRT host, on XRT's no-op device and a test double. Needs libxrt-dev and uuid-dev."""
+    """The XRT host, on XRT's no-op device and the simulated SDK. Needs libxrt-dev and uuid-dev."""
     install(session, ["npu"])
     pytest(session, "-m", "vendor", "tests/npu")
 

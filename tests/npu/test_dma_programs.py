@@ -213,6 +213,74 @@ def test_streams_go_round_a_full_link_or_are_refused(npu, mlir):
         npu.kernel(relay(mlir, *flows))
 
 
+def test_packets_share_a_stream_unless_they_have_one_id(npu, mlir):
+    def down(*ids):
+        circuits = [
+            f"aie.flow(%core{4 + n // 2}, DMA : {n % 2}, %mem, DMA : {n + 1})" for n in range(5 - len(ids))
+        ]
+        packets = [packet_flow(id, f"%core3, DMA : {n}", f"%mem, DMA : {5 - n}") for n, id in enumerate(ids)]
+        return relay(mlir, *circuits, *packets)
+
+    npu.kernel(down(1, 2))
+    for ids in [(1, 1), (1,)]:
+        with pytest.raises(at.ResourceError, match=r"cannot be routed: 5 need the link .*packet flow 1"):
+            npu.kernel(down(*ids))
+
+
+def send(pattern, options=""):
+    return channel("MM2S", 0, f"aie.dma_bd(%table : {KIND} {pattern})", options=f"{{loop = false{options}}}")
+
+
+def from_table(m, *channels, first=""):
+    table = f"%table = aie.buffer(%mem) : {KIND} = dense<{X.tolist()}>\n%never = aie.lock(%mem)"
+    sequence = m.sequence({}, {"out": "8xi32"}, first=first)
+    return m.file(HOST, THROUGH_MEMORY, table, program("%mem", *channels), sequence)
+
+
+def test_a_channel_runs_its_starts_in_turn(npu, mlir):
+    tasks = send("offset = 8 len = 2"), send("len = 3", ", repeat_count = 1 : i32")
+    assert npu.kernel(from_table(mlir, *tasks))().numpy().tolist() == [9, 10, 1, 2, 3, 1, 2, 3]
+    with pytest.raises(at.ResourceError, match="queues 4 tasks behind its first"):
+        npu.kernel(from_table(mlir, *3 * tasks))
+
+
+def test_a_reset_drops_a_channels_tasks(npu, mlir):
+    stuck = channel(
+        "MM2S",
+        0,
+        f"""aie.use_lock(%never, AcquireGreaterEqual, 1)
+        aie.dma_bd(%table : {KIND})
+        aie.use_lock(%never, Release, 1)""",
+    )
+    again = f"""%t = aiex.dma_configure_task(%mem, MM2S, 0) {{
+        aie.dma_bd(%table : {KIND} offset = 8 len = 8)
+        aie.end
+        }}
+        aiex.dma_start_task(%t)"""
+    assert "to reach 1" in hang(npu, from_table(mlir, stuck, first=again))
+    reset = from_table(mlir, stuck, first=f"aiex.dma_channel_reset(%mem, MM2S, 0)\n{again}")
+    assert np.array_equal(npu.kernel(reset)(), X[8:])
+
+
+def test_a_descriptor_may_use_a_memory_that_has_no_buffers(npu, mlir):
+    def through(address, device="npu1_1col"):
+        fields = f"column = 0, row = 1, buffer_length = 16, buffer_offset = {address // 4}, valid_bd = 1"
+        steps = f"""
+            aiex.npu.writebd {{{fields}, bd_id = 0, lock_rel_id = 64, lock_rel_val = 1}}
+            aiex.npu.writebd {{{fields}, bd_id = 1, lock_acq_enable = 1,
+                lock_acq_id = 64, lock_acq_val = 127}}
+            aiex.npu.push_queue(0, 1, S2MM:0) {{bd_id = 0, issue_token = false, repeat_count = 0}}
+            aiex.npu.push_queue(0, 1, MM2S:0) {{bd_id = 1, issue_token = false, repeat_count = 0}}"""
+        sequence = mlir.sequence({"in": "16xi32"}, {"out": "16xi32"}, first=steps)
+        return mlir.file(HOST, THROUGH_MEMORY, sequence, device=device)
+
+    assert np.array_equal(npu.kernel(through(0x80040))(X), X)
+    with pytest.warns(RuntimeWarning, match="the memory tile west of the design"):
+        assert np.array_equal(npu.kernel(through(0))(X), X)
+    with at.device("npu:npu2") as dev, pytest.raises(at.KernelFault, match=r"memory tile \(-1, 1\)"):
+        dev.kernel(through(0, "npu2_1col"))(X)
+
+
 def test_cores_use_their_own_streams_and_the_cascade(npu, mlir):
     source = mlir.write(
         "streams.cc",

@@ -67,6 +67,8 @@ class Array {
  public:
   explicit Array(nb::handle image) {
     dram_ = &engine_.add_link("DRAM", nb::cast<double>(image.attr("dram_bytes_per_cycle")));
+    fabric_.columns = nb::cast<int>(image.attr("columns"));
+    fabric_.has_spare_column = nb::cast<bool>(image.attr("has_spare_column"));
     for (nb::handle site : image.attr("sites")) {
       files_.push_back(nb::cast<Path>(site[0]).string());
       fabric_.sites.push_back(
@@ -225,18 +227,21 @@ class Array {
     dma.outlet.dram = dram_;
     if (sends) add_daemon(dma, place);
 
-    const auto first = record.next<std::size_t>(), count = record.next<std::size_t>();
-    Task task{.chain = {}, .loops_to = record.next<int>(), .runs = record.next<std::int64_t>()};
     dma.pad_word = record.next<std::int64_t>();
     dma.when_stopped = record.next<std::string>();
-    if (count == 0) return;
+    for (nb::handle task : record.next()) add_task(dma, Fields(task));
+  }
+
+  void add_task(Dma& dma, Fields record) {
+    const auto first = record.next<std::size_t>(), count = record.next<std::size_t>();
+    Task task{.chain = {}, .loops_to = record.next<int>(), .runs = record.next<std::int64_t>()};
     const std::span chain = std::span(fabric_.descriptors).subspan(first, count);
     // The fabric owns these, and outlives every task.
     for (Descriptor& each : chain) task.chain.emplace_back(std::shared_ptr<void>(), &each);
     for (std::size_t link = 0; link < count; ++link) {
       if (chain[link].number < 0) continue;
       const int next = link + 1 < count ? int(link) + 1 : task.loops_to;
-      Slot& slot = sequence_.tiles.slots(place).at(chain[link].number);
+      Slot& slot = sequence_.tiles.slots(dma.place).at(chain[link].number);
       slot.hold(task.chain[link], next < 0 ? -1 : chain[next].number);
       slot.is_loaded = true;
     }
@@ -246,7 +251,9 @@ class Array {
   void add_core(Fields record) {
     Core& core = cores_.emplace_back(fabric_);
     read_script(core, Fields(record.next()));
-    add_daemon(core, record.place());
+    const sim::Place place = record.place();
+    add_daemon(core, place);
+    fabric_.tiles_with_code.emplace(place.col, place.row);
     core.outlet.dram = dram_;
     core.inlet.agent().name = core.name;
     for (const Instruction& instruction : core.code) {

@@ -58,6 +58,19 @@ void Dma::start(const Task& task) {
   if (state_ == State::idle) load();
 }
 
+void Dma::reset(sim::Site site) {
+  sim::poll(site);  // what can finish has
+  if (state_ == State::running && (sends || cursor.remaining() != cursor.length())) {
+    sim::fault(site, "resets %s in the middle of a transfer, which leaves unknown data in its stream",
+               name.c_str());
+  }
+  queue_.clear();
+  cursor = {};
+  link_ = run_ = 0;
+  state_ = State::idle;
+  when_stopped = "was reset, and has been given no task since";
+}
+
 void Dma::load() {
   state_ = queue_.empty() ? State::idle : State::locking;
   if (queue_.empty()) return;

@@ -31,6 +31,8 @@ class Dma final : public Agent, public Sink, sim::Obstacle {
   Outlet outlet{*this};
 
   void start(const Task& task);
+  // Drops its tasks. Locks keep their values.
+  void reset(sim::Site site);
   void await_token(sim::Site site);
   [[noreturn]] void run();
 

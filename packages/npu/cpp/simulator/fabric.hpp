@@ -24,6 +24,9 @@ struct Fabric {
   std::deque<Lock> locks;
   std::map<std::tuple<int, int, int>, Lock*> numbered_locks;  // by column, row and number
   std::set<std::pair<int, int>> tiles_with_fifos;             // whose locks have no numbers here
+  std::set<std::pair<int, int>> tiles_with_code;
+  int columns = 0;
+  bool has_spare_column = false;
   std::deque<Dma> dmas;
   std::vector<Descriptor> descriptors;  // that the design is loaded with
   std::vector<Descriptor> templates;    // what is constant in those that the sequence writes

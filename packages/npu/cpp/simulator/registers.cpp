@@ -89,13 +89,16 @@ void Registers::begin_launch() {
   }
 }
 
+Dma* Registers::find_channel(sim::Place place, bool sends, int number) {
+  const auto found = std::ranges::find_if(fabric_.dmas, [&](const Dma& dma) {
+    return dma.place.col == place.col && dma.place.row == place.row && dma.sends == sends &&
+           dma.channel == number;
+  });
+  return found == fabric_.dmas.end() ? nullptr : &*found;
+}
+
 Dma& Registers::channel(sim::Place place, bool sends, int number, sim::Site site) {
-  for (Dma& dma : fabric_.dmas) {
-    if (dma.place.col == place.col && dma.place.row == place.row && dma.sends == sends &&
-        dma.channel == number) {
-      return dma;
-    }
-  }
+  if (Dma* dma = find_channel(place, sends, number)) return *dma;
   sim::fault(site, "uses %s %d of %s, and no FIFO or flow has that channel", sends ? "MM2S" : "S2MM", number,
              spell(place).c_str());
 }
@@ -112,15 +115,31 @@ Lock& Registers::lock(sim::Place place, int number, sim::Site site) {
 }
 
 const Object& Registers::buffer(sim::Place place, int64_t address, sim::Site site) {
+  bool has_buffers = false;
   for (const Object& each : fabric_.objects) {
-    if (each.place.col == place.col && each.place.row == place.row && each.address >= 0 &&
-        address >= each.address && address < each.address + each.size) {
-      return each;
-    }
+    if (each.place.col != place.col || each.place.row != place.row) continue;
+    if (each.address >= 0 && address >= each.address && address < each.address + each.size) return each;
+    has_buffers = true;
   }
-  sim::fault(site,
-             "uses the address %#" PRIx64 " of %s, where there is no buffer; give one that address=", address,
-             spell(place).c_str());
+  // An npu1's designs begin in its second column, and the first has a memory tile.
+  const bool exists = place.col < fabric_.columns && place.col >= (fabric_.has_spare_column ? -1 : 0);
+  if (has_buffers || !exists || fabric_.tiles_with_code.contains({place.col, place.row})) {
+    sim::fault(site, "uses the address %#" PRIx64 " of %s, where there is no buffer; give one that address=",
+               address, spell(place).c_str());
+  }
+  const auto [found, is_new] = bare_memories_.try_emplace({place.col, place.row});
+  BareMemory& memory = found->second;
+  if (is_new) {
+    memory.bytes.resize(RegisterMap::of_row(place.row).memory_bytes, std::byte{0xff});
+    memory.object = {"the memory of " + spell(place), memory.bytes.data(), std::ssize(memory.bytes)};
+    memory.object.address = 0;
+  }
+  if (place.col < 0) {
+    sim::warn(
+        "a descriptor uses the memory tile west of the design, which another program may own; a memory "
+        "tile's own memory begins at 0x80000");
+  }
+  return memory.object;
 }
 
 void Registers::write(uint32_t address, uint32_t value, uint32_t mask, sim::Site site) {
@@ -148,7 +167,11 @@ void Registers::write(uint32_t address, uint32_t value, uint32_t mask, sim::Site
   } else if (const uint32_t at = offset - map.channels; at < 2 * map.channel_count * channel_bytes) {
     // Each channel has a control register and then a queue. Of the first, only the reset moves data.
     if (at % channel_bytes) return push(place, at / channel_bytes, merged(0), site);
-    if (merged(0) & channel_reset) sim::fault(site, "resets or pauses a DMA channel, which is not simulated");
+    if (!(merged(0) & channel_reset)) return;
+    if (place.row == 0) sim::fault(site, "pauses a shim's DMA channel, which is not simulated");
+    const uint32_t number = at / channel_bytes;
+    if (Dma* dma = find_channel(place, number >= map.channel_count, number % map.channel_count))
+      dma->reset(site);
   } else if (!only_observes(place.row, offset)) {
     sim::fault(site,
                "writes the register %#x of %s, which is not simulated; those of memory, locks, descriptors "

@@ -52,12 +52,20 @@ class Registers {
   void begin_launch();
 
  private:
+  Dma* find_channel(sim::Place place, bool sends, int number);
   void push(sim::Place place, std::uint32_t queue, std::uint32_t command, sim::Site site);
   void decode(sim::Place place, int number, sim::Site site);
   Lock& lock(sim::Place place, int number, sim::Site site);
   const Object& buffer(sim::Place place, std::int64_t address, sim::Site site);
 
+  // All of the memory of a tile on which the design has put nothing.
+  struct BareMemory {
+    Object object;
+    std::vector<std::byte> bytes;
+  };
+
   Fabric& fabric_;
+  std::map<std::pair<int, int>, BareMemory> bare_memories_;
   std::map<std::pair<int, int>, std::vector<Slot>> slots_;
 };
 

@@ -44,6 +44,8 @@ class Plan:
     """Those of them that are only written in part. Their outputs start as them, and may be their memory."""
     restride: Callable[[Strides], Plan] | None = None
     """The plan for views with these strides. Without it, the executable gets a row-major copy of a view."""
+    load_unchanged: Callable[[], Executable] | None = None
+    """What `load` makes of the sources as generated, where it is quicker not to print them."""
 
 
 class Specialisation:
@@ -82,7 +84,8 @@ class Specialisation:
         if self._executable is None:
             with self.lock:
                 if self._executable is None:
-                    self._executable = self.plan.load(self.sources)
+                    shortcut = None if self._postprocess else self.plan.load_unchanged
+                    self._executable = shortcut() if shortcut else self.plan.load(self.sources)
         return self._executable
 
     def _process(self, name: str, text: str) -> str:

@@ -19,6 +19,7 @@ from anytile.npu._codegen import sizing
 from anytile.npu._codegen.mapping import Place
 from anytile.npu._design.generated import read_generated
 from anytile.npu._design.netlist import Design
+from anytile.npu._mlir.versions import RELEASE, check_version
 from anytile.npu._program import DesignDevice, DesignKernel, ResolvedProgram
 from anytile.npu._project import DESIGN_FILE, Unit
 from anytile.npu._runtimes import Candidates, Launcher, Runtime, check_runnable
@@ -38,11 +39,14 @@ class NpuDevice(DesignDevice):
 
     element_types = (*ELEMENT_TYPES, *_INTEGER_TYPES, np.dtype(np.float16))
 
-    def __init__(self, spec: DeviceSpec, *, schedule_seed: int | None = None) -> None:
+    def __init__(
+        self, spec: DeviceSpec, *, schedule_seed: int | None = None, mlir_aie: str = RELEASE
+    ) -> None:
         self.target = TARGETS[spec.model]
         cores = len(self.target.places(AIETileType.CoreTile))
         super().__init__(spec, _tiles(self.target), dataclasses.replace(sizing.TARGET, cores=cores))
         self.arch = self.target.arch.name.lower()
+        self.mlir_aie = check_version(mlir_aie)
         seed = check_schedule_seed(schedule_seed)
         if seed is not None and spec.runtime != "sim":
             raise TypeError(
@@ -90,7 +94,7 @@ class NpuDevice(DesignDevice):
     def generate_for(
         self, kernel: BlockKernel, geometry: Geometry, options: list[Place]
     ) -> Mapping[str, str]:
-        return _codegen.generate(kernel, geometry, self.target, options)
+        return _codegen.generate(kernel, geometry, self.target, options, self.mlir_aie)
 
     def load(
         self, sources: Mapping[str, str], signature: Signature, options: list[Place]

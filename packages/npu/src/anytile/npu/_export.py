@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 from anytile.npu._design import pin_tiles
 from anytile.npu._design.netlist import Design
 from anytile.npu._makefile import makefile
-from anytile.npu._mlir import aie, text
+from anytile.npu._mlir import aie, text, versions
 from anytile.npu._project import DESIGN_FILE, Unit
 from anytile.npu._runtimes import called_by
 from anytile.npu._simulator.linking import Library
@@ -21,7 +21,12 @@ _DEFAULT_OBJECT = "kernels.a"
 
 
 def project_files(
-    arch: str, module: ModuleOp, written: str, files: Mapping[str, str], libraries: Mapping[str, Library]
+    arch: str,
+    version: versions.Version,
+    module: ModuleOp,
+    written: str,
+    files: Mapping[str, str],
+    libraries: Mapping[str, Library],
 ) -> dict[str, str]:
     """`written` is the module's text, which is kept if it will do. `libraries` has each function's."""
     edited = any(isinstance(op, aie.LogicalTileOp) for op in module.walk())
@@ -42,7 +47,8 @@ def project_files(
             holder = op.properties if isinstance(op, aie.CoreOp) else op.attributes
             holder["link_with"], edited = StringAttr(names[file]), True
 
-    build = makefile(arch, {name: list(units) for name, units in objects.items()})
+    build = makefile(arch, {name: list(units) for name, units in objects.items()}, version)
+    edited |= versions.restate(module, version) or versions.is_spelled_formerly(written)
     return {DESIGN_FILE: text.print_module(module) if edited else written, **files, "Makefile": build}
 
 

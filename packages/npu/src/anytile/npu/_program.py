@@ -31,6 +31,7 @@ from anytile.npu._design.netlist import Argument, Design
 from anytile.npu._export import project_files
 from anytile.npu._mlir import text
 from anytile.npu._mlir.migration import migrate
+from anytile.npu._mlir.versions import Version
 from anytile.npu._project import DESIGN_FILE, Project, Unit
 from anytile.npu._runtimes import Candidates, Launcher, Value, check_runnable
 from anytile.npu._simulator.linking import Library, Linker, plain_name
@@ -97,6 +98,7 @@ class DesignDevice(BaseDevice):
 
     target: Target
     arch: str
+    mlir_aie: Version
     linker: Linker
 
     def launcher(self, design: Design, sources: Mapping[str, str], candidates: Candidates) -> Launcher:
@@ -125,9 +127,11 @@ class DesignKernel(BaseKernel):
         ]
         self._read_design(program)
 
-    def _follow_design(self) -> None:
+    def _follow_files(self) -> None:
         if (program := self._program.as_it_is_now()) is not self._program:
             self._read_design(program)
+        elif self._project.was_edited():
+            self._read_sources(program, self._design)
 
     def _read_design(self, program: ResolvedProgram) -> None:
         design = elaborate(program.module)
@@ -152,11 +156,13 @@ class DesignKernel(BaseKernel):
         for cached in ("_linkage", "_files"):
             vars(self).pop(cached, None)
 
-    def specialise(self, operands: Sequence[Any]) -> Any:
-        self._follow_design()
-        if self._project.was_edited():
-            self._read_sources(self._program, self._design)
-        return super().specialise(operands)
+    def sources(self, /, *inputs: object, **named: object) -> dict[str, str]:
+        self._follow_files()
+        return super().sources(*inputs, **named)
+
+    def run_profiled(self, inputs: Sequence[object], out: Any = None) -> tuple[Any, Report]:
+        self._follow_files()
+        return super().run_profiled(inputs, out)
 
     def plan(self, inputs: tuple[ArraySpec | None, ...]) -> Plan:
         arguments = self._design.arguments
@@ -176,7 +182,8 @@ class DesignKernel(BaseKernel):
                 results.append(
                     ArraySpec(_shape(argument, math.prod(spec.shape) if spec else 0), argument.dtype)
                 )
-        return Plan(tuple(results), lambda: self._files, self._load, partial=True)
+        unchanged = self._load_unchanged if self.device.runtime == "sim" else None
+        return Plan(tuple(results), lambda: self._files, self._load, partial=True, load_unchanged=unchanged)
 
     def is_current(self) -> bool:
         """Whether its C++ files and their headers are still as it read them."""
@@ -185,12 +192,12 @@ class DesignKernel(BaseKernel):
     def __call__(self, *inputs: object, out: Any = None, **named: object) -> Any:
         if named:
             self.by_keyword(inputs, named)
-        self._follow_design()
+        self._follow_files()
         return self._run_shaped(inputs, out, profile=False)[0]
 
     def launch(self, *arguments: object, profile: bool = False) -> Report | None:
         """Run on all of the sequence's arguments, and change the drained ones in place."""
-        self._follow_design()
+        self._follow_files()
         declared = self._design.arguments
         if len(arguments) != len(declared):
             raise TypeError(
@@ -218,7 +225,7 @@ class DesignKernel(BaseKernel):
                     shaped[position] = _Head(whole, argument.shape or ())
                     copies += [] if whole is value else [(value, whole)]
         result, report = (
-            self.run_profiled(inputs, shaped) if profile else self._run(inputs, shaped, False)[:2]
+            super().run_profiled(inputs, shaped) if profile else self._run(inputs, shaped, False)[:2]
         )
         for array, whole in copies:
             array[...] = whole.view()
@@ -282,7 +289,21 @@ class DesignKernel(BaseKernel):
     @functools.cached_property
     def _files(self) -> dict[str, str]:
         program, (_, libraries) = self._program, self._linkage
-        return project_files(self.device.arch, program.module, program.text, self._project.files, libraries)
+        return project_files(
+            self.device.arch,
+            self.device.mlir_aie,
+            program.module,
+            program.text,
+            self._project.files,
+            libraries,
+        )
+
+    def _load_unchanged(self) -> Executable:
+        """The simulator needs no Makefile, and has the design that the MLIR would be printed from."""
+        if () not in self._launchers:
+            candidates = self._linkage[0]  # which may add a stock kernel to the files
+            self._launchers[()] = self.device.launcher(self._design, self._project.files, candidates)
+        return functools.partial(self._execute, self._launchers[()])
 
     def _load(self, sources: Mapping[str, str]) -> Executable:
         if (key := tuple(sources.values())) not in self._launchers:

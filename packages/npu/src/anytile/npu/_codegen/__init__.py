@@ -8,12 +8,13 @@ from anytile.npu._codegen import cpp
 from anytile.npu._codegen.design import design
 from anytile.npu._codegen.mapping import Place, best_layout
 from anytile.npu._makefile import makefile
+from anytile.npu._mlir import text, versions
 from anytile.npu._project import DESIGN_FILE, Unit
 from anytile.npu._target import Target
 
 
 def generate(
-    kernel: BlockKernel, geometry: Geometry, chip: Target, places: Sequence[Place]
+    kernel: BlockKernel, geometry: Geometry, chip: Target, places: Sequence[Place], version: versions.Version
 ) -> dict[str, str]:
     """For the cores at `places`. Only the MLIR holds the sizes."""
     indices, name = Indices(kernel, geometry.indices), kernel.signature.name
@@ -22,8 +23,12 @@ def generate(
     cores = [cpp.Core(kernel, indices, *each) for each in zip(stages, prefixes, strict=True)]
     unit, sources = cpp.unit(kernel, cores)
     layout = best_layout(kernel, indices, stages, geometry.grid or (1,), chip, places, cores[0].room())
+    mlir = design(layout, cores, f"{unit}.o", geometry.spans)
+    if version != versions.RELEASE:
+        versions.restate(module := text.parse_module(mlir), version)
+        mlir = text.print_module(module)
     return {
-        DESIGN_FILE: design(layout, cores, f"{unit}.o", geometry.spans),
+        DESIGN_FILE: mlir,
         **sources,
-        "Makefile": makefile(chip.arch.name.lower(), {f"{unit}.o": [Unit(f"{unit}.cc")]}),
+        "Makefile": makefile(chip.arch.name.lower(), {f"{unit}.o": [Unit(f"{unit}.cc")]}, version),
     }

@@ -1,4 +1,4 @@
-"""Writes the MLIR of a generated design, in the syntax that `_mlir.text.SYNTAX_VERSION` names."""
+"""Writes the MLIR of a generated design, in the syntax of `_mlir.versions.RELEASE`."""
 
 import contextlib
 import itertools

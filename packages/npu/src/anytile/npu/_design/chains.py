@@ -9,16 +9,23 @@ from anytile.npu._design.errors import Where, exceeds, refuse
 from anytile.npu._design.netlist import Buffer, Chain, Descriptor, Design, Lock, Place, Port, Tile
 from anytile.npu._target import WORD, AIEArch, AIETileType
 
+_QUEUED_TASKS = 4
 _NEIGHBOURLY_CHANNELS = 4
 """A memory tile's first four reach its neighbours' memory and locks."""
 
 
 def check_chains(design: Design) -> None:
     """Also gives each descriptor its number."""
-    started: dict[object, Chain] = {}
+    queues: dict[object, list[Chain]] = defaultdict(list)
     for chain in design.chains:
-        if (other := started.setdefault(chain.port.key, chain)) is not chain:
-            refuse(chain.site, f"{chain.port} is started here, and at {other.site} too")
+        if (queue := queues[chain.port.key]) and queue[-1].loops_to is not None:
+            refuse(chain.site, f"{chain.port} is started here, behind the endless chain at {queue[-1].site}")
+        if len(queue) > _QUEUED_TASKS:
+            exceeds(
+                chain.site,
+                f"{chain.port} queues {_QUEUED_TASKS} tasks behind its first, and this is one more",
+            )
+        queue.append(chain)
         if not 1 <= chain.runs <= descriptors.LARGEST_REPEAT:
             exceeds(chain.site, f"{chain.port} has the repeat_count {chain.runs - 1}, and the limit is 255")
         if chain.pad_word and design.target.arch is not AIEArch.AIE2p:

@@ -2,8 +2,8 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from typing import TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 from anytile.npu._design.errors import exceeds, refuse
 from anytile.npu._design.netlist import Flow, Place
@@ -16,12 +16,45 @@ _UPWARD, _OTHER = 6, 4
 _ROUNDS = 64
 
 
+class _Net(NamedTuple):
+    """All that one port sends as a circuit, or with one id."""
+
+    flow: Flow
+    sinks: frozenset[Place]
+    ports: frozenset[object]
+
+
+class _Link:
+    """A circuit takes a stream. Packets share one, unless they have the same id and must part again."""
+
+    def __init__(self) -> None:
+        self._circuits = self._shared = 0
+        self._packets: dict[int, Counter[frozenset[object]]] = defaultdict(Counter)
+
+    @property
+    def streams(self) -> int:
+        return self._circuits + self._shared
+
+    def streams_with(self, net: _Net) -> int:
+        if net.flow.packet is None:
+            return self.streams + 1
+        return self._circuits + max(self._shared, len({net.ports, *self._packets[net.flow.packet]}))
+
+    def add(self, net: _Net, count: int) -> None:
+        if net.flow.packet is None:
+            self._circuits += count
+        else:
+            self._packets[net.flow.packet] += Counter({net.ports: count})
+            self._shared = max(map(len, self._packets.values()))
+
+
 def check_routes(target: Target, flows: Sequence[Flow]) -> None:
     _check_ports(flows)
-    # Packets may share a stream, so all that they certainly need is left to the circuits.
-    nets: dict[object, tuple[Flow, set[Place]]] = {}
-    for flow in (flow for flow in flows if flow.packet is None):
-        nets.setdefault(flow.source.key, (flow, set()))[1].update(sink.tile.place for sink in flow.sinks)
+    nets: dict[object, _Net] = {}
+    for flow in flows:
+        net = nets.get(key := (flow.source.key, flow.packet), _Net(flow, frozenset(), frozenset()))
+        places, ports = {sink.tile.place for sink in flow.sinks}, {sink.key for sink in flow.sinks}
+        nets[key] = _Net(net.flow, net.sinks | places, net.ports | ports)
     if crowded := _route(target, list(nets.values())):
         (start, end), users = crowded
         names = ", ".join(map(str, users))
@@ -29,7 +62,8 @@ def check_routes(target: Target, flows: Sequence[Flow]) -> None:
             users[-1].site,
             f"the streams cannot be routed: {len(users)} need the link from tile {start} to tile {end}, "
             f"which carries {_capacity(start, end)}, and the ways round it are as full ({names}). "
-            "Move their ends closer together, or join, broadcast or packet-switch some of them",
+            "Move their ends closer together, or join, broadcast or packet-switch some of them. "
+            "Packets share a stream if their ids differ",
         )
 
 
@@ -50,14 +84,14 @@ def _capacity(start: Place, end: Place) -> int:
     return _UPWARD if end[1] > start[1] else _OTHER
 
 
-def _route(target: Target, nets: Sequence[tuple[Flow, Collection[Place]]]) -> tuple[Hop, list[Flow]] | None:
-    """PathFinder, as in AMD's router: a link that stays crowded gets dearer until some stream leaves it."""
+def _route(target: Target, nets: Sequence[_Net]) -> tuple[Hop, list[Flow]] | None:
+    """PathFinder, as in AMD's router: a crowded link costs more each round, until some stream leaves it."""
     neighbours = {place: list(_neighbours(target, place)) for place in target.places()}
-    load, history = Counter[Hop](), defaultdict[Hop, float](float)
+    links, history = defaultdict[Hop, _Link](_Link), defaultdict[Hop, float](float)
     trees: list[set[Hop]] = [set() for _ in nets]
 
-    def grow(source: Place, sinks: Collection[Place], pressure: float) -> set[Hop]:
-        reached, tree = {source}, set[Hop]()
+    def grow(net: _Net, pressure: float) -> set[Hop]:
+        sinks, reached, tree = net.sinks, {net.flow.source.tile.place}, set[Hop]()
         while not reached.issuperset(sinks):
             queue = [(0.0, place, place) for place in sorted(reached)]
             previous: dict[Place, Place] = {}
@@ -70,7 +104,7 @@ def _route(target: Target, nets: Sequence[tuple[Flow, Collection[Place]]]) -> tu
                     break
                 for onward in neighbours[place]:
                     if onward not in previous:
-                        excess = max(load[place, onward] + 1 - _capacity(place, onward), 0)
+                        excess = max(links[place, onward].streams_with(net) - _capacity(place, onward), 0)
                         step = (1 + history[place, onward]) * (1 + pressure * excess)
                         heapq.heappush(queue, (cost + step, onward, place))
             while place not in reached:
@@ -81,17 +115,19 @@ def _route(target: Target, nets: Sequence[tuple[Flow, Collection[Place]]]) -> tu
 
     crowded: set[Hop] = set()
     for attempt in range(_ROUNDS):
-        for number, (flow, sinks) in enumerate(nets):
+        for number, net in enumerate(nets):
             if attempt == 0 or attempt % 4 == 3 or trees[number] & crowded:
-                load.subtract(trees[number])
-                trees[number] = grow(flow.source.tile.place, sinks, 2.0 + attempt)
-                load.update(trees[number])
-        if not (crowded := {hop for hop, count in load.items() if count > _capacity(*hop)}):
+                for hop in trees[number]:
+                    links[hop].add(net, -1)
+                trees[number] = grow(net, 2.0 + attempt)
+                for hop in trees[number]:
+                    links[hop].add(net, 1)
+        if not (crowded := {hop for hop, link in links.items() if link.streams > _capacity(*hop)}):
             return None
         for hop in crowded:
             history[hop] += 1
-    worst = max(sorted(crowded), key=lambda hop: load[hop])
-    return worst, [flow for (flow, _), tree in zip(nets, trees, strict=True) if worst in tree]
+    worst = max(sorted(crowded), key=lambda hop: links[hop].streams)
+    return worst, [net.flow for net, tree in zip(nets, trees, strict=True) if worst in tree]
 
 
 def _neighbours(target: Target, place: Place) -> Iterator[Place]:

@@ -1,7 +1,7 @@
 """The `aie` dialect's devices, tiles, buffers, locks and cores. `objectfifo` and `dma` have the rest.
 
 Each operation parses every spelling that mlir-aie has had since December 2024, and prints that of
-`text.SYNTAX_VERSION`.
+`versions.RELEASE`.
 """
 
 from collections.abc import Sequence

@@ -268,6 +268,17 @@ class PushOp(AieOp):
 
 
 @operation
+class ResetChannelOp(AieOp):
+    """Drops a channel's tasks."""
+
+    name = "aiex.dma_channel_reset"
+    tile = operand_def(INDEX)
+    direction = required(dma.DIRECTION)
+    channel = required(I32)
+    SYNTAX: ClassVar[str] = "(%tile, $direction, $channel){}"
+
+
+@operation
 class LoadOp(AieOp):
     """Loads a device's design onto the array."""
 

@@ -20,7 +20,6 @@ from anytile import CompileError
 from anytile.npu._mlir import aie, aiex, dma, lines, objectfifo, standard, syntax
 from anytile.npu._mlir.operation import AieOp
 
-SYNTAX_VERSION = "mlir-aie 3ca0193cea9e (14 August 2026)"
 LARGEST_TEXT = 16 << 20
 DEEPEST_NESTING = 48
 

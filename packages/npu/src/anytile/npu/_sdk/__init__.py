@@ -21,11 +21,15 @@ SETTINGS = "ANYTILE_NPU_SDK"
 
 _AIE_MODULE = """\
 # A command finds this on its path. It makes way for the real stand-in.
+import gc
 import sys
 
+gc.disable()  # as in __main__.py
 from anytile.npu import iron
 from anytile.npu._sdk.card import open_card, settings
 
+gc.freeze()
+gc.enable()
 del sys.modules["aie"]
 iron.install(open_card() if settings() else None)
 """

@@ -1,5 +1,6 @@
 """Runs one of the stand-ins, with errors and warnings as a compiler would print them."""
 
+import gc
 import importlib
 import sys
 import warnings
@@ -9,7 +10,10 @@ from anytile import AnytileError
 
 def main(tool: str, *arguments: str) -> int:
     warnings.formatwarning = lambda message, *where, **more: f"{tool} (simulated): warning: {message}\n"
+    gc.disable()  # what is imported lives for ever, and sweeping it takes a good part of a tool's time
     module = importlib.import_module(f"anytile.npu._sdk.{'server' if tool == 'server' else 'tools'}")
+    gc.freeze()
+    gc.enable()
     try:
         getattr(module, tool)(arguments)
     except (AnytileError, OSError) as error:

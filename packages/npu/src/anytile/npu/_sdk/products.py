@@ -10,9 +10,11 @@ from typing import Any, Literal, Self, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 
+import anytile
 from anytile import CompileError
 from anytile.npu._design.errors import refuse
 from anytile.npu._design.netlist import Design
+from anytile.npu._device import NpuDevice
 from anytile.npu._export import linked_with
 from anytile.npu._mlir import text
 from anytile.npu._mlir.syntax import set_site, site_of
@@ -98,6 +100,12 @@ class Bundle:
             candidates[symbol] = [project.add(source, plain) for source in found]
         sites = [(site.file, site.line) if site else None for site in map(site_of, module.walk())]
         return cls(design.target.name, text.print_module(module), sites, project.files, candidates)
+
+    def check(self, design: Design) -> None:
+        """Raise what a link would. A design may be built for another chip than the card's."""
+        with anytile.device(f"npu:{design.target.name}") as device:
+            assert isinstance(device, NpuDevice)
+            device.launcher(design, self.files, self.candidates)
 
     def module(self) -> ModuleOp:
         module = text.parse_module(self.mlir)

@@ -1,26 +1,31 @@
 """The card behind a host's XRT library, which starts this with a socket as its standard input.
 
 A message is a count of fields and then each with its length, in 64-bit numbers. The first field of a reply
-is empty, or else says why the request was refused. A hang or a fault ends this process, and so the host.
+is empty, or else says why the request was refused. A fault ends this process, and so the host. A hang is
+printed, and its context stays hung.
 """
 
 import functools
 import struct
+import sys
 from collections.abc import Sequence
 from typing import BinaryIO
 
 import numpy as np
 
-from anytile import CompileError, ResourceError
+from anytile import CompileError, DeadlockError, ResourceError
 from anytile.npu._sdk.card import Address, Context, open_card
 from anytile.npu._sdk.products import Bundle
+from anytile.npu._target import AIEArch
 
 _NUMBER = struct.Struct("Q")
+_HARDWARE_CONTEXTS = {AIEArch.AIE2: 6, AIEArch.AIE2p: 16}
 
 
 def server(arguments: Sequence[str]) -> None:
     unpack = functools.lru_cache(16)(Bundle.instructions)
     contexts: dict[bytes, Context] = {}
+    hung: set[Context] = set()
     with open(0, "rb") as requests, open(0, "wb", closefd=False) as replies, open_card() as card:
 
         def run(
@@ -30,21 +35,31 @@ def server(arguments: Sequence[str]) -> None:
             arrays = [np.frombuffer(memory, np.uint8).copy() for memory in memories]
             words = [[int(number) for number in word.split(b"+")] for word in given.split()]
             values = [Address(arrays[first], *rest) if rest else first for first, *rest in words]
-            context = contexts[name]
-            if instructions:
-                context.run(kernel.decode(), unpack(instructions, "argument 1"), values)
-            else:  # a full ELF has one design, with its instructions
-                context.run(*next(iter(context.kernels.items())), values)
-            return [array.tobytes() for array in arrays]
+            if (context := contexts[name]) in hung:
+                return [b"hung"]
+            try:
+                if instructions:
+                    context.run(kernel.decode(), unpack(instructions, "argument 1"), values)
+                else:  # a full ELF has one design, with its instructions
+                    context.run(*next(iter(context.kernels.items())), values)
+            except DeadlockError as error:
+                print(f"xrt (simulated): error: {error}", file=sys.stderr, flush=True)
+                hung.add(context)
+                return [b"hung"]
+            return [b"completed", *(array.tobytes() for array in arrays)]
 
         while request := _receive(requests):
             verb, name, *fields = request
             reply = [b""]
             try:
                 if verb == b"open":
+                    if len(contexts) == _HARDWARE_CONTEXTS[card.target.arch]:
+                        raise ResourceError(
+                            f"all {len(contexts)} hardware contexts are taken; drop one first"
+                        )
                     contexts[name] = Context(card, Bundle.kernels(fields[0], "the file"))
                 elif verb == b"close":
-                    del contexts[name]
+                    hung.discard(contexts.pop(name))
                 else:
                     reply += run(name, *fields)
             except (CompileError, ResourceError) as error:

@@ -7,13 +7,11 @@ from pathlib import Path
 
 from xdsl.rewriter import Rewriter
 
-import anytile
 from anytile import CompileError
 from anytile.backend.build import read_source
 from anytile.backend.sim import Worker
 from anytile.npu._design import elaborate
 from anytile.npu._design.place import doubt_search
-from anytile.npu._device import NpuDevice
 from anytile.npu._mlir import aie, text
 from anytile.npu._project import Project
 from anytile.npu._sdk.products import DEFAULT_KERNEL, Bundle, Object
@@ -123,9 +121,7 @@ def aiecc(arguments: Sequence[str]) -> None:
     design = elaborate(module)
     doubt_search(design)
     bundle = Bundle.link(module, design, [Path.cwd(), given.design.absolute().parent])
-    with anytile.device(f"npu:{design.target.name}") as device:
-        assert isinstance(device, NpuDevice)
-        device.launcher(design, bundle.files, bundle.candidates)  # for what a link would refuse
+    bundle.check(design)
 
     instructions = bundle.pack("instructions")
     others = given.xclbin_input.read_bytes() if given.xclbin_input else b""

@@ -53,6 +53,11 @@ std::uint64_t move_number(bool sends, std::uint64_t number = 0) {
 
 }  // namespace
 
+extern "C" __attribute__((visibility("default"))) void anytile_xrt_fail(bool now) {
+  const auto end = [] { end_host("a launch did not finish"); };
+  now ? end() : void(std::atexit(end));
+}
+
 // `room` gives the place for each field of the reply.
 extern "C" __attribute__((visibility("default"))) void anytile_xrt_exchange(
     std::size_t count, const char* const* fields, const std::size_t* sizes,

@@ -44,6 +44,8 @@ enum ert_cmd_state {
 
 extern "C" void anytile_xrt_exchange(std::size_t count, const char* const* fields, const std::size_t* sizes,
                                      char* (*room)(void* reply, std::size_t bytes), void* reply);
+// Ends the host with status 1, now or when it exits.
+extern "C" void anytile_xrt_fail(bool now);
 
 namespace xrt {
 namespace detail {
@@ -88,7 +90,7 @@ struct Context {
 };
 
 struct Memory {
-  explicit Memory(std::size_t bytes) : card(bytes, '\0') {
+  Memory(std::size_t bytes, xrtBufferFlags flags) : card(bytes, '\0'), flags(flags) {
     expect(bytes > 0 && posix_memalign(&host, 4096, bytes) == 0, "cannot make a buffer of that size");
     std::memset(host, 0, bytes);
   }
@@ -96,6 +98,7 @@ struct Memory {
 
   void* host = nullptr;
   std::string card;
+  const xrtBufferFlags flags;
 };
 
 }  // namespace detail
@@ -216,9 +219,10 @@ class bo {
 
   bo() = default;
   template <class Owner>  // a device or a context
-  bo(const Owner&, std::size_t bytes, xrtBufferFlags, xrtMemoryGroup) : bo(bytes) {}
+  bo(const Owner&, std::size_t bytes, xrtBufferFlags kind, xrtMemoryGroup) : bo(bytes, kind) {}
   template <class Owner>
-  bo(const Owner&, std::size_t bytes, flags, xrtMemoryGroup) : bo(bytes) {}
+  bo(const Owner&, std::size_t bytes, flags kind, xrtMemoryGroup)
+      : bo(bytes, static_cast<xrtBufferFlags>(kind)) {}
   bo(const bo& parent, std::size_t bytes, std::size_t offset)
       : memory_(parent.memory_), offset_(parent.checked(bytes, offset)), bytes_(bytes) {}
 
@@ -247,7 +251,8 @@ class bo {
   }
 
  protected:
-  explicit bo(std::size_t bytes) : memory_(std::make_shared<detail::Memory>(bytes)), bytes_(bytes) {}
+  bo(std::size_t bytes, xrtBufferFlags kind)
+      : memory_(std::make_shared<detail::Memory>(bytes, kind)), bytes_(bytes) {}
 
  private:
   friend class run;
@@ -320,6 +325,8 @@ class run {
     if (first && fields[code].empty()) {
       const bo& words = argument(1).buffer;
       detail::expect(bool(words), "argument 1 must be the buffer of instructions");
+      detail::expect(words.memory_->flags & XCL_BO_FLAGS_CACHEABLE,
+                     "the firmware reads instructions only from a buffer with XCL_BO_FLAGS_CACHEABLE");
       fields[code] = words.memory_->card.substr(words.offset_, 4 * argument(2).number);
       detail::expect(!fields[code].empty(), "argument 2 must be the count of instructions");
     }
@@ -340,19 +347,24 @@ class run {
       fields[given] += std::to_string(position) + "+" + std::to_string(each.buffer.offset_) + " ";
     }
     detail::Fields reply = detail::request(fields);
+    state_->progress = reply[1] == "hung" ? ERT_CMD_STATE_TIMEOUT : ERT_CMD_STATE_COMPLETED;
+    if (state_->progress == ERT_CMD_STATE_TIMEOUT) return anytile_xrt_fail(false);
     for (std::size_t index = 0; index < memories.size(); ++index)
-      memories[index]->card.swap(reply[index + 1]);
-    state_->progress = ERT_CMD_STATE_COMPLETED;
+      memories[index]->card.swap(reply[index + 2]);
   }
 
   ert_cmd_state state() const { return shared().progress; }
-  ert_cmd_state wait(const std::chrono::milliseconds& = std::chrono::milliseconds(0)) const {
-    detail::expect(state() == ERT_CMD_STATE_COMPLETED, "the run was not started");
+  // Only a host that sets a time limit is prepared for a hang.
+  ert_cmd_state wait(const std::chrono::milliseconds& limit = std::chrono::milliseconds(0)) const {
+    detail::expect(state() != ERT_CMD_STATE_NEW, "the run was not started");
+    if (state() == ERT_CMD_STATE_TIMEOUT && limit.count() == 0) anytile_xrt_fail(true);
     return state();
   }
-  ert_cmd_state wait(unsigned) const { return wait(); }
+  ert_cmd_state wait(unsigned limit) const { return wait(std::chrono::milliseconds(limit)); }
   void wait2() const { wait(); }
-  std::cv_status wait2(const std::chrono::milliseconds&) const { return wait(), std::cv_status::no_timeout; }
+  std::cv_status wait2(const std::chrono::milliseconds& limit) const {
+    return wait(limit) == ERT_CMD_STATE_TIMEOUT ? std::cv_status::timeout : std::cv_status::no_timeout;
+  }
 
  private:
   struct Argument {
@@ -393,8 +405,13 @@ class runlist {
   void execute() {
     for (run& each : runs_) each.start();
   }
-  void wait() const {}
-  std::cv_status wait(const std::chrono::milliseconds&) const { return std::cv_status::no_timeout; }
+  void wait() const { wait(std::chrono::milliseconds(0)); }
+  std::cv_status wait(const std::chrono::milliseconds& limit) const {
+    for (const run& each : runs_) {
+      if (each.state() == ERT_CMD_STATE_TIMEOUT) return each.wait2(limit);
+    }
+    return std::cv_status::no_timeout;
+  }
   void reset() { runs_.clear(); }
 
  private:
@@ -406,7 +423,7 @@ namespace ext {
 class bo : public xrt::bo {
  public:
   template <class Owner>
-  bo(const Owner&, std::size_t bytes) : xrt::bo(bytes) {}
+  bo(const Owner&, std::size_t bytes) : xrt::bo(bytes, XCL_BO_FLAGS_HOST_ONLY) {}
 };
 
 class kernel : public xrt::kernel {

@@ -53,8 +53,17 @@ class Lock(NamedTuple):
     per_object: int = 1
 
 
+class Task(NamedTuple):
+    """A chain of `length` descriptors from `first`."""
+
+    first: int
+    length: int
+    loops_to: int
+    runs: int
+
+
 class Dma(NamedTuple):
-    """A channel, and the chain of `length` descriptors from `first` that it is loaded with."""
+    """A channel, and the tasks that it is loaded with."""
 
     name: str
     subject: str
@@ -62,12 +71,9 @@ class Dma(NamedTuple):
     place: Place
     sends: bool
     number: int
-    first: int = 0
-    length: int = 0
-    loops_to: int = -1
-    runs: int = 1
     pad_word: int = 0
     when_stopped: str = ""
+    tasks: tuple[Task, ...] = ()
 
 
 class Route(NamedTuple):
@@ -114,6 +120,9 @@ class Core(NamedTuple):
 
 class Image(NamedTuple):
     dram_bytes_per_cycle: float
+    columns: int
+    has_spare_column: bool
+    """Whether the chip has a column west of the design's first."""
     sites: tuple[tuple[str, int], ...]
     arguments: int
     buffers: tuple[Buffer, ...]

@@ -1,5 +1,6 @@
 """Compiles a design's C++ for the simulator, and finds which file has each of its functions."""
 
+import functools
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -34,6 +35,8 @@ class Linker:
     def __init__(self, arch: str, worker: Worker) -> None:
         self._arch = arch
         self._worker = worker
+        # A library's path names its contents, and a generated kernel has the same one at every length.
+        self._exported = functools.lru_cache(256)(self._ask_worker)
 
     def libraries(
         self, files: Mapping[str, str], units: Sequence[Unit], wanted: Collection[str]
@@ -42,15 +45,16 @@ class Linker:
             return {}
         self._worker.start()
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            paths = list(pool.map(lambda unit: self.compile(files, [unit]), units))
-        names = [*wanted, *map(plain_name, wanted), *(own for unit in units for own, _ in unit.renamed)]
+            each = pool.map if len(units) > 1 else map
+            paths = tuple(each(lambda unit: self.compile(files, [unit]), units))
+        names = (*wanted, *map(plain_name, wanted), *(own for unit in units for own, _ in unit.renamed))
         found = {}
         for unit, path, exported in zip(units, paths, self._exported(paths, names), strict=True):
             linked: tuple[Unit, ...] = (unit,)
             if isinstance(exported, str):  # it may call into another file
                 linked = tuple(other for other in units if other == unit or _may_serve(other, unit))
                 path = self.compile(files, linked)
-                (exported,) = self._exported([path], names)
+                (exported,) = self._exported((path,), names)
             if isinstance(exported, str):
                 raise CompileError(
                     f"{unit.file} does not link: {exported}; add the file that defines it to link="
@@ -79,7 +83,7 @@ class Linker:
         arrays = frames.deepest_arrays(listings, files, name)
         return arrays if frames.total_bytes(arrays) > stack else []
 
-    def _exported(self, libraries: Sequence[Path], names: Sequence[str]) -> list[list[str] | str]:
+    def _ask_worker(self, libraries: Sequence[Path], names: Sequence[str]) -> list[list[str] | str]:
         # Loading a library runs its constructors, which is for the worker to risk.
         return self._worker.call(image.exported, [str(library) for library in libraries], names)
 
@@ -141,4 +145,4 @@ def _for_host(flags: Iterable[str]) -> Iterator[str]:
 def _may_serve(other: Unit, unit: Unit) -> bool:
     """The units of one library are compiled with one set of macros."""
     macros = [[flag for flag in each.flags if flag.startswith("-D")] for each in (other, unit)]
-    return macros[0] == macros[1] and not other.renamed and other.file != unit.file
+    return macros[0] == macros[1] and other.renamed in ((), unit.renamed) and other.file != unit.file

@@ -1,5 +1,6 @@
 """Makes the image of a checked design."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -48,6 +49,8 @@ class Lowered:
         unconnected = [*self._numbering.channels.values()][len(loaded.dmas) :]
         return image.Image(
             _DRAM_BYTES_PER_CYCLE[design.target.arch],
+            design.target.columns,
+            design.target.arch is AIEArch.AIE2,
             tuple((site.file, site.line) if site else ("", 0) for site in self._numbering.sites),
             len(design.arguments),
             tuple(buffers),
@@ -158,19 +161,23 @@ class _Array:
         return image.Dma(name, subject, port.tile.place, port.sends, port.number)
 
     def _dmas(self, numbering: Numbering, circuit: Circuit) -> tuple[image.Dma, ...]:
-        chains = {numbering.channel(chain.port): chain for chain in circuit.chains}
+        chains: dict[int, list[Chain]] = defaultdict(list)
+        for chain in circuit.chains:
+            chains[numbering.channel(chain.port)].append(chain)
+
+        def task(chain: Chain) -> image.Task:
+            first, *_ = map(numbering.add_descriptor, chain.descriptors)
+            loops_to = -1 if chain.loops_to is None else chain.loops_to
+            return image.Task(first, len(chain.descriptors), loops_to, chain.runs)
+
         dmas = []
         for number, port in numbering.channels.values():
             dma = self.dma(port)
-            if chain := chains.get(number):
-                first, *_ = map(numbering.add_descriptor, chain.descriptors)
+            if queue := chains[number]:
                 dma = dma._replace(
-                    first=first,
-                    length=len(chain.descriptors),
-                    loops_to=-1 if chain.loops_to is None else chain.loops_to,
-                    runs=chain.runs,
-                    pad_word=chain.pad_word,
-                    when_stopped=_stopped(chain, self._fifos.get(port.key)),
+                    pad_word=queue[-1].pad_word,
+                    when_stopped=_stopped(queue[-1], self._fifos.get(port.key)),
+                    tasks=tuple(map(task, queue)),
                 )
             dmas.append(dma)
         return tuple(dmas)

@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from anytile.npu import _native
 from anytile.npu._design import layout
-from anytile.npu._design.channels import channel_of, checked, constant, follow
+from anytile.npu._design.channels import channel_of, checked, constant, follow, tile_of
 from anytile.npu._design.errors import exceeds, refuse
 from anytile.npu._design.netlist import Channel, Descriptor
 from anytile.npu._design.read import array_type
@@ -25,6 +25,7 @@ _ALL_BITS = (1 << 32) - 1
 _COLUMN_SHIFT, _ROW_SHIFT = 25, 20
 _DESCRIPTOR_BYTES, _CHANNEL_BYTES = 32, 8
 _REPEAT_SHIFT, _TOKEN_SHIFT = 16, 31
+_RESET_BIT = 1 << 1
 
 
 class SequenceScript(Script):
@@ -69,6 +70,8 @@ class SequenceScript(Script):
                 self._write_descriptor(op)
             case aiex.PushOp():
                 self._push(op)
+            case aiex.ResetChannelOp():
+                self._reset(op)
             case aiex.PatchOp():
                 self.asm.emit("patch", self.scalar(op.address), self.scalar(op.offset), op.argument)
             case aiex.LoadOp():
@@ -222,12 +225,23 @@ class SequenceScript(Script):
         address = base + registers["descriptors"] + op.bd_id * _DESCRIPTOR_BYTES
         self._emit_write(self.scalar(address), [self.scalar(word) for word in words])
 
-    def _push(self, op: aiex.PushOp) -> None:
-        base, target = self._base(op, op.column, op.row), self.design.target
-        count = target.limits(target.tile_type(op.column, op.row)).channels
+    def _control_register(self, op: aiex.PushOp | aiex.ResetChannelOp, column: int, row: int) -> int:
+        """That of the operation's channel. Its queue is the next word."""
+        base, target = self._base(op, column, row), self.design.target
+        count = target.limits(target.tile_type(column, row)).channels
         if not 0 <= op.channel < count:
-            exceeds(op, f"a task is pushed on channel {op.channel}, and that tile has 0 to {count - 1}")
-        queue = (count * (op.direction == "MM2S") + op.channel) * _CHANNEL_BYTES + WORD
+            exceeds(op, f"{op.name} uses channel {op.channel}, and that tile has 0 to {count - 1}")
+        first: int = base + _native.register_map(row)["channels"]
+        return first + (count * (op.direction == "MM2S") + op.channel) * _CHANNEL_BYTES
+
+    def _reset(self, op: aiex.ResetChannelOp) -> None:
+        if (tile := tile_of(self.design, op.tile, op)).kind.is_shim:
+            refuse(op, f"the channels of {tile} have no reset")
+        register = self.scalar(self._control_register(op, *tile.place))
+        self._emit_write(register, [self.scalar(_RESET_BIT)], _RESET_BIT)
+
+    def _push(self, op: aiex.PushOp) -> None:
+        queue = self._control_register(op, op.column, op.row) + WORD
         command = self.asm.scale_add(self.scalar(op.bd_id), 1, self.scalar(op.issue_token << _TOKEN_SHIFT))
         command = self.asm.scale_add(self.scalar(op.repeat_count), 1 << _REPEAT_SHIFT, command)
-        self._emit_write(self.scalar(base + _native.register_map(op.row)["channels"] + queue), [command])
+        self._emit_write(self.scalar(queue), [command])

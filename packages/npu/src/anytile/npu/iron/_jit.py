@@ -304,7 +304,7 @@ class CallableDesign:
         }
         folders = [first.parent, Path.cwd(), *(file.parent for file in self._objects)]
         bundle = Bundle.link(program.module, design, folders, sources)
-        HOST.card_for(design.target).launcher(design, bundle.files, bundle.candidates)  # it must link
+        bundle.check(design)
         for key, path in paths.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(bundle.pack(_PRODUCTS[key]))

@@ -3,13 +3,15 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from anytile.backend.support import user_line
-from anytile.npu.iron._arguments import ceildiv, refuse, whole_number
+from anytile.npu._source import PathLike
+from anytile.npu.iron._arguments import ceildiv, whole_number
+from anytile.npu.iron._drawing import animate_from_accesses, visualize_from_accesses
 from anytile.npu.iron._values import Scalar
 
 __all__ = ["TensorAccessPattern", "TensorAccessSequence", "TensorTiler2D"]
@@ -67,10 +69,9 @@ class _Accesses:
     def accesses(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         return self.access_order(), self.access_count()
 
-    def visualize(self, *args: object, **kwargs: object) -> NoReturn:
-        refuse("drawing an access pattern", "plot its access_order() or access_count()")
-
-    animate = visualize
+    def _draw(self, title: str, plot_access_count: bool, *options: Any) -> None:
+        count = self.access_count() if plot_access_count else None
+        visualize_from_accesses(self.access_order(), count, title, *options)
 
 
 class TensorAccessPattern(_Accesses):
@@ -288,6 +289,18 @@ class TensorAccessPattern(_Accesses):
     def __hash__(self) -> int:
         return hash(repr(self))
 
+    def visualize(
+        self,
+        show_arrows: bool | None = None,
+        title: str | None = None,
+        file_path: PathLike | None = None,
+        show_plot: bool = True,
+        plot_access_count: bool = False,
+    ) -> None:
+        self._draw(
+            str(self) if title is None else title, plot_access_count, show_arrows, file_path, show_plot
+        )
+
     def __repr__(self) -> str:
         fields = f"offset={self.offset}, sizes={self._sizes}, strides={self._strides}"
         return f"TensorAccessPattern({self.tensor_dims}, {fields})" + (
@@ -334,6 +347,22 @@ class TensorAccessSequence(_Accesses, list[TensorAccessPattern]):
 
     def compare_access_orders(self, other: "TensorAccessSequence") -> bool:
         return len(self) == len(other) and all(map(TensorAccessPattern.compare_access_orders, self, other))
+
+    def visualize(
+        self,
+        title: str | None = None,
+        file_path: PathLike | None = None,
+        show_plot: bool = True,
+        plot_access_count: bool = False,
+    ) -> None:
+        self._draw(title or f"{len(self)} patterns", plot_access_count, False, file_path, show_plot)
+
+    def animate(self, title: str | None = None, animate_access_count: bool = False) -> Any:
+        """Matplotlib's `FuncAnimation`, with a frame for each pattern."""
+        counts = [each.access_count() for each in self] if animate_access_count else None
+        return animate_from_accesses(
+            [each.access_order() for each in self], counts, title or f"{len(self)} patterns"
+        )
 
 
 def _groups(tiles: int, repeat: int, step: int) -> list[tuple[int, int]]:
