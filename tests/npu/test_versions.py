@@ -54,3 +54,13 @@ def test_former_spellings_are_brought_up_to_date(npu, mlir):
 def test_an_unknown_version():
     with pytest.raises(ValueError, match="mlir_aie= is '1.4.1' or '4bf22b68b', not '1.2'"):
         at.device("npu", mlir_aie="1.2")
+
+
+@pytest.mark.parametrize("dtype", [bfloat16, np.float32])
+@pytest.mark.parametrize("values", [[-np.inf] * 4, [np.inf, np.nan, -0.0, 1 / 3], [3e38, 1e-38, 65408, 1]])
+def test_initial_values_survive_printing(npu, mlir, dtype, values):
+    want, kind = np.array(values, dtype), f"4x{'bf16' if dtype is bfloat16 else 'f32'}"
+    table = f'%b = aie.buffer(%core2) : memref<{kind}> = dense<"0x{want.tobytes().hex()}">'
+    design = mlir.through_core(f"memref.copy %b, %y : memref<{kind}> to memref<{kind}>", declare=table, kind=kind)
+    printed = mlir.write("printed.mlir", npu.kernel(design).sources(want)["aie.mlir"])
+    assert npu.kernel(printed)(want).numpy().tobytes() == want.tobytes()

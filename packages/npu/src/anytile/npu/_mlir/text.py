@@ -78,6 +78,15 @@ def _location(file: str, line: int) -> builtin.FileLineColLoc:
 class _Parser(Parser):
     """Notes the line of each operation, and limits how deep they nest."""
 
+    class _TensorLiteralElement(Parser._TensorLiteralElement):
+        def to_type(self, parser: Any, type: Any) -> Any:
+            """A float in hexadecimal is its bits, as an infinity is printed. xDSL takes it for an integer."""
+            if not isinstance(type, builtin.AnyFloat) or not self.span.text.lower().startswith("0x"):
+                return super().to_type(parser, type)
+            if (bits := self.to_int(parser)).bit_length() > type.bitwidth:
+                parser.raise_error(f"{self.span.text} has more bits than {type}", self.span)
+            return next(type.iter_unpack(bits.to_bytes(type.compile_time_size, "little")))
+
     def __init__(self, text: str, file: str) -> None:
         super().__init__(_context(), text, file)
         self._text, self._file = text, file
