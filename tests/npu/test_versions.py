@@ -61,6 +61,8 @@ def test_an_unknown_version():
 def test_initial_values_survive_printing(npu, mlir, dtype, values):
     want, kind = np.array(values, dtype), f"4x{'bf16' if dtype is bfloat16 else 'f32'}"
     table = f'%b = aie.buffer(%core2) : memref<{kind}> = dense<"0x{want.tobytes().hex()}">'
-    design = mlir.through_core(f"memref.copy %b, %y : memref<{kind}> to memref<{kind}>", declare=table, kind=kind)
+    design = mlir.through_core(
+        f"memref.copy %b, %y : memref<{kind}> to memref<{kind}>", declare=table, kind=kind
+    )
     printed = mlir.write("printed.mlir", npu.kernel(design).sources(want)["aie.mlir"])
     assert npu.kernel(printed)(want).numpy().tobytes() == want.tobytes()

@@ -148,9 +148,10 @@ def test_external_functions(npu, array, one_core, tmp_path):
         triple(y, y, np.int64(4))
 
     program = one_core(body, double, triple, Kernel("a_tick", "a.o"), source=array(2, 4))
-    np.testing.assert_array_equal(
-        npu.kernel(program)(X[:8]).numpy(), (2 * X[:8] + 100) * np.repeat([3, 1], 4)
-    )
+    for design in (program, iron.jit(lambda: program.resolve_program())):
+        np.testing.assert_array_equal(
+            npu.kernel(design)(X[:8]).numpy(), (2 * X[:8] + 100) * np.repeat([3, 1], 4)
+        )
 
 
 @pytest.mark.parametrize(

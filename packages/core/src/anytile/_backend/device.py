@@ -66,6 +66,9 @@ class BaseDevice:
     most_reads = 128
     """The arrays and views that one launch may read. A function that has more takes several launches."""
 
+    compiler_target: Target | None = None
+    word = 1
+
     def __init__(
         self,
         spec: DeviceSpec,
@@ -76,8 +79,8 @@ class BaseDevice:
     ) -> None:
         """`target` sizes the kernels that `generate` gets. `capacity` is its bytes for buffers."""
         self.buffer_types = tuple(dict.fromkeys((*self.element_types, *ARRAY_TYPES)))
-        self.compiler_target = target
-        self.word = target.word if target else 1
+        if target:
+            self.compiler_target, self.word = target, target.word
         self.spec = spec
         self.name = spec.name
         self.runtime = spec.runtime

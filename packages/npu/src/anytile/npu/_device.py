@@ -1,24 +1,23 @@
-"""The NPU as a Device."""
+"""The NPU as a Device. A script that only runs its own design is spared the import of the generator."""
+
+from __future__ import annotations
 
 import dataclasses
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from anytile import DeviceUnavailable, Tile, TileKind, backend
 from anytile.backend import Arguments, BaseKernel, BlockKernel, DeviceSpec, Pointer, Signature, TileInfo
 from anytile.backend.dtypes import ELEMENT_TYPES
-from anytile.backend.ir import BlockLaunch, Function, Geometry, Group, convert_types, within_reach
 from anytile.backend.sim import Worker, check_schedule_seed
 from anytile.backend.support import check_options
-from anytile.npu import _codegen, _packing
-from anytile.npu._codegen import sizing
-from anytile.npu._codegen.mapping import Place
+from anytile.npu import _packing
 from anytile.npu._design.generated import read_generated
-from anytile.npu._design.netlist import Design
+from anytile.npu._design.netlist import Design, Place
 from anytile.npu._mlir.versions import RELEASE, check_version
 from anytile.npu._program import DesignDevice, DesignKernel, ResolvedProgram
 from anytile.npu._project import DESIGN_FILE, Unit
@@ -29,6 +28,9 @@ from anytile.npu._target import TARGETS, WORD, AIETileType, Target
 from anytile.npu._vendor.card import exported_files
 from anytile.npu._vendor.runtime import Hardware
 
+if TYPE_CHECKING:
+    from anytile.backend.ir import Function, Geometry, Group
+
 _KINDS = {AIETileType.CoreTile: TileKind.COMPUTE, AIETileType.MemTile: TileKind.MEMORY}
 _BYTES = np.dtype(np.uint8)
 _INTEGER_TYPES = tuple(np.dtype(f"{sign}{size}") for sign in "iu" for size in (1, 2, 4, 8))
@@ -38,13 +40,13 @@ class NpuDevice(DesignDevice):
     """An AIE array. Besides what every device runs, `kernel` takes an IRON design or the path of its MLIR."""
 
     element_types = (*ELEMENT_TYPES, *_INTEGER_TYPES, np.dtype(np.float16))
+    word = WORD
 
     def __init__(
         self, spec: DeviceSpec, *, schedule_seed: int | None = None, mlir_aie: str = RELEASE
     ) -> None:
         self.target = TARGETS[spec.model]
-        cores = len(self.target.places(AIETileType.CoreTile))
-        super().__init__(spec, _tiles(self.target), dataclasses.replace(sizing.TARGET, cores=cores))
+        super().__init__(spec, _tiles(self.target))
         self.arch = self.target.arch.name.lower()
         self.mlir_aie = check_version(mlir_aie)
         seed = check_schedule_seed(schedule_seed)
@@ -73,28 +75,43 @@ class NpuDevice(DesignDevice):
         check_options(f"a design on {self.name}", DesignKernel, options)
         return DesignKernel(self, resolve(), **options)
 
+    @functools.cached_property
+    def compiler_target(self) -> backend.Target:  # type: ignore[override]
+        from anytile.npu._codegen import sizing
+
+        return dataclasses.replace(sizing.TARGET, cores=len(self.target.places(AIETileType.CoreTile)))
+
     def kernel_options(self, *, tiles: Sequence[Tile] | None = None) -> list[Place]:
         if tiles is None:
             return self.target.places(AIETileType.CoreTile)
         return [(tile.col, tile.row) for tile in tiles]
 
     def target_for(self, group: Group, options: list[Place]) -> backend.Target:
+        from anytile.npu._codegen import sizing
+
         return sizing.target_for(group, self.target, options)
 
     def launch(
         self, function: Function, group: Group, native: str | None, options: list[Place]
     ) -> backend.Launch:
+        from anytile.backend.ir import convert_types, within_reach
+
         longest_stride = WORD * self.target.limits(AIETileType.ShimNOCTile).stride
-        group = convert_types(group, sizing.TARGET, function.name)
+        group = convert_types(group, self.compiler_target, function.name)
         return super().launch(function, within_reach(group, longest_stride), native, options)
 
     def launch_routine(self, function: Function, group: Group, options: list[Place]) -> backend.Launch:
+        from anytile.backend.ir import BlockLaunch
+        from anytile.npu._codegen import sizing
+
         return BlockLaunch(self, sizing.attention(group, function.name, self.target, options), options)
 
     def generate_for(
         self, kernel: BlockKernel, geometry: Geometry, options: list[Place]
     ) -> Mapping[str, str]:
-        return _codegen.generate(kernel, geometry, self.target, options, self.mlir_aie)
+        from anytile.npu._codegen import generate
+
+        return generate(kernel, geometry, self.target, options, self.mlir_aie)
 
     def load(
         self, sources: Mapping[str, str], signature: Signature, options: list[Place]

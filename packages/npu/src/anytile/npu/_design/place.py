@@ -5,7 +5,6 @@ the mean column of the tiles that it serves. What still does not fit is left for
 """
 
 from collections import Counter, defaultdict
-from statistics import fmean
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -189,7 +188,8 @@ def _place_shared(design: Design, kind: AIETileType, demand: dict[Tile, dict[lay
     tiles = [tile for tile in design.tiles if tile.kind is kind]
     options = {tile: _candidates(design, tile) for tile in tiles}
     for tile in sorted(tiles, key=lambda tile: (len(options[tile]), -share(tile))):
-        middle = fmean([peer.col for peer in peers[tile] if peer.col is not None] or [0])
+        columns = [peer.col for peer in peers[tile] if peer.col is not None] or [0]
+        middle = sum(columns) / len(columns)
         free = [place for place in options[tile] if numbered[place].isdisjoint(numbered[tile])]
         best = min(
             free or options[tile], key=lambda place: (max(share(tile, place), 1), abs(place[0] - middle))

@@ -92,6 +92,7 @@ def _with_settings(source: Source, flags: Sequence[str], folders: Sequence[PathL
         defines=dict(source.defines),
         include_dirs=[*source.include_dirs, *folders],
         flags=[*flags, *source.flags],
+        rename={wanted: own for own, wanted in source.renamed},
     )
 
 

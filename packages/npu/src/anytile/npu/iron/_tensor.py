@@ -1,5 +1,7 @@
 """The host's arrays, as `iron.jit` designs take them."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Iterator
 from typing import Any, Self
