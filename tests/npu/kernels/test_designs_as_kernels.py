@@ -15,7 +15,8 @@ X = np.arange(4, dtype=np.int32)
 
 def test_an_export_has_the_places_that_were_simulated(npu, mlir):
     design = mlir.through_core(mlir.add("%y", "%x"))
-    assert npu.kernel(design).sources(X)["aie.mlir"] == design.read_text()
+    current = mlir.write("current.mlir", "// Mine.\n" + npu.kernel(design).sources(X)["aie.mlir"])
+    assert npu.kernel(current).sources(X)["aie.mlir"] == current.read_text()
 
     unplaced = design.read_text().replace("aie.tile(0, 2)", "aie.logical_tile<CoreTile>(?, ?)")
     design.write_text(unplaced.replace("%core5 = aie.tile(0, 5)", "%core5 = aie.tile(0, 2)"))

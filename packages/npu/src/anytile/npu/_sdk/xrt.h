@@ -178,6 +178,8 @@ class device {
     detail::expect(index == 0, "there is no device " + std::to_string(index) + "; the simulator is device 0");
   }
 
+  operator void*() const { return registered_.get(); }  // XRT's C handle
+
   uuid register_xclbin(const xclbin& file) {
     detail::expect(registered_ != nullptr, "the device is not open");
     (*registered_)[file.get_uuid()] = file;

@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 from anytile.backend.support import user_line
 from anytile.npu._sdk.products import DEFAULT_KERNEL
 from anytile.npu._source import PathLike
+from anytile.npu.iron._arguments import Unsupported
 from anytile.npu.iron._tensor import tensor, zeros
 from anytile.npu.iron._utils.host import NPUKernel
 
@@ -86,6 +87,8 @@ def fuse_single_conv_bn_pair(bn_mean: Any, bn_var: Any, bn_wts: Any, bn_bias: An
 class DataShaper:
     def __init__(self, defOrder: str = "RC", print_info: bool = False) -> None:
         self.defOrder = defOrder
+
+    get_dim_steps = Unsupported("DataShaper.get_dim_steps")
 
     def reorder_mat(
         self, mat: NDArray[Any], order: str, defOrder: str | None = None, inverse: bool = False
