@@ -30,7 +30,7 @@ from anytile.backend.dtypes import BOOL, FLOAT32, INT32, INT64
 from anytile.backend.ir import Geometry, block
 from anytile.fpga import FpgaDevice
 from anytile.fpga._codegen.blocks.interface import Interface
-from anytile.fpga._flows import blocks
+from anytile.fpga._simulator.hls import generated
 from anytile.fpga._vendor.opencl import runtimes
 from anytile.testing import assert_ulp, reference
 from anytile.testing._interpreter import interpret
@@ -44,7 +44,7 @@ def dev(request):
 
 @pytest.fixture
 def tiled(monkeypatch):
-    """Traced functions become block kernels, as on the other devices."""
+    """Traced functions are tiled as on the other devices, and not in whole rows."""
     monkeypatch.setattr(FpgaDevice, "launch", BaseDevice.launch)
 
 
@@ -124,7 +124,7 @@ def test_xilinxs_own_headers_give_the_simulators_bits():
         *_, expected = launch(dev, kernel, (2,), arrays, [16])
         sources = dev.generate_for(kernel, Geometry((2,), {}, (), 0), dev.kernel_options())
     interface = Interface.among(sources)
-    call = blocks.call(kernel.signature, interface, "at[{}]")
+    call = generated.call(interface, "at[{}]")
     bench = f'#include "attention_kernel.cpp"\nextern "C" void run(void** at) {{ {call}; }}\n'
     headers = metadata.distribution("hls4ml").locate_file("hls4ml/templates/vivado/ap_types")
     flags = ["-std=c++14", "-O0", "-isystem", str(headers), "-Wall", "-Werror", "-Wno-unknown-pragmas"]
@@ -198,7 +198,20 @@ def test_a_function_on_integers_that_no_float_holds(dev):
     np.testing.assert_equal([each.numpy() for each in dev.kernel(mixed)(i, j)], list(mixed(i, j)))
 
 
-def test_every_float16_is_read_and_rounded(dev, tiled):
+def test_integers_cross_stages_and_reductions_in_their_own_types(dev):
+    def mixed(pixels, weights, shift):
+        scaled = (pixels.astype(np.int32) * weights) >> shift
+        return (scaled - scaled.max(-1, keepdims=True)).astype(np.int16), (pixels > 9).any(-1), scaled.sum(-1)
+
+    rng = np.random.default_rng(0)
+    inputs = rng.integers(0, 256, (5, 77), np.uint8), rng.integers(-(2**22), 2**22, 77, np.int32), 3
+    inputs[0][2] = 0
+    results, report = dev.kernel(mixed).run_profiled(inputs)
+    np.testing.assert_equal([each.numpy() for each in results], list(mixed(*inputs)))
+    assert dev.name == "fpga:arria10" or {"stage0", "reduce0", "stage1"} < report.actors.keys()
+
+
+def test_every_float16_is_read_and_rounded(dev):
     x = np.arange(2**16, dtype=np.uint16).view(np.float16)
 
     def scaled(x):

@@ -140,10 +140,10 @@ def test_source_as_people_write_it(dev):
          "  # pragma hls stream depth = 2 * \\\n LANES \\\n variable = in0_to_stage0 // depth=1"),
         ("#pragma HLS STREAM variable=v2_to_out0 depth=4",
          "/*\n#pragma HLS STREAM variable=v2_to_out0 depth=1 }\n*/"),
-        ("hls::stream<Elements> v2_to_out0", "hls::stream<Elements, 9> v2_to_out0"),
+        ("hls::stream<Word16> v2_to_out0", "hls::stream<Word16, 9> v2_to_out0"),
         ("  store(out0, ", "  last: store( /* ); */\n out0, "),
-        ("const Elements in0_word = in0_to_stage0.read();",
-         "Elements in0_word; while (!in0_to_stage0.read_nb(in0_word)) {}"),
+        ("const Word16 in0_word = in0_to_stage0.read();",
+         "Word16 in0_word; while (!in0_to_stage0.read_nb(in0_word)) {}"),
         ("// exp on", "\ufeff// exp on"),
         ("\n", "\r\n"),
     )  # fmt: skip

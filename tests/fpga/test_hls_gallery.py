@@ -69,7 +69,7 @@ def test_without_dataflow_each_stream_must_hold_the_whole_array(dev):
 
 
 def test_a_load_forgets_the_last_partial_word(dev):
-    rounded_down = edit("ports.hpp", r"beats_for\(begin \+ size\)", "(begin + size) / BEAT_LANES")
+    rounded_down = edit("ports.hpp", r"beats_for\(begin \+ size, lanes\)", "(begin + size) / lanes")
     kernel = dev.kernel("exp", postprocess=rounded_down)
     assert_ulp(kernel(ODD[:1024]), reference(np.exp, ODD[:1024]))
     with pytest.raises(at.DeadlockError) as caught:
@@ -83,7 +83,7 @@ def test_a_load_forgets_the_last_partial_word(dev):
 
 def test_a_store_forgets_the_last_partial_word(dev):
     rounded_down = edit(
-        "ports.hpp", r"beats_for\(shape.rows \* shape.columns\)", "shape.columns / BEAT_LANES"
+        "ports.hpp", r"beats_for\(shape.rows \* shape.columns, lanes\)", "shape.columns / lanes"
     )
     with pytest.warns(RuntimeWarning, match="1 word left in v2_to_out0 at the end: 33 produced, 32 consumed"):
         y = dev.kernel("exp", postprocess=rounded_down)(ODD).numpy()

@@ -11,9 +11,8 @@ import anytile as at
 from anytile import ops
 from anytile._backend.call import Call
 from anytile._jit import compile_library, load_library
-from anytile.fpga._codegen.circuit import Span
-from anytile.fpga._codegen.dataflow.network import sizes
-from anytile.fpga._simulator.hls import simulator
+from anytile.fpga._codegen.blocks.interface import Interface
+from anytile.fpga._simulator.hls import generated
 from anytile.testing import assert_ulp, reference
 
 pytestmark = pytest.mark.vendor
@@ -28,11 +27,11 @@ def dev():
 def c_simulation(kernel, *inputs):
     """As in Vitis: processes run one after another, and streams are never full."""
     schedule = kernel.schedule(*inputs)
-    wiring, function = schedule.launches[0].wiring, schedule.function
-    circuit, extent = wiring.circuit, wiring.extent
+    (launch,), function = schedule.launches, schedule.function
+    binding, interface = launch.binding, Interface(**launch.for_driver()["interface"])
     headers = metadata.distribution("hls4ml").locate_file("hls4ml/templates/vivado/ap_types")
-    bench = f'#include "{circuit.name}_kernel.cpp"\n'
-    bench += 'extern "C" void run(void** at) { ' + simulator.call(circuit, extent, "at[{}]") + "; }\n"
+    bench = f'#include "{function.name}_kernel.cpp"\n'
+    bench += 'extern "C" void run(void** at) { ' + generated.call(interface, "at[{}]") + "; }\n"
     strict = [
         "-Wall",
         "-Wextra",
@@ -52,16 +51,19 @@ def c_simulation(kernel, *inputs):
         return whole_beats[start : start + array.size].reshape(array.shape)
 
     scalar = Call(kernel.device, function, inputs, []).scalar
-    fed = [scalar(feed) if isinstance(feed, int) else inputs[feed.place.number] for feed in wiring.feeds]
-    results = [on_card(np.zeros(function.nodes[result].shape, circuit.dtype)) for result in function.results]
-    arguments = [
-        *(
-            np.array(x, np.float32) if s is Span.SCALAR else on_card(x)
-            for x, s in zip(fed, circuit.input_spans, strict=True)
-        ),
-        *results,
-        *(np.array(count, np.uint64) for count in sizes(circuit, extent).values()),
+    numbers = [*map(scalar, binding.host_nodes), *binding.geometry.indices.values()]
+    values = {
+        name: np.array(number, np.float32 if interface.types[name] == "float" else np.int64)
+        for name, number in zip(interface.scalars, numbers, strict=True)
+    }
+    results = [
+        on_card(np.zeros(node.shape, node.dtype))
+        for node in map(function.nodes.__getitem__, function.results)
     ]
+    for each, access in zip(binding.signature.arrays, binding.arrays, strict=True):
+        number = access.place.number
+        values[each.name] = results[number] if each.is_written else on_card(inputs[number])
+    arguments = [values[name] for name in interface.types]
     pointers = [cffi.FFI().cast("void*", array.ctypes.data) for array in arguments]
     load_library(path, "void run(void**);").run(pointers)
     return tuple(results) if len(results) > 1 else results[0]

@@ -54,7 +54,7 @@ def test_stages_are_kernels_that_a_channel_joins(dev):
     a, b = whole((2, 1025))
     source = dev.kernel(two_stages, depths={"v3_to_stage1": 7}).sources(a, b)["two_stages_kernel.cl"]
     assert source.count("SINGLE_WORK_ITEM") == 2
-    assert "channel Elements v3_to_stage1 __attribute__((depth(7)));" in source
+    assert "channel Word16 v3_to_stage1 __attribute__((depth(7)));" in source
 
 
 @vendor
@@ -78,8 +78,8 @@ def test_rows_of_any_length_meet_an_odd_number_of_lanes(dev):
 )
 def test_long_work_is_cut_into_launches(dev, monkeypatch, function, shapes):
     monkeypatch.setattr(host, "PIECE", 30)
-    calls, real = [], host.Launch
-    monkeypatch.setattr(host, "Launch", lambda *fields: calls.append(fields) or real(*fields))
+    calls, real = [], host.Program.run
+    monkeypatch.setattr(host.Program, "run", lambda *given: calls.extend(given[1]) or real(*given))
     inputs = [whole(shape) for shape in shapes]
     assert_ulp(dev.kernel(function)(*inputs), reference(function, *inputs))
     assert len(calls) >= 3
@@ -106,7 +106,7 @@ def test_a_deadlock_ends_at_the_time_out_and_the_device_goes_on():
     x = whole((2, 640))
     with at.device("fpga:arria10", timeout=2) as impatient:
         kernel = impatient.kernel(ops.softmax, depths={"v3_to_stage1": 2})
-        assert_ulp(kernel(x[:, :32]), reference(ops.softmax, x[:, :32]), 1)
+        unread = kernel(x[:, :32])
         began = time.monotonic()
         with pytest.raises(
             at.KernelFault,
@@ -114,6 +114,7 @@ def test_a_deadlock_ends_at_the_time_out_and_the_device_goes_on():
         ):
             kernel(x)
         assert time.monotonic() - began >= 2
+        assert_ulp(unread, reference(ops.softmax, x[:, :32]), 1)
         assert_ulp(impatient.kernel("exp")(x), reference(np.exp, x))
 
 
@@ -132,7 +133,7 @@ def test_the_emulators_own_binary_reloads_in_another_process(dev, tmp_path):
     subtracting = dev.kernel(two_stages, postprocess=lambda name, text: text.replace("v0 + v1", "v0 - v1"))
     path = tmp_path / "déjà built.AOCX"
     path.write_bytes(
-        subtracting.specialise([a, b]).executable.steps[0].runner.launcher.run.binary.read_bytes()
+        subtracting.specialise([a, b]).executable.steps[0].runner.launcher.runner.binary.read_bytes()
     )
     with at.device("fpga:arria10") as other:
         assert_ulp(other.kernel(two_stages, binary=path)(a, b), a + (a - b))
@@ -160,13 +161,48 @@ def test_an_encoder_layer(dev, check_encoder_layer):
 
 
 @vendor
-def test_an_input_is_copied_to_the_card_again_only_if_it_has_changed(dev):
-    x = np.ones(5000, np.float32)
+def test_a_buffer_is_copied_only_when_the_other_side_has_changed_it(dev):
+    x = np.ones(4096, np.float32)
     add, a, b = dev.kernel(np.add), dev.buffer(x), dev.buffer(x)
-    assert [add.profile(a, b).host_bytes // x.nbytes for _ in range(2)] == [3, 1]
+    assert [add.profile(a, b).host_bytes for _ in range(2)] == [2 * x.nbytes, 0]
     b[7].write(np.array(5, np.float32))
     total, report = add.run_profiled([a, b])
-    assert report.host_bytes == 2 * x.nbytes and total.numpy()[6:9].tolist() == [2, 6, 2]
+    assert report.host_bytes == x.nbytes
+    # On another port, on two at once, and in place.
+    twice, report = add.run_profiled([total, total])
+    assert report.host_bytes == add.profile(a, twice, out=twice).host_bytes == 0
+    assert total.numpy()[6:9].tolist() == [2, 6, 2] and twice.numpy()[6:9].tolist() == [5, 13, 5]
+
+
+@vendor
+def test_results_on_the_card_outlast_another_binary_and_the_device():
+    x = whole(100)
+    with at.device("fpga:arria10") as dev:
+        first, second = dev.kernel("exp")(x), dev.kernel("vecadd")(x, x)
+    assert_ulp((first, second), (reference(np.exp, x), 2 * x))
+
+
+@vendor
+def test_a_result_that_a_crash_took_is_an_error_to_read():
+    x = whole(100)
+    with at.device("fpga:arria10") as dev:
+        exp = dev.kernel("exp")
+        lost = exp(x)
+        dev._flow._card.worker.close()
+        assert_ulp(exp(x), reference(np.exp, x))
+        with pytest.raises(at.KernelFault, match="are lost; compute it again"):
+            lost.numpy()
+
+
+@pytest.mark.parametrize("spec", ["fpga:u250", pytest.param("fpga:arria10", marks=vendor)])
+def test_a_part_of_a_buffer_is_written_and_no_more(spec):
+    def patch(x, y):
+        x[:5] = y * 2
+
+    with at.device(spec) as dev:
+        x = dev.buffer(np.ones(40, np.float32))
+        dev.kernel(patch)(x, np.arange(5, dtype=np.float32))
+        assert x.numpy().tolist() == [0, 2, 4, 6, 8] + [1] * 35
 
 
 @vendor

@@ -51,7 +51,7 @@ def emulator_binary(kernel_name):
     """exp, whose one OpenCL kernel has the very arguments of the HLS one."""
     with at.device("fpga:arria10") as dev:
         kernel = dev.kernel("exp", postprocess=lambda name, text: text.replace("stage0", kernel_name))
-        return kernel.specialise([X]).executable.steps[0].runner.launcher.run.binary.read_bytes()
+        return kernel.specialise([X]).executable.steps[0].runner.launcher.runner.binary.read_bytes()
 
 
 def built(path):

@@ -51,6 +51,7 @@ Handle clCreateKernel(Handle, const char*, int* status) { return answer(true, st
 // clang-format off
 SUCCEEDS(BuildProgram) SUCCEEDS(CreateProgramWithSource) SUCCEEDS(GetProgramInfo) SUCCEEDS(GetProgramBuildInfo)
 SUCCEEDS(SetKernelArg) SUCCEEDS(EnqueueTask) SUCCEEDS(EnqueueReadBuffer) SUCCEEDS(EnqueueWriteBuffer)
+SUCCEEDS(EnqueueCopyBuffer)
 SUCCEEDS(GetEventInfo) SUCCEEDS(Flush) SUCCEEDS(Finish) SUCCEEDS(ReleaseEvent) SUCCEEDS(ReleaseMemObject)
 SUCCEEDS(ReleaseKernel) SUCCEEDS(ReleaseProgram) SUCCEEDS(ReleaseCommandQueue) SUCCEEDS(ReleaseContext)
 // clang-format on

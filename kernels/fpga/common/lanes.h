@@ -1,11 +1,25 @@
 // What travels between the units of a kernel, and how a loop walks over it.
 //
 // The files of this folder are both C++, for Vitis HLS, and OpenCL C. A kernel defines LANES, the elements
-// that it handles in a clock, and ELEMENT_BITS, which is 16 for bfloat16 and 32 for float32.
+// that it handles in a clock.
 #pragma once
 
 typedef unsigned long Count;
-typedef unsigned char Condition;
+typedef signed char Int8;
+typedef unsigned char UInt8;
+typedef short Int16;
+typedef int Int32;
+typedef long Int64;
+
+// C has no cast that looks like a call.
+#define Int8(x) ((Int8)(x))
+#define UInt8(x) ((UInt8)(x))
+#define Int16(x) ((Int16)(x))
+#define Int32(x) ((Int32)(x))
+#define Int64(x) ((Int64)(x))
+
+#define infinity from_bits(0x7f800000u)
+#define not_a_number from_bits(0x7fc00000u)
 
 typedef union {
   float value;
@@ -31,33 +45,41 @@ static inline unsigned bfloat16_bits(float value) {
   return (is_nan ? bits | 0x00400000u : bits + 0x7fffu + (bits >> 16 & 1)) >> 16;
 }
 
-static inline float round_to_bfloat16(float value) { return from_bits(bfloat16_bits(value) << 16); }
+static inline float from_bfloat16(unsigned bits) { return from_bits(bits << 16); }
+static inline float round_to_bfloat16(float value) { return from_bfloat16(bfloat16_bits(value)); }
 
-// An element is kept as its bits, and widened to a float for arithmetic.
-#if ELEMENT_BITS == 16
-typedef unsigned short Element;
-
-static inline float widen(Element element) { return from_bits((unsigned)element << 16); }
-static inline Element narrow(float value) { return (Element)bfloat16_bits(value); }
-#else
-typedef unsigned Element;
-
-static inline float widen(Element element) { return from_bits(element); }
-static inline Element narrow(float value) { return to_bits(value); }
-#endif
+// Memory and streams hold elements as their bits.
+typedef unsigned char Bits8;
+typedef unsigned short Bits16;
+typedef unsigned Bits32;
+typedef unsigned long Bits64;
 
 // One word of a stream. A row starts a new word, so its last word may have lanes that hold nothing.
 typedef struct {
-  Element lane[LANES];
-} Elements;
+  Bits8 lane[LANES];
+} Word8;
+
+typedef struct {
+  Bits16 lane[LANES];
+} Word16;
+
+typedef struct {
+  Bits32 lane[LANES];
+} Word32;
+
+typedef struct {
+  Bits64 lane[LANES];
+} Word64;
 
 typedef struct {
   float lane[LANES];
 } Floats;
 
+// A row of a block, in elements. Of its `width`, the first `count` are inside the array.
 typedef struct {
-  Condition lane[LANES];
-} Conditions;
+  Int64 first, stride;
+  int count, width;
+} Run;
 
 typedef struct {
   Count rows, columns;

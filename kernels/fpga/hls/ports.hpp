@@ -12,15 +12,40 @@
 #include "lanes.h"
 
 typedef ap_uint<512> Beat;
-constexpr int BEAT_LANES = 512 / ELEMENT_BITS;
 
-#if LANES * ELEMENT_BITS == 512
-typedef Elements Line;
-#else
+// A beat's elements. A stream's word serves as one if it is as wide.
+template <class Bits>
 struct Line {
-  Element lane[BEAT_LANES];
+  Bits lane[64 / sizeof(Bits)];
 };
-#endif
+
+template <class Word>
+constexpr int lane_bits = 8 * sizeof(Word{}.lane[0]);
+template <class Word>
+constexpr int beat_lanes = 512 / lane_bits<Word>;
+
+template <class Word>
+static inline Word read_line(const Beat* memory, Count index) {
+  constexpr int bits = lane_bits<Word>;
+  Beat beat = memory[index];
+  Word line;
+  for (int lane = 0; lane < beat_lanes<Word>; ++lane) {
+#pragma HLS UNROLL
+    line.lane[lane] = beat.range(bits * (lane + 1) - 1, bits * lane).to_uint64();
+  }
+  return line;
+}
+
+template <class Word>
+static inline void write_line(Beat* memory, Count index, const Word& line) {
+  constexpr int bits = lane_bits<Word>;
+  Beat beat = 0;
+  for (int lane = 0; lane < beat_lanes<Word>; ++lane) {
+#pragma HLS UNROLL
+    beat.range(bits * (lane + 1) - 1, bits * lane) = (unsigned long long)line.lane[lane];
+  }
+  memory[index] = beat;
+}
 
 // Matrices that follow each other in memory. Each is read `repeats` times before the next.
 struct Layout {
@@ -28,7 +53,7 @@ struct Layout {
   Shape shape;
 };
 
-static inline Count beats_for(Count elements) { return (elements + BEAT_LANES - 1) / BEAT_LANES; }
+static inline Count beats_for(Count elements, int lanes) { return (elements + lanes - 1) / lanes; }
 
 template <class Word>
 static void broadcast(const Word&) {}
@@ -39,88 +64,83 @@ static void broadcast(const Word& word, hls::stream<Word>& first, Streams&... ot
   broadcast(word, others...);
 }
 
-template <class... Streams>
-static void load(const Beat* memory, Layout layout, Streams&... outputs) {
+template <class Word, class... Streams>
+static void load(const Beat* memory, Layout layout, hls::stream<Word>& output, Streams&... others) {
+  constexpr int lanes = beat_lanes<Word>;
   const Count size = layout.shape.rows * layout.shape.columns;
   for (Count matrix = 0, begin = 0; matrix < layout.matrices; ++matrix, begin += size) {
     for (Count repeat = 0; repeat < layout.repeats; ++repeat) {
-      for (Count index = begin / BEAT_LANES; index < beats_for(begin + size); ++index) {
+      for (Count index = begin / lanes; index < beats_for(begin + size, lanes); ++index) {
 #pragma HLS PIPELINE II=1 style=flp
-        Beat beat = memory[index];
-        Line line;
-        for (int lane = 0; lane < BEAT_LANES; ++lane) {
-#pragma HLS UNROLL
-          line.lane[lane] = beat.range(ELEMENT_BITS * (lane + 1) - 1, ELEMENT_BITS * lane).to_uint();
-        }
-        broadcast(line, outputs...);
+        broadcast(read_line<Word>(memory, index), output, others...);
       }
     }
   }
 }
 
-template <class... Streams>
-static void align(hls::stream<Line>& lines, Layout layout, Streams&... outputs) {
+template <class Bits, class Word, class... Streams>
+static void align(hls::stream<Line<Bits>>& lines, Layout layout, hls::stream<Word>& output, Streams&... others) {
+  constexpr int lanes = beat_lanes<Line<Bits>>;
   const Shape shape = layout.shape;
   for (Count matrix = 0, begin = 0; matrix < layout.matrices; ++matrix, begin += shape.rows * shape.columns) {
     for (Count repeat = 0; repeat < layout.repeats; ++repeat) {
-      Line held = lines.read();
-      int taken = begin % BEAT_LANES;
+      Line<Bits> held = lines.read();
+      int taken = begin % lanes;
       for (Cursor at = start(); at.row < shape.rows; at = advance(at, shape)) {
 #pragma HLS PIPELINE II=1 style=flp
         const int reach = taken + lanes_used(at, shape);
-        const bool spills = reach > BEAT_LANES;
-        const Line next = spills ? lines.read() : held;
-        Elements word;
+        const bool spills = reach > lanes;
+        const Line<Bits> next = spills ? lines.read() : held;
+        Word word;
         for (int lane = 0; lane < LANES; ++lane) {
 #pragma HLS UNROLL
           const int source = taken + lane;
-          word.lane[lane] = source < BEAT_LANES ? held.lane[source] : next.lane[source - BEAT_LANES];
+          word.lane[lane] = source < lanes ? held.lane[source] : next.lane[source - lanes];
         }
-        broadcast(word, outputs...);
+        broadcast(word, output, others...);
         held = next;
-        taken = spills ? reach - BEAT_LANES : reach;
+        taken = spills ? reach - lanes : reach;
       }
     }
   }
 }
 
-static inline Element lane_of(const Elements& word, int lane) { return word.lane[lane]; }
-static inline Element lane_of(Element one_a_row, int) { return one_a_row; }
+template <class Bits, class Word>
+static inline auto lane_of(const Word& word, int lane) -> decltype(Bits(word.lane[lane])) { return word.lane[lane]; }
+template <class Bits>
+static inline Bits lane_of(Bits one_a_row, int) { return one_a_row; }
 
-template <class Word>
-static void pack(hls::stream<Word>& words, Shape shape, hls::stream<Line>& lines) {
-  Line line = {};
+template <class Bits, class Word>
+static void pack(hls::stream<Word>& words, Shape shape, hls::stream<Line<Bits>>& lines) {
+  constexpr int lanes = beat_lanes<Line<Bits>>;
+  Line<Bits> line = {};
   int filled = 0;
   for (Cursor at = start(); at.row < shape.rows; at = advance(at, shape)) {
 #pragma HLS PIPELINE II=1 style=flp
     const Word word = words.read();
     const int used = lanes_used(at, shape);
     // What does not fit comes round to the front, where the next line needs it.
-    Line rotated;
-    for (int lane = 0; lane < BEAT_LANES; ++lane) {
+    Line<Bits> rotated;
+    for (int lane = 0; lane < lanes; ++lane) {
 #pragma HLS UNROLL
-      const int source = (lane + BEAT_LANES - filled) % BEAT_LANES;
-      rotated.lane[lane] = source < used ? lane_of(word, source) : 0;
+      const int source = (lane + lanes - filled) % lanes;
+      rotated.lane[lane] = source < used ? lane_of<Bits>(word, source) : 0;
       if (lane >= filled) line.lane[lane] = rotated.lane[lane];
     }
-    if (filled + used >= BEAT_LANES) {
+    if (filled + used >= lanes) {
       lines.write(line);
       line = rotated;
     }
-    filled = (filled + used) % BEAT_LANES;
+    filled = (filled + used) % lanes;
   }
   if (filled > 0) lines.write(line);
 }
 
-static void store(Beat* memory, Shape shape, hls::stream<Line>& lines) {
-  for (Count index = 0; index < beats_for(shape.rows * shape.columns); ++index) {
+template <class Word>
+static void store(Beat* memory, Shape shape, hls::stream<Word>& lines) {
+  constexpr int lanes = beat_lanes<Word>;
+  for (Count index = 0; index < beats_for(shape.rows * shape.columns, lanes); ++index) {
 #pragma HLS PIPELINE II=1 style=flp
-    const Line line = lines.read();
-    Beat beat = 0;
-    for (int lane = 0; lane < BEAT_LANES; ++lane) {
-#pragma HLS UNROLL
-      beat.range(ELEMENT_BITS * (lane + 1) - 1, ELEMENT_BITS * lane) = line.lane[lane];
-    }
-    memory[index] = beat;
+    write_line(memory, index, lines.read());
   }
 }

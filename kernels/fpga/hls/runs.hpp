@@ -5,72 +5,40 @@
 #pragma once
 // clang-format off: it would space the pragmas out
 
-#include <ap_int.h>
-#include <hls_stream.h>
-
-#include "blocks.h"
-
-typedef ap_uint<512> Beat;
-
-template <class Bits>
-struct Line {
-  static constexpr int bits = 8 * sizeof(Bits), lanes = 512 / bits;
-
-  Bits lane[lanes];
-};
-
-template <class Bits>
-static Line<Bits> read_line(const Beat* memory, Int64 index) {
-  Beat beat = memory[index];
-  Line<Bits> line;
-  for (int lane = 0; lane < line.lanes; ++lane) {
-#pragma HLS UNROLL
-    line.lane[lane] = (Bits)beat.range(line.bits * (lane + 1) - 1, line.bits * lane).to_uint64();
-  }
-  return line;
-}
-
-template <class Bits>
-static void write_line(Beat* memory, Int64 index, const Line<Bits>& line) {
-  Beat beat = 0;
-  for (int lane = 0; lane < line.lanes; ++lane) {
-#pragma HLS UNROLL
-    beat.range(line.bits * (lane + 1) - 1, line.bits * lane) = (unsigned long long)line.lane[lane];
-  }
-  memory[index] = beat;
-}
+#include "ports.hpp"
+#include "integers.h"
 
 template <class Bits>
 static Bits read_element(const Beat* memory, Int64 place) {
-  return read_line<Bits>(memory, place / Line<Bits>::lanes).lane[place % Line<Bits>::lanes];
+  return read_line<Line<Bits>>(memory, place / beat_lanes<Line<Bits>>).lane[place % beat_lanes<Line<Bits>>];
 }
 
 template <class Bits>
 static void write_element(Beat* memory, Int64 place, Bits element) {
-  Line<Bits> line = read_line<Bits>(memory, place / Line<Bits>::lanes);
-  line.lane[place % line.lanes] = element;
-  write_line(memory, place / line.lanes, line);
+  Line<Bits> line = read_line<Line<Bits>>(memory, place / beat_lanes<Line<Bits>>);
+  line.lane[place % beat_lanes<Line<Bits>>] = element;
+  write_line(memory, place / beat_lanes<Line<Bits>>, line);
 }
 
 template <class Bits>
 static void load_run(const Beat* memory, Run run, hls::stream<Line<Bits>>& lines) {
-  constexpr int lanes = Line<Bits>::lanes;
+  constexpr int lanes = beat_lanes<Line<Bits>>;
   if (run.stride != 1) {
     for (int column = 0; column < run.count; ++column) {
 #pragma HLS PIPELINE II=1 style=flp
-      lines.write(read_line<Bits>(memory, (run.first + column * run.stride) / lanes));
+      lines.write(read_line<Line<Bits>>(memory, (run.first + column * run.stride) / lanes));
     }
   } else if (run.count > 0) {
     for (Int64 index = run.first / lanes; index <= (run.first + run.count - 1) / lanes; ++index) {
 #pragma HLS PIPELINE II=1 style=flp
-      lines.write(read_line<Bits>(memory, index));
+      lines.write(read_line<Line<Bits>>(memory, index));
     }
   }
 }
 
 template <class Bits, class Word>
 static void align_run(hls::stream<Line<Bits>>& lines, Run run, hls::stream<Word>& words) {
-  constexpr int lanes = Line<Bits>::lanes;
+  constexpr int lanes = beat_lanes<Line<Bits>>;
   Word word = {};
   if (run.stride != 1) {
     for (int column = 0; column < run.width; ++column) {
@@ -101,7 +69,7 @@ static void align_run(hls::stream<Line<Bits>>& lines, Run run, hls::stream<Word>
 
 template <class Bits, class Word>
 static void pack_run(hls::stream<Word>& words, Run run, hls::stream<Line<Bits>>& lines) {
-  constexpr int lanes = Line<Bits>::lanes;
+  constexpr int lanes = beat_lanes<Line<Bits>>;
   Word word = {};
   Line<Bits> line = {};
   if (run.stride != 1) {
@@ -138,7 +106,7 @@ static void pack_run(hls::stream<Word>& words, Run run, hls::stream<Line<Bits>>&
 // A port writes whole beats, so those that the row fills only in part are read first.
 template <class Bits>
 static void store_run(Beat* memory, Run run, hls::stream<Line<Bits>>& lines) {
-  constexpr int lanes = Line<Bits>::lanes;
+  constexpr int lanes = beat_lanes<Line<Bits>>;
   if (run.stride != 1) {
     for (int column = 0; column < run.count; ++column) {
 #pragma HLS PIPELINE II=2 style=flp
@@ -147,8 +115,8 @@ static void store_run(Beat* memory, Run run, hls::stream<Line<Bits>>& lines) {
   } else if (run.count > 0) {
     const Int64 end = run.first + run.count, last = (end - 1) / lanes;
     Line<Bits> head = {}, tail = {};
-    if (run.first % lanes) head = read_line<Bits>(memory, run.first / lanes);
-    if (end % lanes) tail = read_line<Bits>(memory, last);
+    if (run.first % lanes) head = read_line<Line<Bits>>(memory, run.first / lanes);
+    if (end % lanes) tail = read_line<Line<Bits>>(memory, last);
     for (Int64 index = run.first / lanes; index <= last; ++index) {
 #pragma HLS PIPELINE II=1 style=flp
       Line<Bits> line = lines.read();

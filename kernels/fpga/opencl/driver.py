@@ -37,19 +37,23 @@ class Driver:
         arrays: Sequence[tuple[Bytes, int]],
         scalars: Sequence[float],
     ) -> None:
-        is_blocks = "kernels" not in launch
-        if is_blocks:
-            launch = {**launch, "interface": json.loads((folder / "arguments.json").read_bytes())}
-        interface = launch.get("interface", launch)
+        interface = launch.get("interface") or json.loads((folder / "arguments.json").read_bytes())
+        types = {name: kind for each in interface["kernels"].values() for name, kind in each.items()}
         if not (binary := folder / interface["binary"]).exists():
             raise FileNotFoundError(f"there is no {binary}; run make first")
         device = find_device(os.environ.get("FPGA_PLATFORM", interface["platform"]))
         context = cl.Context([device])
         program = cl.Program(context, [device], [binary.read_bytes()]).build()
 
-        values = (block_arguments if is_blocks else circuit_arguments)(launch, arrays, scalars)
-        taken = {name for names in interface["kernels"].values() for name in names}
-        memories = {name: data for name, data in values.items() if name in taken and data.ndim}
+        given: dict[str, Any] = dict(zip(interface["scalars"], scalars, strict=True)) | arguments(
+            launch, arrays, types
+        )
+        memories = {name: given[name] for name, kind in types.items() if "*" in kind}
+        values: dict[str, Any] = {
+            name: (np.float32 if kind == "float" else np.int64)(given[name])
+            for name, kind in types.items()
+            if name not in memories
+        }
         for name, data in memories.items():
             values[name] = cl.Buffer(context, cl.mem_flags.READ_WRITE, data.size + SPARE_BYTES)
 
@@ -60,8 +64,7 @@ class Driver:
                 kernel.set_arg(position, values[name])
         queues = [cl.CommandQueue(context) for _ in kernels]  # kernels that channels join run side by side
         for name, data in memories.items():
-            if is_blocks or name.startswith("in"):  # a block kernel may leave some of a result as it is
-                cl.enqueue_copy(queues[0], values[name], data)
+            cl.enqueue_copy(queues[0], values[name], data)  # a kernel may leave some of a result as it is
         queues[0].finish()
         for queue, kernel in zip(queues, kernels, strict=True):
             cl.enqueue_nd_range_kernel(queue, kernel, (1,), (1,))
@@ -78,32 +81,20 @@ class Driver:
         pass
 
 
-def circuit_arguments(
-    launch: Mapping[str, Any], arrays: Sequence[tuple[Bytes, int]], scalars: Sequence[float]
+def arguments(
+    launch: Mapping[str, Any], arrays: Sequence[tuple[Bytes, int]], types: Mapping[str, str]
 ) -> dict[str, Any]:
-    """A number or the bytes of a buffer, for each name."""
-    values: dict[str, Any] = {name: np.uint64(size) for name, size in launch["sizes"].items()}
-    values |= {each["name"]: np.float32(x) for each, x in zip(launch["scalars"], scalars, strict=True)}
-    for array, (memory, offset) in zip(launch["arrays"], arrays, strict=True):
-        dtype = element_type(array["type"])
-        data = memory[offset:][: array["span"] * dtype.itemsize]
-        values[array["name"]] = (
-            np.float32(data.view(dtype)[0]) if array["name"] in launch["by_value"] else data
-        )
-    return values
-
-
-def block_arguments(
-    launch: Mapping[str, Any], arrays: Sequence[tuple[Bytes, int]], scalars: Sequence[float]
-) -> dict[str, Any]:
-    counts = {"first_program": 0, "end_program": math.prod(launch["grid"])}
-    counts |= {f"grid{axis}": size for axis, size in enumerate(launch["grid"])}
-    values: dict[str, Any] = {name: np.int64(count) for name, count in counts.items()}
-    for name, each, x in zip(launch["interface"]["scalars"], launch["scalars"], scalars, strict=True):
-        values[name] = np.float32(x) if "float" in each["type"] else np.int64(x)
+    """A number or the bytes of a buffer, for each name that is no scalar's."""
+    values: dict[str, Any] = {"first_program": 0, "end_program": math.prod(launch["grid"])}
+    values |= {f"grid{axis}": size for axis, size in enumerate(launch["grid"])}
     for number, (array, (memory, offset)) in enumerate(zip(launch["arrays"], arrays, strict=True)):
-        values[f"in{number}"] = values[f"out{number}"] = memory
-        values[f"start{number}"] = np.int64(offset // element_type(array["type"]).itemsize)
+        dtype = element_type(array["type"])
+        if "first_program" in types:
+            values[f"in{number}"] = values[f"out{number}"] = memory
+            values[f"start{number}"] = offset // dtype.itemsize
+        else:
+            data = memory[offset:][: array["span"] * dtype.itemsize]
+            values[array["name"]] = data if "*" in types[array["name"]] else data.view(dtype)[0]
     return values
 
 

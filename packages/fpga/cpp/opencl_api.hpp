@@ -19,7 +19,7 @@ using Flags = std::uint64_t;
 constexpr Status success = 0, device_not_found = -1, allocation_failure = -4, out_of_host_memory = -6,
                  invalid_buffer_size = -61, platform_not_found = -1001;
 constexpr Status complete = 0;
-constexpr Flags accelerator = 1 << 3, read_write = 1, write_only = 1 << 1, read_only = 1 << 2;
+constexpr Flags accelerator = 1 << 3, read_write = 1;
 constexpr Uint platform_name = 0x0902, program_binary_sizes = 0x1165, program_binaries = 0x1166,
                program_build_log = 0x1183, event_status = 0x11d3;
 
@@ -64,6 +64,7 @@ struct Api : Library {
   ANYTILE_CL(CreateBuffer, Handle(Handle, Flags, Size, void*, Status*));
   ANYTILE_CL(EnqueueWriteBuffer, Status(Handle, Handle, Uint, Size, Size, const void*, Uint, void*, void*));
   ANYTILE_CL(EnqueueReadBuffer, Status(Handle, Handle, Uint, Size, Size, void*, Uint, void*, void*));
+  ANYTILE_CL(EnqueueCopyBuffer, Status(Handle, Handle, Handle, Size, Size, Size, Uint, void*, void*));
   ANYTILE_CL(EnqueueTask, Status(Handle, Handle, Uint, void*, Handle*));
   ANYTILE_CL(GetEventInfo, Status(Handle, Uint, Size, void*, Size*));
   ANYTILE_CL(Flush, Status(Handle));

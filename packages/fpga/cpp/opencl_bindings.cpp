@@ -1,6 +1,4 @@
-#include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -11,12 +9,13 @@ namespace anytile::fpga {
 
 void bind_opencl_host(nanobind::module_& module) {
   namespace nb = nanobind;
-  using Regions = std::vector<std::tuple<std::uintptr_t, std::size_t, bool, bool, std::string>>;
-  using Calls = std::vector<std::vector<std::variant<std::size_t, nb::bytes>>>;
+  using Buffer = OpenClHost::Buffer;
+  using Calls = std::vector<std::vector<std::variant<const Buffer*, nb::bytes>>>;
   static constexpr auto contents = [](const nb::bytes& bytes) {
     return std::string(bytes.c_str(), bytes.size());
   };
 
+  nb::class_<Buffer>(module, "OpenClBuffer");
   nb::class_<OpenClHost>(module, "OpenClHost")
       .def("__init__", [](OpenClHost* host, const nb::bytes& library, const std::string& platform,
                           std::size_t index) { new (host) OpenClHost(contents(library), platform, index); })
@@ -27,13 +26,14 @@ void bind_opencl_host(nanobind::module_& module) {
            })
       .def("load", [](OpenClHost& host, const nb::bytes& binary,
                       const std::vector<std::string>& kernels) { host.load(contents(binary), kernels); })
-      .def("keep_only", &OpenClHost::keep_only)
-      .def_rw("bytes_copied", &OpenClHost::bytes_copied)
-      .def("run", [](OpenClHost& host, const Regions& regions, const Calls& calls, double seconds) {
-        std::vector<OpenClHost::Buffer> buffers;
-        for (const auto& [address, bytes, is_input, is_output, held] : regions) {
-          buffers.push_back({reinterpret_cast<void*>(address), bytes, is_input, is_output, held});
-        }
+      .def("allocate", &OpenClHost::allocate)
+      .def("write", [](OpenClHost& host, const Buffer& buffer, std::uintptr_t address,
+                       std::size_t bytes) { host.write(buffer, reinterpret_cast<void*>(address), bytes); })
+      .def("read", [](OpenClHost& host, const Buffer& buffer, std::uintptr_t address,
+                      std::size_t bytes) { host.read(buffer, reinterpret_cast<void*>(address), bytes); })
+      .def("copy", &OpenClHost::copy)
+      .def("run", &OpenClHost::run)
+      .def("set_arguments", [](OpenClHost& host, const Calls& calls) {
         std::vector<std::vector<OpenClHost::Argument>> arguments;
         for (const auto& call : calls) {
           auto& converted = arguments.emplace_back();
@@ -41,11 +41,11 @@ void bind_opencl_host(nanobind::module_& module) {
             if (const auto* value = std::get_if<nb::bytes>(&argument)) {
               converted.emplace_back(contents(*value));
             } else {
-              converted.emplace_back(std::get<std::size_t>(argument));
+              converted.emplace_back(std::get<const Buffer*>(argument));
             }
           }
         }
-        return host.run(buffers, arguments, seconds);
+        host.set_arguments(arguments);
       });
 }
 

@@ -10,9 +10,6 @@
 namespace anytile::fpga {
 namespace {
 
-// Kernels move whole words of up to this size, and the last one may reach past the data.
-constexpr std::size_t spare_bytes = 64;
-
 void check_status(cl::Status status, const std::string& doing) {
   if (status != cl::success) throw std::runtime_error(doing + " gave OpenCL error " + std::to_string(status));
 }
@@ -64,7 +61,8 @@ OpenClHost::OpenClHost(const std::string& library, const std::string& platform, 
     : api_(library),
       device_(find_device(platform, index)),
       context_(make_context()),
-      program_(nullptr, api_.ReleaseProgram) {}
+      program_(nullptr, api_.ReleaseProgram),
+      transfers_(nullptr, api_.ReleaseCommandQueue) {}
 
 cl::Handle OpenClHost::find_device(const std::string& platform, std::size_t index) const {
   std::string others;
@@ -85,6 +83,11 @@ cl::Handle OpenClHost::find_device(const std::string& platform, std::size_t inde
 OpenClHost::Owned OpenClHost::make_context() const {
   return create("opening the device", api_.ReleaseContext, api_.CreateContext, nullptr, 1u, &device_, nullptr,
                 nullptr);
+}
+
+OpenClHost::Owned OpenClHost::make_queue() const {
+  return create("making a queue", api_.ReleaseCommandQueue, api_.CreateCommandQueue, context_.get(), device_,
+                cl::Flags{0});
 }
 
 void OpenClHost::build(cl::Handle program, const std::string& options) const {
@@ -111,7 +114,7 @@ std::string OpenClHost::compile(const std::string& source, const std::string& op
 }
 
 void OpenClHost::load(const std::string& binary, const std::vector<std::string>& kernels) {
-  inputs_.clear();
+  transfers_.reset();
   tasks_.clear();
   program_.reset();
   const char* bytes = binary.data();
@@ -122,37 +125,25 @@ void OpenClHost::load(const std::string& binary, const std::vector<std::string>&
   for (const std::string& name : kernels) {
     Owned kernel = create("looking for the kernel " + name, api_.ReleaseKernel, api_.CreateKernel,
                           program_.get(), name.c_str());
-    Owned queue = create("making a queue", api_.ReleaseCommandQueue, api_.CreateCommandQueue, context_.get(),
-                         device_, cl::Flags{0});
-    tasks_.push_back({name, std::move(kernel), std::move(queue)});
+    tasks_.push_back({name, std::move(kernel), make_queue()});
   }
+  transfers_ = make_queue();
 }
 
-std::vector<std::string> OpenClHost::run(const std::vector<Buffer>& buffers,
-                                         const std::vector<std::vector<Argument>>& arguments,
-                                         double seconds) {
-  std::vector<cl::Handle> on_device;
-  std::map<std::size_t, Owned> made;  // by position
-  for (const Buffer& buffer : buffers) {
-    if (const auto kept = inputs_.find(buffer.contents); kept != inputs_.end()) {
-      on_device.push_back(kept->second.get());
-      continue;
-    }
-    cl::Status status = cl::success;
-    const cl::Flags access = !buffer.is_output ? cl::read_only
-                             : buffer.is_input ? cl::read_write
-                                               : cl::write_only;
-    on_device.push_back(
-        api_.CreateBuffer(context_.get(), access, buffer.bytes + spare_bytes, nullptr, &status));
-    made.emplace(on_device.size() - 1, Owned(on_device.back(), api_.ReleaseMemObject));
-    check_buffer_status(status, "making a buffer");
-  }
-  // Before any transfer, because XRT learns a buffer's DDR bank from the argument that it is.
+OpenClHost::Buffer OpenClHost::allocate(std::size_t bytes) {
+  cl::Status status = cl::success;
+  Owned memory(api_.CreateBuffer(context_.get(), cl::read_write, bytes, nullptr, &status),
+               api_.ReleaseMemObject);
+  check_buffer_status(status, "making a buffer");
+  return {std::move(memory)};
+}
+
+void OpenClHost::set_arguments(const std::vector<std::vector<Argument>>& arguments) {
   for (std::size_t task = 0; task < tasks_.size(); ++task) {
     cl::Uint position = 0;
     for (const Argument& argument : arguments.at(task)) {
       const auto* value = std::get_if<std::string>(&argument);
-      const cl::Handle buffer = value ? nullptr : on_device.at(std::get<std::size_t>(argument));
+      const cl::Handle buffer = value ? nullptr : std::get<const Buffer*>(argument)->memory.get();
       const cl::Status status =
           api_.SetKernelArg(tasks_[task].kernel.get(), position, value ? value->size() : sizeof buffer,
                             value ? static_cast<const void*>(value->data()) : &buffer);
@@ -160,22 +151,32 @@ std::vector<std::string> OpenClHost::run(const std::vector<Buffer>& buffers,
       (value ? check_status : check_buffer_status)(status, doing);
     }
   }
+}
 
-  const cl::Handle transfers = tasks_.at(0).queue.get();
-  const auto transfer = [&](bool outputs, auto enqueue) {
-    for (const auto& [n, owned] : made) {
-      if (!(outputs ? buffers[n].is_output : buffers[n].is_input)) continue;
-      check_buffer_status(
-          enqueue(transfers, owned.get(), true, 0, buffers[n].bytes, buffers[n].host, 0, nullptr, nullptr),
-          "copying a buffer");
-      bytes_copied += buffers[n].bytes;
-      sim::progress();
-    }
-  };
-  transfer(false, api_.EnqueueWriteBuffer);
-  // A blocking write may return before its data has landed, and the other queues would not wait for it.
-  check_status(api_.Finish(transfers), "copying a buffer");
+void OpenClHost::write(const Buffer& buffer, const void* data, std::size_t bytes) {
+  finish_transfer(api_.EnqueueWriteBuffer(transfers_.get(), buffer.memory.get(), true, 0, bytes, data, 0,
+                                          nullptr, nullptr));
+}
 
+void OpenClHost::read(const Buffer& buffer, void* data, std::size_t bytes) {
+  finish_transfer(api_.EnqueueReadBuffer(transfers_.get(), buffer.memory.get(), true, 0, bytes, data, 0,
+                                         nullptr, nullptr));
+}
+
+void OpenClHost::copy(const Buffer& source, std::size_t start, const Buffer& to, std::size_t at,
+                      std::size_t bytes) {
+  finish_transfer(api_.EnqueueCopyBuffer(transfers_.get(), source.memory.get(), to.memory.get(), start, at,
+                                         bytes, 0, nullptr, nullptr));
+}
+
+// Even a blocking write may return before its data has landed, and the other queues would not wait for it.
+void OpenClHost::finish_transfer(cl::Status status) {
+  check_buffer_status(status, "copying a buffer");
+  check_status(api_.Finish(transfers_.get()), "copying a buffer");
+  sim::progress();
+}
+
+std::vector<std::string> OpenClHost::run(double seconds) {
   std::vector<Owned> events;
   for (const Task& task : tasks_) {
     cl::Handle event = nullptr;
@@ -190,22 +191,11 @@ std::vector<std::string> OpenClHost::run(const std::vector<Buffer>& buffers,
   const auto began = std::chrono::steady_clock::now();
   for (auto running = unfinished(events); !running.empty(); running = unfinished(events)) {
     const Seconds waited = std::chrono::steady_clock::now() - began;
-    if (waited.count() > seconds) {
-      for (auto& [n, buffer] : made) static_cast<void>(buffer.release());  // the kernels still use them
-      return running;
-    }
+    if (waited.count() > seconds) return running;
     sim::progress();
     std::this_thread::sleep_for(std::clamp(waited / 16, Seconds(20e-6), Seconds(0.02)));
   }
-  transfer(true, api_.EnqueueReadBuffer);
-  for (auto& [n, buffer] : made) {
-    if (!buffers[n].is_output) inputs_.emplace(buffers[n].contents, std::move(buffer));
-  }
   return {};
-}
-
-void OpenClHost::keep_only(const std::set<std::string>& contents) {
-  std::erase_if(inputs_, [&](const auto& input) { return !contents.contains(input.first); });
 }
 
 std::vector<std::string> OpenClHost::unfinished(const std::vector<Owned>& events) const {

@@ -3,9 +3,7 @@
 // Failures are std::runtime_error, and std::bad_alloc when the device's memory runs out.
 #pragma once
 
-#include <map>
 #include <memory>
-#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -16,14 +14,12 @@ namespace anytile::fpga {
 
 class OpenClHost {
  public:
+  using Owned = std::unique_ptr<void, cl::Status (*)(cl::Handle)>;
   struct Buffer {
-    void* host;
-    std::size_t bytes;
-    bool is_input, is_output;
-    std::string contents;  // names what an input holds, so that it is copied only once
+    Owned memory;
   };
-  // A position among the buffers, or the bytes of a value.
-  using Argument = std::variant<std::size_t, std::string>;
+  // A buffer, or the bytes of a value.
+  using Argument = std::variant<const Buffer*, std::string>;
 
   // Opens accelerator `index` of the first platform whose name contains `platform`.
   OpenClHost(const std::string& library, const std::string& platform, std::size_t index);
@@ -34,19 +30,22 @@ class OpenClHost {
   // Takes the place of the program before, as a chip holds one at a time.
   void load(const std::string& binary, const std::vector<std::string>& kernels);
 
-  // Runs all the loaded kernels at once, each with its arguments. Returns the names of those that have not
-  // ended after `seconds`. They cannot be stopped, so if there are any, the process must end.
-  std::vector<std::string> run(const std::vector<Buffer>& buffers,
-                               const std::vector<std::vector<Argument>>& arguments, double seconds);
+  Buffer allocate(std::size_t bytes);
 
-  // Frees the device's copies of all other inputs.
-  void keep_only(const std::set<std::string>& contents);
+  // Each loaded kernel's. Do this before a buffer's first transfer: XRT learns its DDR bank from its
+  // argument.
+  void set_arguments(const std::vector<std::vector<Argument>>& arguments);
 
-  std::size_t bytes_copied = 0;
+  // These return when the bytes have landed.
+  void write(const Buffer& buffer, const void* data, std::size_t bytes);
+  void read(const Buffer& buffer, void* data, std::size_t bytes);
+  void copy(const Buffer& source, std::size_t start, const Buffer& to, std::size_t at, std::size_t bytes);
+
+  // Runs all the loaded kernels at once. Returns the names of those that have not ended after `seconds`. They
+  // cannot be stopped, so if there are any, the process must end.
+  std::vector<std::string> run(double seconds);
 
  private:
-  using Owned = std::unique_ptr<void, cl::Status (*)(cl::Handle)>;
-
   // Kernels that channels join must run side by side, which takes a queue each.
   struct Task {
     std::string name;
@@ -55,14 +54,16 @@ class OpenClHost {
 
   cl::Handle find_device(const std::string& platform, std::size_t index) const;
   Owned make_context() const;
+  Owned make_queue() const;
+  void finish_transfer(cl::Status status);
   void build(cl::Handle program, const std::string& options) const;
   std::vector<std::string> unfinished(const std::vector<Owned>& events) const;
 
   cl::Api api_;
   cl::Handle device_;
   Owned context_, program_;
+  Owned transfers_;  // a queue of their own, which a kernel that hangs does not hold up
   std::vector<Task> tasks_;
-  std::map<std::string, Owned> inputs_;
 };
 
 }  // namespace anytile::fpga

@@ -1,10 +1,10 @@
 """All that one launch of a kernel takes, for one kind of call."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from anytile._dtypes import Shape
-from anytile._ir.block import BlockKernel, Signature
+from anytile._ir.block import BlockKernel, Signature, Value
 from anytile._passes.group import Access, Group
 
 
@@ -37,3 +37,5 @@ class Binding:
 @dataclass(frozen=True)
 class Tiled(Binding):
     kernel: BlockKernel
+    values: Mapping[int, Value] = field(default_factory=dict)
+    """The last that was computed for each of the group's nodes."""

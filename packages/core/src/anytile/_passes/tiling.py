@@ -96,7 +96,9 @@ class _Tiler:
         group, indices = self._group, {name: number for name, (_, number) in self._indices.items()}
         spans, elements = tuple(map(group.span, self._accesses)), math.prod(group.sizes) * max(group.inner, 1)
         geometry = Geometry(tuple(self._grid), indices, spans, elements)
-        return Tiled(group, kernel.signature, geometry, tuple(self._accesses), self._host_nodes, kernel)
+        return Tiled(
+            group, kernel.signature, geometry, tuple(self._accesses), self._host_nodes, kernel, self._values
+        )
 
     # Schedules.
 

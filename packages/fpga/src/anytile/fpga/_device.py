@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, overload
 
-from anytile import CompileError, Kernel
+from anytile import Kernel
 from anytile.backend import (
     BaseDevice,
     BaseKernel,
@@ -77,14 +77,8 @@ class FpgaDevice(BaseDevice):
         return self._flow.load_blocks(sources, signature, options)
 
     def launch(self, function: Function, group: Group, native: str | None, options: Any) -> Launch:
-        """A group's passes can all run at once, as units. Those of its block kernel would take turns."""
-        try:
-            wiring = self._flow.wire(function, group, native)
-        except CompileError:  # a circuit computes in floats, which do not hold these integers
-            if not self.compiler_target:
-                raise
-            return super().launch(function, group, native, options)
-        return CircuitLaunch(self._flow, wiring, options)
+        launch = self._flow.launch(function, group, native, options)
+        return launch or super().launch(function, group, native, options)
 
     def exported_driver(self) -> Mapping[str, str]:
         return self._flow.exported_driver()

@@ -1,143 +1,164 @@
-"""Launches a block kernel, on the simulator or through OpenCL."""
+"""What the HLS and OpenCL flows share: from a group or a block kernel, to the arguments of its binary."""
 
 import abc
+import dataclasses
+import functools
 import math
-import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 
 from anytile import Report
-from anytile.backend import Arguments, HostBuffer, Signature, Target
-from anytile.fpga._codegen.blocks.interface import Interface, is_real
-from anytile.fpga._simulator.hls.build import compile_generated
-from anytile.fpga._simulator.hls.launch import INPUT, UPDATE, VALUE, Argument, Job, Simulator
-from anytile.fpga._vendor.opencl.host import PIECE, Card, version
-from anytile.fpga._vendor.opencl.session import Launch, Region
+from anytile.backend import Arguments, BlockKernel, HostBuffer, Launch, Launcher, Primitive, Signature, Target
+from anytile.backend.ir import Binding, Function, Geometry, Group
+from anytile.fpga._codegen.blocks.fabric import PORT_BITS, Fabric, Options
+from anytile.fpga._codegen.blocks.interface import Interface, scalar_names
+from anytile.fpga._codegen.blocks.network import Network
+from anytile.fpga._codegen.blocks.plan import Decoupled
+from anytile.fpga._codegen.blocks.rows import Rows, lengths_of, tile_rows
+from anytile.fpga._codegen.spans import Extent, Span
+from anytile.fpga._pieces import Piece, Region, Runner
+from anytile.fpga._vendor.opencl import host
 
-TARGET = Target(block=(8, 256), dot_block=(32, 32, 32), has_scratch=True)
+
+class BlockFlow(abc.ABC):
+    word = PORT_BITS // 8
+    block_target: Target | None = Target(block=(8, 256), dot_block=(32, 32, 32), has_scratch=True)
+    fabric: ClassVar[Fabric]
+    expanded: ClassVar[tuple[Primitive, ...]] = ()
+
+    @abc.abstractmethod
+    def project(self, plan: Network | Decoupled, scalars: list[str]) -> tuple[dict[str, str], Interface]: ...
+
+    @abc.abstractmethod
+    def runner(self, sources: Mapping[str, str], interface: Interface, options: Options) -> Runner: ...
+
+    def launch(self, function: Function, group: Group, native: str | None, options: Options) -> Launch | None:
+        rows = tile_rows(function, group, native, self.expanded)
+        return rows and NetworkLaunch(self, rows, options)
+
+    def generate_blocks(self, kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[str, str]:
+        plan = Decoupled(kernel, geometry, options, self.fabric)
+        sources, interface = self.project(plan, scalar_names(kernel.signature))
+        return sources | interface.file()
+
+    def load_blocks(self, sources: Mapping[str, str], signature: Signature, options: Options) -> Launcher:
+        interface = Interface.among(sources)
+        return _Programs(self.runner(sources, interface, options), interface, signature)
+
+    exported_driver = staticmethod(host.exported_driver)
 
 
 @dataclass(frozen=True)
-class _Launcher(abc.ABC):
-    signature: Signature
-    interface: Interface
+class NetworkLaunch(Launch):
+    flow: BlockFlow
+    rows: Rows
+    options: Options
 
-    @abc.abstractmethod
-    def run(
-        self, buffers: Mapping[str, HostBuffer], numbers: Mapping[str, bytes], arguments: Arguments
-    ) -> Report | None: ...
+    @property
+    def binding(self) -> Binding:
+        return self.rows.binding
+
+    @functools.cached_property
+    def _project(self) -> tuple[dict[str, str], Interface]:
+        network = Network(self.rows, self.options, self.flow.fabric)
+        return self.flow.project(network, [each.name for each in self.binding.signature.scalars])
+
+    def generate(self) -> Mapping[str, str]:
+        return self._project[0]
+
+    def for_driver(self) -> Mapping[str, Any]:
+        return {"interface": vars(self._project[1])}
+
+    def load(self, sources: Mapping[str, str]) -> Launcher:
+        interface = self._project[1]
+        return _Streams(self.flow.runner(sources, interface, self.options), interface, self.rows)
+
+
+@dataclass(frozen=True)
+class _Streams:
+    """Each port takes its array from the first element."""
+
+    runner: Runner
+    interface: Interface
+    rows: Rows
 
     def __call__(self, arguments: Arguments) -> Report | None:
-        taken = {name for names in self.interface.kernels.values() for name in names}
-        numbers = {f"grid{axis}": _integer(size) for axis, size in enumerate(arguments.grid)}
-        for name, each, value in zip(
-            self.interface.scalars, self.signature.scalars, arguments.scalars, strict=True
-        ):
-            numbers[name] = struct.pack("f", value) if is_real(each.dtype) else _integer(value)
-        buffers: dict[str, HostBuffer] = {}
-        written: dict[int, HostBuffer] = {}
-        stand_ins = []
+        return self.runner.run([self._piece(arguments, *part) for part in self._parts()], arguments.profile)
+
+    def _parts(self) -> Iterator[tuple[Extent, Extent, Extent]]:
+        """Along the outermost axis: each part, all that comes before it, and one of no length."""
+        extent = self.rows.extent
+        axis = "columns" if "size" in self.interface.scalars else "batch" if extent.batch > 1 else "rows"
+        length: int = getattr(extent, axis)
+        words = extent.batch * extent.rows * -(-extent.columns // self.interface.lanes)
+        # A product's terms cross no channel, so they cost far less.
+        step = self.runner.step(length, words * -(-extent.inner // 64))
+
+        def cut(count: int) -> Extent:
+            return dataclasses.replace(extent, **{axis: count})
+
+        return ((cut(min(step, length - start)), cut(start), cut(0)) for start in range(0, length, step))
+
+    def _piece(self, arguments: Arguments, part: Extent, before: Extent, empty: Extent) -> Piece:
+        binding = self.rows.binding
+        piece: Piece = {
+            **dict(zip(self.interface.scalars, arguments.scalars, strict=True)),
+            **lengths_of(part),
+        }
+        arrays = zip(arguments.arrays, binding.signature.arrays, binding.arrays, self.rows.spans, strict=True)
+        for pointer, each, access, span in arrays:
+            if span is Span.SCALAR:
+                piece[each.name] = pointer.elements((1,) * len(access.steps), access).item()
+                continue
+            size = each.dtype.itemsize
+            start = pointer.offset + (before.elements(span) - empty.elements(span)) * size
+            nbytes, is_written = part.elements(span) * size, each.is_written
+            piece[each.name] = Region(pointer.buffer.base, start, nbytes, not is_written, is_written)
+        return piece
+
+
+@dataclass(frozen=True)
+class _Programs:
+    """Array N is read through `inN` and written through `outN`. Each is a whole buffer, in which the array
+    starts at element `startN`. A launch runs the programs from `first_program` up to `end_program`, in
+    row-major order, of a grid whose sizes are `grid0`, `grid1` and so on.
+    """
+
+    runner: Runner
+    interface: Interface
+    signature: Signature
+
+    def __call__(self, arguments: Arguments) -> Report | None:
+        whole: Piece = dict(zip(self.interface.scalars, arguments.scalars, strict=True))
+        whole |= {f"grid{axis}": size for axis, size in enumerate(arguments.grid)}
+        taken, written, stand_ins = self.interface.types, set[int](), []
         for number, (pointer, each) in enumerate(zip(arguments.arrays, self.signature.arrays, strict=True)):
-            numbers[f"start{number}"] = _integer(pointer.offset // each.dtype.itemsize)
-            whole = pointer.buffer.base
-            if f"in{number}" in taken:
-                buffers[f"in{number}"] = whole
+            whole[f"start{number}"] = pointer.offset // each.dtype.itemsize
+            buffer = pointer.buffer.base
+            whole[f"in{number}"] = Region(buffer, 0, buffer.nbytes, True, False)
             if f"out{number}" in taken:
                 # Each port has its own copy of its buffer, so two that write one must be merged.
-                if whole.memory.address in written:
+                if id(buffer) in written:
                     stand_ins.append(
-                        (whole, _bytes(whole).copy(), whole := whole.device.buffer(whole.view()))
+                        (buffer, _bytes(buffer).copy(), buffer := buffer.device.buffer(buffer.view()))
                     )
-                buffers[f"out{number}"] = written[whole.memory.address] = whole
-        report = self.run(buffers, numbers, arguments)
+                written.add(id(buffer))
+                whole[f"out{number}"] = Region(buffer, 0, buffer.nbytes, True, True)
+        programs = math.prod(arguments.grid)
+        step = self.runner.step(programs, arguments.geometry.elements // self.interface.lanes)
+        pieces = [
+            whole | {"first_program": first, "end_program": min(first + step, programs)}
+            for first in range(0, max(programs, 1), step)
+        ]
+        report = self.runner.run(pieces, arguments.profile)
         for original, before, stand_in in stand_ins:
             np.copyto(_bytes(original), _bytes(stand_in), where=_bytes(stand_in) != before)
+            original.written()
         return report
 
 
-@dataclass(frozen=True)
-class Simulated(_Launcher):
-    simulator: Simulator
-    library: Path
-
-    def run(
-        self, buffers: Mapping[str, HostBuffer], numbers: Mapping[str, bytes], arguments: Arguments
-    ) -> Report | None:
-        numbers = {**numbers, **_programs(0, math.prod(arguments.grid))}
-
-        def argument(name: str) -> Argument:
-            if name in numbers:
-                return Argument(name, VALUE, numbers[name], len(numbers[name]))
-            memory, nbytes = buffers[name].memory, buffers[name].nbytes
-            if name.startswith("out"):
-                return Argument(name, UPDATE, memory, nbytes)
-            return Argument(name, INPUT, memory.read_only(), nbytes)
-
-        ((top, names),) = self.interface.kernels.items()
-        job = Job(top, self.library, tuple(map(argument, names)), is_generated=True)
-        return self.simulator.run(job, profile=arguments.profile)[1]
-
-
-@dataclass(frozen=True)
-class OnCard(_Launcher):
-    card: Card
-    binary: Path
-
-    def run(
-        self, buffers: Mapping[str, HostBuffer], numbers: Mapping[str, bytes], arguments: Arguments
-    ) -> None:
-        regions = [
-            Region(each.memory, 0, each.nbytes, "", is_updated=True)
-            if name.startswith("out")
-            else Region(each.memory, 0, each.nbytes, f"{name} {version(each)}")
-            for name, each in buffers.items()
-        ]
-        places = {name: place for place, name in enumerate(buffers)}
-        programs, words = math.prod(arguments.grid), arguments.geometry.elements // self.interface.lanes
-        step, launches = max(1, PIECE * programs // max(words, 1)), []
-        for first in range(0, programs, step):
-            values: dict[str, int | bytes] = {
-                **places,
-                **numbers,
-                **_programs(first, min(first + step, programs)),
-            }
-            kernels = self.interface.kernels.values()
-            launches.append(Launch(regions, [[values[name] for name in names] for names in kernels]))
-        self.card.run(self.binary, tuple(self.interface.kernels), launches)
-
-
-def call(signature: Signature, interface: Interface, address: str = "arguments[{}].data") -> str:
-    """C++ that calls an HLS kernel, given the `address` of each of its buffers and numbers."""
-    casts = {
-        name: "*(float*)"
-        for name, each in zip(interface.scalars, signature.scalars, strict=True)
-        if is_real(each.dtype)
-    }
-    for number in range(len(signature.arrays)):
-        casts |= {f"in{number}": "(const Beat*)", f"out{number}": "(Beat*)"}
-    ((top, names),) = interface.kernels.items()
-    passed = (casts.get(name, "*(Int64*)") + address.format(n) for n, name in enumerate(names))
-    return f"{top}({', '.join(passed)})"
-
-
-def simulated(sources: Mapping[str, str], signature: Signature, simulator: Simulator) -> Simulated:
-    interface = Interface.among(sources)
-    (top,) = interface.kernels
-    return Simulated(
-        signature, interface, simulator, compile_generated(sources, top, call(signature, interface))
-    )
-
-
-def _programs(first: int, end: int) -> dict[str, bytes]:
-    return {"first_program": _integer(first), "end_program": _integer(end)}
-
-
-def _integer(number: float) -> bytes:
-    return struct.pack("q", int(number))
-
-
 def _bytes(buffer: HostBuffer) -> np.typing.NDArray[np.uint8]:
-    return buffer.memory.bytes[: buffer.nbytes]
+    return buffer.view().reshape(-1).view(np.uint8)

@@ -11,12 +11,13 @@ from typing import Any
 from anytile import DeviceUnavailable
 from anytile.backend import DeviceSpec
 from anytile.backend.ir import Access
-from anytile.fpga._codegen.circuit import Run, Span, Wiring
+from anytile.fpga._codegen.circuit import Run, Wiring
 from anytile.fpga._codegen.rtl import board as shell
 from anytile.fpga._codegen.rtl import verilog
 from anytile.fpga._codegen.rtl.design import Design, Shell
 from anytile.fpga._codegen.rtl.parts import PARTS
 from anytile.fpga._codegen.rtl.ports import walk
+from anytile.fpga._codegen.spans import Span
 from anytile.fpga._flows.rtl import Options, RtlFlow
 from anytile.fpga._simulator.board import BoardSimulation
 from anytile.fpga._simulator.rtl import cxxrtl

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from anytile import CompileError, Tile
-from anytile.backend import BlockKernel, Launcher, Signature, Target
+from anytile.backend import BlockKernel, Launch, Launcher, Signature, Target
 from anytile.backend.ir import Function, Geometry, Group
-from anytile.fpga._codegen.circuit import Run, Wiring
 
 
 class Flow(Protocol):
@@ -26,20 +25,14 @@ class Flow(Protocol):
 
     def kernel_options(self) -> Any: ...
 
-    def wire(self, function: Function, group: Group, native: str | None) -> Wiring: ...
-
-    def generate(self, wiring: Wiring, options: Any) -> Mapping[str, str]: ...
-
-    def load(self, sources: Mapping[str, str], wiring: Wiring, options: Any) -> Run: ...
+    def launch(self, function: Function, group: Group, native: str | None, options: Any) -> Launch | None:
+        """None if it is to be tiled for `block_target`."""
 
     def generate_blocks(self, kernel: BlockKernel, geometry: Geometry, options: Any) -> Mapping[str, str]: ...
 
     def load_blocks(self, sources: Mapping[str, str], signature: Signature, options: Any) -> Launcher: ...
 
     def exported_driver(self) -> Mapping[str, str]: ...
-
-    def for_driver(self, wiring: Wiring, options: Any) -> Mapping[str, Any]:
-        """What that driver needs to know of one launch."""
 
     def release(self) -> None: ...
 

@@ -3,35 +3,27 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from anytile import DeviceUnavailable, TileKind
 from anytile.backend import (
     BaseDevice,
     BaseKernel,
-    BlockKernel,
     DeviceSpec,
-    Launcher,
     Primitive,
-    Signature,
-    Target,
     TileInfo,
 )
-from anytile.backend.ir import Function, Geometry, Group
 from anytile.backend.sim import Worker, check_schedule_seed
-from anytile.fpga._codegen.blocks import hls as blocks_codegen
+from anytile.fpga._codegen.blocks import hls as codegen
+from anytile.fpga._codegen.blocks.fabric import Fabric, Options
 from anytile.fpga._codegen.blocks.interface import Interface
-from anytile.fpga._codegen.blocks.plan import Plan
-from anytile.fpga._codegen.circuit import Run, Wiring, wire
-from anytile.fpga._codegen.dataflow import hls as codegen
-from anytile.fpga._codegen.dataflow.memory import WORD, for_memory_ports
-from anytile.fpga._codegen.dataflow.network import Fabric, Network, Options, sizes
-from anytile.fpga._flows import blocks
-from anytile.fpga._simulator.hls import simulator
+from anytile.fpga._codegen.blocks.network import Network
+from anytile.fpga._codegen.blocks.plan import Decoupled
+from anytile.fpga._flows.blocks import BlockFlow
+from anytile.fpga._pieces import Runner
 from anytile.fpga._simulator.hls.build import Project
+from anytile.fpga._simulator.hls.generated import Simulated
 from anytile.fpga._simulator.hls.launch import Simulator
 from anytile.fpga._vendor import make
-from anytile.fpga._vendor.opencl import host
 from anytile.fpga._vendor.opencl.host import Card, Program
 from anytile.fpga._vendor.opencl.runtimes import XRT
 
@@ -39,9 +31,6 @@ U250 = Fabric("the U250", ram_bytes=5376 * 18 * 1024 // 8, least_depth=4, stream
 DDR_BANKS = 4
 DEFAULT_PLATFORM = "xilinx_u250_gen3x16_xdma_4_1_202210_1"
 TARGETS = ("hw", "hw_emu", "sw_emu")
-
-# The simulator's math library says nothing of Vitis's, so as little as possible rests on either.
-_EXPANDED = (Primitive.ERF, Primitive.ERFC, Primitive.TANH)
 
 _MAKEFILE = """\
 # Builds the kernel with Vitis. `make TARGET=hw_emu PLATFORM=...` overrides these two.
@@ -70,9 +59,10 @@ emconfig.json: build/settings
 {rules}"""
 
 
-class HlsFlow:
-    word = WORD
-    block_target: Target | None = blocks.TARGET
+class HlsFlow(BlockFlow):
+    fabric = U250
+    # The simulator's math library says nothing of Vitis's, so as little as possible rests on either.
+    expanded = (Primitive.ERF, Primitive.ERFC, Primitive.TANH)
     capacity = DDR_BANKS * 16 << 30
     tiles = (
         TileInfo(1, 0, TileKind.COMPUTE, U250.ram_bytes),
@@ -141,50 +131,22 @@ class HlsFlow:
         project = Project.checked(files, top, include_dirs, defines or {})
         return DesignKernel(device, project, Simulator(self._worker, self._seed, U250))
 
-    def wire(self, function: Function, group: Group, native: str | None) -> Wiring:
-        return for_memory_ports(wire(function, group, native, _EXPANDED))
+    def project(self, plan: Network | Decoupled, scalars: list[str]) -> tuple[dict[str, str], Interface]:
+        sources, kernels = codegen.generate(plan)
+        banks = (f"--connectivity.sp 'unit.{p.name}:DDR[{n % DDR_BANKS}]'" for n, p in enumerate(plan.ports))
+        makefile = self._makefile(plan.top, " ".join(sources), " \\\n  ".join(banks))
+        interface = Interface(XRT.platform, f"{plan.top}.xclbin", plan.lanes, scalars, kernels)
+        return sources | {"Makefile": makefile}, interface
 
-    def generate(self, wiring: Wiring, options: Options) -> dict[str, str]:
-        network = Network(wiring.circuit, wiring.extent, options, U250)
-        sources = codegen.generate(network)
-        return self._project(network.top, sources, codegen.memory_ports(network))
-
-    def generate_blocks(self, kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[str, str]:
-        plan = Plan(kernel, geometry, options, U250)
-        sources, arguments = blocks_codegen.generate(plan)
-        interface = plan.interface(XRT.platform, f"{plan.top}.xclbin", {plan.top: arguments})
-        return self._project(plan.top, sources, [port.name for port in plan.ports.values()]) | interface
-
-    def load(self, sources: Mapping[str, str], wiring: Wiring, options: Options) -> Run:
-        circuit, extent = wiring.circuit, wiring.extent
-        self._worker.start()
+    def runner(self, sources: Mapping[str, str], interface: Interface, options: Options) -> Runner:
         if not self._card:
-            library = simulator.compile_kernel(sources, circuit, extent)
-            return simulator.Simulation(Simulator(self._worker, self._seed, U250), library, circuit, extent)
-        binary, lanes = (
-            _binary(sources, circuit.name, options),
-            options.lanes_for(circuit.name, circuit.dtype),
-        )
-        return Program(self._card, binary, _kernels(wiring), circuit, extent, lanes)
-
-    def load_blocks(self, sources: Mapping[str, str], signature: Signature, options: Options) -> Launcher:
-        self._worker.start()
-        if not self._card:
-            return blocks.simulated(sources, signature, Simulator(self._worker, self._seed, U250))
-        binary = _binary(sources, signature.name, options)
-        return blocks.OnCard(signature, Interface.among(sources), self._card, binary)
-
-    exported_driver = staticmethod(host.exported_driver)
-
-    def for_driver(self, wiring: Wiring, options: Options) -> Mapping[str, Any]:
-        return host.for_driver(wiring, XRT, f"{wiring.circuit.name}_kernel.xclbin", _kernels(wiring))
+            self._worker.start()
+            return Simulated(Simulator(self._worker, self._seed, U250), sources, interface)
+        binary = options.binary or make.build(sources, "v++", [interface.binary]) / interface.binary
+        return Program(self._card, binary, interface)
 
     def release(self) -> None:
-        self._worker.close()
-
-    def _project(self, top: str, sources: dict[str, str], ports: Sequence[str]) -> dict[str, str]:
-        banks = [f"--connectivity.sp 'unit.{port}:DDR[{n % DDR_BANKS}]'" for n, port in enumerate(ports)]
-        return sources | {"Makefile": self._makefile(top, " ".join(sources), " \\\n  ".join(banks))}
+        (self._card or self._worker).close()
 
     def _makefile(self, top: str, files: str, banks: str) -> str:
         platform, target = make.setting("PLATFORM", self._platform), make.setting("TARGET", self._target)
@@ -198,14 +160,3 @@ class HlsFlow:
             return {}
         folder = make.build({"Makefile": self._makefile("kernel", "", "")}, "emconfigutil", ["emconfig.json"])
         return {"XCL_EMULATION_MODE": self._target, "EMCONFIG_PATH": str(folder)}
-
-
-def _binary(sources: Mapping[str, str], name: str, options: Options) -> Path:
-    return options.binary or make.build(sources, "v++", [f"{name}_kernel.xclbin"]) / f"{name}_kernel.xclbin"
-
-
-def _kernels(wiring: Wiring) -> dict[str, list[str]]:
-    circuit = wiring.circuit
-    inputs = [f"in{index}" for index in range(len(circuit.inputs))]
-    results = [f"out{index}" for index in range(len(circuit.results))]
-    return {f"{circuit.name}_kernel": [*inputs, *results, *sizes(circuit, wiring.extent)]}

@@ -2,19 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from anytile import Report
 from anytile.backend import Arguments, Launch, Launcher, Pointer, Signature
 from anytile.backend.dtypes import FLOAT32
 from anytile.backend.ir import Access, Binding, Geometry, Parameter
-from anytile.fpga._codegen.circuit import Run, Span, Wiring
-from anytile.fpga._flows.flow import Flow
+from anytile.fpga._codegen.circuit import Run, Wiring
+from anytile.fpga._codegen.spans import Span
+
+
+class CircuitFlow(Protocol):
+    def generate(self, wiring: Wiring, options: Any) -> Mapping[str, str]: ...
+
+    def load(self, sources: Mapping[str, str], wiring: Wiring, options: Any) -> Run: ...
+
+    def for_driver(self, wiring: Wiring, options: Any) -> Mapping[str, Any]: ...
 
 
 @dataclass(frozen=True)
 class CircuitLaunch(Launch):
-    flow: Flow
+    flow: CircuitFlow
     wiring: Wiring
     options: Any
 

@@ -3,21 +3,17 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from anytile import DeviceUnavailable, ResourceError, TileKind
-from anytile.backend import BlockKernel, DeviceSpec, Launcher, Signature, Target, TileInfo
-from anytile.backend.ir import Function, Geometry, Group
-from anytile.fpga._codegen.blocks import opencl as blocks_codegen
+from anytile.backend import DeviceSpec, TileInfo
+from anytile.fpga._codegen.blocks import opencl as codegen
+from anytile.fpga._codegen.blocks.fabric import Fabric, Options
 from anytile.fpga._codegen.blocks.interface import Interface
-from anytile.fpga._codegen.blocks.plan import Plan
-from anytile.fpga._codegen.circuit import Run, Wiring, wire
-from anytile.fpga._codegen.dataflow import opencl as codegen
-from anytile.fpga._codegen.dataflow.memory import WORD, for_memory_ports
-from anytile.fpga._codegen.dataflow.network import Fabric, Network, Options
-from anytile.fpga._flows import blocks
+from anytile.fpga._codegen.blocks.network import Network
+from anytile.fpga._codegen.blocks.plan import Decoupled
+from anytile.fpga._flows.blocks import BlockFlow
 from anytile.fpga._vendor import make
-from anytile.fpga._vendor.opencl import host, runtimes
+from anytile.fpga._vendor.opencl import runtimes
 from anytile.fpga._vendor.opencl.host import Card, Program
 
 # An M20K is 512 words deep at its widest, so a shallower channel would save none.
@@ -44,9 +40,8 @@ _MAKEFILE = """\
 {rules}"""
 
 
-class OpenClFlow:
-    word = WORD
-    block_target: Target | None = blocks.TARGET
+class OpenClFlow(BlockFlow):
+    fabric = ARRIA10
     capacity = 8 << 30  # as on Intel's accelerator card
     tiles = (TileInfo(0, 0, TileKind.IO, 0), TileInfo(1, 0, TileKind.COMPUTE, ARRIA10.ram_bytes))
 
@@ -66,60 +61,29 @@ class OpenClFlow:
     ) -> Options:
         return Options.checked(lanes, depths, binary)
 
-    def wire(self, function: Function, group: Group, native: str | None) -> Wiring:
-        return for_memory_ports(wire(function, group, native, ()))
-
-    def generate(self, wiring: Wiring, options: Options) -> dict[str, str]:
-        network = Network(wiring.circuit, wiring.extent, options, ARRIA10)
-        if (count := len(network.partition.units)) > MAX_KERNELS:
-            raise ResourceError(
-                f"{wiring.circuit.name}: an OpenCL program may have {MAX_KERNELS} kernels, and its stages "
-                f"and reductions make {count}; use fewer, or split the function"
-            )
-        return self._project(network.top, codegen.generate(network))
-
-    def generate_blocks(self, kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[str, str]:
-        plan = Plan(kernel, geometry, options, ARRIA10)
-        sources, kernels = blocks_codegen.generate(plan)
+    def project(self, plan: Network | Decoupled, scalars: list[str]) -> tuple[dict[str, str], Interface]:
+        sources, kernels = codegen.generate(plan)
         if len(kernels) > MAX_KERNELS:
+            cause = "stages and reductions" if isinstance(plan, Network) else "arrays"
             raise ResourceError(
-                f"{kernel.signature.name}: an OpenCL program may have {MAX_KERNELS} kernels, and its arrays "
-                f"make {len(kernels)}; split it into several"
+                f"{plan.name}: an OpenCL program may have {MAX_KERNELS} kernels, and its {cause} make "
+                f"{len(kernels)}; use fewer, or split the function"
             )
-        interface = plan.interface(runtimes.INTEL_BOARD.platform, f"{plan.top}.aocx", kernels)
-        return self._project(plan.top, sources) | interface
+        board = make.setting("BOARD", self._board or DEFAULT_BOARD)
+        makefile = _MAKEFILE.format(
+            board=board, top=plan.top, files=" ".join(sources), rules=make.rules("BOARD")
+        )
+        interface = Interface(runtimes.INTEL_BOARD.platform, f"{plan.top}.aocx", plan.lanes, scalars, kernels)
+        return sources | {"Makefile": makefile}, interface
 
-    def load(self, sources: Mapping[str, str], wiring: Wiring, options: Options) -> Run:
-        circuit, extent = wiring.circuit, wiring.extent
-        network = Network(circuit, extent, options, ARRIA10)
-        binary = self._binary(sources, network.top, options)
-        return Program(self._card, binary, _kernels(network), circuit, extent, network.lanes)
-
-    def load_blocks(self, sources: Mapping[str, str], signature: Signature, options: Options) -> Launcher:
-        binary = self._binary(sources, f"{signature.name}_kernel", options)
-        return blocks.OnCard(signature, Interface.among(sources), self._card, binary)
-
-    exported_driver = staticmethod(host.exported_driver)
-
-    def for_driver(self, wiring: Wiring, options: Options) -> Mapping[str, Any]:
-        network = Network(wiring.circuit, wiring.extent, options, ARRIA10)
-        return host.for_driver(wiring, runtimes.INTEL_BOARD, f"{network.top}.aocx", _kernels(network))
+    def runner(self, sources: Mapping[str, str], interface: Interface, options: Options) -> Program:
+        if options.binary:
+            binary = options.binary
+        elif self._board:
+            binary = make.build(sources, "aoc", [interface.binary]) / interface.binary
+        else:
+            binary = self._card.compile(sources, str(Path(interface.binary).with_suffix(".cl")))
+        return Program(self._card, binary, interface)
 
     def release(self) -> None:
-        self._card.worker.close()
-
-    def _project(self, top: str, sources: dict[str, str]) -> dict[str, str]:
-        board = make.setting("BOARD", self._board or DEFAULT_BOARD)
-        files, rules = " ".join(sources), make.rules("BOARD")
-        return sources | {"Makefile": _MAKEFILE.format(board=board, top=top, files=files, rules=rules)}
-
-    def _binary(self, sources: Mapping[str, str], top: str, options: Options) -> Path:
-        if options.binary:
-            return options.binary
-        if self._board:
-            return make.build(sources, "aoc", [f"{top}.aocx"]) / f"{top}.aocx"
-        return self._card.compile(sources, f"{top}.cl")
-
-
-def _kernels(network: Network) -> dict[str, list[str]]:
-    return {unit.name: list(codegen.parameters(network, unit)) for unit in network.partition.units}
+        self._card.close()

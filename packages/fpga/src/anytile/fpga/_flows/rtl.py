@@ -17,6 +17,7 @@ from anytile.fpga._codegen.rtl import verilog
 from anytile.fpga._codegen.rtl.design import Design, Request, Shell
 from anytile.fpga._codegen.rtl.parts import BRAM_BITS, PARTS, Part
 from anytile.fpga._flows.flow import no_blocks
+from anytile.fpga._flows.launch import CircuitLaunch
 from anytile.fpga._simulator.rtl import cxxrtl
 from anytile.fpga._simulator.rtl.simulator import Simulation
 from anytile.fpga._vendor import synthesis
@@ -74,8 +75,8 @@ class RtlFlow:
             None if waveform is None else Path(waveform).absolute(),
         )
 
-    def wire(self, function: Function, group: Group, native: str | None) -> Wiring:
-        return wire(function, group, native, _EXPANDED)
+    def launch(self, function: Function, group: Group, native: str | None, options: Options) -> CircuitLaunch:
+        return CircuitLaunch(self, wire(function, group, native, _EXPANDED), options)
 
     def generate(self, wiring: Wiring, options: Options) -> dict[str, str]:
         design, sources = verilog.generate(self._request(wiring, options))

@@ -1,63 +1,156 @@
 """Writes a plan as one Vitis HLS kernel, whose units are the processes of a dataflow region."""
 
-from anytile.backend import BlockKernel
+from collections.abc import Sequence
+
 from anytile.backend.ir import Lines, braces
-from anytile.fpga._codegen.blocks.plan import Plan, Port
+from anytile.fpga._codegen.blocks import text
+from anytile.fpga._codegen.blocks.fabric import PORT_BITS
+from anytile.fpga._codegen.blocks.interface import number_type
+from anytile.fpga._codegen.blocks.matmul import units_of
+from anytile.fpga._codegen.blocks.network import Network
+from anytile.fpga._codegen.blocks.plan import Decoupled, Fifo, Port
+from anytile.fpga._codegen.blocks.sweeps import Mover, SweepUnit
 from anytile.fpga._codegen.blocks.unit import Unit
-from anytile.fpga._codegen.dataflow import hls, text
+from anytile.fpga._codegen.spans import Span
 
-_Parameters = dict[str, str]
+_BLOCKS = "(height + ARRAY_ROWS - 1) / ARRAY_ROWS"
+_LAYOUTS = {
+    Span.FULL: "{1, 1, shape}",
+    Span.PER_COLUMN: "{1, rows, {1, columns}}",
+    Span.LEFT: "{1, 1, {rows, inner}}",
+    Span.RIGHT: f"{{batch, {_BLOCKS}, {{inner, columns}}}}",
+    Span.RIGHT_TRANSPOSED: f"{{batch, {_BLOCKS}, {{columns, inner}}}}",
+}
 
 
-def generate(plan: Plan) -> tuple[dict[str, str], list[str]]:
-    """The sources, and the names of the kernel's parameters."""
-    memory = {port.name: "Beat*" if port.is_output else "const Beat*" for port in plan.ports.values()}
-    streams = {port.stream: f"hls::stream<{port.word}>&" for port in plan.streamed}
-    compute = _Process(plan, plan.compute, "compute", streams or memory)
-    before, after = list[_Process](), list[_Process]()
-    for port in plan.streamed:
-        assert port.accesses
-        plan.add_fifo(name := f"{port.name}_lines", line := f"Line<Bits{port.bits}>")
-        own, lines = {port.name: memory[port.name]}, {name: f"hls::stream<{line}>&"}
-        words = {port.stream: streams[port.stream]}
-        steps = [("pack", words | lines), ("store", own | lines)]
-        if not port.is_output:
-            steps = [("load", own | lines), ("align", lines | words)]
-        side = after if port.is_output else before
-        side += [_Process(plan, port.accesses, f"{verb}_{port.name}", ends) for verb, ends in steps]
-
-    processes = [*before, compute, *after]
-    functions = [process.function() for process in processes]
-    plan.check(compute.held_bytes)
-    parameters = memory | {name: kind for process in processes for name, kind in process.numbers().items()}
-    declared = [f"{kind} {name}" for name, kind in parameters.items()]
+def generate(plan: Network | Decoupled) -> tuple[dict[str, str], dict[str, dict[str, str]]]:
+    """The sources, and the kernel's arguments."""
+    if isinstance(plan, Network):
+        units, headers = list[Unit](units_of(_HLS, plan)), plan.headers("ports.hpp", "primitives.hpp")
+    else:
+        units, headers = _decoupled_units(plan), ["runs.hpp", "primitives.hpp"]
+    bodies = [unit.lines() for unit in units]
+    functions = [
+        text.function(f"static void {unit.title}", _parameters(unit), body)
+        for unit, body in zip(units, bodies, strict=True)
+    ]
+    calls = [text.listing(unit.title, list(_parameters(unit)), ";") for unit in units]
+    parameters = _memory(plan.ports)
+    if isinstance(plan, Network):
+        parameters |= {name: number_type(value.dtype) for value, name in plan.scalars.items()}
+        parameters = {f"in{n}": parameters[f"in{n}"] for n in range(plan.rows.inputs)} | parameters
+        parameters |= dict.fromkeys(plan.lengths, "Count")
+        shapes, loads = (
+            _shapes(plan),
+            [call for node in sorted(plan.sources, key=plan.label) for call in _loads(plan, node)],
+        )
+        calls = [*loads, *calls, *(call for port in plan.results for call in _stores(plan, port))]
+    else:
+        parameters |= {name: kind for unit in units for name, kind in (unit.scalars | unit.counts).items()}
+        shapes = []
+    plan.check()
     body = [
-        *hls.interface(list(memory), declared),
+        *(
+            f"#pragma HLS INTERFACE m_axi port={port.name} offset=slave bundle=gmem{bundle} "
+            f"max_{'write' if port.is_output else 'read'}_burst_length=64"
+            for bundle, port in enumerate(plan.ports)
+        ),
+        *(f"#pragma HLS INTERFACE s_axilite port={name}" for name in [*parameters, "return"]),
         "",
         "#pragma HLS DATAFLOW",
-        *map(hls.declaration, plan.fifos),
+        *shapes,
+        *(
+            f'hls::stream<{word}> {name}("{name}");\n#pragma HLS STREAM variable={name} depth={depth}'
+            for name, word, depth, _ in plan.fifos
+        ),
         "",
-        *(text.listing(process.title, list(process.parameters), ";") for process in processes),
+        *calls,
     ]
     parts = [
-        plan.preamble("runs.hpp", "primitives.hpp"),
+        plan.preamble(headers),
         *functions,
-        text.function(f'extern "C" void {plan.top}', declared, body),
+        text.function(f'extern "C" void {plan.top}', parameters, body),
     ]
-    return text.with_headers(f"{plan.top}.cpp", "\n\n".join(parts) + "\n", "hls"), list(parameters)
+    return text.with_headers(f"{plan.top}.cpp", "\n\n".join(parts) + "\n", "hls"), {plan.top: parameters}
 
 
-class _Process(Unit):
-    def __init__(self, plan: Plan, kernel: BlockKernel, title: str, ends: _Parameters) -> None:
-        super().__init__(plan, kernel)
-        self.title, self._ends, self.parameters = title, ends, ends | self.numbers()
+def _memory(ports: Sequence[Port]) -> dict[str, str]:
+    return {port.name: "Beat*" if port.is_output else "const Beat*" for port in ports}
 
-    def function(self) -> str:
-        declared = [f"{kind} {name}" for name, kind in self.parameters.items()]
-        return text.function(f"static void {self.title}", declared, map(str.lstrip, self.programs()))
 
-    def pipelined(self, head: str, body: Lines, interval: int = 1) -> Lines:
-        return braces(head, [f"#pragma HLS PIPELINE II={interval} style=flp", *body])
+def _parameters(unit: Unit) -> dict[str, str]:
+    streams = {name: f"hls::stream<{word}>&" for name, word in unit.streams.items()}
+    return _memory(unit.ports) | streams | unit.scalars | unit.counts
+
+
+def _add_lines(plan: Network | Decoupled, port: Port) -> Fifo:
+    plan.add_fifo(f"{port.name}_lines", f"Line<Bits{port.bits}>")
+    return plan.fifos[-1]
+
+
+def _decoupled_units(plan: Decoupled) -> list[Unit]:
+    before, after = list[Unit](), list[Unit]()
+    for port in plan.accesses:
+        (lines, line, *_), words = _add_lines(plan, port), plan.stream(port)
+        steps = [("load", port.name, lines), ("align", lines, words)]
+        if port.is_output:
+            steps = [("pack", words, lines), ("store", port.name, lines)]
+        for verb, first, second in steps:
+            mover = Mover(_HLS, plan, port, verb, [f"{verb}_run({first}, run, {second});"])
+            mover.streams[lines] = line
+            if first == port.name:
+                mover.ports.append(port)
+            else:
+                mover.streams[words] = port.word
+            (after if port.is_output else before).append(mover)
+    return [*before, SweepUnit.compute(_HLS, plan), *after]
+
+
+def _shapes(network: Network) -> Lines:
+    spans = network.rows.spans
+    read = {spans[port.array] for port in network.sources.values()}
+    return [
+        f"const Shape shape = {network.shape};",
+        *["const Shape per_row = {rows, 1};"] * (Span.PER_ROW in spans),
+        *(f"const Layout {span} = {layout};" for span, layout in _LAYOUTS.items() if span in read),
+        "",
+    ]
+
+
+def _is_aligned(network: Network, port: Port) -> bool:
+    """Whether its words are the beats of memory as they are."""
+    return "size" in network.lengths and network.lanes * port.bits == PORT_BITS
+
+
+def _loads(network: Network, node: int) -> Lines:
+    port = network.sources[node]
+    layout = network.rows.spans[port.array]
+    branches = [network.stream(node, unit) for unit in network.cut.consumers(node)]
+    if _is_aligned(network, port):
+        return [text.listing("load", [port.name, layout, *branches], ";")]
+    lines = _add_lines(network, port).name
+    return [f"load({port.name}, {layout}, {lines});", text.listing("align", [lines, layout, *branches], ";")]
+
+
+def _stores(network: Network, port: Port) -> Lines:
+    node = network.results[port]
+    shape = "per_row" if network.is_per_row(node) else "shape"
+    network.add_fifo(words := network.stream(node, port), network.word(node))
+    if _is_aligned(network, port):
+        return [f"store({port.name}, {shape}, {words});"]
+    lines = _add_lines(network, port).name
+    return [f"pack({words}, {shape}, {lines});", f"store({port.name}, {shape}, {lines});"]
+
+
+class _Hls:
+    """Implements `Language`."""
+
+    def pipelined(self, head: str, body: Lines, interval: int = 1, revisited: str = "") -> Lines:
+        # A pipeline that flushes gives its last results without waiting for more input.
+        pragmas = [f"#pragma HLS PIPELINE II={interval} style=flp"]
+        if revisited:
+            pragmas.append(f"#pragma HLS DEPENDENCE variable={revisited} inter true distance=INTERLEAVE")
+        return braces(head, [*pragmas, *body])
 
     def unrolled(self, head: str, body: Lines) -> Lines:
         return braces(head, ["#pragma HLS UNROLL", *body])
@@ -66,11 +159,18 @@ class _Process(Unit):
         partition = f"#pragma HLS ARRAY_PARTITION variable={name} cyclic factor={banks}"
         return [f"static {kind} {name}[{size}];", *[partition] * (banks > 1)]
 
-    def read(self, port: Port) -> str:
-        return f"{port.stream}.read()"
+    def ram_for_each_row(self, word: str, name: str, words: str) -> Lines:
+        return [
+            f"static {word} {name}[ARRAY_ROWS][{words}];",
+            f"#pragma HLS ARRAY_PARTITION variable={name} complete dim=1",
+            f"#pragma HLS AGGREGATE variable={name}",
+        ]
 
-    def write(self, port: Port, word: str) -> str:
-        return f"{port.stream}.write({word});"
+    def read(self, stream: str) -> str:
+        return f"{stream}.read()"
+
+    def write(self, stream: str, word: str) -> str:
+        return f"{stream}.write({word});"
 
     def read_element(self, port: Port, place: str) -> str:
         return f"read_element<Bits{port.bits}>({port.name}, {place})"
@@ -78,6 +178,5 @@ class _Process(Unit):
     def write_element(self, port: Port, place: str, bits: str) -> str:
         return f"write_element({port.name}, {place}, {bits});"
 
-    def move_run(self, port: Port) -> Lines:
-        source, destination = self._ends
-        return [f"{self.title.removesuffix(port.name)}run({source}, run, {destination});"]
+
+_HLS = _Hls()

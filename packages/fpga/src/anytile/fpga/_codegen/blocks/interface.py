@@ -20,19 +20,23 @@ def is_real(dtype: DType) -> bool:
     return dtype.kind not in "biu"
 
 
+def number_type(dtype: DType) -> str:
+    return "float" if is_real(dtype) else "Int64"
+
+
 @dataclass(frozen=True)
 class Interface:
-    """Array N is read through `inN` and written through `outN`. Each is a whole buffer, in which the array
-    starts at element `startN`. A launch runs the programs from `first_program` up to `end_program`, in
-    row-major order, of a grid whose sizes are `grid0`, `grid1` and so on.
-    """
-
     platform: str
     binary: str
     lanes: int
     scalars: list[str]
-    kernels: dict[str, list[str]]
-    """The names of each one's arguments. A scalar is a float32 or an int64, and so is any other number."""
+    """The names that the signature's have."""
+    kernels: dict[str, dict[str, str]]
+    """The name and C type of each one's arguments. A number is a `float`, or an integer of 64 bits."""
+
+    @property
+    def types(self) -> dict[str, str]:
+        return {name: kind for arguments in self.kernels.values() for name, kind in arguments.items()}
 
     @classmethod
     def among(cls, sources: Mapping[str, str]) -> "Interface":

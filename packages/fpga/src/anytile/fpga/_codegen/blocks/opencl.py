@@ -1,44 +1,64 @@
 """Writes a plan as Intel OpenCL: a single-work-item kernel for each unit, and channels between them."""
 
-from anytile.backend import BlockKernel
 from anytile.backend.ir import Lines, braces
-from anytile.fpga._codegen.blocks.plan import Plan, Port
+from anytile.fpga._codegen.blocks import text
+from anytile.fpga._codegen.blocks.matmul import units_of
+from anytile.fpga._codegen.blocks.network import Network
+from anytile.fpga._codegen.blocks.plan import Decoupled, Port
+from anytile.fpga._codegen.blocks.sweeps import Mover, SweepUnit
 from anytile.fpga._codegen.blocks.unit import Unit
-from anytile.fpga._codegen.dataflow import opencl, text
 
 
-def generate(plan: Plan) -> tuple[dict[str, str], dict[str, list[str]]]:
-    """The sources, and the names of each kernel's arguments."""
-    compute = _Kernel(plan, plan.compute, "compute", [] if plan.streamed else list(plan.ports.values()))
-    kernels = [compute] + [
-        _Kernel(plan, port.accesses, f"{'store' if port.is_output else 'load'}_{port.name}", [port])
-        for port in plan.ports.values()
-        if port.accesses
-    ]
+def generate(plan: Network | Decoupled) -> tuple[dict[str, str], dict[str, dict[str, str]]]:
+    """The sources, and each kernel's arguments."""
+    if isinstance(plan, Network):
+        units, headers = list[Unit](units_of(_OPENCL, plan)), plan.headers("ports.h", "primitives.h")
+    else:
+        units = [SweepUnit.compute(_OPENCL, plan), *(_mover(plan, port) for port in plan.accesses)]
+        headers = ["ports.h", "primitives.h", "integers.h"]
+    bodies = {unit.title: unit.lines() for unit in units}
+    kernels = {unit.title: _parameters(unit) for unit in units}
+    plan.check()
     parts = [
-        plan.preamble("blocks.h", "ports.h", "primitives.h"),
-        "\n".join(map(opencl.declaration, plan.fifos)),
-        *(kernel.function() for kernel in kernels),
+        plan.preamble(headers),
+        "\n".join(
+            f"channel {word} {name} __attribute__((depth({depth})));" for name, word, depth, _ in plan.fifos
+        ),
+        *(text.function(f"SINGLE_WORK_ITEM void {name}", kernels[name], bodies[name]) for name in kernels),
     ]
-    plan.check(compute.held_bytes)
-    sources = text.with_headers(f"{plan.top}.cl", "\n\n".join(filter(None, parts)) + "\n", "opencl")
-    return sources, {kernel.title: list(kernel.parameters) for kernel in kernels}
+    return text.with_headers(f"{plan.top}.cl", "\n\n".join(filter(None, parts)) + "\n", "opencl"), kernels
 
 
-class _Kernel(Unit):
-    def __init__(self, plan: Plan, kernel: BlockKernel, title: str, ports: list[Port]) -> None:
-        super().__init__(plan, kernel)
-        memory = {p.name: f"__global {'' if p.is_output else 'const '}Bits{p.bits}* restrict" for p in ports}
-        self.title, self.parameters = title, memory | self.numbers()
+def _parameters(unit: Unit) -> dict[str, str]:
+    read = {
+        port.name: f"__global const Bits{port.bits}* restrict" for port in unit.ports if not port.is_output
+    }
+    written = {port.name: f"__global Bits{port.bits}* restrict" for port in unit.ports if port.is_output}
+    return read | unit.scalars | written | unit.counts
 
-    def function(self) -> str:
-        declared = [f"{kind} {name}" for name, kind in self.parameters.items()]
-        return text.function(
-            f"SINGLE_WORK_ITEM void {self.title}", declared, map(str.lstrip, self.programs())
-        )
 
-    def pipelined(self, head: str, body: Lines, interval: int = 1) -> Lines:
-        return braces(head, body)  # aoc pipelines every loop of such a kernel
+def _mover(plan: Decoupled, port: Port) -> Mover:
+    element, lane = f"{port.name}[run.first + (column + lane) * run.stride]", "word.lane[lane]"
+    copy = f"{element} = {lane}" if port.is_output else f"{lane} = {element}"
+    lanes = _OPENCL.unrolled(
+        "for (int lane = 0; lane < LANES; ++lane)", [f"if (column + lane < run.count) {copy};"]
+    )
+    if port.is_output:
+        body = [f"const {port.word} word = {_OPENCL.read(plan.stream(port))};", *lanes]
+    else:
+        body = [f"{port.word} word = {{{{0}}}};", *lanes, _OPENCL.write(plan.stream(port), "word")]
+    run = braces("for (int column = 0; column < run.width; column += LANES)", body)
+    mover = Mover(_OPENCL, plan, port, "store" if port.is_output else "load", run)
+    mover.ports.append(port)
+    return mover
+
+
+class _OpenCl:
+    """Implements `Language`."""
+
+    def pipelined(self, head: str, body: Lines, interval: int = 1, revisited: str = "") -> Lines:
+        promise = [f"#pragma ivdep array({revisited}) safelen(INTERLEAVE)"] if revisited else []
+        return promise + braces(head, body)  # aoc pipelines every loop of such a kernel
 
     def unrolled(self, head: str, body: Lines) -> Lines:
         return ["#pragma unroll", *braces(head, body)]
@@ -46,11 +66,14 @@ class _Kernel(Unit):
     def ram(self, kind: str, name: str, size: int, banks: int) -> Lines:
         return [f"{kind} {name}[{size}];"]
 
-    def read(self, port: Port) -> str:
-        return f"read_channel_intel({port.stream})"
+    def ram_for_each_row(self, word: str, name: str, words: str) -> Lines:
+        return [f"{word} {name}[ARRAY_ROWS][{words}];"]
 
-    def write(self, port: Port, word: str) -> str:
-        return f"write_channel_intel({port.stream}, {word});"
+    def read(self, stream: str) -> str:
+        return f"read_channel_intel({stream})"
+
+    def write(self, stream: str, word: str) -> str:
+        return f"write_channel_intel({stream}, {word});"
 
     def read_element(self, port: Port, place: str) -> str:
         return f"{port.name}[{place}]"
@@ -58,14 +81,5 @@ class _Kernel(Unit):
     def write_element(self, port: Port, place: str, bits: str) -> str:
         return f"{port.name}[{place}] = {bits};"
 
-    def move_run(self, port: Port) -> Lines:
-        element, lane = f"{port.name}[run.first + (column + lane) * run.stride]", "word.lane[lane]"
-        copy = f"{element} = {lane}" if port.is_output else f"{lane} = {element}"
-        lanes = self.unrolled(
-            "for (int lane = 0; lane < LANES; ++lane)", [f"if (column + lane < run.count) {copy};"]
-        )
-        if port.is_output:
-            body = [f"const {port.word} word = {self.read(port)};", *lanes]
-        else:
-            body = [f"{port.word} word = {{{{0}}}};", *lanes, self.write(port, "word")]
-        return braces("for (int column = 0; column < run.width; column += LANES)", body)
+
+_OPENCL = _OpenCl()

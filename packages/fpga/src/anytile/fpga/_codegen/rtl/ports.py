@@ -8,9 +8,10 @@ from anytile.backend import Pointer
 from anytile.backend.ir import Access, Group
 from anytile.backend.sim import Memory
 from anytile.fpga._board.words import Port, Traffic
-from anytile.fpga._codegen.circuit import Span, Wiring
+from anytile.fpga._codegen.circuit import Wiring
 from anytile.fpga._codegen.partition import MATMUL_DEPTH
 from anytile.fpga._codegen.rtl.design import Design
+from anytile.fpga._codegen.spans import Span
 
 
 def traffic(

@@ -25,7 +25,7 @@ from anytile.backend.sim import (
 )
 from anytile.backend.support import user_frame
 from anytile.fpga import _native
-from anytile.fpga._codegen.dataflow.network import Fabric
+from anytile.fpga._codegen.blocks.fabric import Fabric
 
 MAX_TRIED_DEPTH = 16_384
 

@@ -7,10 +7,11 @@ from amaranth.hdl import Cat, Const, Module, Mux, Signal
 
 from anytile.backend import Primitive
 from anytile.backend.ir import Operation
-from anytile.fpga._codegen.circuit import Span
-from anytile.fpga._codegen.partition import Kind, Partition, Unit
+from anytile.fpga._codegen.cut import Kind, Unit
+from anytile.fpga._codegen.partition import Partition
 from anytile.fpga._codegen.rtl.hardware.datapath import Datapath, Timed, as_f32, constant
 from anytile.fpga._codegen.rtl.hardware.streams import FIFO_LATENCY, Stream, credit_fifo, fork
+from anytile.fpga._codegen.spans import Span
 from anytile.kernels.fpga.rtl.pipeline import Value, wire
 
 # The primitives that have hardware of their own. Core expands the others into these.

@@ -4,14 +4,15 @@ from collections import Counter
 
 from amaranth.hdl import ClockDomain, Module, Signal
 
-from anytile.fpga._codegen.circuit import Span
-from anytile.fpga._codegen.partition import MATMUL_DEPTH, Kind, Partition, Unit
+from anytile.fpga._codegen.cut import Kind, Unit
+from anytile.fpga._codegen.partition import MATMUL_DEPTH, Partition
 from anytile.fpga._codegen.rtl.design import Design, Fifo, Request
 from anytile.fpga._codegen.rtl.hardware import streams
 from anytile.fpga._codegen.rtl.hardware.elementwise import Elementwise
 from anytile.fpga._codegen.rtl.hardware.matmul import Matmul
 from anytile.fpga._codegen.rtl.hardware.reduction import Reduction
 from anytile.fpga._codegen.rtl.hardware.streams import FIFO_LATENCY, FULL_RATE_DEPTH, Stream
+from anytile.fpga._codegen.spans import Span
 from anytile.kernels.fpga.rtl.pipeline import Value
 
 # Short rows come no faster than the loop of a reduction turns over, which takes at least this many clocks.

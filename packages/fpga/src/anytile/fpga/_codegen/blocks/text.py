@@ -2,9 +2,10 @@
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from anytile.backend.build import resource
+from anytile.backend.ir import braces
 
 _WIDTH = 110
 
@@ -17,14 +18,9 @@ def listing(head: str, items: Sequence[str], tail: str) -> str:
     return f"{head}(\n" + ",\n".join(f"    {item}" for item in items) + f"){tail}"
 
 
-def function(head: str, parameters: Sequence[str], body: Iterable[str]) -> str:
-    """Indents `body` by its braces. Lines that continue a `listing` keep their own margin too."""
-    lines, depth = [listing(head, parameters, " {")], 1
-    for line in "\n".join(body).split("\n"):
-        depth -= line.startswith("}")
-        lines.append(line if line.startswith("#") or not line else "  " * depth + line)
-        depth += line.endswith("{")
-    return "\n".join([*lines, "}"])
+def function(head: str, parameters: Mapping[str, str], body: Iterable[str]) -> str:
+    declared = listing(head, [f"{kind} {name}" for name, kind in parameters.items()], "")
+    return "\n".join(line.rstrip() for line in braces(declared, "\n".join(body).split("\n")))
 
 
 def with_headers(name: str, text: str, language: str) -> dict[str, str]:

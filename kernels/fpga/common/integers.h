@@ -1,59 +1,11 @@
-// The types and single-element operations of a block kernel, with NumPy's meanings.
+// What is worked out on integers, with NumPy's meanings: their division and shifts, and float16.
 #pragma once
 
-#define ELEMENT_BITS 32  // for lanes.h, of which only the floats are used
 #include "lanes.h"
-
-typedef signed char Int8;
-typedef unsigned char UInt8;
-typedef short Int16;
-typedef int Int32;
-typedef long Int64;
-
-// C has no cast that looks like a call.
-#define Int8(x) ((Int8)(x))
-#define UInt8(x) ((UInt8)(x))
-#define Int16(x) ((Int16)(x))
-#define Int32(x) ((Int32)(x))
-#define Int64(x) ((Int64)(x))
-
-#define infinity from_bits(0x7f800000u)
-#define not_a_number from_bits(0x7fc00000u)
-
-// Memory and streams hold elements as their bits.
-typedef unsigned char Bits8;
-typedef unsigned short Bits16;
-typedef unsigned Bits32;
-typedef unsigned long Bits64;
-
-// One word of a stream. Each row of a block starts a new word.
-typedef struct {
-  Bits8 lane[LANES];
-} Word8;
-
-typedef struct {
-  Bits16 lane[LANES];
-} Word16;
-
-typedef struct {
-  Bits32 lane[LANES];
-} Word32;
-
-typedef struct {
-  Bits64 lane[LANES];
-} Word64;
-
-// A row of a block, in elements. Of its `width`, the first `count` are inside the array.
-typedef struct {
-  Int64 first, stride;
-  int count, width;
-} Run;
 
 static inline int clamped(Int64 value, int limit) {
   return value < 0 ? 0 : value < limit ? (int)value : limit;
 }
-
-static inline float from_bfloat16(unsigned bits) { return from_bits(bits << 16); }
 
 // These work on integers, as the vendors' floating-point cores flush subnormals.
 static inline float from_float16(unsigned bits) {
