@@ -170,7 +170,7 @@ def test_a_buffer_is_copied_only_when_the_other_side_has_changed_it(dev):
     assert report.host_bytes == x.nbytes
     # On another port, on two at once, and in place.
     twice, report = add.run_profiled([total, total])
-    assert report.host_bytes == add.profile(a, twice, out=twice).host_bytes == 0
+    assert report.host_bytes == add.run_profiled([a, twice], twice)[1].host_bytes == 0
     assert total.numpy()[6:9].tolist() == [2, 6, 2] and twice.numpy()[6:9].tolist() == [5, 13, 5]
 
 

@@ -7,6 +7,12 @@
 
 #include "lanes.h"
 
+#ifdef __clang__  // as both vendors' compilers are
+#define UNROLLED _Pragma("unroll")
+#else
+#define UNROLLED _Pragma("GCC unroll 32")
+#endif
+
 #define INTERLEAVE 16
 #define MAX_FOLD (LANES > INTERLEAVE ? LANES : INTERLEAVE)
 
@@ -27,9 +33,9 @@ static inline float combine(Reduction how, float a, float b) {
 // A balanced tree over `width` values, a constant, of which the first `used` count.
 static inline float fold(Reduction how, const float* values, int width, Count used) {
   float tree[2 * MAX_FOLD];
-#pragma unroll
+  UNROLLED
   for (int leaf = 0; leaf < width; ++leaf) tree[leaf] = (Count)leaf < used ? values[leaf] : neutral(how);
-#pragma unroll
+  UNROLLED
   for (int pair = 0; pair < width - 1; ++pair) {
     tree[width + pair] = combine(how, tree[2 * pair], tree[2 * pair + 1]);
   }
@@ -39,7 +45,7 @@ static inline float fold(Reduction how, const float* values, int width, Count us
 static inline void accumulate(Reduction how, Totals* totals, Floats word, Cursor at, Shape shape) {
   const double oldest = at.word < INTERLEAVE ? neutral(how) : totals->newest_first[INTERLEAVE - 1];
   const float newest = fold(how, word.lane, LANES, lanes_used(at, shape));
-#pragma unroll
+  UNROLLED
   for (int age = INTERLEAVE - 1; age > 0; --age) totals->newest_first[age] = totals->newest_first[age - 1];
   totals->newest_first[0] = how == ROW_SUM ? oldest + newest : combine(how, (float)oldest, newest);
 }
@@ -47,7 +53,7 @@ static inline void accumulate(Reduction how, Totals* totals, Floats word, Cursor
 // The result of the row whose last word, at `at`, has just been accumulated.
 static inline float row_total(Reduction how, const Totals* totals, Cursor at) {
   float rounded[INTERLEAVE];
-#pragma unroll
+  UNROLLED
   for (int age = 0; age < INTERLEAVE; ++age) rounded[age] = (float)totals->newest_first[age];
   return fold(how, rounded, INTERLEAVE, at.word + 1);
 }

@@ -29,6 +29,7 @@ static inline Word read_line(const Beat* memory, Count index) {
   constexpr int bits = lane_bits<Word>;
   Beat beat = memory[index];
   Word line;
+#pragma GCC unroll 64  // for a C simulation's speed
   for (int lane = 0; lane < beat_lanes<Word>; ++lane) {
 #pragma HLS UNROLL
     line.lane[lane] = beat.range(bits * (lane + 1) - 1, bits * lane).to_uint64();
@@ -40,6 +41,7 @@ template <class Word>
 static inline void write_line(Beat* memory, Count index, const Word& line) {
   constexpr int bits = lane_bits<Word>;
   Beat beat = 0;
+#pragma GCC unroll 64
   for (int lane = 0; lane < beat_lanes<Word>; ++lane) {
 #pragma HLS UNROLL
     beat.range(bits * (lane + 1) - 1, bits * lane) = (unsigned long long)line.lane[lane];
@@ -78,6 +80,25 @@ static void load(const Beat* memory, Layout layout, hls::stream<Word>& output, S
   }
 }
 
+// The word that starts `skipped` lanes into two lines.
+template <class Word, class Bits>
+static inline Word shifted(const Line<Bits>& first, const Line<Bits>& second, int skipped) {
+  constexpr int lanes = beat_lanes<Line<Bits>>;
+  Bits both[2 * lanes];
+#pragma HLS ARRAY_PARTITION variable=both complete
+  for (int lane = 0; lane < lanes; ++lane) {
+#pragma HLS UNROLL
+    both[lane] = first.lane[lane];
+    both[lanes + lane] = second.lane[lane];
+  }
+  Word word;
+  for (int lane = 0; lane < LANES; ++lane) {
+#pragma HLS UNROLL
+    word.lane[lane] = both[skipped + lane];
+  }
+  return word;
+}
+
 template <class Bits, class Word, class... Streams>
 static void align(hls::stream<Line<Bits>>& lines, Layout layout, hls::stream<Word>& output, Streams&... others) {
   constexpr int lanes = beat_lanes<Line<Bits>>;
@@ -91,13 +112,7 @@ static void align(hls::stream<Line<Bits>>& lines, Layout layout, hls::stream<Wor
         const int reach = taken + lanes_used(at, shape);
         const bool spills = reach > lanes;
         const Line<Bits> next = spills ? lines.read() : held;
-        Word word;
-        for (int lane = 0; lane < LANES; ++lane) {
-#pragma HLS UNROLL
-          const int source = taken + lane;
-          word.lane[lane] = source < lanes ? held.lane[source] : next.lane[source - lanes];
-        }
-        broadcast(word, output, others...);
+        broadcast(shifted<Word>(held, next, taken), output, others...);
         held = next;
         taken = spills ? reach - lanes : reach;
       }

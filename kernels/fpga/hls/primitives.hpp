@@ -14,8 +14,8 @@ static inline float f32_erf(float x) { return erff(x); }
 static inline float f32_erfc(float x) { return erfcf(x); }
 
 // Unlike fminf and fmaxf, these pass NaN on.
-static inline float f32_minimum(float a, float b) { return a < b || a != a ? a : b; }
-static inline float f32_maximum(float a, float b) { return a > b || a != a ? a : b; }
+static inline float f32_minimum(float a, float b) { return a != a ? a : a < b ? a : b; }
+static inline float f32_maximum(float a, float b) { return a != a ? a : a > b ? a : b; }
 
 static inline float f32_expit(float x) {
   const float small = expf(-fabsf(x));  // never overflows, so the lower tail survives

@@ -57,11 +57,7 @@ static void align_run(hls::stream<Line<Bits>>& lines, Run run, hls::stream<Word>
     const int reach = taken + clamped(run.count - column, LANES);
     const bool spills = reach > lanes;
     const Line<Bits> next = spills ? lines.read() : held;
-    for (int lane = 0; lane < LANES; ++lane) {
-#pragma HLS UNROLL
-      word.lane[lane] = taken + lane < lanes ? held.lane[taken + lane] : next.lane[taken + lane - lanes];
-    }
-    words.write(word);
+    words.write(shifted<Word>(held, next, taken));
     held = next;
     taken = spills ? reach - lanes : reach;
   }

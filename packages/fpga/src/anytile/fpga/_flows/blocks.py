@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -18,7 +18,7 @@ from anytile.fpga._codegen.blocks.interface import Interface, scalar_names
 from anytile.fpga._codegen.blocks.network import Network
 from anytile.fpga._codegen.blocks.plan import Decoupled
 from anytile.fpga._codegen.blocks.rows import Rows, lengths_of, tile_rows
-from anytile.fpga._codegen.spans import Extent, Span
+from anytile.fpga._codegen.spans import Span
 from anytile.fpga._pieces import Piece, Region, Runner
 from anytile.fpga._vendor.opencl import host
 
@@ -37,7 +37,7 @@ class BlockFlow(abc.ABC):
 
     def launch(self, function: Function, group: Group, native: str | None, options: Options) -> Launch | None:
         rows = tile_rows(function, group, native, self.expanded)
-        return rows and NetworkLaunch(self, rows, options)
+        return NetworkLaunch(self, rows, options) if rows else None
 
     def generate_blocks(self, kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[str, str]:
         plan = Decoupled(kernel, geometry, options, self.fabric)
@@ -86,38 +86,42 @@ class _Streams:
     rows: Rows
 
     def __call__(self, arguments: Arguments) -> Report | None:
-        return self.runner.run([self._piece(arguments, *part) for part in self._parts()], arguments.profile)
+        binding, numbers = (
+            self.rows.binding,
+            dict(zip(self.interface.scalars, arguments.scalars, strict=True)),
+        )
+        arrays = [
+            *zip(arguments.arrays, binding.signature.arrays, binding.arrays, self.rows.spans, strict=True)
+        ]
+        pieces = []
+        for lengths, places in self._parts:
+            pieces.append(piece := Piece({**numbers, **lengths}))
+            for pointer, each, access, span in arrays:
+                if span is Span.SCALAR:
+                    piece[each.name] = pointer.elements((1,) * len(access.steps), access).item()
+                else:
+                    (start, count), size = places[span], each.dtype.itemsize
+                    place = pointer.offset + start * size, count * size
+                    piece[each.name] = Region(
+                        pointer.buffer.base, *place, not each.is_written, each.is_written
+                    )
+        return self.runner.run(pieces, arguments.profile)
 
-    def _parts(self) -> Iterator[tuple[Extent, Extent, Extent]]:
-        """Along the outermost axis: each part, all that comes before it, and one of no length."""
+    @functools.cached_property
+    def _parts(self) -> list[tuple[dict[str, int], dict[Span, tuple[int, int]]]]:
+        """Cuts it along its outermost axis. Each part has lengths, and a start and a count in each span."""
         extent = self.rows.extent
         axis = "columns" if "size" in self.interface.scalars else "batch" if extent.batch > 1 else "rows"
         length: int = getattr(extent, axis)
         words = extent.batch * extent.rows * -(-extent.columns // self.interface.lanes)
         # A product's terms cross no channel, so they cost far less.
-        step = self.runner.step(length, words * -(-extent.inner // 64))
-
-        def cut(count: int) -> Extent:
-            return dataclasses.replace(extent, **{axis: count})
-
-        return ((cut(min(step, length - start)), cut(start), cut(0)) for start in range(0, length, step))
-
-    def _piece(self, arguments: Arguments, part: Extent, before: Extent, empty: Extent) -> Piece:
-        binding = self.rows.binding
-        piece: Piece = {
-            **dict(zip(self.interface.scalars, arguments.scalars, strict=True)),
-            **lengths_of(part),
-        }
-        arrays = zip(arguments.arrays, binding.signature.arrays, binding.arrays, self.rows.spans, strict=True)
-        for pointer, each, access, span in arrays:
-            if span is Span.SCALAR:
-                piece[each.name] = pointer.elements((1,) * len(access.steps), access).item()
-                continue
-            size = each.dtype.itemsize
-            start = pointer.offset + (before.elements(span) - empty.elements(span)) * size
-            nbytes, is_written = part.elements(span) * size, each.is_written
-            piece[each.name] = Region(pointer.buffer.base, start, nbytes, not is_written, is_written)
-        return piece
+        step, parts = self.runner.step(length, words * -(-extent.inner // 64)), []
+        for start in range(0, length, step):
+            counts = 0, start, min(step, length - start)
+            empty, before, part = (dataclasses.replace(extent, **{axis: count}) for count in counts)
+            places = {x: (before.elements(x) - empty.elements(x), part.elements(x)) for x in self.rows.spans}
+            parts.append((lengths_of(part), places))
+        return parts
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from anytile.backend.ir import Lines, Value, block, braces, identity, literal
 from anytile.fpga._codegen import cut
 from anytile.fpga._codegen.blocks.interface import is_real, number_type
 from anytile.fpga._codegen.blocks.network import Network
+from anytile.fpga._codegen.blocks.plan import Port
 from anytile.fpga._codegen.blocks.unit import Language, Unit, narrowed, total_type, widened
 from anytile.fpga._codegen.cut import Kind
 from anytile.fpga._codegen.spans import Span
@@ -74,10 +75,12 @@ class StreamUnit(Unit):
         """Sends a word wherever it goes. `used` counts its lanes, unless it has one value a row."""
         network, lines = self.network, Lines()
         results = [port for port, result in network.results.items() if result == node]
-        for reader in [*network.cut.consumers(node), *results * network.fabric.streams_inputs]:
+        streamed, stored = (results, []) if network.fabric.streams_inputs else ([], results)
+        readers: list[cut.Unit | Port] = [*network.cut.consumers(node), *streamed]
+        for reader in readers:
             self.streams[stream := network.stream(node, reader)] = network.word(node)
             lines.append(self.language.write(stream, word))
-        for port in [] if network.fabric.streams_inputs else results:
+        for port in stored:
             self.ports.append(port)
             whole = f"store{port.bits}({port.name} + {offset}, {word}, {used});"
             lines.append(whole if used else self.language.write_element(port, offset, word))
