@@ -1,7 +1,8 @@
 anytile_add_module(tenstorrent cpp/module.cpp cpp/chip.cpp cpp/mapping.cpp cpp/l1.cpp cpp/polling.cpp
                    cpp/division.cpp cpp/circular_buffer.cpp cpp/noc.cpp cpp/threads.cpp cpp/spelling.cpp
                    cpp/compute.cpp cpp/compute_calls.cpp cpp/sfpu_calls.cpp cpp/packer.cpp cpp/print.cpp
-                   cpp/lanes.cpp cpp/tiles.cpp cpp/block_floats.cpp cpp/movement.cpp cpp/fpu.cpp cpp/sfpu.cpp)
+                   cpp/lanes.cpp cpp/sorting.cpp cpp/tiles.cpp cpp/block_floats.cpp
+                   cpp/movement.cpp cpp/fpu.cpp cpp/sfpu.cpp)
 target_include_directories(tenstorrent_native PRIVATE cpp/include)
 target_link_libraries(tenstorrent_native PRIVATE ${CMAKE_DL_LIBS})
 target_compile_options(tenstorrent_native PRIVATE -fno-math-errno -fno-trapping-math -fno-semantic-interposition -fno-plt)

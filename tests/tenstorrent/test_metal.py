@@ -202,13 +202,13 @@ def test_circular_buffers_may_not_reach_an_l1_buffer(wormhole):
     ("source", "message"),
     [
         (
-            "void kernel_main() { topk_tile_init(); }",
-            "uses topk_tile_init, which is neither its own nor in the simulator's subset",
+            "void kernel_main() { ema_init(); }",
+            "uses ema_init, which is neither its own nor in the simulator's subset",
         ),
         ('#include "api/socket_api.h"\n', "uses api/socket_api.h, which is neither"),
         (
             "void kernel_main() { TTI_SFPNOP; }",
-            "uses TTI_SFPNOP, but the simulator has no raw Tensix instructions",
+            "uses TTI_SFPNOP, but the simulator has few raw Tensix instructions",
         ),
         ("void kernel_main() { get_compile_time_arg_val(0); }", "past the end of compile_args"),
         ("void main_kernel() {}", r"has no entry point; define `void kernel_main\(\)`"),

@@ -98,7 +98,8 @@ struct CircularBuffer {
   struct End {
     Processor* owner = nullptr;
     uint32_t page = 0;
-    uint32_t granted = 0;  // pages reserved, or waited for, and not yet given up
+    uint32_t granted = 0;             // pages reserved, or waited for, and not yet given up
+    std::optional<uint32_t> stray{};  // where a kernel has put the pointer, if not at a page
   };
 
   sim::Channel* channel;
@@ -108,6 +109,7 @@ struct CircularBuffer {
   End back{}, front{};
   uint32_t packed = 0;   // tiles since the last push
   bool aliased = false;  // whether another index has the same memory
+  bool steered = false;  // a kernel has moved a pointer, so its counts no longer say which pages it holds
   std::vector<Handover> handovers = std::vector<Handover>(pages);
 
   // A use of a page that its user did not hold. It does harm only if the other end comes to that page.
@@ -122,7 +124,7 @@ struct CircularBuffer {
   const Processor* scratch_user = nullptr;
   std::optional<Trespass> early_load{};
 
-  uint32_t address_of(const End& end) const { return address + end.page * page_size; }
+  uint32_t address_of(const End& end) const { return end.stray.value_or(address + end.page * page_size); }
   uint32_t page_at(uint32_t at) const { return (at - address) / page_size; }
 };
 
@@ -226,6 +228,7 @@ struct Processor {
   Threads threads = all_threads;
   std::shared_ptr<ComputeUnit> compute;
   bool compute_started = false;
+  Threads sfpu_thread = math_thread;
 
   InFlight reads, writes, increments;
   Cycles read_port_free = 0, write_port_free = 0, writes_acknowledged = 0;

@@ -27,6 +27,17 @@ void claim(Processor& self, Site site, CircularBuffer& cb, CircularBuffer::End& 
   cb.channel->connect(back ? self.actor : nullptr, back ? nullptr : self.actor);
 }
 
+void check_pointer(Site site, const CircularBuffer& cb, const CircularBuffer::End& end) {
+  if (!end.stray) [[likely]]
+    return;
+  fault(
+      site,
+      "has moved the %s pointer of cb%u to byte %d, but the simulator needs it at the start of one of the %u "
+      "pages of %u bytes",
+      &end == &cb.back ? "write" : "read", cb.index, static_cast<int>(*end.stray - cb.address), cb.pages,
+      cb.page_size);
+}
+
 void note_joined(const CircularBuffer& cb, bool at_back, uint64_t pages) {
   if (chip->joined_pages.empty()) [[likely]]
     return;
@@ -118,6 +129,7 @@ void check_early_load(const Processor& self, CircularBuffer& cb) {
 void advance(Processor& self, Site site, CircularBuffer& cb, CircularBuffer::End& end, uint32_t pages) {
   const bool back = &end == &cb.back;
   const char* verb = back ? "pushes" : "pops";
+  check_pointer(site, cb, end);
   if (pages > end.granted && !holds(self, cb, end, pages)) {
     fault(site, "%s %u page%s of cb%u without a %s: it has %s %u; call %s(%u, %u) first", verb, pages,
           plural(pages), cb.index, back ? "reserve" : "wait", back ? "reserved" : "waited for", end.granted,
@@ -180,10 +192,11 @@ uint32_t granted_address(Processor& self, Site site, CircularBuffer& cb, bool at
                          uint32_t bytes) {
   CircularBuffer::End& end = at_back ? cb.back : cb.front;
   claim(self, site, cb, end);
+  check_pointer(site, cb, end);
   const uint64_t needed = uint64_t{page} + (bytes <= cb.page_size ? 1 : (bytes - 1) / cb.page_size + 1);
   const char* verb = at_back ? "packs into" : "reads";
   const uint32_t granted = end.granted;
-  const bool held = needed <= granted || cb.on_buffer || holds(self, cb, end, needed);
+  const bool held = needed <= granted || cb.on_buffer || cb.steered || holds(self, cb, end, needed);
   if (!held && bytes > cb.page_size && page < granted) {
     fault(site,
           "%s %u bytes at page %u of cb%u, but has %s %u page%s of %u bytes; check the buffer's page_size "
@@ -198,6 +211,13 @@ uint32_t granted_address(Processor& self, Site site, CircularBuffer& cb, bool at
   }
   note_joined(cb, at_back, needed);
   if (end.page + needed > cb.pages) {
+    // Pooling packs both faces of a row that has only one.
+    if (at_back && cb.on_buffer && bytes > cb.page_size && end.page + needed == cb.pages + 1 &&
+        cb.tile.shape.rows == 1) {
+      warn_near("packs half a row past the end of cb" + std::to_string(cb.index) +
+                ", over whatever follows its buffer in L1");
+      return cb.address_of(end) + page * cb.page_size;
+    }
     fault(site,
           "%s page %u from page %u of cb%u, which straddles the end of its %u; an index does not wrap round",
           verb, page, end.page, cb.index, cb.pages);
@@ -209,7 +229,7 @@ void check_held(const Processor& self, Site site, const char* action, uint32_t i
                 uint32_t bytes, bool store) {
   CircularBuffer& cb = *self.core.circular_buffers[index];
   const bool producer = cb.back.owner == &self, consumer = cb.front.owner == &self;
-  if (cb.aliased || (producer && (consumer || !store))) return;
+  if (cb.aliased || cb.steered || (producer && (consumer || !store))) return;
   if (!producer && !consumer) return note_early_use(self, site, cb, cb.page_at(address), store);
   CircularBuffer::End& end = producer ? cb.back : cb.front;
   // A load may run over by less than a page, or than a DRAM read's alignment, which is commonly padding.
@@ -311,6 +331,25 @@ Ring ring(Site site, uint32_t index) {
     return end.owner == &self ? cb.address_of(end) : cb.address;
   };
   return {cb.address, cb.pages, cb.page_size, pointer(cb.front), pointer(cb.back)};
+}
+
+void move_pointer(Site site, uint32_t index, bool back, uint32_t address) {
+  Processor& self = enter(site);
+  if (!(self.threads & (back ? pack_thread : unpack_thread))) return;  // no call reads this thread's copy
+  CircularBuffer& cb = begin_step(self, site, index, back);
+  if (back && self.compute) self.compute->packer.catch_up();
+  CircularBuffer::End& end = back ? cb.back : cb.front;
+  const uint32_t page = cb.page_at(address);
+  end.stray = address;
+  if (page < cb.pages && address == cb.address + page * cb.page_size) end.page = page, end.stray.reset();
+  cb.steered = true;
+}
+
+void rewind_packer(Site site, uint32_t index, uint32_t tiles_packed) {
+  ComputeUnit* self = unit_on(pack_thread, site);
+  if (!self) return;
+  self->packer.catch_up();
+  find_circular_buffer(self->owner, site, index).packed = tiles_packed;
 }
 
 }  // namespace anytile::tensix

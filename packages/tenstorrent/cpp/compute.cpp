@@ -14,6 +14,19 @@ constexpr uint32_t tf32_bits = 0xffffe000;
 std::vector<std::unique_ptr<Tile[]>> spare_dsts;
 constexpr std::size_t dst_tiles = 16;
 
+// The packer takes UInt16 from the high half of a 32-bit word, though the unpacker puts it in the low.
+Tile high_halves(Tile tile) {
+  uint32_t any = 0;
+  for (uint32_t& word : tile.words) any |= word, word >>= 16;
+  if (any != 0 && any >> 16 == 0) {
+    warn_near(
+        "packs UInt16 from a 32-bit Dst, which takes the high half of each word, and only the low halves "
+        "hold "
+        "anything; use fp32_dst=False, or typecast_tile to UInt16 first");
+  }
+  return tile;
+}
+
 }  // namespace
 
 ComputeUnit::ComputeUnit(std::span<Processor* const> threads, const ComputeOptions& options)
@@ -133,24 +146,29 @@ Tile& ComputeUnit::tile(Site site, uint64_t turn, uint32_t index) {
   return dst_[section(turn).first + index];
 }
 
+void ComputeUnit::check_held(Site site) const {
+  if (is_packers() ? packer_holds_ : math_holds_) return;
+  fault(site, "uses Dst out of its protocol; call tile_regs_%s first", is_packers() ? "wait" : "acquire");
+}
+
 Tile& ComputeUnit::overwrite_dst(Site site, uint32_t index) {
-  if (!math_holds_) fault(site, "uses Dst out of its protocol; call tile_regs_acquire first");
-  Tile& found = tile(site, commits_, index);
-  if (math_section().packed >> index & 1) {
+  check_held(site);
+  Tile& found = tile(site, turn(), index);
+  if (!is_packers() && math_section().packed >> index & 1) {
     fault(site,
           "changes Dst tile %u out of Dst's protocol, after packing it: the packer sees a tile only as it is "
           "at "
           "tile_regs_commit; release Dst and acquire it again",
           index);
   }
-  math_section().written |= 1u << index;
+  section(turn()).written |= 1u << index;
   return found;
 }
 
 const Tile& ComputeUnit::read_dst(Site site, uint32_t index) {
   static constexpr Tile blank = {};
-  if (!math_holds_) fault(site, "uses Dst out of its protocol; call tile_regs_acquire first");
-  const Tile& found = tile(site, commits_, index);
+  check_held(site);
+  const Tile& found = tile(site, turn(), index);
   return is_written(index) ? found : blank;
 }
 
@@ -170,6 +188,8 @@ void ComputeUnit::pack_dst(Site site, uint32_t index, uint32_t cb, Packer::Targe
   if (!(held.written >> index & 1)) source = {};
   held.packed |= 1u << index;
   CircularBuffer& destination = find_circular_buffer(owner, site, cb);
+  if (options.fp32_dst && destination.tile.format == DataFormat::UInt16) [[unlikely]]
+    return packer.pack(site, high_halves(source), destination, target);
   if (reduction.kind == Mode::none) [[likely]]
     return packer.pack(site, source, destination, target);
 

@@ -39,6 +39,7 @@ class Packer {
   uint32_t sections_held() const { return released_while_queued_; }
 
   DataFormat format = DataFormat::Invalid;
+  uint32_t width = 1;  // the tiles that one call packs
   bool accumulates = false;
   ReluType relu = ReluType::NO_RELU;
   uint32_t relu_threshold = 0;
@@ -78,11 +79,11 @@ class ComputeUnit {
   TileLayout layout_of(uint32_t cb) const { return owner.core.circular_buffers[cb]->tile; }
   uint32_t kept_bits(uint32_t cb, bool to_dst) const;
 
-  // Tiles of the section of Dst that the math thread holds. One that nothing has written is zero.
+  // Tiles of the section of Dst that the running thread holds. One that nothing has written is zero.
   const Tile& read_dst(Site, uint32_t index);
   Tile& update_dst(Site, uint32_t index);
   Tile& overwrite_dst(Site, uint32_t index);
-  bool is_written(uint32_t index) { return index < capacity() && math_section().written >> index & 1; }
+  bool is_written(uint32_t index) { return index < capacity() && section(turn()).written >> index & 1; }
   void mark_reduced() { math_section().reduced = true; }
 
   void pack_dst(Site, uint32_t index, uint32_t cb, Packer::Target);
@@ -118,6 +119,11 @@ class ComputeUnit {
   uint32_t capacity() const { return (options.fp32_dst ? 4 : 8) << options.full_sync; }
   Section& section(uint64_t turn) { return sections_[turn & (sections() - 1)]; }
   Section& math_section() { return section(commits_); }
+
+  // The pack thread may run the SFPU too.
+  bool is_packers() const { return running().threads == pack_thread; }
+  uint64_t turn() const { return is_packers() ? releases_ : commits_; }
+  void check_held(Site) const;
 
   Tile& tile(Site, uint64_t turn, uint32_t index);
 

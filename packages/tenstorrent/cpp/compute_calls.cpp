@@ -30,7 +30,42 @@ void spend_on_tile(ComputeUnit& self, uint32_t cb, int phases) {
   self.spend(std::max<Cycles>(bytes / cost::bytes_unpacked_per_cycle, phases * cost::matrix_phase));
 }
 
+// One tile out of rows that are `tiles` wide.
+void gather_tile(const ComputeUnit& self, Site site, TileAt source, const std::byte* rows, uint32_t tiles,
+                 bool to_dst, Tile& into) {
+  const TileLayout layout = self.layout_of(source.cb);
+  const TileShape shape = layout.shape;
+  const uint32_t element = row_element_bytes(site, source.cb, layout.format);
+  std::byte faces[sizeof(Tile)];
+  for (uint32_t row = 0; row < shape.rows; ++row) {
+    for (uint32_t column = 0; column < shape.columns; column += face_side) {
+      copy_face_row(faces + shape.index(row, column) * element,
+                    rows + ((row * tiles + source.index) * shape.columns + column) * element, element);
+    }
+  }
+  unpack_tile(faces, layout, self.kept_bits(source.cb, to_dst), into);
+}
+
+void reduce_into(ComputeUnit& self, Site site, Mode mode, uint32_t cb, Tile& values, const Tile& factors,
+                 uint32_t dst) {
+  const bool first = !self.is_written(dst);
+  Tile& into = self.update_dst(site, dst);
+  if (mode.pool == PoolType::MAX) {
+    fill_outside(self.layout_of(cb).shape, sign_bit | exponent_bits, values);
+    reduce_max(values, factors, mode.dimension, first, into);
+  } else {
+    reduce_sum(values, factors, mode.dimension, self.source_formats[0], self.precision, into);
+  }
+  self.mark_reduced();
+  spend_on_tile(self, cb, self.precision.phases);
+}
+
 }  // namespace
+
+void unsimulated(const char* call) {
+  fault(sim::current->site, "goes on to call %s, which the simulator does not have; use runtime='vendor'",
+        call);
+}
 
 // Kernels name buffers here that they never use, such as a default of 16, so a missing one is no fault yet.
 void reconfigure(Site site, Port port, uint32_t cb) {
@@ -54,6 +89,7 @@ void start_compute(Site site, uint32_t source_a, uint32_t source_b, uint32_t out
   running().compute_started = true;
   for (Mode::Kind kind : {Mode::tilize, Mode::untilize}) uninit(site, kind);
   if (ComputeUnit* self = unit_on(pack_thread, site)) self->reduction = {};
+  set_pack_width(site, 1);
 }
 
 bool compute_started() { return running().compute_started; }
@@ -157,8 +193,10 @@ void matmul(Site site, TileAt left, TileAt right, uint32_t dst) {
   load_floats(self, site, left, Port::source_b, b);
   load_floats(self, site, right, Port::source_a, a);
   transpose(a, self.mode_options.swap_faces, self.mode_options.transpose_faces);
-  multiply_matrices(b, a, self.precision, self.update_dst(site, dst));
-  spend_on_tile(self, left.cb, self.precision.phases);
+  Precision precision = self.precision;
+  if (self.mode_options.phases) precision.phases = self.mode_options.phases;
+  multiply_matrices(b, a, precision, self.update_dst(site, dst));
+  spend_on_tile(self, left.cb, precision.phases);
 }
 
 void reduce(Site site, Mode mode, TileAt source, TileAt scaler, uint32_t dst) {
@@ -173,16 +211,33 @@ void reduce(Site site, Mode mode, TileAt source, TileAt scaler, uint32_t dst) {
   Tile values, factors;
   load_floats(self, site, source, swapped ? Port::source_b : Port::source_a, values);
   load_floats(self, site, scaler, swapped ? Port::source_a : Port::source_b, factors);
-  const bool first = !self.is_written(dst);
-  Tile& into = self.update_dst(site, dst);
-  if (mode.pool == PoolType::MAX) {
-    fill_outside(self.layout_of(source.cb).shape, sign_bit | exponent_bits, values);
-    reduce_max(values, factors, mode.dimension, first, into);
-  } else {
-    reduce_sum(values, factors, mode.dimension, self.source_formats[0], self.precision, into);
+  reduce_into(self, site, mode, source.cb, values, factors, dst);
+}
+
+void reduce_untilized(Site site, Mode mode, TileAt source, uint32_t tiles, TileAt scaler, uint32_t dst) {
+  const SharedCall call(site, "a reduction of rows");
+  if (!call) return;
+  ComputeUnit& self = call.unit();
+  self.expect_mode(site, mode);
+  if (source.index >= tiles) fault(site, "reduces more tiles than unpack_tilizeA_B_block has unpacked");
+  require_floats(self, site, source.cb);
+  Tile values, factors;
+  const std::byte* rows = self.source_bytes(site, {source.cb, 0}, Port::source_a, tiles);
+  gather_tile(self, site, source, rows, tiles, false, values);
+  load_floats(self, site, scaler, Port::source_b, factors);
+  // The unpacker loads the scaler's first face again for each of the source's.
+  for (uint32_t face = 1; face < 4; ++face)
+    std::copy_n(factors.words, face_elements, factors.words + face * face_elements);
+  reduce_into(self, site, mode, source.cb, values, factors, dst);
+}
+
+void max_of_rows(Site site, TileAt first, uint32_t tiles, uint32_t scaler, uint32_t dst) {
+  if (const SharedCall call(site, "reduce_block_max_row"); call && call.unit().is_written(dst))
+    transpose(call.unit().update_dst(site, dst), false, true);
+  for (uint32_t step = 0; step < tiles; ++step) {
+    reduce(site, {.kind = Mode::reduce, .pool = PoolType::MAX}, {first.cb, first.index + step}, {scaler, 0},
+           dst);
   }
-  self.mark_reduced();
-  spend_on_tile(self, source.cb, self.precision.phases);
 }
 
 void transpose_dst(Site site, uint32_t dst) {
@@ -198,19 +253,9 @@ void tilize(Site site, TileAt source, uint32_t tiles, TileAt destination) {
   ComputeUnit& self = call.unit();
   self.expect_mode(site, {Mode::tilize});
   const std::byte* rows = self.source_bytes(site, source, Port::source_a, tiles);
-  const TileLayout layout = self.layout_of(source.cb);
-  const TileShape shape = layout.shape;
-  const uint32_t element = row_element_bytes(site, source.cb, layout.format);
   for (uint32_t index = 0; index < tiles; ++index) {
-    std::byte faces[sizeof(Tile)];
-    for (uint32_t row = 0; row < shape.rows; ++row) {
-      for (uint32_t column = 0; column < shape.columns; column += face_side) {
-        copy_face_row(faces + shape.index(row, column) * element,
-                      rows + ((row * tiles + index) * shape.columns + column) * element, element);
-      }
-    }
     self.step(site, DstStep::acquire);
-    unpack_tile(faces, layout, self.kept_bits(source.cb, true), self.overwrite_dst(site, 0));
+    gather_tile(self, site, {source.cb, index}, rows, tiles, true, self.overwrite_dst(site, 0));
     spend_on_tile(self, source.cb, 1);
     for (DstStep step : {DstStep::commit, DstStep::wait}) self.step(site, step);
     self.pack_dst(site, 0, destination.cb, {Packer::Target::page, destination.index + index});
@@ -234,12 +279,15 @@ void untilize(Site site, uint32_t source, uint32_t tiles, uint32_t destination) 
 }
 
 void pack(Site site, uint32_t dst, uint32_t cb) {
-  if (ComputeUnit* self = unit_on(pack_thread, site)) self->pack_dst(site, dst, cb, {Packer::Target::next});
+  ComputeUnit* self = unit_on(pack_thread, site);
+  for (uint32_t step = 0; self && step < self->packer.width; ++step)
+    self->pack_dst(site, dst + step, cb, {Packer::Target::next});
 }
 
 void pack_at(Site site, uint32_t dst, TileAt destination) {
-  if (ComputeUnit* self = unit_on(pack_thread, site))
-    self->pack_dst(site, dst, destination.cb, {Packer::Target::page, destination.index});
+  ComputeUnit* self = unit_on(pack_thread, site);
+  for (uint32_t step = 0; self && step < self->packer.width; ++step)
+    self->pack_dst(site, dst + step, destination.cb, {Packer::Target::page, destination.index + step});
 }
 
 void pack_rows(Site site, RowBlock block, uint32_t cb) {
@@ -254,6 +302,10 @@ void pack_rows(Site site, RowBlock block, uint32_t cb) {
                       .columns = block.full_columns});
     }
   }
+}
+
+void set_pack_width(Site site, uint32_t tiles) {
+  if (ComputeUnit* self = unit_on(pack_thread, site)) self->packer.width = tiles;
 }
 
 void set_pack_accumulation(Site site, bool enabled) {

@@ -159,6 +159,13 @@ void Processor::check_arrived(Site site, const char* action, uint32_t address, u
 
 void Processor::check_departed(Site site, const char* action, uint32_t address, uint32_t bytes) const {
   if (const Transfer* write = writes.overlapping(address, address + bytes)) {
+    // ttnn's convolutions rely on the NoC to be quicker than their next block.
+    if (write->route.linked && has_synchronised && core.find(address)->kind == Object::circular_buffer) {
+      return sim::warn(
+          "%s reuses %s with no flush since its linked multicast at %s:%d, which is safe only if the NoC is "
+          "quicker; call noc_async_writes_flushed() first",
+          actor->name(), lasting(core.find(address)->name()), write->site.file, write->site.line);
+    }
     fault(site,
           "%s %s before the write from %s:%d has left it, so it is reused too soon; call "
           "%s first",

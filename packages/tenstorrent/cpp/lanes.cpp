@@ -66,6 +66,7 @@ uint32_t apply_to_lane(LaneOp operation, uint32_t a, uint32_t b, uint32_t c) {
     case LaneOp::swap_sign_form: return swap_sign_form(a);
     case LaneOp::to_float: return (a & sign_bit) | as_bits(float(a & ~sign_bit));
     case LaneOp::to_bf16: return exponent_field(a) == 255 ? a & 0xff800000 : (flushed(a) + 0x8000) & bf16_bits;
+    case LaneOp::gather: break;
     case LaneOp::to_integer: {  // up to `b`, with the sign bit that `c` lets through
       const uint32_t magnitude = std::fmin(std::round(std::fabs(as_float(a))), b);
       return magnitude ? (a & c) | magnitude : 0;
@@ -75,10 +76,16 @@ uint32_t apply_to_lane(LaneOp operation, uint32_t a, uint32_t b, uint32_t c) {
   return 0;
 }
 
-ComputeUnit& math_unit() {
-  ComputeUnit* self = unit_on(math_thread, {});
-  if (!self) fault(sim::current->site, "uses dst_reg outside the math thread; put the call in MATH(...)");
+ComputeUnit& sfpu_unit(Site site = {}) {
+  ComputeUnit* self = unit_on(math_thread | pack_thread, site);
+  if (!self) fault(sim::current->site, "uses the SFPU from the unpack thread; put the call in MATH(...)");
   return *self;
+}
+
+constexpr uint32_t column_of(uint32_t lane) { return lane / 16 * face_side + lane % 8 * 2 + lane / 8 % 2; }
+
+uint32_t stored(const ComputeUnit& self, uint32_t word) {
+  return self.options.fp32_dst ? word : flushed(word) & bf16_bits;
 }
 
 constexpr uint32_t word_in_tile(uint32_t vector, uint32_t lane) {
@@ -94,8 +101,11 @@ void check_width(const ComputeUnit& self, LaneFormat format) {
 
 Lanes apply(LaneOp operation, const Lanes& a, const Lanes& b, const Lanes& c) {
   Lanes result;
-  for (uint32_t lane = 0; lane < lane_count; ++lane)
-    result.words[lane] = apply_to_lane(operation, a.words[lane], b.words[lane], c.words[lane]);
+  for (uint32_t lane = 0; lane < lane_count; ++lane) {
+    result.words[lane] = operation == LaneOp::gather
+                             ? a.words[b.words[lane] % lane_count]
+                             : apply_to_lane(operation, a.words[lane], b.words[lane], c.words[lane]);
+  }
   spend(1);
   return result;
 }
@@ -121,7 +131,7 @@ void assign_lanes(Lanes& to, const Lanes& from, uint32_t enabled) {
 }
 
 Lanes load_lanes(uint32_t vector, LaneFormat format) {
-  ComputeUnit& self = math_unit();
+  ComputeUnit& self = sfpu_unit();
   check_width(self, format);
   const Tile& tile = self.read_dst(sim::current->site, vector / vectors_in_a_tile);
   Lanes result;
@@ -134,30 +144,52 @@ Lanes load_lanes(uint32_t vector, LaneFormat format) {
 }
 
 void store_lanes(uint32_t vector, LaneFormat format, const Lanes& lanes, uint32_t enabled) {
-  ComputeUnit& self = math_unit();
+  ComputeUnit& self = sfpu_unit();
   check_width(self, format);
   Tile& tile = self.update_dst(sim::current->site, vector / vectors_in_a_tile);
   for (uint32_t lane = 0; lane < lane_count; ++lane) {
     if (!(enabled >> lane & 1)) continue;
     const uint32_t word = lanes.words[lane];
-    tile.words[word_in_tile(vector, lane)] = format == LaneFormat::sign_magnitude ? swap_sign_form(word)
-                                             : self.options.fp32_dst              ? word
-                                                                                  : flushed(word) & bf16_bits;
+    tile.words[word_in_tile(vector, lane)] =
+        format == LaneFormat::sign_magnitude ? swap_sign_form(word) : stored(self, word);
   }
   spend(1);
 }
 
-void begin_sfpi(Site site) {
-  const ComputeUnit* self = unit_on(math_thread, site);
-  if (!self)
-    fault(site,
-          "runs an SFPI function outside the math thread, which the simulator cannot do; put the call in "
-          "MATH(...)");
-  self->check_started(site, "an SFPI function");
+Lanes load_row(uint32_t dst, uint32_t row) {
+  if (row >= tile_side) fault(sim::current->site, "reads row %u, which is out of range: a tile has 32", row);
+  const Tile& tile = sfpu_unit().read_dst(sim::current->site, dst);
+  Lanes result;
+  for (uint32_t lane = 0; lane < lane_count; ++lane) result.words[lane] = tile.at(row, column_of(lane));
+  spend(2);
+  return result;
 }
 
+void store_row(uint32_t dst, uint32_t row, const Lanes& lanes) {
+  ComputeUnit& self = sfpu_unit();
+  Tile& tile = self.update_dst(sim::current->site, dst);
+  for (uint32_t below = 0; below < 4; ++below) {
+    for (uint32_t lane = 0; lane < lane_count; ++lane)
+      tile.at((row + below) % tile_side, column_of(lane)) = below ? 0 : stored(self, lanes.words[lane]);
+  }
+  spend(8);
+}
+
+Lanes apply_routine(const SfpuCall& call, const Lanes& lanes) {
+  Tile values = {}, parameter;
+  std::ranges::copy(lanes.words, values.words);
+  std::ranges::fill(parameter.words, call.parameters[0]);
+  apply_sfpu(call, sfpu_unit().options.fp32_dst, values, parameter, parameter, values);
+  Lanes result;
+  std::copy_n(values.words, lane_count, result.words);
+  spend(20);
+  return result;
+}
+
+void begin_sfpi(Site site) { sfpu_unit(site).check_started(site, "an SFPI function"); }
+
 void overwrite_sfpu_constants() {
-  ComputeUnit& self = math_unit();
+  ComputeUnit& self = sfpu_unit();
   self.sfpu_constants = Sfpu::identity;
   self.sfpu_loader = "an SFPI function";
 }

@@ -72,6 +72,12 @@ float exp_approximately(float x) {
   return as_float(uint32_t(std::min(int32_t(std::fabs(scaled) + 0.5f), 0xff00)) << 15);
 }
 
+// With no clamp, it stops short of 2, and is negative below -88.
+float exp_unclamped(float x, float scale) {
+  const float scaled = __builtin_fmaf(x, 256 * log2_e * scale, 32500.818359375f);
+  return as_float((as_bits(scaled) & sign_bit) | uint32_t(bounded(std::fabs(scaled), 0, 32767) + 0.5f) << 15);
+}
+
 float erf_rationally(float x) {
   x = bounded(x, -10, 10);
   const float square = x * x;
@@ -170,7 +176,7 @@ ANYTILE_VECTORISED bool apply_common(const SfpuCall& call, bool fp32_dst, const 
     case Sfpu::le: plain.map(OF_FLOATS(x <= y ? 1.f : 0.f)); break;
     case Sfpu::recip: rounded.map(OF_FLOATS(1 / x)); break;
     case Sfpu::sqrt: rounded.map(OF_FLOATS(std::sqrt(x))); break;
-    case Sfpu::exp_approx: plain.map(OF_FLOATS(exp_approximately(x * p))); break;
+    case Sfpu::exp_approx: call.parameters[1] ? plain.map(OF_FLOATS(exp_unclamped(x, p))) : plain.map(OF_FLOATS(exp_approximately(x * p))); break;
     // clang-format on
     case Sfpu::exp:
       if (fp32_dst) {
@@ -193,11 +199,13 @@ ANYTILE_VECTORISED bool apply_common(const SfpuCall& call, bool fp32_dst, const 
 }
 
 uint32_t convert(uint32_t word, DataFormat from, DataFormat to) {
+  if (from == DataFormat::UInt16) word &= 0xffff;
   const bool real = !(from == DataFormat::Int32 || from == DataFormat::UInt32 || from == DataFormat::UInt16 ||
                       from == DataFormat::UInt8);
   double value = real ? read_lane(word) : from == DataFormat::Int32 ? double(int32_t(word)) : double(word);
   if (to == DataFormat::Float32) return as_bits(float(value));
-  if (to == DataFormat::Float16_b) return (as_bits(float(value)) + 0x8000) & bf16_bits;
+  if (real && is_block_float(to)) return word;  // the packer does it
+  if (is_float(to)) return (as_bits(float(value)) + 0x8000) & bf16_bits;
   if (!real && to != DataFormat::UInt16) return word;
   if (value != value) value = word & sign_bit ? -infinity : infinity;
   if (to == DataFormat::UInt16) return uint32_t(std::round(std::clamp(value, 0., 65535.)));
@@ -213,13 +221,14 @@ uint32_t divide(Sfpu operation, std::int64_t x, std::int64_t y) {
   return operation == Sfpu::floor_div_int || operation == Sfpu::trunc_div_int ? quotient : x - quotient * y;
 }
 
-bool apply_integer(const SfpuCall& call, const Operands& operands) {
+bool apply_integer(const SfpuCall& call, bool fp32_dst, const Operands& operands) {
   const uint32_t width = call.format == DataFormat::UInt16 ? 0xffff : ~0u;
   const uint32_t flip = call.format == DataFormat::Int32 ? sign_bit : 0;  // makes unsigned order signed
   const auto from = DataFormat(call.parameters[0]), to = DataFormat(call.parameters[1]);
+  const uint32_t for_packer = fp32_dst && to == DataFormat::UInt16 ? 16 : 0;
   switch (call.operation) {
       // clang-format off
-    case Sfpu::typecast: operands.map_words(OF_WORDS(convert(x, from, to))); break;
+    case Sfpu::typecast: operands.map_words(OF_WORDS(convert(x, from, to) << for_packer)); break;
     case Sfpu::add_int: operands.map_words(OF_WORDS((x + y) & width)); break;
     case Sfpu::sub_int: operands.map_words(OF_WORDS((x - y) & width)); break;
     case Sfpu::rsub_int: operands.map_words(OF_WORDS((y - x) & width)); break;
@@ -313,6 +322,19 @@ Routine routine(Sfpu operation) {
     case Sfpu::hardsigmoid: return {truncated, OF_DOUBLES(clamp(x / 6 + 0.5, 0., 1.))};
     case Sfpu::heaviside: return {truncated, OF_DOUBLES(x == 0 ? y : x > 0)};
     case Sfpu::threshold: return {truncated, OF_DOUBLES(x <= y ? as_float(p[1]) : x)};
+    case Sfpu::tanh_derivative: return {nearest, OF_DOUBLES(pow(cosh(x), -2))};
+    case Sfpu::gelu_derivative: return {nearest, OF_DOUBLES((erfc(-x * root_half) + x * gelu_slope * exp(-x * x / 2)) / 2)};
+    case Sfpu::mish: return {nearest, OF_DOUBLES(x * tanh(log1p(exp(x))))};
+    case Sfpu::tanhshrink: return {nearest, OF_DOUBLES(x - tanh(x))};
+    case Sfpu::softshrink: return {truncated, OF_DOUBLES(fabs(x) <= y ? 0 : x - copysign(y, x))};
+    case Sfpu::hardshrink: return {truncated, OF_DOUBLES(fabs(x) <= y ? 0 : x)};
+    case Sfpu::rpow: return {nearest, OF_DOUBLES(pow(y, x))};
+    case Sfpu::xlogy: return {truncated, OF_DOUBLES(x * log(y))};
+    case Sfpu::logaddexp: return {nearest, OF_DOUBLES(x == y ? x + numbers::ln2 : max(x, y) + log1p(exp(-fabs(x - y))))};
+    case Sfpu::logaddexp2: return {nearest, OF_DOUBLES(x == y ? x + 1 : max(x, y) + log2(1 + exp2(-fabs(x - y))))};
+    case Sfpu::fmod: return {nearest, OF_DOUBLES(fmod(x, y))};
+    case Sfpu::remainder: return {nearest, OF_DOUBLES(x - y * floor(x / y))};
+    case Sfpu::normalize: return {truncated, OF_DOUBLES(float(x - y) * z)};
     case Sfpu::rdiv: return {nearest, OF_DOUBLES(y / x)};
     case Sfpu::power: return {nearest, OF_DOUBLES(pow(x, y))};
     case Sfpu::atan2: return {nearest, OF_DOUBLES(atan2(x, y))};
@@ -333,7 +355,7 @@ Routine routine(Sfpu operation) {
 
 void apply_sfpu(const SfpuCall& call, bool fp32_dst, const Tile& a, const Tile& b, const Tile& c, Tile& out) {
   const Operands operands{a, b, c, out};
-  if (apply_common(call, fp32_dst, operands) || apply_integer(call, operands)) return;
+  if (apply_common(call, fp32_dst, operands) || apply_integer(call, fp32_dst, operands)) return;
   const Routine found = routine(call.operation);
   FloatOperands(operands, fp32_dst, found.store).map(OF_FLOATS(found.function(x, y, z, call.parameters)));
 }

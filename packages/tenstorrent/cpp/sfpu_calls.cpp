@@ -29,10 +29,20 @@ Sfpu constants_of(Sfpu operation) {
   }
 }
 
+// A bit for each of a tile's 32 vectors that a call reaches.
+uint32_t vectors_of(const SfpuCall& call) {
+  using enum VectorMode;
+  const uint32_t run = call.vectors < 32 ? (1u << call.vectors) - 1 : ~0u;
+  const bool across = call.faces == RC || call.faces == R, down = call.faces == RC || call.faces == C;
+  return run | (across ? run << 8 : 0) | (down ? run << 16 : 0) | (across && down ? run << 24 : 0);
+}
+
 }  // namespace
 
+void give_sfpu_to_packer(bool gives) { running().sfpu_thread = gives ? pack_thread : math_thread; }
+
 void init_sfpu(Site site, const char* caller, Sfpu operation, uint32_t scale) {
-  if (!unit_on(math_thread, site)) return;
+  if (!unit_on(running().sfpu_thread, site)) return;
   ComputeUnit& self = *running().compute;
   self.sfpu_ready = true;
   self.spend(cost::init);
@@ -43,7 +53,7 @@ void init_sfpu(Site site, const char* caller, Sfpu operation, uint32_t scale) {
 }
 
 void sfpu(Site site, const SfpuCall& given) {
-  if (!unit_on(math_thread, site)) return;
+  if (!unit_on(running().sfpu_thread, site)) return;
   ComputeUnit& self = *running().compute;
   self.check_started(site, given.caller);
   const Sfpu constants = constants_of(given.operation);
@@ -65,33 +75,34 @@ void sfpu(Site site, const SfpuCall& given) {
   const auto operand = [&](uint32_t index) -> const Tile& {
     return index == SfpuCall::unused ? blank : self.read_dst(site, index);
   };
-  const Tile &a = operand(call.a), &c = operand(call.c), *b = &operand(call.b);
-  Tile second;
+  const Tile &a = operand(call.a), *b = &operand(call.b), *c = &operand(call.c);
+  Tile second, third;
   if (call.broadcast != BroadcastType::NONE) {
     broadcast(second = *b, call.broadcast, 0);
     b = &second;
+    if (call.c != SfpuCall::unused) broadcast(third = *c, call.broadcast, 0), c = &third;
   } else if (call.b == SfpuCall::unused && call.parameters[0] != 0 && call.operation != Sfpu::exp &&
              call.operation != Sfpu::typecast) {
     std::ranges::fill(second.words, call.parameters[0]);
     b = &second;
   }
 
-  if (call.faces == VectorMode::RC) [[likely]] {
-    apply_sfpu(call, self.options.fp32_dst, a, *b, c, self.overwrite_dst(site, call.out));
+  const uint32_t vectors = vectors_of(call);
+  if (vectors == ~0u) [[likely]] {
+    apply_sfpu(call, self.options.fp32_dst, a, *b, *c, self.overwrite_dst(site, call.out));
   } else {
     Tile result;
-    apply_sfpu(call, self.options.fp32_dst, a, *b, c, result);
+    apply_sfpu(call, self.options.fp32_dst, a, *b, *c, result);
     Tile& into = self.update_dst(site, call.out);
-    const uint32_t other_face = call.faces == VectorMode::R ? 1 : call.faces == VectorMode::C ? 2 : 0;
-    for (uint32_t first : {0u, other_face * face_elements}) {
-      std::copy_n(result.words + first, face_elements, into.words + first);
+    for (uint32_t word = 0; word < tile_elements; ++word) {
+      if (vectors >> (word / (2 * lane_count) * 2 + word % 2) & 1) into.words[word] = result.words[word];
     }
   }
   self.spend((constants == Sfpu::identity ? 5 : 20) * cost::sfpu_instruction);
 }
 
 void sfpu_cumsum(Site site, uint32_t dst, bool first) {
-  if (!unit_on(math_thread, site)) return;
+  if (!unit_on(running().sfpu_thread, site)) return;
   ComputeUnit& self = *running().compute;
   if (!self.sfpu_ready) fault(site, "calls cumsum_tile without its init; call cumsum_tile_init first");
   if (first) std::ranges::fill(self.running_sums, 0);
@@ -101,7 +112,7 @@ void sfpu_cumsum(Site site, uint32_t dst, bool first) {
 
 void sfpu_reduce(Site site, PoolType pool, ReduceDim dimension, DataFormat format, uint32_t dst,
                  uint32_t columns, uint32_t rows) {
-  if (!unit_on(math_thread, site)) return;
+  if (!unit_on(running().sfpu_thread, site)) return;
   ComputeUnit& self = *running().compute;
   if (!self.sfpu_ready) fault(site, "calls sfpu_reduce without its init; call sfpu_reduce_init first");
   if (columns == 0 || (dimension == ReduceDim::REDUCE_COL && columns * rows != 1)) {

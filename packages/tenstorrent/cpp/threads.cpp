@@ -24,7 +24,47 @@ Mailbox& mailbox(Core& core, ThreadId from, ThreadId to) {
   return found;
 }
 
+constexpr uint32_t semaphore_limit = 15;
+
+auto& thread_semaphore(Processor& self, Site site, uint32_t index) {
+  if (!self.compute || !self.compute->split)
+    fault(site,
+          "uses a semaphore of the compute threads on all of them; put the call in UNPACK, MATH or PACK");
+  auto& all = self.compute->split->semaphores;
+  if (index >= std::size(all)) fault(site, "uses semaphore %u of the compute threads, which have 8", index);
+  if (!all[index].count) {
+    const std::string name = "thread semaphore " + std::to_string(index);
+    all[index].count = &sim::engine().add_channel(name.c_str(), self.core.place, semaphore_limit, 0, "post");
+    all[index].count->allow_leftovers();
+  }
+  return all[index];
+}
+
 }  // namespace
+
+void init_thread_semaphore(Site site, uint32_t index, uint32_t value, uint32_t max) {
+  auto& semaphore = thread_semaphore(enter(site), site, index);
+  semaphore.max = max & semaphore_limit;
+  while (semaphore.count->filled() != (value & semaphore_limit)) {
+    const bool is_low = semaphore.count->filled() < (value & semaphore_limit);
+    step_thread_semaphore(site, index, is_low ? SemaphoreStep::post : SemaphoreStep::get);
+  }
+}
+
+void step_thread_semaphore(Site site, uint32_t index, SemaphoreStep step) {
+  Processor& self = enter(site);
+  const auto& [count, max] = thread_semaphore(self, site, index);
+  const bool gives = step == SemaphoreStep::post || step == SemaphoreStep::wait_on_max;
+  count->connect(gives ? self.actor : nullptr, gives ? nullptr : self.actor);
+  self.actor->now += cost::call;
+  if (step == SemaphoreStep::post && count->room() > 0) count->push(1);
+  if (step == SemaphoreStep::get && count->filled() > 0) count->pop(1);
+  if (step == SemaphoreStep::wait_on_max) count->reserve(semaphore_limit + 1 - max, site);
+  if (step == SemaphoreStep::wait_on_zero) {
+    count->wait(1, site);
+    self.has_synchronised = true;
+  }
+}
 
 void post(Site site, ThreadId from, ThreadId to, uint32_t word) {
   Processor& self = enter(site);

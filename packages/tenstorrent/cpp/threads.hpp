@@ -22,6 +22,10 @@ struct SplitThreads {
   std::array<Partner, 2> partners;
   sim::Channel& dst;
   uint32_t mailbox = 0;
+  struct {
+    sim::Channel* count = nullptr;
+    uint32_t max = 0;
+  } semaphores[8];
 };
 
 // A call that the unpack thread shares with others. It is true on the one that carries the call out, and the

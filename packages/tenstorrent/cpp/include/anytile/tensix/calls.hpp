@@ -32,6 +32,8 @@ Position position();
 uint32_t argument(Site, bool common, int index);
 uint32_t argument_address(Site, bool common, int index);
 void spend(uint32_t cycles);
+// For a call that kernels name in branches that they seldom take, and that the simulator cannot carry out.
+[[noreturn]] void unsimulated(const char* call);
 
 void reserve(Site, uint32_t cb, uint32_t pages);
 void push(Site, uint32_t cb, uint32_t pages);
@@ -40,6 +42,8 @@ void pop(Site, uint32_t cb, uint32_t pages);
 bool try_reserve(Site, uint32_t cb, uint32_t pages);
 bool try_wait(Site, uint32_t cb, uint32_t pages);
 Ring ring(Site, uint32_t cb);
+void move_pointer(Site, uint32_t cb, bool back, uint32_t address);
+void rewind_packer(Site, uint32_t cb, uint32_t tiles_packed);
 // Gives every thread of a compute kernel the value that its unpack thread has.
 uint32_t from_unpack_thread(Site, uint32_t value);
 
@@ -47,6 +51,11 @@ uint32_t from_unpack_thread(Site, uint32_t value);
 enum ThreadId : uint8_t { BriscThreadId, UnpackThreadId, MathThreadId, PackThreadId };
 void post(Site, ThreadId from, ThreadId to, uint32_t word);
 uint32_t collect(Site, ThreadId from, ThreadId to);
+
+// The semaphores between a compute kernel's threads. They count to 15, and stop at either end.
+enum class SemaphoreStep { post, get, wait_on_zero, wait_on_max };
+void init_thread_semaphore(Site, uint32_t index, uint32_t value, uint32_t max);
+void step_thread_semaphore(Site, uint32_t index, SemaphoreStep);
 
 // ---- Data movement
 
@@ -116,6 +125,7 @@ struct ModeOptions {
   bool accumulate = false;
   bool swap_faces = false;
   bool transpose_faces = false;
+  uint8_t phases = 0;  // of a matmul, if not those of the kernel's fidelity
 };
 
 enum class Port { source_a, source_b, packer };
@@ -145,6 +155,10 @@ void copy(Site, Mode, TileAt source, uint32_t dst);
 void eltwise(Site, Mode, TileAt a, TileAt b, uint32_t dst, uint32_t broadcast_row = 0);
 void matmul(Site, TileAt left, TileAt right, uint32_t dst);
 void reduce(Site, Mode, TileAt source, TileAt scaler, uint32_t dst);
+// The source is a tile's share of rows that are `tiles` wide.
+void reduce_untilized(Site, Mode, TileAt source, uint32_t tiles, TileAt scaler, uint32_t dst);
+// Until it ends, this keeps each row's maximum in the top row of a face, and starts from what is there.
+void max_of_rows(Site, TileAt first, uint32_t tiles, uint32_t scaler, uint32_t dst);
 void transpose_dst(Site, uint32_t dst);
 void tilize(Site, TileAt source, uint32_t tiles, TileAt destination);
 void untilize(Site, uint32_t source, uint32_t tiles, uint32_t destination);
@@ -152,6 +166,7 @@ void untilize(Site, uint32_t source, uint32_t tiles, uint32_t destination);
 void pack(Site, uint32_t dst, uint32_t cb);
 void pack_at(Site, uint32_t dst, TileAt destination);
 void pack_rows(Site, RowBlock, uint32_t cb);
+void set_pack_width(Site, uint32_t tiles);
 void set_pack_accumulation(Site, bool enabled);
 void set_pack_relu(Site, ReluType, uint32_t threshold);
 
@@ -163,16 +178,17 @@ enum class Sfpu : uint8_t {
   erf, erfc, sin, cos, tan, asin, acos, atan, sinh, cosh, asinh, acosh, atanh,
   floor, ceil, trunc, frac, round, isinf, isposinf, isneginf, isnan, isfinite,
   relu_min, relu_max, leaky_relu, clamp, elu, selu, celu, softplus, softsign, hardsigmoid, heaviside,
-  threshold, typecast,
+  threshold, typecast, tanh_derivative, gelu_derivative, mish, tanhshrink, softshrink, hardshrink,
   // Of two values; the second may be a parameter.
   add, sub, rsub, mul, div, rdiv, power, max, min, atan2, eq, ne, lt, le, gt, ge, mask, mask_posinf,
+  rpow, xlogy, logaddexp, logaddexp2, fmod, remainder,
   add_int, sub_int, rsub_int, mul_int, max_int, min_int, eq_int, ne_int, lt_int, le_int, gt_int, ge_int,
   bitwise_and, bitwise_or, bitwise_xor, left_shift, right_shift, logical_right_shift,
   floor_div_int, trunc_div_int, remainder_int, fmod_int,
   // Of three.
-  where, lerp, addcmul, addcdiv,
+  where, lerp, addcmul, addcdiv, normalize,
   // Across lanes.
-  reduce, cumsum,
+  reduce, cumsum, topk,
 };
 // clang-format on
 
@@ -189,13 +205,43 @@ struct SfpuCall {
   bool nearest_even = false;
   DataFormat format = DataFormat::Int32;  // of an integer operation
   VectorMode faces = VectorMode::RC;
-  BroadcastType broadcast = BroadcastType::NONE;  // of `b`
+  BroadcastType broadcast = BroadcastType::NONE;  // of `b` and `c`
+  uint32_t vectors = 8;                           // from the start of each face
 };
+
+// Whether the SFPU calls that follow are the pack thread's, on the part of Dst that it holds.
+void give_sfpu_to_packer(bool);
 
 void init_sfpu(Site, const char* caller, Sfpu, uint32_t scale = 0x3f800000);
 void sfpu(Site, const SfpuCall&);
 void sfpu_cumsum(Site, uint32_t dst, bool first);
 void sfpu_reduce(Site, PoolType, ReduceDim, DataFormat, uint32_t dst, uint32_t columns, uint32_t rows);
+
+// Top-k's sorting network works down each column of two tiles of Dst. Their indices are in the next two.
+struct Sorting {
+  enum Ties : uint8_t { as_they_fall, lower_index_is_less, lower_index_is_greater };
+
+  uint32_t dst;
+  bool ascending;
+  Ties ties;
+  bool has_indices;
+};
+
+void sort_phases(Site, Sorting, int first_phase, int last_phase, int first_step, int last_step);
+// With `tag_bits`, each value first takes its rank in its low bits.
+void merge_sorted(Site, Sorting, uint32_t round, uint32_t k, uint32_t tag_bits);
+void rebuild_sorted(Site, Sorting, uint32_t round, uint32_t k, uint32_t log_k, bool skips_second);
+
+// What readies values and indices for the network, or for the packer.
+struct KeyChange {
+  enum Kind : uint8_t { fuse, separate, stamp, strip, drop_minus_zero, raise_low_half, swap_halves };
+
+  Kind kind;
+  uint32_t dst, tiles = 1;
+  bool largest = false;
+  uint32_t tag_bits = 16, first_rank = 0;
+};
+void change_keys(Site, KeyChange);
 
 // ---- SFPI: the SFPU's registers, of 32 lanes, and its instructions
 
@@ -207,7 +253,7 @@ struct Lanes {
 // clang-format off
 enum class LaneOp : uint8_t {
   multiply_add, add, subtract, bitwise_and, bitwise_or, bitwise_xor, shift, arithmetic_shift, blend, min, max,
-  float_abs, int_abs, leading_zeros, add_exponent, swap_sign_form, to_float, to_bf16, to_integer,
+  float_abs, int_abs, leading_zeros, add_exponent, swap_sign_form, to_float, to_bf16, to_integer, gather,
 };
 // clang-format on
 enum class LaneTest : uint8_t { negative, zero };
@@ -220,6 +266,12 @@ void assign_lanes(Lanes& to, const Lanes& from, uint32_t enabled);
 // A tile of Dst is 32 vectors. Each has the even or the odd columns of four rows of a face.
 Lanes load_lanes(uint32_t vector, LaneFormat);
 void store_lanes(uint32_t vector, LaneFormat, const Lanes&, uint32_t enabled);
+// A row of a tile as one vector, in the order that transposing four registers gives.
+Lanes load_row(uint32_t dst, uint32_t row);
+// It also clears the three rows below.
+void store_row(uint32_t dst, uint32_t row, const Lanes&);
+// One of Metalium's routines, rounded as it is for Dst.
+Lanes apply_routine(const SfpuCall&, const Lanes&);
 void begin_sfpi(Site);
 void overwrite_sfpu_constants();
 

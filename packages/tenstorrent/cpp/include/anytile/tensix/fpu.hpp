@@ -205,6 +205,32 @@ void reduce_block(uint32_t cb, uint32_t scaler, uint32_t tile, uint32_t scaler_t
     reduce_tile<pool, dimension>(cb, scaler, tile + i, scaler_tile, dst + i, at);
 }
 
+// Pooling reduces rows that are not yet tiles. The unpacker is given a block, and math takes a tile at a
+// time.
+inline struct {
+  tensix::TileAt next, scaler;
+  uint32_t tiles;
+} anytile_untilized;
+
+#ifdef REDUCE_OP
+template <bool... padding>
+void tilizeA_B_reduce_init(uint32_t, uint32_t, uint32_t, CallLine at = {}) {
+  tensix::init(at, tensix::reducing(REDUCE_OP, REDUCE_DIM));
+  tensix::mask_packer(at, {});
+}
+#endif
+template <auto... padding>
+void unpack_tilizeA_B_block(uint32_t cb, uint32_t scaler, uint32_t tiles, uint32_t scaler_tile) {
+  anytile_untilized = {{cb, 0}, {scaler, scaler_tile}, tiles};
+}
+template <ANYTILE_REDUCTION, bool fp32 = false>
+void reduce_tile_math(uint32_t dst, uint32_t = 4, SourceLine at = {}) {
+  auto& [next, scaler, tiles] = anytile_untilized;
+  tensix::reduce_untilized(at, tensix::reducing(pool, dimension), {next.cb, next.index++}, tiles, scaler,
+                           dst);
+}
+inline void unpack_tilizeA_B_uninit(uint32_t cb, SourceLine at = {}) { reduce_uninit(cb, at); }
+
 // ---- Between rows and tiles
 
 template <bool fp32 = false>
@@ -230,6 +256,12 @@ template <bool fp32 = false>
 void fast_tilize_uninit(uint32_t cb, uint32_t out, uint32_t = 0, SourceLine at = {}) {
   tilize_uninit(cb, out, at);
 }
+template <bool fp32 = false>
+void fast_tilize_init_with_dt(uint32_t cb, uint32_t tiles, uint32_t out, SourceLine at = {}) {
+  reconfig_data_format(cb, cb, at);
+  tilize_init(cb, tiles, out, at);
+}
+#define fast_tilize_init_with_dt_skip_remap fast_tilize_init_with_dt
 #define fast_tilize_init tilize_init
 #define fast_tilize_init_skip_remap tilize_init
 #define fast_tilize_block tilize_block

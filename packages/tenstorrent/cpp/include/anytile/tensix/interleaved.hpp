@@ -16,6 +16,9 @@ concept Paged = requires(const T& pages) { pages.get_aligned_page_size(); };
 
 }  // namespace anytile::tensix
 
+template <typename T>
+inline constexpr bool has_get_aligned_page_size_v = tensix::Paged<T>;
+
 template <bool dram>
 struct InterleavedAddrGen {
   static constexpr bool is_dram = dram;

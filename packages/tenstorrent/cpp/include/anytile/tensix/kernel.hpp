@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <initializer_list>
+#include <new>
 
 #include "anytile/tensix/calls.hpp"
 #include "anytile/tensix/names.hpp"
@@ -49,6 +50,9 @@ namespace ckernel {
 
 using tensix::PoolType;
 using tensix::ReduceDim;
+
+inline constexpr uint32_t TILE_HEIGHT = 32, TILE_WIDTH = 32, TILE_R_DIM = 32, TILE_C_DIM = 32;
+inline constexpr uint32_t FACE_HEIGHT = 16, FACE_WIDTH = 16, FACE_R_DIM = 16, FACE_C_DIM = 16;
 
 template <typename T>
 T load_blocking(volatile T* from) {
@@ -126,6 +130,7 @@ constexpr bool same_text(const char* a, const char* b) {
 inline constexpr struct CompileTimeArgs {
   constexpr size_t size() const { return sizeof tensix::compile_arguments / sizeof(uint32_t) - 1; }
   constexpr const uint32_t* data() const { return tensix::compile_arguments; }
+  constexpr uint32_t back() const { return data()[size() - 1]; }
   constexpr uint32_t operator[](size_t index) const { return data()[index]; }
 } kernel_compile_time_args;
 
@@ -211,6 +216,8 @@ constexpr uint8_t register_format(uint32_t cb) {
 constexpr uint8_t rows_of(uint32_t cb) { return shape_of(cb).rows; }
 constexpr uint8_t columns_of(uint32_t cb) { return shape_of(cb).columns; }
 constexpr uint8_t face_rows_of(uint32_t cb) { return shape_of(cb).face_rows(); }
+constexpr uint8_t has_partial_faces(uint32_t cb) { return rows_of(cb) < tile_side; }
+constexpr uint8_t is_narrow(uint32_t cb) { return columns_of(cb) < tile_side; }
 constexpr uint8_t faces_down(uint32_t cb) { return rows_of(cb) / face_rows_of(cb); }
 constexpr uint8_t faces_across(uint32_t cb) { return columns_of(cb) / face_side; }
 
@@ -224,6 +231,8 @@ inline constexpr tensix::Table<tensix::face_rows_of> unpack_tile_face_r_dim, pac
 inline constexpr tensix::Table<tensix::faces_down> unpack_num_faces_r_dim, pack_num_faces_r_dim;
 inline constexpr tensix::Table<tensix::faces_across> unpack_num_faces_c_dim, pack_num_faces_c_dim;
 inline constexpr tensix::Table<get_tile_num_faces> unpack_tile_num_faces, pack_tile_num_faces;
+inline constexpr tensix::Table<tensix::has_partial_faces> unpack_partial_face, pack_partial_face;
+inline constexpr tensix::Table<tensix::is_narrow> unpack_narrow_tile, pack_narrow_tile;
 inline constexpr tensix::Table<get_tile_size> unpack_tile_size, pack_tile_size;
 
 // Only a later chip has several threads in a kernel.
@@ -231,27 +240,71 @@ constexpr uint32_t get_num_threads() { return 1; }
 constexpr uint32_t get_my_thread_id() { return 0; }
 inline void sync_threads() {}
 
-struct LocalCBInterface {
-  uint32_t fifo_size, fifo_limit, fifo_page_size, fifo_num_pages, fifo_rd_ptr, fifo_wr_ptr;
-};
-
 #ifdef COMPILE_FOR_TRISC
 inline constexpr uint32_t cb_addr_shift = 4;
 #else
 inline constexpr uint32_t cb_addr_shift = 0;
 #endif
 
-// A copy, and const so that a kernel which moves the pointers itself does not compile.
-inline const LocalCBInterface get_local_cb_interface(uint32_t cb, SourceLine at = {}) {
-  constexpr uint32_t unit = 1 << cb_addr_shift;
+namespace anytile::tensix {
+
+// A circular buffer's read or write pointer. A copy of one is only its value.
+class RingPointer {
+ public:
+  RingPointer(SourceLine at, uint32_t cb, bool back) : at_(at), cb_(cb), back_(back) {}
+  RingPointer(const RingPointer& other) : value_(other), is_copy_(true) {}
+
+  operator uint32_t() const {
+    if (is_copy_) return value_;
+    const Ring found = ring(at_, cb_);
+    return (back_ ? found.back : found.front) >> cb_addr_shift;
+  }
+  RingPointer& operator=(uint32_t to) {
+    is_copy_ ? void(value_ = to) : move_pointer(at_, cb_, back_, to << cb_addr_shift);
+    return *this;
+  }
+  RingPointer& operator=(const RingPointer& other) { return *this = uint32_t{other}; }
+  RingPointer& operator+=(uint32_t more) { return *this = *this + more; }
+  RingPointer& operator-=(uint32_t less) { return *this = *this - less; }
+
+ private:
+  Site at_{};
+  uint32_t cb_ = 0, value_ = 0;
+  bool back_ = false, is_copy_ = false;
+};
+
+struct PackedTiles {
+  Site at;
+  uint32_t cb;
+
+  void operator=(uint32_t tiles) const { rewind_packer(at, cb, tiles); }
+};
+
+}  // namespace anytile::tensix
+
+// The sizes are const, so that a kernel which would resize a buffer does not compile.
+struct LocalCBInterface {
+  const uint32_t fifo_size, fifo_limit, fifo_page_size, fifo_num_pages;
+  tensix::RingPointer fifo_rd_ptr, fifo_wr_ptr;
+  tensix::PackedTiles fifo_wr_tile_ptr;
+};
+
+inline LocalCBInterface& get_local_cb_interface(uint32_t cb, SourceLine at = {}) {
+  alignas(LocalCBInterface) static char places[NUM_CIRCULAR_BUFFERS][sizeof(LocalCBInterface)];
   const tensix::Ring ring = tensix::ring(at, cb);
   const uint32_t size = ring.pages * ring.page_size;
-  return {size / unit,     (ring.address + size) / unit, ring.page_size / unit, ring.pages, ring.front / unit,
-          ring.back / unit};
+  return *new (places[cb]) LocalCBInterface{size >> cb_addr_shift,
+                                            (ring.address + size) >> cb_addr_shift,
+                                            ring.page_size >> cb_addr_shift,
+                                            ring.pages,
+                                            {at, cb, false},
+                                            {at, cb, true},
+                                            {at, cb}};
 }
 
 // The simulator sees a kernel's loads, so a polling loop yields whether or not it calls this.
 inline void invalidate_l1_cache() { asm volatile("" ::: "memory"); }
+inline void clobber_all_memory() { invalidate_l1_cache(); }
 inline void riscv_wait(uint32_t cycles) { tensix::spend(cycles); }
 
 constexpr bool is_power_of_2(uint32_t n) { return n != 0 && (n & (n - 1)) == 0; }

@@ -22,10 +22,43 @@ struct FacesOf : SourceLine {
       ::sfpi::impl_::first_vector = (tile * tile_elements + face * face_elements) / lane_count;
       if (faces >> face & 1) function(arguments...);
     }
+    ::sfpi::impl_::first_vector = 0;
   }
 };
 
 }  // namespace anytile::tensix
+
+namespace ckernel {
+
+struct p_setrwc {
+  static constexpr uint32_t CLR_NONE = 0, SET_D = 4, CR_D = 4;
+};
+
+// A function may also be run by hand, from the top of Dst, with SETRWC to step from face to face.
+inline uint32_t anytile_marked_vector = 0;
+
+namespace math {
+inline void set_addr_mod_base(SourceLine at = {}) {
+  tensix::begin_sfpi(at);
+  ::sfpi::impl_::first_vector = anytile_marked_vector = 0;
+}
+inline void clear_addr_mod_base() {}
+}  // namespace math
+
+inline void TTI_SETRWC(uint32_t clears, uint32_t from, uint32_t rows, uint32_t, uint32_t, uint32_t sets) {
+  if (clears != p_setrwc::CLR_NONE || sets != p_setrwc::SET_D || from & ~p_setrwc::CR_D)
+    tensix::unsimulated("TTI_SETRWC for another counter than Dst's");
+  ::sfpi::impl_::first_vector = anytile_marked_vector = (from ? anytile_marked_vector : 0) + rows / 2;
+}
+
+enum class SfpuType { unused, exponential, reciprocal };
+
+template <SfpuType, auto...>
+void llk_math_eltwise_unary_sfpu_init(SourceLine at = {}) {
+  tensix::init_sfpu(at, __func__, tensix::Sfpu::identity);
+}
+
+}  // namespace ckernel
 
 template <bool... older_flags>
 void _llk_math_eltwise_unary_sfpu_params_(auto&& function, uint32_t dst,
@@ -48,6 +81,9 @@ void _llk_math_eltwise_ternary_sfpu_params_(auto&& function, uint32_t a, uint32_
 #define SFPU_BINARY_CALL_NO_TEMPLATE_ARGS(sync, fp32, function, ...) \
   _llk_math_eltwise_binary_sfpu_params_(::ckernel::sfpu::function, __VA_ARGS__)
 #define ANYTILE_UNWRAP(...) __VA_ARGS__
+#define SFPU_UNARY_INIT(type) llk_math_eltwise_unary_sfpu_init<SfpuType::unused>()
+#define SFPU_UNARY_INIT_FN(type, function, arguments) \
+  (SFPU_UNARY_INIT(type), function<ANYTILE_UNWRAP arguments>())
 #define SFPU_UNARY_CALL(sync, fp32, function, arguments, ...) \
   _llk_math_eltwise_unary_sfpu_params_(::ckernel::sfpu::function<ANYTILE_UNWRAP arguments>, __VA_ARGS__)
 #define SFPU_BINARY_CALL(sync, fp32, function, arguments, ...) \

@@ -38,6 +38,8 @@
                       .nearest_even = even});                           \
   }
 
+#define ANYTILE_OF_TWO(op) ANYTILE_INIT(op##_binary_tile_init, op) ANYTILE_BINARY(op##_binary_tile, op, false)
+
 #define ANYTILE_ROUNDED(op)                                                         \
   ANYTILE_INIT(op##_binary_tile_init, op)                                           \
   template <DstRoundingMode mode = DstRoundingMode::Default, bool fp32 = false>     \
@@ -105,12 +107,49 @@
   ANYTILE_INIT(sfpu_##op##_bcast_##direction##_init, op) \
   ANYTILE_CALL(sfpu_##op##_bcast_##direction, op, (uint32_t b), .b = b, .broadcast = BroadcastType::kind)
 
+#define ANYTILE_NORMALIZE(direction, kind)                                                              \
+  ANYTILE_CALL(sfpu_normalize_bcast_##direction, normalize, (uint32_t mean, uint32_t scale), .b = mean, \
+               .c = scale, .broadcast = BroadcastType::kind)
+
+// The same function, run by the pack thread on the part of Dst that it holds.
+#define ANYTILE_FOR_PACKER(init, call, name)     \
+  template <auto... options>                     \
+  void init(SourceLine at = {}) {                \
+    const tensix::PackersSfpu packers;           \
+    name##_tile_init<options...>(at);            \
+  }                                              \
+  template <auto... options>                     \
+  void call(uint32_t dst, auto... parameters) {  \
+    const tensix::PackersSfpu packers;           \
+    name##_tile<options...>(dst, parameters...); \
+  }
+#define ANYTILE_PACK(name) ANYTILE_FOR_PACKER(name##_tile_init_pack, name##_tile_pack, name)
+
+namespace anytile::tensix {
+
+struct PackersSfpu {
+  PackersSfpu() { give_sfpu_to_packer(true); }
+  ~PackersSfpu() { give_sfpu_to_packer(false); }
+};
+
+// A routine's `iterations`, which is the only integer among its later template arguments.
+constexpr uint32_t vectors_among(auto... options) {
+  uint32_t vectors = 8;
+  ((vectors = __is_same(decltype(options), int) || __is_same(decltype(options), uint32_t) ? uint32_t(options)
+                                                                                          : vectors),
+   ...);
+  return vectors;
+}
+
+}  // namespace anytile::tensix
+
 namespace ckernel {
 
 enum class InputClamping : uint8_t { None, ClampToNegative };
 enum class ReciprocalDestAcc { BF16, FP32 };
 enum class ReciprocalApproxMode { Default, Precise, Approximate };
 enum class RsqrtMode { Default, Fast };
+enum { ADD_UNARY, SUB_UNARY, MUL_UNARY, DIV_UNARY, RSUB_UNARY };
 
 namespace p_sfpu {
 inline constexpr uint16_t kCONST_1_FP16B = 0x3f80;
@@ -124,6 +163,7 @@ ANYTILE_PLAIN(sigmoid) ANYTILE_PLAIN(silu) ANYTILE_PLAIN(gelu_tanh) ANYTILE_PLAI
 ANYTILE_PLAIN(sin) ANYTILE_PLAIN(cos) ANYTILE_PLAIN(tan) ANYTILE_PLAIN(asin) ANYTILE_PLAIN(acos)
 ANYTILE_PLAIN(atan) ANYTILE_PLAIN(sinh) ANYTILE_PLAIN(cosh) ANYTILE_PLAIN(asinh) ANYTILE_PLAIN(acosh)
 ANYTILE_PLAIN(atanh) ANYTILE_PLAIN(softsign) ANYTILE_PLAIN(hardsigmoid)
+ANYTILE_PLAIN(tanh_derivative) ANYTILE_PLAIN(gelu_derivative) ANYTILE_PLAIN(mish) ANYTILE_PLAIN(tanhshrink)
 ANYTILE_PLAIN(floor) ANYTILE_PLAIN(ceil) ANYTILE_PLAIN(trunc) ANYTILE_PLAIN(frac)
 ANYTILE_PLAIN(isinf) ANYTILE_PLAIN(isposinf) ANYTILE_PLAIN(isneginf) ANYTILE_PLAIN(isnan) ANYTILE_PLAIN(isfinite)
 
@@ -131,7 +171,8 @@ ANYTILE_INIT(rounding_op_tile_init, round)
 ANYTILE_WITH_ONE(round, round) ANYTILE_WITH_ONE(log_with_base, log_with_base) ANYTILE_WITH_ONE(power, power)
 ANYTILE_WITH_ONE(relu_min, relu_min) ANYTILE_WITH_ONE(relu_max, relu_max) ANYTILE_WITH_ONE(elu, elu)
 ANYTILE_WITH_ONE(leaky_relu, leaky_relu) ANYTILE_WITH_ONE(prelu, leaky_relu) ANYTILE_WITH_ONE(rdiv, rdiv)
-ANYTILE_WITH_ONE(heaviside, heaviside)
+ANYTILE_WITH_ONE(heaviside, heaviside) ANYTILE_WITH_ONE(rpow, rpow)
+ANYTILE_WITH_ONE(softshrink, softshrink) ANYTILE_WITH_ONE(hardshrink, hardshrink)
 ANYTILE_WITH_TWO(clamp, clamp) ANYTILE_WITH_TWO(hardtanh, clamp) ANYTILE_WITH_TWO(selu, selu)
 ANYTILE_WITH_TWO(celu, celu) ANYTILE_WITH_TWO(threshold, threshold)
 ANYTILE_UNARY(relu, relu_min, ())
@@ -157,8 +198,8 @@ ANYTILE_INTEGER_SCALAR(add_unary_tile_int32, add_int) ANYTILE_INTEGER_SCALAR(sub
 ANYTILE_ROUNDED(add) ANYTILE_ROUNDED(sub) ANYTILE_ROUNDED(rsub)
 ANYTILE_INIT(mul_binary_tile_init, mul) ANYTILE_BINARY(mul_binary_tile, mul, true)
 ANYTILE_INIT(div_binary_tile_init, div) ANYTILE_BINARY(div_binary_tile, div, true)
-ANYTILE_INIT(power_binary_tile_init, power) ANYTILE_BINARY(power_binary_tile, power, false)
-ANYTILE_INIT(atan2_binary_tile_init, atan2) ANYTILE_BINARY(atan2_binary_tile, atan2, false)
+ANYTILE_OF_TWO(power) ANYTILE_OF_TWO(atan2) ANYTILE_OF_TWO(xlogy) ANYTILE_OF_TWO(logaddexp)
+ANYTILE_OF_TWO(logaddexp2) ANYTILE_OF_TWO(fmod) ANYTILE_OF_TWO(remainder)
 ANYTILE_EXTREME(max) ANYTILE_EXTREME(min)
 ANYTILE_COMPARISON(eq) ANYTILE_COMPARISON(ne) ANYTILE_COMPARISON(lt)
 ANYTILE_COMPARISON(le) ANYTILE_COMPARISON(gt) ANYTILE_COMPARISON(ge)
@@ -169,6 +210,10 @@ ANYTILE_INIT(rsub_int_tile_init, rsub_int) ANYTILE_INTEGER(rsub_int_tile, rsub_i
 ANYTILE_INIT(mul_int_tile_init, mul_int) ANYTILE_INTEGER(mul_int_tile, mul_int)
 ANYTILE_DIVISION(div_int32_floor, floor_div_int) ANYTILE_DIVISION(div_int32_trunc, trunc_div_int)
 ANYTILE_DIVISION(remainder_int32, remainder_int) ANYTILE_DIVISION(fmod_int32, fmod_int)
+ANYTILE_CALL(negative_tile_int32, rsub_int, ()) ANYTILE_CALL(identity_tile_uint32, identity, ())
+ANYTILE_CALL(relu_tile_int32, max_int, ())
+ANYTILE_CALL(eqz_tile_uint16, eq_int, ()) ANYTILE_CALL(eqz_tile_uint32, eq_int, ())
+ANYTILE_CALL(nez_tile_uint16, ne_int, ()) ANYTILE_CALL(nez_tile_uint32, ne_int, ())
 ANYTILE_INIT(binary_bitwise_tile_init, bitwise_and)
 ANYTILE_INTEGER(bitwise_and_binary_tile, bitwise_and) ANYTILE_INTEGER_SCALAR(bitwise_and_tile, bitwise_and)
 ANYTILE_INTEGER(bitwise_or_binary_tile, bitwise_or) ANYTILE_INTEGER_SCALAR(bitwise_or_tile, bitwise_or)
@@ -184,6 +229,8 @@ ANYTILE_TERNARY(addcmul, (uint32_t p), {p}) ANYTILE_TERNARY(addcdiv, (uint32_t p
 ANYTILE_INIT(sfpu_bcast_col_init, add) ANYTILE_INIT(sfpu_bcast_row_init, add)
 ANYTILE_SFPU_BROADCAST(add, col, COL) ANYTILE_SFPU_BROADCAST(sub, col, COL) ANYTILE_SFPU_BROADCAST(mul, col, COL)
 ANYTILE_SFPU_BROADCAST(add, row, ROW) ANYTILE_SFPU_BROADCAST(sub, row, ROW) ANYTILE_SFPU_BROADCAST(mul, row, ROW)
+
+ANYTILE_INIT(sfpu_normalize_bcast_scalar_init, normalize) ANYTILE_NORMALIZE(col, COL) ANYTILE_NORMALIZE(scalar, SCALAR)
 
 ANYTILE_INIT(mask_tile_init, mask)
 ANYTILE_CALL(mask_tile, mask, (uint32_t mask, DataFormat = DataFormat::Float16_b), .b = mask)
@@ -211,6 +258,11 @@ void typecast_tile(uint32_t dst, SourceLine at = {}) {
       at, {.caller = __func__, .operation = tensix::Sfpu::typecast, .out = dst, .parameters = {from, to}});
 }
 
+inline void sfpu_normalize_bcast_col_two_tiles(uint32_t first, uint32_t second, uint32_t mean, uint32_t scale,
+                                               SourceLine at = {}) {
+  for (uint32_t dst : {first, second}) sfpu_normalize_bcast_col(dst, mean, scale, at);
+}
+
 inline void cumsum_tile(uint32_t dst, bool first = true, SourceLine at = {}) {
   tensix::sfpu_cumsum(at, dst, first);
 }
@@ -234,6 +286,9 @@ void gelu_tile(uint32_t dst, SourceLine at = {}) {
   tensix::sfpu(at, {__func__, approx ? tensix::Sfpu::gelu_approx : tensix::Sfpu::gelu, dst});
 }
 
+constexpr bool is_unclamped(auto) { return false; }
+constexpr bool is_unclamped(InputClamping clamping) { return clamping == InputClamping::None; }
+
 // The approximate routine takes its scale from the init, and the accurate one from the call.
 template <bool approx = false, uint32_t scale = 0x3f800000, auto...>
 void exp_tile_init(SourceLine at = {}) {
@@ -241,14 +296,22 @@ void exp_tile_init(SourceLine at = {}) {
   tensix::init_sfpu(at, __func__, approx ? tensix::Sfpu::exp_approx : tensix::Sfpu::exp,
                     scale > 1 ? scale : 0x3f800000);
 }
-template <bool approx = false, bool scaled = false, auto...>
+template <bool approx = false, bool scaled = false, auto... more>
 void exp_tile(uint32_t dst, VectorMode faces = VectorMode::RC, uint16_t scale = p_sfpu::kCONST_1_FP16B,
               SourceLine at = {}) {
   tensix::sfpu(at, {.caller = __func__,
                     .operation = approx ? tensix::Sfpu::exp_approx : tensix::Sfpu::exp,
                     .out = dst,
-                    .parameters = {uint32_t{scaled ? scale : p_sfpu::kCONST_1_FP16B} << 16},
-                    .faces = faces});
+                    .parameters = {uint32_t{scaled ? scale : p_sfpu::kCONST_1_FP16B} << 16,
+                                   (is_unclamped(more) || ...)},
+                    .faces = faces,
+                    .vectors = tensix::vectors_among(more...)});
 }
+
+// clang-format off
+ANYTILE_FOR_PACKER(exp_packthread_tile_init, exp_packthread_tile, exp)
+ANYTILE_PACK(gelu) ANYTILE_PACK(gelu_tanh) ANYTILE_PACK(hardsigmoid) ANYTILE_PACK(hardtanh) ANYTILE_PACK(relu_max)
+ANYTILE_PACK(selu) ANYTILE_PACK(sigmoid) ANYTILE_PACK(silu) ANYTILE_PACK(softplus) ANYTILE_PACK(tanh)
+// clang-format on
 
 }  // namespace ckernel

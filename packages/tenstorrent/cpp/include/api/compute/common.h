@@ -36,9 +36,6 @@ enum class DstSync : uint8_t { SyncHalf, SyncFull };
 enum class DstRoundingMode : uint8_t { Default, NearestEven };
 enum class MathFidelity : uint8_t { LoFi = 0, HiFi2 = 2, HiFi3 = 3, HiFi4 = 4 };
 
-inline constexpr uint32_t TILE_HEIGHT = 32, TILE_WIDTH = 32, TILE_R_DIM = 32, TILE_C_DIM = 32;
-inline constexpr uint32_t FACE_HEIGHT = 16, FACE_WIDTH = 16, FACE_R_DIM = 16, FACE_C_DIM = 16;
-
 }  // namespace ckernel
 
 using namespace ckernel;
@@ -122,7 +119,7 @@ void pack_reconfig_data_format(uint32_t old_cb, uint32_t cb, SourceLine at = {})
 
 // ---- The packer
 
-inline void pack_init(uint32_t, CallLine = {}) {}
+inline void pack_init(uint32_t, CallLine at = {}) { tensix::set_pack_width(at, 1); }
 
 // These order the chip's threads in ways that the simulator does not need.
 inline void dummy_pack(uint32_t) {}

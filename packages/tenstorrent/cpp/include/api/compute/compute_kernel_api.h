@@ -5,4 +5,6 @@
 #include "anytile/tensix/llk.hpp"
 #include "anytile/tensix/older.hpp"
 #include "anytile/tensix/sfpu.hpp"
+#include "anytile/tensix/topk.hpp"
+#include "anytile/tensix/unsimulated.hpp"
 #include "api/compute/common.h"

@@ -89,6 +89,12 @@ class DataflowBuffer : public CircularBuffer {
   ScopedLock<const volatile uint32_t> scoped_read_lock(uint32_t = 1, SourceLine at = {}) const {
     return {get_read_ptr(at)};
   }
+  void evil_set_write_ptr(uint32_t to, SourceLine at = {}) const {
+    get_local_cb_interface(get_id(), at).fifo_wr_ptr = to;
+  }
+  void evil_set_read_ptr(uint32_t to, SourceLine at = {}) const {
+    get_local_cb_interface(get_id(), at).fifo_rd_ptr = to;
+  }
   void finish() const {}
 };
 

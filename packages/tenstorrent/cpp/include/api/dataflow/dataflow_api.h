@@ -17,6 +17,9 @@
 enum class ProgrammableCoreType { TENSIX };
 enum class InlineWriteDst { DEFAULT, L1, REG };
 
+inline constexpr uint8_t DM_DEDICATED_NOC = 0, DM_DYNAMIC_NOC = 1, noc_mode = DM_DEDICATED_NOC;
+inline constexpr uint8_t write_cmd_buf = 0, read_cmd_buf = 1, write_reg_cmd_buf = 2, write_at_cmd_buf = 3;
+
 namespace anytile::tensix {
 
 // What the `set_state` and `set_trid` calls leave in a NoC's command buffer.
@@ -29,6 +32,11 @@ struct Command {
 };
 
 inline Command read_commands[2], write_commands[2];
+inline struct {
+  uint64_t address;
+  uint32_t value;
+  uint8_t byte_mask;
+} word_commands[2][4];
 
 inline Route read_route(uint8_t noc) { return {noc, read_commands[noc & 1].transaction}; }
 inline Route write_route(uint8_t noc, bool posted) {
@@ -114,6 +122,11 @@ void noc_async_read_one_packet_with_state(uint32_t from, uint32_t to, uint32_t =
   noc_async_read_with_state(from, to, tensix::checked_size(at, tensix::read_commands[noc & 1].bytes), noc,
                             at);
 }
+template <bool... unchecked>
+void noc_async_read_one_packet_with_state_with_trid(uint32_t base, uint32_t offset, uint32_t to, uint32_t = 0,
+                                                    uint8_t noc = noc_index, SourceLine at = {}) {
+  noc_async_read_one_packet_with_state(base + offset, to, 0, noc, at);
+}
 inline void noc_async_read_inc_num_issued(uint32_t, uint8_t = noc_index) {}
 inline void noc_async_read_set_trid(uint32_t transaction = 0, uint8_t noc = noc_index) {
   tensix::read_commands[noc & 1].transaction = transaction;
@@ -166,6 +179,23 @@ void noc_inline_dw_write(uint64_t to, uint32_t value, uint8_t byte_mask = 0xf, u
   tensix::write_word(at, to, value, byte_mask, {.noc = noc, .posted = posted});
 }
 
+template <bool posted = false, bool sets_value = false>
+void noc_inline_dw_write_set_state(uint64_t to, uint32_t value = 0, uint8_t byte_mask = 0xf,
+                                   uint8_t buffer = write_at_cmd_buf, uint8_t noc = noc_index, uint8_t = 0) {
+  auto& command = tensix::word_commands[noc & 1][buffer & 3];
+  command = {to, sets_value ? value : command.value, byte_mask};
+}
+template <bool sets_address = false, bool counted = true, bool posted = false, bool sets_core = false,
+          bool sets_value = false, InlineWriteDst kind = InlineWriteDst::DEFAULT>
+void noc_inline_dw_write_with_state(uint32_t value, uint32_t to = 0, uint8_t buffer = write_at_cmd_buf,
+                                    uint8_t noc = noc_index, SourceLine at = {}) {
+  if (sets_core) tensix::unsimulated("noc_inline_dw_write_with_state for another core");
+  auto& command = tensix::word_commands[noc & 1][buffer & 3];
+  if (sets_address) command.address = command.address >> 32 << 32 | to;
+  if (sets_value) command.value = value;
+  tensix::write_word(at, command.address, command.value, command.byte_mask, {.noc = noc, .posted = posted});
+}
+
 template <uint32_t max_page_size = ~0u>
 void noc_async_write_multicast(uint32_t from, uint64_t to, uint32_t bytes, uint32_t count,
                                bool linked = false, uint8_t noc = noc_index, uint8_t = 0,
@@ -212,6 +242,12 @@ inline void noc_async_full_barrier(uint8_t noc = noc_index, SourceLine at = {}) 
 inline void noc_async_read_barrier_with_trid(uint32_t transaction, uint8_t noc = noc_index,
                                              SourceLine at = {}) {
   tensix::barrier(at, tensix::Barrier::reads, {noc, transaction});
+}
+// The answer is always yes, after as long as that takes.
+inline bool ncrisc_noc_read_with_transaction_id_flushed(uint32_t noc, uint32_t transaction,
+                                                        SourceLine at = {}) {
+  noc_async_read_barrier_with_trid(transaction, noc, at);
+  return true;
 }
 inline void noc_async_write_barrier_with_trid(uint32_t transaction, uint8_t noc = noc_index,
                                               SourceLine at = {}) {

@@ -239,6 +239,15 @@ class Noc {
   void async_write_zeros(const To& to, uint32_t bytes, const Args<To>& args = {}, SourceLine at = {}) const {
     tensix::write_zeros(at, find(to, args, destination, at), bytes);
   }
+  // `zeros` is memory of the kernel's that has a packet of them.
+  template <tensix::Paged To, typename From>
+  void async_write_zeros(const To& to, uint32_t bytes, Args<To> args, const From& zeros,
+                         SourceLine at = {}) const {
+    for (uint32_t part; bytes > 0; bytes -= part, args.offset_bytes += part)
+      async_write(zeros, to, part = bytes < NOC_MAX_BURST_SIZE ? bytes : NOC_MAX_BURST_SIZE, {}, args, {},
+                  at);
+  }
+  void write_zeros_dram_barrier(SourceLine at = {}) const { noc_async_write_barrier(noc_, at); }
   void write_zeros_l1_barrier(SourceLine at = {}) const { noc_async_read_barrier(noc_, at); }
 
   template <NocOptions options = {}>
@@ -252,6 +261,9 @@ class Noc {
   template <NocOptions options = {}>
   void async_writes_flushed(const NocOptVals& values = {}, SourceLine at = {}) const {
     tensix::barrier(at, tensix::Barrier::writes_flushed, route(options, values, tensix::any_transaction));
+  }
+  bool is_read_trid_flushed(uint32_t transaction, SourceLine at = {}) const {
+    return ncrisc_noc_read_with_transaction_id_flushed(noc_, transaction, at);
   }
   void async_atomic_barrier(SourceLine at = {}) const { noc_async_atomic_barrier(noc_, at); }
   void async_full_barrier(SourceLine at = {}) const { noc_async_full_barrier(noc_, at); }

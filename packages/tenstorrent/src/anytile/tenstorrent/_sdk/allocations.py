@@ -17,9 +17,10 @@ class Allocations:
         )
         self._read = 0
         self._live: dict[str, tuple[Memory, int, int]] = {}
+        self.just_freed: set[int] = set()
+        """The addresses of the L1 buffers that the last update found freed."""
 
-    def sizes(self, memory: Memory) -> dict[int, int]:
-        """By address."""
+    def update(self) -> None:
         try:
             with self._path.open(encoding="ascii") as log:
                 log.seek(self._read)
@@ -30,13 +31,17 @@ class Allocations:
                 "TT_METAL_ variables as `anytile sdk` sets them"
             ) from None
         self._read += len(events)
+        self.just_freed = set()
         for event in events.split("- mesh_buffer_")[1:]:
             fields = dict(_FIELD.findall(event))
             if event.startswith("allocated"):
                 place: Memory = "l1" if fields["buffer_type"].startswith("L1") else "dram"
                 self._live[fields["id"]] = place, int(fields["address"]), int(fields["device_local_size"])
-            else:
-                self._live.pop(fields["id"], None)
+            elif (freed := self._live.pop(fields["id"], None)) and freed[0] == "l1":
+                self.just_freed.add(freed[1])
+
+    def sizes(self, memory: Memory) -> dict[int, int]:
+        """By address."""
         # Views of one buffer share its address, and the largest counts.
         return {
             address: size for place, address, size in sorted(self._live.values()) if place == memory and size

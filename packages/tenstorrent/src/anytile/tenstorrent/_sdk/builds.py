@@ -29,7 +29,9 @@ _BUILD_MACROS = re.compile(
     r"ARCH_|COMPILE_FOR_|UCK_CHLKC_|KERNEL_|FULL_KERNEL_NAME|NUM_(DRAM|L1)_BANKS|NAMESPACE|PROCESSOR_INDEX"
 )
 _FIDELITIES = {"0": "LoFi", "2": "HiFi2", "3": "HiFi3", "4": "HiFi4"}
-_FLOAT32, _NO_FORMAT = 0, 255
+_FLOAT32 = 0
+# In these tables RawUInt16 is Float16 and RawUInt8 is Lf8, which no tensor has. 255 is no format.
+_RAW_FORMATS = {1: "uint16", 10: "uint8", 255: "uint8"}
 
 
 class Build(NamedTuple):
@@ -42,17 +44,22 @@ class Build(NamedTuple):
 
     def tiles(self, index: int) -> tuple[Format, TileShape]:
         """Those of a circular buffer."""
-        code, rows, columns, face_rows, faces = (
+        code, columns, face_rows, faces = (
             self.tables[f"unpack_{name}"][index]
-            for name in ("src_format", "tile_r_dim", "tile_c_dim", "tile_face_r_dim", "tile_num_faces")
+            for name in ("src_format", "tile_c_dim", "tile_face_r_dim", "tile_num_faces")
         )
         origin.set(self.kernel.origin)
-        if face_rows != min(rows, FACE_SIDE) or faces * face_rows * FACE_SIDE != rows * columns:
+        # Pooling has the unpacker and the packer take fewer faces than a tile has, or shorter ones.
+        if face_rows == 1:  # a scaler, of which only the top counts
+            faces = min(faces, 2)
+        columns = min(columns, faces * FACE_SIDE)
+        rows = faces * face_rows * FACE_SIDE // columns
+        if face_rows != min(rows, FACE_SIDE):
             raise CompileError(
-                f"{self.kernel.name} gives cb{index} {faces} faces of {face_rows} rows in a {rows}x{columns} "
-                "tile, and the simulator has only the usual faces"
+                f"{self.kernel.name} gives cb{index} {faces} faces of {face_rows} rows, but the simulator "
+                "has short faces only side by side"
             )
-        return data_format("ttnn", "uint8" if code == _NO_FORMAT else format_of_code(code)), (rows, columns)
+        return data_format("ttnn", _RAW_FORMATS.get(code) or format_of_code(code)), (rows, columns)
 
 
 def read_build(folder: Path, processor: int | None) -> Build:

@@ -89,6 +89,7 @@ class Card:
 
     def begin_launch(self) -> None:
         """The host may free a program's buffers before it waits for that program."""
+        self._allocations.update()
         self._buffers = [*self._regions("dram"), *self._regions("l1")]
 
     def launch(self, started: Sequence[tuple[int, Sequence[tuple[int, int]]]]) -> None:
@@ -104,6 +105,7 @@ class Card:
                 build = self._build_at(l1, code, processor)
                 kernels[build, _words(l1, common, lengths)][core] = _words(l1, own, lengths)
             if message.kernels:
+                self._revive_moved_buffers(l1, message, regions)
                 for spec in _circular_buffers(l1, message, self._builds[build], regions):
                     buffers[spec].append(core)
             for id, address in enumerate(range(message.semaphores, message.circular_buffers, L1_ALIGNMENT)):
@@ -126,6 +128,18 @@ class Card:
             for argument, size in self._builds[build].scratchpads:
                 regions.append(self._region("l1", shared[argument], shared[argument] + size, size))
         self._run(program, [build for build, _ in kernels], regions)
+
+    def _revive_moved_buffers(self, l1: memoryview, message: _Message, regions: list[RawRegion]) -> None:
+        """ttnn frees a sharded buffer before it moves it, so that the new one may overlap the old."""
+        for _, address, size, _, _ in _declared(l1, message):
+            if address not in self._allocations.just_freed:
+                continue
+            met = [r for r in regions if r.memory == "l1" and r.address < address + size and address < r.end]
+            start = min([address, *(each.address for each in met)])
+            end = max([address + size, *(each.end for each in met)])
+            if [(each.address, each.end) for each in met] != [(start, end)]:
+                regions[:] = [each for each in regions if each not in met]
+                regions.append(self._region("l1", start, end, size + sum(each.nbytes for each in met)))
 
     def _run(self, program: Program, builds: list[bytes], regions: list[RawRegion]) -> None:
         if not self._simulator.model.l1_banks:
@@ -177,17 +191,23 @@ def _words(l1: memoryview, address: int, lengths: Mapping[int, int]) -> tuple[in
     return struct.unpack_from(f"<{lengths.get(address, 0) // _WORD}I", l1, address)
 
 
-def _circular_buffers(
-    l1: memoryview, message: _Message, build: Build, regions: Sequence[RawRegion]
-) -> Iterator[CircularBufferSpec]:
-    """With no cores."""
-    shared: dict[tuple[int, int], dict[int, PageLayout]] = defaultdict(dict)
+def _declared(l1: memoryview, message: _Message) -> Iterator[tuple[int, int, int, int, int]]:
+    """Each circular buffer's index, address, size, pages and page size."""
     for index in range(message.circular_buffer_mask.bit_length()):
         address, size, pages, page_size = struct.unpack_from(
             "<4I", l1, message.circular_buffers + 4 * _WORD * index
         )
         if message.circular_buffer_mask >> index & 1 and pages:
-            shared[address, size][index] = PageLayout(page_size, *build.tiles(index))
+            yield index, address, size, pages, page_size
+
+
+def _circular_buffers(
+    l1: memoryview, message: _Message, build: Build, regions: Sequence[RawRegion]
+) -> Iterator[CircularBufferSpec]:
+    """With no cores."""
+    shared: dict[tuple[int, int], dict[int, PageLayout]] = defaultdict(dict)
+    for index, address, size, _, page_size in _declared(l1, message):
+        shared[address, size][index] = PageLayout(page_size, *build.tiles(index))
     lowest_buffer = min((each.address for each in regions if each.memory == "l1"), default=_MODEL.l1_size)
     for (address, size), layouts in shared.items():
         (_, first), *others = layouts.items()

@@ -4,13 +4,22 @@ import contextlib
 import functools
 import os
 import re
+import subprocess
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from anytile import CompileError
-from anytile.backend.build import SIMULATOR_FLAGS, compile_library, engine_link_flags, within_entry
+from anytile.backend.build import (
+    BASE_FLAGS,
+    SIMULATOR_FLAGS,
+    compile_library,
+    engine_link_flags,
+    host_compiler,
+    resource,
+    within_entry,
+)
 from anytile.tenstorrent._models import Model
 from anytile.tenstorrent._program import WHOLE_TILE, ComputeConfig, KernelSpec, PageLayout, in_metalium
 from anytile.tenstorrent._simulator import headers
@@ -40,11 +49,13 @@ _MAX_REMEMBERED = 1024
 _NAMES_THE_LIBRARY = re.compile(r"\bstd::(?!u?int\w*_t\b|size_t\b)|\bmem(cpy|set|move)\b|<array>")
 _THREADS = ("UNPACK", "MATH", "PACK")
 _TELLS_THREADS_APART = re.compile(
-    rb"\b(?:(?:TRISC|UCK_CHLKC)_(?:UNPACK|MATH|PACK)\b|(?:UNPACK|MATH|PACK)\s*\(|COMPILE_FOR_TRISC\b|mailbox_read)"
+    rb"\b(?:(?:TRISC|UCK_CHLKC)_(?:UNPACK|MATH|PACK)\b|(?:UNPACK|MATH|PACK)\s*\(|COMPILE_FOR_TRISC\b|mailbox_read"
+    rb"|\w+_(?:packthread_tile|tile_pack\b))"
 )
 _USES_SFPI = re.compile(r"\b(sfpi|vFloat|dst_reg|SFPU_\w+ARY_CALL\w*|_llk_math_eltwise_\w+_params_)\b")
 _PRINTS_STATEMENTS = re.compile(r"\bDPRINT\s*<<")
-_READ_BY_HEADERS = re.compile(r"^#define REDUCE_(?:OP|DIM) .*\n", re.MULTILINE)
+_READ_BY_HEADERS = re.compile(r"^#define (?:REDUCE_OP|REDUCE_DIM|TOPK_UINT16_FP32_DEST) .*\n", re.MULTILINE)
+UNROLL_REFUSED = "#pragma GCC unroll' requires"
 _UNDECLARED = re.compile(
     r"error: (?:'(\w+)' (?:was not declared|has not been declared|does not name a type)"
     r"|use of undeclared identifier '(\w+)'|.* has no member named '(\w+)'|no member named '(\w+)')"
@@ -182,7 +193,7 @@ def _prelude(unit: _Unit, threads: Sequence[str]) -> str:
     if _PRINTS_STATEMENTS.search(unit.text):
         macros["ANYTILE_PRINTS_STATEMENTS"] = 1
 
-    # The user's macros come last, so that they cannot rename anything in a header, but for the two it reads.
+    # The user's macros come last, so that they cannot rename anything in a header, but for those it reads.
     return "".join(
         [
             *(f"#define {name} {value}\n" for name, value in macros.items()),
@@ -206,28 +217,48 @@ def _build(folders: list[Path], unit: _Unit, threads: Sequence[str]) -> Path:
     # One precompiled header serves all of ttnn. A kernel with folders of its own would need another.
     precompiles = unit.installed_dirs and not unit.path and not unit.include_dirs
 
-    def attempt(*, standard: bool) -> Path:
+    flags = [*_FLAGS, *(["-iquote", str(unit.path.parent)] if unit.path else [])]
+    whole = f"#include <{headers.STANDARD}>\n{source}"
+
+    def attempt(text: str, prelude: str | None = None) -> Path:
         return compile_library(
-            {"anytile-unit.cpp": f"#include <{headers.STANDARD}>\n{source}" if standard else source},
+            {"anytile-unit.cpp": text},
             name=unit.name,
-            flags=[*_FLAGS, *(["-iquote", str(unit.path.parent)] if unit.path else [])],
+            flags=flags,
             include_dirs=[*folders, *unit.include_dirs],
             installed_dirs=unit.installed_dirs,
             link_flags=[*_LINK_FLAGS, *engine_link_flags()],
-            prelude=headers.STANDARD if standard and precompiles else None,
+            prelude=prelude,
         )
 
     if not _NAMES_THE_LIBRARY.search(source):
         with contextlib.suppress(CompileError):
-            return attempt(standard=False)
+            return attempt(source)
     try:
-        return attempt(standard=True)
+        try:
+            return attempt(whole, headers.STANDARD if precompiles else None)
+        except CompileError as error:
+            if UNROLL_REFUSED not in str(error):
+                raise
+        searched = [*folders, *unit.include_dirs, resource("include"), *unit.installed_dirs]
+        return attempt(without_unrolling(whole, [*BASE_FLAGS, *flags, *(f"-I{each}" for each in searched)]))
     except CompileError as error:
         raise CompileError(_explained(unit.name, str(error))) from None
 
 
+def without_unrolling(source: str, flags: Sequence[str]) -> str:
+    """Preprocesses, and drops the hints to unroll, which before GCC 14 cannot use a template's arguments."""
+    command = [*host_compiler(), *flags, "-E", "-x", "c++", "-"]
+    done = subprocess.run(command, input=os.fsencode(source), capture_output=True, check=False)
+    if done.returncode:
+        raise CompileError(f"a kernel does not preprocess:\n{os.fsdecode(done.stderr)}")
+    return re.sub(r"(?m)^#pragma GCC unroll.*", "", os.fsdecode(done.stdout))
+
+
 def _explained(name: str, message: str) -> str:
     """Put what the kernel lacks before the compiler's own words."""
+    if "internal compiler error" in message:
+        return f"the C++ compiler crashes on {name}; set CXX to a later one, such as GCC 14:\n{message}"
     found = [*_UNDECLARED.finditer(message), *_MISSING_HEADER.finditer(message)]
     names = list(dict.fromkeys(match[match.lastindex or 0] for match in found))
     if not names:
@@ -235,7 +266,7 @@ def _explained(name: str, message: str) -> str:
     diagnostics = message.partition("\n")[2]
     if raw := [each for each in names if _RAW.fullmatch(Path(each).stem)]:
         return (
-            f"{name} uses {raw[0]}, but the simulator has no raw Tensix instructions, and little of the "
+            f"{name} uses {raw[0]}, but the simulator has few raw Tensix instructions, and little of the "
             f"LLK; use the compute API's calls or SFPI, or runtime='vendor':\n{diagnostics}"
         )
     return (

@@ -18,9 +18,9 @@ _COMPUTE = """
     compute_kernel_api_debug compute_kernel_hw_startup copy_dest_values cumsum div_int32_floor
     div_int32_sfpu eltwise_binary eltwise_binary_sfpu ema gcd isclose layernorm lcm logaddexp logaddexp2
     logsigmoid mask matmul mul_int_sfpu nextafter pack pack_untilize quantization reconfig_data_format
-    reduce reduce_custom reg_api reshuffle sfpu_binary_bcast situ_glu softmax src_order sub_int_sfpu
+    reduce reg_api reshuffle sfpu_binary_bcast situ_glu softmax src_order sub_int_sfpu
     tile_move_copy tilize topk transpose transpose_dest transpose_wh transpose_wh_dest triangle_solve unpack
-    untilize welford xlogy
+    untilize xlogy
 """
 _UNARY = """
     activations addcdiv addcmul binop_with_scalar bitwise bitwise_and bitwise_not bitwise_or bitwise_xor
@@ -37,6 +37,7 @@ _PATHS = {
         "compute_kernel_api.h",
         "api/compute/experimental/fast_untilize.h",
         "ckernel_sfpu_copy_dest_values.h",
+        "llk_math_eltwise_binary.h",
         *(
             f"{folder}/{name}.h"
             for folder in ("api/compute", "compute_kernel_api")
@@ -44,9 +45,18 @@ _PATHS = {
         ),
     ],
     SFPI: [
-        f"llk_math_eltwise_{arity}_sfpu{part}.h"
-        for arity in ("unary", "binary", "ternary")
-        for part in ("", "_init", "_macros", "_params")
+        "ckernel_sfpu.h",
+        *(
+            f"llk_math_eltwise_{arity}_sfpu{part}.h"
+            for arity in ("unary", "binary", "ternary")
+            for part in ("", "_init", "_macros", "_params")
+        ),
+    ],
+    "anytile/tensix/attention.hpp": [
+        "api/compute/reduce_custom.h",
+        "api/compute/experimental/matmul_custom.h",
+        "api/compute/experimental/sdpa_sub_custom.h",
+        "experimental/llk_sfpu/ckernel_sfpu_sdpa.h",
     ],
     "anytile/tensix/bindings.hpp": [
         "api/dataflow/dfb_binding_token.h",
@@ -58,6 +68,7 @@ _PATHS = {
     ],
     DATAFLOW: [
         "dataflow_api.h",
+        "core_config.h",
         "risc_common.h",
         "noc_parameters.h",
         "noc/noc_parameters.h",
@@ -106,8 +117,6 @@ _PATHS = {
         "api/compile_time_args.h",
         "api/debug/kernel_profiler.hpp",
         "api/kernel_thread_globals.h",
-        "api/numeric/float32.h",
-        "api/numeric/int32.h",
         "api/tile_constants.h",
         "circular_buffer.h",
         "ckernel.h",

@@ -1,0 +1,163 @@
+"""What ttnn's kernels do below the compute API: moving pointers, and driving the threads by hand."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+import anytile as at
+
+X = np.random.default_rng(2).normal(size=(64, 32)).astype(bfloat16)
+BEFORE = """
+#include "api/compute/experimental/sdpa_sub_custom.h"
+void load() { tile_regs_acquire(); copy_init(0); copy_block(0, 0, 0, 2); tile_regs_commit(); }
+void store() { pack_block(0, 16, 2); tile_regs_release(); cb_push_back(16, 2); }
+"""
+AROUND = """
+compute_kernel_hw_startup(0, 16); cb_wait_front(0, 2); cb_wait_front(1, 1); cb_reserve_back(16, 2);
+CASES cb_pop_front(0, 2);"""
+SNIPPETS = {
+    "sfpu_on_the_packer": """
+        relu_max_tile_init_pack();
+        load();
+        PACK(TTI_SEMWAIT(0, semaphore::t6_sem(semaphore::MATH_PACK), p_stall::STALL_ON_ZERO));
+        relu_max_tile_pack(1, 0x3f800000u);
+        store();""",
+    "packer_before_its_wait": "relu_max_tile_init_pack(); load(); relu_max_tile_pack(1, 0u);",
+    "wide_pack": """
+        load(); tile_regs_wait();
+        PACK((llk_pack_init(16, 2)));
+        pack_tile(0, 16); tile_regs_release(); cb_push_back(16, 2);""",
+    "read_pointer": """
+        auto& ring = get_local_cb_interface(0);
+        auto start = ring.fifo_rd_ptr;
+        tile_regs_acquire(); copy_init(0);
+        UNPACK(ring.fifo_rd_ptr += ring.fifo_page_size);
+        copy_tile(0, 0, 0);
+        UNPACK(ring.fifo_rd_ptr = start);
+        copy_tile(0, 0, 1);
+        tile_regs_commit(); tile_regs_wait(); store();""",
+    "pointer_inside_a_page": "UNPACK(get_local_cb_interface(0).fifo_rd_ptr += 1); load();",
+    "maxima_on_a_trigger": """
+        tile_regs_acquire();
+        PACK(t6_semaphore_post(semaphore::FPU_SFPU));
+        reduce_block_max_row_init<2, true>(16);
+        reduce_block_max_row<2, true>(0, 1, 0, 0);
+        reduce_block_max_row_uninit<true>(0);
+        tile_regs_commit(); tile_regs_wait(); store();""",
+    "rows_reduced": """
+        tile_regs_acquire();
+        tilizeA_B_reduce_init(0, 1, 2);
+        unpack_tilizeA_B_block(0, 1, 2, 0);
+        for (uint32_t dst : {0, 1}) reduce_tile_math(dst);
+        tile_regs_commit(); tile_regs_wait(); store();""",
+    "never_posted": "UNPACK(t6_semaphore_wait_on_zero(semaphore::PACK_DONE));",
+    "random": "rand_tile_init(1);",
+    "exp_of_a_whole_tile_unclamped": """
+        exp_packthread_tile_init<true, 0x3f800000, InputClamping::None>();
+        load(); tile_regs_wait();
+        exp_packthread_tile<true, false, InputClamping::None, 32>(0, VectorMode::None);
+        store();""",
+}
+
+
+@pytest.fixture(scope="module")
+def run(wormhole, cases, stream):
+    kernel = cases(SNIPPETS, before=BEFORE, around=AROUND)
+    options = {"defines": {"REDUCE_OP": "PoolType::MAX", "REDUCE_DIM": "ReduceDim::REDUCE_COL"}}
+    ones = np.ones((32, 32), bfloat16)
+    return lambda name, x=X, **more: stream(
+        wormhole, kernel.source, x, ones, common_args=kernel.pick(name), **options, **more
+    )
+
+
+def test_the_pack_thread_runs_the_sfpu(run):
+    np.testing.assert_array_equal(run("sfpu_on_the_packer"), np.vstack([X[:32], X[32:].clip(0, 1)]))
+
+
+def test_one_call_packs_several_tiles(run):
+    np.testing.assert_array_equal(run("wide_pack"), X)
+
+
+def test_a_kernel_moves_a_pointer_and_a_copy_of_it_stays(run):
+    np.testing.assert_array_equal(run("read_pointer"), np.roll(X, 32, axis=0))
+
+
+def test_the_maxima_of_a_row_of_tiles(run):
+    np.testing.assert_array_equal(run("maxima_on_a_trigger")[:32, 0], np.hstack([X[:32], X[32:]]).max(1))
+
+
+def test_rows_are_reduced_without_being_tilized_first(run):
+    faces = X.reshape(2, 2, 16, 2, 16).swapaxes(2, 3)  # as they lie in L1, where they are taken for rows
+    np.testing.assert_array_equal(run("rows_reduced")[::32].ravel(), faces.reshape(32, 64).max(0))
+
+
+def test_the_unclamped_exp_is_negative_far_below_zero(run):
+    x = -abs(X)
+    x[-33] = -200
+    result = run("exp_of_a_whole_tile_unclamped", x).astype(float)
+    np.testing.assert_allclose(result[:31], np.exp(x[:31].astype(float)), rtol=0.05)
+    assert (result[31] < 0).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "error", "words"),
+    [
+        ("packer_before_its_wait", at.KernelFault, "call tile_regs_wait first"),
+        ("pointer_inside_a_page", at.KernelFault, "moved the read pointer of cb0 to byte 16"),
+        ("random", at.KernelFault, "rand_tile_init, which the simulator does not have"),
+        ("never_posted", at.DeadlockError, "thread semaphore 4"),
+    ],
+)
+def test_mistakes_are_named(run, name, error, words):
+    with pytest.raises(error, match=words):
+        run(name)
+
+
+def test_hints_to_unroll_may_use_a_templates_argument(wormhole, stream):
+    kernel = """
+        template <int tiles> void copy_all() {
+        #pragma GCC unroll(tiles)
+          for (int tile = 0; tile < tiles; ++tile) copy_tile(0, tile, tile);
+        }
+        void kernel_main() {
+          compute_kernel_hw_startup(0, 16); copy_init(0); cb_wait_front(0, 2); cb_reserve_back(16, 2);
+          acquire_dst(); copy_all<2>(); pack_block(0, 16, 2); release_dst(); cb_push_back(16, 2);
+        }"""
+    np.testing.assert_array_equal(stream(wormhole, kernel, X), X)
+
+
+CONVERT = """
+#include "api/compute/common.h"
+#include "api/compute/eltwise_unary/typecast.h"
+#include "api/compute/tile_move_copy.h"
+void kernel_main() {
+  compute_kernel_hw_startup(0, 16); cb_wait_front(0, 1); cb_reserve_back(16, 1);
+  tile_regs_acquire(); copy_init(0); copy_tile(0, 0, 0);
+#ifdef TO
+  typecast_tile_init<uint32_t(DataFormat::FROM), uint32_t(DataFormat::TO)>();
+  typecast_tile<uint32_t(DataFormat::FROM), uint32_t(DataFormat::TO)>(0);
+#endif
+  tile_regs_commit(); tile_regs_wait(); pack_tile(0, 16); tile_regs_release(); cb_push_back(16, 1);
+}"""
+WORDS = np.arange(1024, dtype=np.uint32).reshape(32, 32)
+HALVES = WORDS.astype(np.uint16)
+
+
+def test_the_packer_takes_uint16_from_the_high_half_of_a_word(wormhole, stream):
+    result = stream(wormhole, CONVERT, WORDS << 16 | 7, like=HALVES, fp32_dst=True, unpack_to_dst=[0])
+    np.testing.assert_array_equal(result, HALVES)
+
+
+def test_a_typecast_to_uint16_puts_it_there(wormhole, stream):
+    options = {"fp32_dst": True, "unpack_to_dst": [0], "defines": {"FROM": "UInt32", "TO": "UInt16"}}
+    np.testing.assert_array_equal(stream(wormhole, CONVERT, WORDS, like=HALVES, **options), HALVES)
+
+
+def test_uint16_copied_through_a_wide_dst_is_lost_with_a_warning(wormhole, stream):
+    with pytest.warns(RuntimeWarning, match="takes the high half"):
+        assert not stream(wormhole, CONVERT, HALVES, fp32_dst=True).any()
+
+
+def test_a_typecast_to_a_block_format_leaves_the_rounding_to_the_packer(wormhole, stream):
+    result = stream(wormhole, CONVERT, X[:32], defines={"FROM": "Float16_b", "TO": "Bfp8_b"})
+    np.testing.assert_array_equal(result, X[:32])
