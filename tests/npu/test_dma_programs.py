@@ -227,6 +227,16 @@ def test_packets_share_a_stream_unless_they_have_one_id(npu, mlir):
             npu.kernel(down(*ids))
 
 
+def test_fifos_in_packets_share_a_stream(npu, mlir):
+    def down(options):
+        fifos = [mlir.fifo(f"f{n}", f"%core{3 + n // 2}", "%mem", options=options) for n in range(5)]
+        return mlir.file(*fifos, mlir.sequence({}, {}))
+
+    npu.kernel(down("{packet}"))
+    with pytest.raises(at.ResourceError, match="cannot be routed"):
+        npu.kernel(down(""))
+
+
 def send(pattern, options=""):
     return channel("MM2S", 0, f"aie.dma_bd(%table : {KIND} {pattern})", options=f"{{loop = false{options}}}")
 
@@ -281,7 +291,8 @@ def test_a_descriptor_may_use_a_memory_that_has_no_buffers(npu, mlir):
         dev.kernel(through(0, "npu2_1col"))(X)
 
 
-def test_cores_use_their_own_streams_and_the_cascade(npu, mlir):
+@pytest.mark.parametrize("cascade", ["aie.cascade_flow(%core3, %core2)", "// it leads south anyway"])
+def test_cores_use_their_own_streams_and_the_cascade(npu, mlir, cascade):
     source = mlir.write(
         "streams.cc",
         """#include <aie_api/aie.hpp>
@@ -299,7 +310,7 @@ def test_cores_use_their_own_streams_and_the_cascade(npu, mlir):
     each = "scf.for %i = %c0 to %c16 step %c1 {{\n{}\n}}".format
     design = m.file(
         f"func.func private @first()\nfunc.func private @second({KIND})",
-        f"%y = aie.buffer(%core2) : {KIND}\naie.cascade_flow(%core3, %core2)",
+        f"%y = aie.buffer(%core2) : {KIND}\n{cascade}",
         "aie.flow(%core2, Core : 0, %core5, Core : 0)",
         m.fifo("in", "%shim", "%core3", options=stream(1)),
         m.fifo("out", "%core5", "%shim", options=stream(0)),
@@ -315,7 +326,9 @@ def test_cores_use_their_own_streams_and_the_cascade(npu, mlir):
         m.sequence({"in": "160xi32"}, {"out": "160xi32"}),
     )
     x = np.arange(160, dtype=np.int32)
-    assert np.array_equal(npu.kernel(design, link=source)(x), -x - 100)
+    kernel = npu.kernel(design, link=source)
+    for _ in range(2):
+        assert np.array_equal(kernel(x), -x - 100)
 
 
 def test_a_sequence_gives_a_memory_tile_its_tasks(npu, mlir):

@@ -66,6 +66,10 @@ for buffer, data in zip(buffers, (code, x.numpy())):
 run(3, buffers[0], len(code) // 4, *buffers[1:]).wait()
 buffers[2].sync(pyxrt.xclBOSyncDirection.XCL_BO_SYNC_BO_FROM_DEVICE)
 print(buffers[2].read(16, 0).view(np.int32).tolist())
+
+from aie.utils.xrt import execute, setup_aie
+app = setup_aie("final.xclbin", "insts.bin", 4, np.int32, None, None, 2, np.int32)
+print(execute(app, x.numpy()).tolist())
 """
 
 
@@ -96,7 +100,9 @@ def test_a_host_runs_an_export_and_the_card_sees_only_what_was_synced(project):
 
 def test_pythons_hosts_run_it_too(project):
     (project / "hosts.py").write_text(PYTHON_HOSTS)
-    assert sdk(project, "python3 hosts.py").stdout == "[0, 1]\n[1, 11, 21, 31]\n"
+    ran = sdk(project, "python3 hosts.py")
+    assert ran.stdout == "[0, 1]\n[1, 11, 21, 31]\n[3, 13]\n"
+    assert "argument 2 of the sequence has 16 bytes, and the host's buffer has 8" in ran.stderr
 
 
 def test_a_hang_is_explained_and_ends_the_host(project, tmp_path):

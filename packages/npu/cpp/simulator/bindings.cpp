@@ -95,6 +95,7 @@ class Array {
     for (nb::handle record : image.attr("routes")) add_route(Fields(record));
     for (const auto& [from, to] : nb::cast<Pairs>(image.attr("cascades")))
       add_cascade(cores_.at(from), cores_.at(to));
+    add_default_cascades();
     for (const Lock& lock : fabric_.locks) {
       if (!lock.ledger.objects || lock.releasers.empty()) continue;
       sim::Actor* actor = lock.releasers[0]->driver();
@@ -286,6 +287,23 @@ class Array {
                                               Cascade::depth, Cascade::word_bytes, "word");
     words.connect(from.actor, to.actor);
     from.cascade_out = to.cascade_in = &cascades_.emplace_back(words);
+  }
+
+  // Where no flow says otherwise, a core's cascade leads south.
+  void add_default_cascades() {
+    std::map<std::pair<int, int>, Core*> users;
+    for (Core& core : cores_) {
+      const auto uses_cascade = [&](const Instruction& i) {
+        return i.opcode == Opcode::call && fabric_.functions[i.a].library->find("anytile_aie_cascade");
+      };
+      const sim::Place place = core.actor->place();
+      if (std::ranges::any_of(core.code, uses_cascade)) users[{place.col, place.row}] = &core;
+    }
+    for (const auto& [place, core] : users) {
+      const auto south = users.find({place.first, place.second - 1});
+      if (south != users.end() && !core->cascade_out && !south->second->cascade_in)
+        add_cascade(*core, *south->second);
+    }
   }
 
   sim::Engine& engine_ = sim::engine();

@@ -3,6 +3,11 @@
 
 #include "intrinsics.hpp"
 
+// Only a library that uses the cascade has this symbol, which the simulator looks for.
+extern "C" [[gnu::noinline, gnu::visibility("default")]] inline void anytile_aie_cascade() {
+  asm volatile("");
+}
+
 namespace aie::detail {
 
 using StreamKind = anytile::aie::Ports::Kind;
@@ -32,6 +37,7 @@ V get(StreamKind kind, Site site) {
 
 template <class V>
 void put_mcd(const V& value, int enable = 1, aie::detail::Site site = aie::detail::Site::here()) {
+  anytile_aie_cascade();
   if (enable) aie::detail::put(aie::detail::StreamKind::cascade, value, false, site);
 }
 
@@ -40,10 +46,11 @@ void put_ms(const V& value, int last = 0, aie::detail::Site site = aie::detail::
   aie::detail::put(aie::detail::StreamKind::stream, value, last, site);
 }
 
-#define AIE_HOST_GET(name, Type, kind)                               \
-  template <class V = Type>                                          \
-  V name(aie::detail::Site site = aie::detail::Site::here()) {       \
-    return aie::detail::get<V>(aie::detail::StreamKind::kind, site); \
+#define AIE_HOST_GET(name, Type, kind)                                                                      \
+  template <class V = Type>                                                                                 \
+  V name(aie::detail::Site site = aie::detail::Site::here()) {                                              \
+    if constexpr (aie::detail::StreamKind::kind == aie::detail::StreamKind::cascade) anytile_aie_cascade(); \
+    return aie::detail::get<V>(aie::detail::StreamKind::kind, site);                                        \
   }
 AIE_HOST_GET(get_ss, int, stream)
 AIE_HOST_GET(get_ss_int, int, stream)

@@ -100,6 +100,8 @@ class Fifo:
     pad_word: int = 0
     initial: tuple[bytes, ...] = ()
     via_dma: bool = False
+    in_packets: bool = False
+    """Its packets have an id of their own and lose their headers, so only routing can tell."""
     synchronized: bool = True
     delegate: Tile | None = None
 

@@ -198,7 +198,7 @@ class _Reader:
             refuse(op, f"FIFO {name} needs a repeat_count of at least 1, not {op.repeat_count}")
         if "pad_value" in op.attributes:
             refuse(op, f"FIFO {name}: aiecc would ignore pad_value; write padValue, which is a 32-bit word")
-        for feature in ["plio"] if op.plio else op.attributes.keys() & {"packet", "iterate_bds"}:
+        for feature in ["plio"] if op.plio else op.attributes.keys() & {"iterate_bds"}:
             refuse(op, f"FIFO {name}: {feature} is not supported")
         if (op.stream_ends, op.stream_port) not in [(None, None), (0, 0), (1, 0), (2, 0)]:
             refuse(op, f"FIFO {name}: aie_stream is 0, 1 or 2, and goes with aie_stream_port = 0")
@@ -219,6 +219,7 @@ class _Reader:
             padding=op.padding,
             pad_word=op.pad_word,
             via_dma=op.via_dma or op.repeat_count is not None or op.consumer_type is not None,
+            in_packets=op.in_packets,
             synchronized=not op.disable_synchronization,
         )
         pins = {n: pin for n, pin in enumerate(op.consumer_channels, 1) if pin >= 0} | {

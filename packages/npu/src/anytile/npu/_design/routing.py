@@ -23,28 +23,33 @@ class _Net(NamedTuple):
     sinks: frozenset[Place]
     ports: frozenset[object]
 
+    @property
+    def packet(self) -> object:
+        fifo = self.flow.fifo
+        return fifo.name if fifo and fifo.in_packets else self.flow.packet
+
 
 class _Link:
     """A circuit takes a stream. Packets share one, unless they have the same id and must part again."""
 
     def __init__(self) -> None:
         self._circuits = self._shared = 0
-        self._packets: dict[int, Counter[frozenset[object]]] = defaultdict(Counter)
+        self._packets: dict[object, Counter[frozenset[object]]] = defaultdict(Counter)
 
     @property
     def streams(self) -> int:
         return self._circuits + self._shared
 
     def streams_with(self, net: _Net) -> int:
-        if net.flow.packet is None:
+        if net.packet is None:
             return self.streams + 1
-        return self._circuits + max(self._shared, len({net.ports, *self._packets[net.flow.packet]}))
+        return self._circuits + max(self._shared, len({net.ports, *self._packets[net.packet]}))
 
     def add(self, net: _Net, count: int) -> None:
-        if net.flow.packet is None:
+        if net.packet is None:
             self._circuits += count
         else:
-            self._packets[net.flow.packet] += Counter({net.ports: count})
+            self._packets[net.packet] += Counter({net.ports: count})
             self._shared = max(map(len, self._packets.values()))
 
 

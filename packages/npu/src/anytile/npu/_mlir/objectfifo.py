@@ -71,6 +71,7 @@ class FifoOp(AieOp):
     iter_count = optional(I32)
     via_dma = defaulted(BOOL, False, "via_DMA")
     plio = defaulted(BOOL, False)
+    in_packets = defaulted(BOOL, False, "packet")
     disable_synchronization = defaulted(BOOL, False)
     stream_ends = optional(I32, "aie_stream")
     """Which ends are a core's own stream port: 0 the producer, 1 the consumer, or 2 both."""

@@ -44,7 +44,7 @@ _TOOLS = {
     "libexec/server": "server",
 }
 _HEADERS = (
-    *(f"xrt/xrt_{name}.h" for name in ("bo", "device", "hw_context", "kernel", "uuid")),
+    *(f"xrt/xrt_{name}.h" for name in ("aie", "bo", "device", "hw_context", "kernel", "uuid")),
     *(
         f"{folder}/xrt_{name}.h"
         for folder in ("xrt/experimental", "experimental")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import os
 import sys
 import warnings
@@ -19,12 +20,14 @@ import anytile
 from anytile import CompileError, Report
 from anytile.backend import Pointer
 from anytile.npu._design import elaborate
-from anytile.npu._design.netlist import Design
+from anytile.npu._design.netlist import Argument
 from anytile.npu._device import NpuDevice
 from anytile.npu._mlir import aie
 from anytile.npu._runtimes import Launcher, Value
 from anytile.npu._sdk import SETTINGS
 from anytile.npu._sdk.products import Bundle
+
+_PAGE_BYTES = 4096
 
 
 class Address(NamedTuple):
@@ -46,14 +49,28 @@ def open_card() -> NpuDevice:
     return card
 
 
-def _load(card: NpuDevice, module: ModuleOp, bundle: Bundle) -> tuple[Design, Launcher]:
-    design = elaborate(module)
+def _load(card: NpuDevice, module: ModuleOp, bundle: Bundle) -> tuple[list[Argument], Launcher]:
+    declared = (design := elaborate(module)).arguments
     # A host's buffer may be longer or shorter than the sequence declares, as long as the transfers fit.
     design.arguments = [
         each if each.shape is None else dataclasses.replace(each, shape=(0,), may_be_longer=True)
-        for each in design.arguments
+        for each in declared
     ]
-    return design, card.launcher(design, bundle.files, bundle.candidates)
+    return declared, card.launcher(design, bundle.files, bundle.candidates)
+
+
+def _spare_bytes(position: int, declared: Argument, given: Address) -> int:
+    """A buffer on a card is whole pages, which hides a host's mistake in its size."""
+    wanted, room = math.prod(declared.shape or ()) * declared.dtype.itemsize, given.memory.size - given.offset
+    if wanted <= room or not (declared.filled or declared.drained):
+        return 0
+    warnings.warn(
+        f"argument {position + 1} of the sequence has {wanted:,} bytes, and the host's buffer has {room:,}; "
+        "a transfer may reach no further than the end of its last page",
+        RuntimeWarning,
+        stacklevel=1,
+    )
+    return -given.memory.size % _PAGE_BYTES
 
 
 class Context:
@@ -62,15 +79,19 @@ class Context:
     def __init__(self, card: NpuDevice, kernels: Mapping[str, Bundle]) -> None:
         self._card, self.kernels = card, kernels
         self._running: tuple[str, Bundle] | None = None
-        self._loaded: tuple[Design, Launcher]
+        self._loaded: tuple[list[Argument], Launcher]
 
     def run(self, kernel: str, instructions: Bundle, arguments: Sequence[Address | int | None]) -> Report:
-        design, launch = self._load(kernel, instructions)
+        wanted, launch = self._load(kernel, instructions)
         memories = {id(each.memory): each.memory for each in arguments if isinstance(each, Address)}
-        buffers = {key: self._card.buffer(memory) for key, memory in memories.items()}
+        padded = dict(memories)
+        for position, (declared, given) in enumerate(zip(wanted, arguments, strict=False)):
+            if isinstance(given, Address) and (spare := _spare_bytes(position, declared, given)):
+                padded[id(given.memory)] = np.pad(given.memory, (0, spare))
+        buffers = {key: self._card.buffer(memory) for key, memory in padded.items()}
         values: list[Value] = []
         drained = set()
-        for position, declared in enumerate(design.arguments):
+        for position, declared in enumerate(wanted):
             given = arguments[position] if position < len(arguments) else None
             if declared.shape is None and isinstance(given, int):
                 half = 1 << (8 * declared.dtype.itemsize - 1)
@@ -88,12 +109,12 @@ class Context:
         report = launch(values, True)
         assert report is not None
         for key in drained:
-            memories[key][:] = buffers[key].numpy()
+            memories[key][:] = buffers[key].numpy()[: memories[key].size]
         if settings().get("profile"):
             print(report, file=sys.stderr)
         return report
 
-    def _load(self, kernel: str, instructions: Bundle) -> tuple[Design, Launcher]:
+    def _load(self, kernel: str, instructions: Bundle) -> tuple[list[Argument], Launcher]:
         """Each kernel has a design of its own, which takes the place of the last one's, as on a card."""
         if self._running == (kernel, instructions):
             return self._loaded

@@ -46,6 +46,19 @@ def _unpack(kind: Kind, data: bytes, what: object) -> list[tuple[str, Any]]:
     return found
 
 
+def instruction_text(words: bytes) -> bytes:
+    """Until March 2025 instructions were a line of hexadecimal for each word."""
+    return "".join(f"{words[at : at + 4][::-1].hex()}\n" for at in range(0, len(words), 4)).encode()
+
+
+def instruction_words(data: bytes) -> bytes:
+    """From a file of either kind."""
+    lines = data.split()
+    if all(re.fullmatch(rb"[0-9a-f]{8}", line) for line in lines):
+        return b"".join(bytes.fromhex(line.decode())[::-1] for line in lines)
+    return data
+
+
 @dataclass(frozen=True)
 class Object:
     arch: str
@@ -124,7 +137,7 @@ class Bundle:
 
     @classmethod
     def instructions(cls, data: bytes, what: object) -> Self:
-        return cls._of(_unpack("instructions", data, what)[0][1])
+        return cls._of(_unpack("instructions", instruction_words(data), what)[0][1])
 
     @classmethod
     def _of(cls, fields: Mapping[str, Any]) -> Self:

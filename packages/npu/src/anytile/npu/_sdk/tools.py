@@ -12,9 +12,9 @@ from anytile.backend.build import read_source
 from anytile.backend.sim import Worker
 from anytile.npu._design import elaborate
 from anytile.npu._design.place import doubt_search
-from anytile.npu._mlir import aie, text
+from anytile.npu._mlir import aie, objectfifo, text
 from anytile.npu._project import Project
-from anytile.npu._sdk.products import DEFAULT_KERNEL, Bundle, Object
+from anytile.npu._sdk.products import DEFAULT_KERNEL, Bundle, Object, instruction_text
 from anytile.npu._simulator.linking import Linker
 from anytile.npu._source import Source
 
@@ -25,7 +25,7 @@ _UNUSED_SWITCHES = """-v --verbose --no-compile-host --no-aiesim --no-xchesscc -
     --xbridge --unified --no-unified --dump-intermediates --get-input-with-addresses --progress
     --compile --link"""
 _UNUSED_OPTIONS = """-j --peano --tmpdir --host-target --sysroot --xclbin-instance-name --xclbin-kernel-id
-    --sa-seed -O"""
+    --placer --sa-seed -O"""
 
 
 def peano(arguments: Sequence[str]) -> None:
@@ -82,8 +82,7 @@ def _aiecc_options() -> argparse.ArgumentParser:
     parser.add_argument("design", type=Path)
     parser.add_argument("--get-xclbin", "--aie-generate-xclbin", "--aie-generate-cdo", action="store_true")
     parser.add_argument("--get-npu-insts", "--aie-generate-npu-insts", action="store_true")
-    parser.add_argument("--aie-generate-npu", dest="as_text", action="store_true", help="until March 2025")
-    parser.add_argument("--aie-only-generate-npu", dest="get_npu_insts", action="store_true")
+    parser.add_argument("--aie-generate-npu", "--aie-only-generate-npu", dest="formerly", action="store_true")
     parser.add_argument("--get-elf", "--aie-generate-elf", action="store_true")
     parser.add_argument("--get-full-elf", "--generate-full-elf", action="store_true")
     parser.add_argument("--xclbin-name", default="final.xclbin")
@@ -95,6 +94,7 @@ def _aiecc_options() -> argparse.ArgumentParser:
     parser.add_argument("--xclbin-input", type=Path, help="an xclbin whose kernels go in too")
     parser.add_argument("--device-name", "--aie-device-name")
     parser.add_argument("--alloc-scheme", choices=["basic-sequential", "bank-aware"])
+    parser.add_argument("--packet-sw-objFifos", action="store_true")
     for switch in _UNUSED_SWITCHES.split():
         parser.add_argument(switch, action="store_true", help=argparse.SUPPRESS)
     for option in _UNUSED_OPTIONS.split():
@@ -118,6 +118,8 @@ def aiecc(arguments: Sequence[str]) -> None:
         if isinstance(op, aie.TileOp | aie.LogicalTileOp) and op.allocation_scheme is None:
             is_shim = op.row == 0 or (isinstance(op, aie.LogicalTileOp) and op.tile_type.startswith("Shim"))
             op.allocation_scheme = None if is_shim else given.alloc_scheme
+        elif isinstance(op, objectfifo.FifoOp) and given.packet_sw_objFifos:
+            op.in_packets = True
     design = elaborate(module)
     doubt_search(design)
     bundle = Bundle.link(module, design, [Path.cwd(), given.design.absolute().parent])
@@ -125,11 +127,11 @@ def aiecc(arguments: Sequence[str]) -> None:
 
     instructions = bundle.pack("instructions")
     others = given.xclbin_input.read_bytes() if given.xclbin_input else b""
-    words = (instructions[at : at + 4][::-1].hex() + "\n" for at in range(0, len(instructions), 4))
+    is_text = given.formerly and given.npu_insts_name.endswith(".txt")
+    words = instruction_text(instructions) if is_text else instructions
     for is_wanted, name, contents in [
         (given.get_xclbin, given.xclbin_name, others + bundle.pack("xclbin", given.xclbin_kernel_name)),
-        (given.get_npu_insts, given.npu_insts_name, instructions),
-        (given.as_text, given.npu_insts_name, "".join(words if given.as_text else ()).encode()),
+        (given.get_npu_insts or given.formerly, given.npu_insts_name, words),
         (given.get_elf, given.elf_name, instructions),
         (given.get_full_elf, given.full_elf_name, given.get_full_elf and bundle.pack("xclbin")),
     ]:

@@ -46,8 +46,9 @@ _SOURCES = {
         "aie aie.dialects aie.extras aie.extras.dialects aie.extras.dialects.ext": "",
         "aie.helpers aie.helpers.dialects aie.helpers.dialects.ext aie.extras.util": "",
         "aie.dialects.func aie.dialects.math aie.dialects.vector": "",
-        "aie.utils.hostruntime.hostruntime aie.utils.xrt": "",
-        "aie.utils.npukernel aie.utils.test": "_utils.host",
+        "aie.utils.hostruntime.hostruntime": "",
+        "aie.utils.npukernel": "_utils.host",
+        "aie.utils.test aie.utils.xrt": "_utils.host _utils.application",
         "aie.utils.ml": "_utils.ml",
         "aie.iron.dataflow aie.iron.dataflow.endpoint aie.iron.dataflow.objectfifo": "dataflow flows",
         "aie.iron.dataflow.cascadeflow aie.iron.dataflow.flow aie.iron.dataflow.tile_dma": "flows",
@@ -89,16 +90,16 @@ _SOURCES = {
         "aie.utils.hostruntime aie.utils.hostruntime.tensor_class": "_host _tensor",
         "aie.utils.hostruntime.argparse aie.utils.hostruntime.cli": "_utils.command_line",
         "aie.utils.trace aie.utils.trace.config aie.utils.trace.utils": "_trace _utils.events",
-        "aie.utils.trace.events aie.utils.trace_events_enum": "_utils.events",
+        "aie.utils.trace.events aie.utils.trace_events_enum": "_utils.events _chains",
         "aie.utils.verify": "_utils.verify _utils.tolerance",
     }.items()
     for name in names.split()
 }
 
-# What upstream's `import *` also brings, and a script should be told about by name.
+# What upstream's `import *` also brings: its `aie` dialect, and what a script should be told about by name.
 _STARRED = {
     "aie.dialects.aie": "external_buffer shim_dma switchbox",
-    "aie.dialects.aiex": "bd_chain",
+    "aie.dialects.aiex": "aie bd_chain",
 }
 
 
@@ -125,6 +126,8 @@ class _Facade(ModuleType):
             return offered + _STARRED.get(self.__name__, "").split()
         if name.startswith("__"):
             raise AttributeError(name)
+        if (self.__name__, name) == ("aie.dialects.aiex", "aie"):
+            return importlib.import_module("aie.dialects.aie")
         for source in sources:
             if hasattr(source, name):
                 return getattr(source, name)

@@ -23,6 +23,10 @@ def store(value: Any, mem: ArrayLike, indices: Sequence[Any]) -> None:
     mem[tuple(indices)] = value
 
 
+def global_(sym_name: str, type: Any, sym_visibility: str | None = None) -> None:
+    """Until 2025 a shim's channel had to be declared so. Its allocation is enough now."""
+
+
 def view(source: Any, shape: Any, dtype: Any = None, shift: Any = 0) -> Array:
     """Bytes as an array: `view(bytes, shape, dtype, shift)`, or `view(type, bytes, shift, [])`."""
     if isinstance(source, ArrayLike):
