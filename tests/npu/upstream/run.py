@@ -45,6 +45,9 @@ class Case:
 def read_case(path, features):
     """None if it needs what is not here, is known to fail upstream, or launches nothing."""
     text = path.read_text(errors="replace")
+    text = text.replace("%run_on_npu ", "%run_on_npu1% ").replace(
+        "%run_on_2npu ", "%run_on_npu2% "
+    )  # until 2025
     needs = {name.strip() for line in re.findall(r"REQUIRES:(.*)", text) for name in line.split(",")}
     lines = [re.sub(r"\\\n.*?RUN:", " ", line).strip() for line in RUN.findall(text)]
     is_runnable = "XFAIL" not in text and ("FileCheck" not in text or shutil.which("FileCheck"))
