@@ -1,4 +1,5 @@
 // Correctly rounded bf16 addition. It uses the SFPU: add_tiles, on the FPU, misrounds one sum in nine.
+// If the host widens the streams to keep a NaN, Dst is float32, and the writer rounds.
 #include "api/compute/common.h"
 #include "api/compute/compute_kernel_hw_startup.h"
 #include "api/compute/eltwise_binary_sfpu.h"

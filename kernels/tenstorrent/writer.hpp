@@ -25,10 +25,11 @@ class Output : public Stream {
  private:
   static constexpr uint32_t kAlignment = NOC_DRAM_WRITE_ALIGNMENT_BYTES;
 
-  // As the packer would, but for NaN.
+  // To nearest even. Like the packer, it flushes what is subnormal.
   static uint16_t narrowed(uint32_t word) {
     const uint32_t magnitude = word & 0x7fffffff;
-    return magnitude > 0x7f800000 ? 0x7fc0 : magnitude < 0x00800000 ? 0 : (word + 0x8000) >> 16;
+    if (magnitude > 0x7f800000) return 0x7fc0;
+    return magnitude < 0x00800000 ? 0 : (word + 0x7fff + (word >> 16 & 1)) >> 16;
   }
 
   uint32_t place(uint32_t row, uint32_t column) const {

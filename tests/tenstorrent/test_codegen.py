@@ -262,11 +262,24 @@ def test_a_nan_that_a_kernel_makes_stays_nan(chip, in_place):
     for function, values, want in (
         (np.sqrt, [-1, 4, np.inf], [np.nan, 2, np.inf]),
         (lambda x: x * 2 - x, [np.inf, 3], [np.nan, 3]),
+        (lambda x: x * x - x * (x + x), [3e38, 2], [np.nan, -4]),
+        (lambda x: np.exp(x) * (x - 100), [100, 0], [np.nan, -100]),
         (lambda x: np.where(x < 0, np.nan, x), [-1, 3], [np.nan, 3]),
     ):
         x = chip.buffer(np.array(values, bfloat16))
         got = chip.kernel(function)(x, out=x if in_place else None)
         np.testing.assert_array_equal(got.numpy().astype(float), want)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize("special", [(np.nan, 1), (1, -np.nan), (np.inf, -np.inf)])
+def test_vecadd_keeps_a_nan_and_rounds_the_rest_as_ever(chip, special, in_place):
+    a, b = np.random.default_rng(0).standard_normal((2, 5000)).astype(bfloat16)
+    a[7], b[7] = special
+    left = chip.buffer(a)
+    got = chip.kernel("vecadd")(left, b, out=left if in_place else None).numpy()
+    assert np.isnan(got[7])
+    assert_ulp(np.delete(got, 7), np.delete(a, 7) + np.delete(b, 7), 0)
 
 
 def test_a_scalar_makes_nan_in_place(chip):

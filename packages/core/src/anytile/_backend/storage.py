@@ -32,6 +32,8 @@ class Storage:
         """At first neither copy holds anything."""
         self.newer_on: CardMemory[Any] | None = None
         self.is_lost = False
+        self.findings: dict[Hashable, Any] = {}
+        """What a device has found out about the contents. It clears this itself after its launches."""
         self._layouts: dict[Hashable, Any] = {}
         self._loans: weakref.WeakSet[_Loan] = weakref.WeakSet()
 
@@ -55,7 +57,8 @@ class Storage:
 
     def written(self, *, by_launch: bool = False) -> None:
         self._layouts = {}
-        self.card_is_stale |= not by_launch
+        if not by_launch:
+            self.card_is_stale, self.findings = True, {}
 
     def lend(self) -> NDArray[np.uint8]:
         """The bytes, for the user to keep."""

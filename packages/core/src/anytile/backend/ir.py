@@ -17,6 +17,7 @@ from anytile._passes.flatten import Port
 from anytile._passes.group import Access, Group, Role
 from anytile._passes.legalise import legalise
 from anytile._passes.matrices import as_matrices, matrix, rearranges
+from anytile._passes.overflow import safe_magnitude
 from anytile._passes.render import Lines, braces, literal
 from anytile._passes.rewrite import definitions
 from anytile._passes.split import split, stream_of
@@ -78,6 +79,7 @@ __all__ = [
     "rearranges",
     "row_major_strides",
     "rows",
+    "safe_magnitude",
     "split",
     "split_into_streams",
     "steps",

@@ -22,7 +22,7 @@ from anytile.backend.ir import Geometry
 from anytile.tenstorrent._buffer import LiveBuffers, TenstorrentBuffer
 from anytile.tenstorrent._codegen import Options, generate, magnitudes_kernel
 from anytile.tenstorrent._includes import with_headers
-from anytile.tenstorrent._layout import Tiling
+from anytile.tenstorrent._layout import Tiling, round_up
 from anytile.tenstorrent._native import largest_magnitude
 from anytile.tenstorrent._placement import misfit
 from anytile.tenstorrent._program import TILE_SIDE
@@ -30,7 +30,8 @@ from anytile.tenstorrent._runtime import Region, Runtime
 from anytile.tenstorrent._vendor import binding
 from anytile.tenstorrent.metal import Program
 
-_WORTH_FETCHING = 4096  # bytes, which is what looking on the card brings back anyway
+_WORTH_FETCHING = 4096  # bytes, which come back sooner than a launch could look through them
+_MOST_FINDINGS = 64  # for one buffer
 
 
 class Launcher:
@@ -79,17 +80,22 @@ class Launcher:
             elements = np.frombuffer(storage.memory.bytes, np.float32, span, pointer.offset)
             return float(np.maximum(elements.max(), -elements.min()))
 
-        return storage.in_layout(("largest", pointer.offset, span), look)
+        findings, key = {} if storage.is_lent else storage.findings, (pointer.offset, span)
+        if (largest := findings.get(key)) is None:
+            if len(findings) >= _MOST_FINDINGS:
+                findings.clear()
+            largest = findings[key] = look()
+        return largest
 
     def _largest_on_card(self, pointer: Pointer, span: int) -> float:
-        """It takes in a few neighbours, and cannot tell infinity from NaN. Either can only cost time."""
+        """It takes in a few neighbours, and cannot tell infinity from NaN, which can only cost time."""
         dtype, cores = pointer.buffer.dtype, tuple(map(tuple, self._launch["kernels"][0]["cores"]))
         before = pointer.offset // dtype.itemsize % TILE_SIDE
         rows = -(-(before + span) // TILE_SIDE)
         programs = min(len(cores), pages := -(-rows // TILE_SIDE))
         geometry = Geometry((programs,), {"rows": rows, "share": -(-pages // programs)}, (), span)
         sources = generate(magnitudes_kernel(dtype), geometry, Options(cores))
-        found = pointer.buffer.device.allocate((programs,), FLOAT32)
+        found = pointer.buffer.device.allocate((programs,), FLOAT32, page_size=round_up(4 * programs, 64))
         arrays = pointer._replace(offset=pointer.offset - before * dtype.itemsize), Pointer(found, 0)
         arguments = Arguments(arrays, [*geometry.indices.values()], geometry, profile=False)
         Launcher(sources, self._name, self._runtime, self._buffers)._run(
@@ -132,7 +138,7 @@ class Launcher:
                     regions[storage] = self._place(pointer.buffer.base, cleanup)
                 if array["is_written"]:
                     regions[storage] = replace(regions[storage], writable=True)
-                    cleanup.callback(storage.written, by_launch=True)
+                    cleanup.callback(_written, storage)
             return self._runtime.run_on(regions, bind, profile=arguments.profile)
 
     def _program(self, guards: binding.Guards) -> Program:
@@ -173,6 +179,8 @@ class Launcher:
         assert isinstance(buffer, TenstorrentBuffer)
         own, page_size = buffer._region, binding.PAGE_ELEMENTS * buffer.dtype.itemsize
         address = own.address
+        if buffer.nbytes <= own.page_size < page_size:  # a first page is where it is, whatever its size
+            page_size = own.page_size
         if (own.memory, own.page_size, own.sharding) != ("dram", page_size, None):
             address = self._runtime.allocate(-(-buffer.nbytes // page_size), page_size, "dram")
             cleanup.callback(self._runtime.free, address, "dram")
@@ -183,6 +191,11 @@ class Launcher:
 def _storage(pointer: Pointer) -> Storage:
     assert pointer.buffer.storage
     return pointer.buffer.storage
+
+
+def _written(storage: Storage) -> None:
+    storage.written(by_launch=True)
+    storage.findings = {}
 
 
 def _save(storage: Storage, part: slice) -> Callable[[], None]:

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anytile import ResourceError
-from anytile.backend import BlockKernel, Primitive
+from anytile.backend import BlockKernel
 from anytile.backend.build import resource
 from anytile.backend.dtypes import BFLOAT16, FLOAT32, INT32, DType
-from anytile.backend.ir import Geometry, Index, Value, as_matrices, block, definitions
+from anytile.backend.ir import Geometry, Index, Value, as_matrices, block, definitions, safe_magnitude
 from anytile.tenstorrent._codegen.blocks import TARGET
 from anytile.tenstorrent._codegen.compute import WHOLE_DST, Compute, compute_kernel
 from anytile.tenstorrent._codegen.movers import Mover
@@ -24,8 +24,6 @@ from anytile.tenstorrent._program import TILE_ELEMENTS
 _LEAST_TILES_PER_CORE = 4
 _CORES_FOR_VECADD = 24  # are enough to keep DRAM busy
 _LARGEST_ALIGNMENT, _SCATTER_BYTES = 64, 16384  # as in stream.hpp
-
-_PARTIAL = Primitive.DIVIDE, Primitive.SQRT, Primitive.LOG  # which make NaN of finite numbers
 
 _MAKEFILE = """\
 # ttnn compiles the kernels as it launches them, so there is nothing to build.
@@ -62,10 +60,10 @@ def generate(kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[
     moves = (each.window for each in streams.parts.reader.body.walk() if isinstance(each, block.Move))
     strides = {streams.all[each.array].array: each.strides[0] for each in moves if each.strides}
     launch = {
-        # Vecadd's Dst is bf16, which a NaN reaches and leaves as it would any other.
         "fp32_dst": _files(kernel)[-1] != "vecadd.cpp",
         "dst_full_sync": compute.dst_tiles == WHOLE_DST,
-        **_sources_of_nan(kernel),
+        "safe_magnitude": safe_magnitude(kernel),
+        "may_fill_nan": _may_fill_nan(kernel),
         "grid": grid,
         "frames": frames,
         "arrays": [
@@ -90,20 +88,13 @@ def _cores_wanted(kernel: BlockKernel, streams: Streams, programs: int) -> int:
     return -(-programs // _LEAST_TILES_PER_CORE) if is_light else programs
 
 
-def _sources_of_nan(kernel: BlockKernel) -> dict[str, bool]:
-    """Other than its arrays. `binding.run_guarded` says what is done about each."""
+def _may_fill_nan(kernel: BlockKernel) -> bool:
     made = definitions(kernel).values()
     numbers = {each.result for each in made if isinstance(each, block.Constant) and not np.isnan(each.value)}
     fills = {
         each.fill for each in made if isinstance(each, block.Load) and each.fill and each.fill.dtype != INT32
     }
-    is_finite = all(np.isfinite(each.value) for each in made if isinstance(each, block.Constant))
-    has_a_domain = any(isinstance(each, block.Apply) and each.primitive in _PARTIAL for each in made)
-    return {
-        "may_make_nan": not kernel.library,
-        "invites_nan": has_a_domain or not is_finite,
-        "may_fill_nan": not fills <= numbers,
-    }
+    return not fills <= numbers
 
 
 @functools.lru_cache(256)
