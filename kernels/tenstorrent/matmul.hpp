@@ -16,15 +16,18 @@ struct Tiles {
   uint32_t cb, first;
 };
 
-// The next block of a stream, or one in the frame. Its sizes are in elements.
+// The next block of a stream, one in the frame, or weights that `attention.hpp` left.
+// Its sizes are in elements.
 struct Operand : Tiles {
   uint32_t height, width;
 
   uint32_t rows() const { return (height + kTileSide - 1) / kTileSide; }
   uint32_t columns() const { return (width + kTileSide - 1) / kTileSide; }
   uint32_t count() const { return rows() * columns(); }
-  bool comes_as_tiles() const { return cb != kFrame && (is_in_tiles(cb) || common(kNotFinite)); }
+  bool comes_as_tiles() const { return cb < kOperands && (is_in_tiles(cb) || common(kNotFinite)); }
 };
+
+constexpr uint32_t kHalfDst = 4;  // float32 tiles
 
 enum View { kValue, kOnes, kIsNotFinite, kSign, kSignOfInfinity };
 
@@ -56,7 +59,7 @@ ANYTILE_PRIMITIVE make_view(View view, Tiles from, uint32_t count, const Frame& 
 // A transposed right operand has a row for each column of the product.
 struct Dot {
   Operand left, right;
-  bool is_transposed;
+  bool is_transposed, starts_at_zero;
   uint32_t rows = left.rows(), inner = left.columns(),
            columns = is_transposed ? right.rows() : right.columns();
 
@@ -78,7 +81,8 @@ struct Dot {
     const Frame operands(kOperands, common(kOperandSlots));
     const auto take = [&](const Operand& operand, uint32_t slot) -> Tiles {
       if (operand.comes_as_tiles()) cb_wait_front(operand.cb, operand.count());
-      if (operand.comes_as_tiles() || (operand.cb == kFrame && !is_plain)) return operand;
+      if (operand.comes_as_tiles() || operand.cb == kOperands || (operand.cb == kFrame && !is_plain))
+        return operand;
       if (operand.cb == kFrame) {
         narrow(operands, operand, slot);
       } else {
@@ -88,25 +92,35 @@ struct Dot {
     };
     const Tiles a = take(left, 0), b = take(right, left.count());
     operands.wait();
-    for (uint32_t tile = 0; is_plain && tile < rows * columns; ++tile) {
-      compute();
-      frame.load(first + tile, 0);
-      multiply(a, b, tile);
-      frame.keep(0, first + tile);
-    }
-    if (!is_plain) add_with_tallies(a, b, frame, first);
+    is_plain ? add_plainly(a, b, frame, first) : add_with_tallies(a, b, frame, first);
     if (left.comes_as_tiles()) cb_pop_front(left.cb, left.count());
     if (right.comes_as_tiles()) cb_pop_front(right.cb, right.count());
   }
 
-  // Adds to the first tile of Dst.
-  __attribute__((noinline)) void multiply(Tiles a, Tiles b, uint32_t tile) const {
-    const uint32_t row = tile / columns, column = tile % columns, steps = inner;
-    const uint32_t start = is_transposed ? column * steps : column, step = is_transposed ? 1 : columns;
+  // Adds `count` tiles of the product to the first ones of Dst.
+  __attribute__((noinline)) void multiply(Tiles a, Tiles b, uint32_t tile, uint32_t count = 1) const {
+    const uint32_t steps = inner, step = is_transposed ? 1 : columns;
     reconfig_data_format<SrcOrder::Reverse>(a.cb, b.cb);
     matmul_init(a.cb, b.cb, is_transposed);
-    for (uint32_t k = 0; k < steps; ++k) {
-      matmul_tiles(a.cb, b.cb, a.first + row * steps + k, b.first + start + k * step, 0);
+    for (uint32_t to = 0; to < count; ++to, ++tile) {
+      const uint32_t row = tile / columns, start = tile % columns * (is_transposed ? steps : 1);
+      for (uint32_t k = 0; k < steps; ++k) {
+        matmul_tiles(a.cb, b.cb, a.first + row * steps + k, b.first + start + k * step, to);
+      }
+    }
+  }
+
+  __attribute__((noinline)) void add_plainly(Tiles a, Tiles b, const Frame& frame, uint32_t first) const {
+    for (uint32_t done = 0, tiles = rows * columns; done < tiles; done += kHalfDst) {
+      const uint32_t count = anytile::minimum(tiles - done, kHalfDst);
+      compute();
+      for (uint32_t i = 0; i < count && !starts_at_zero; ++i) frame.load(first + done + i, i);
+      multiply(a, b, done, count);
+      pack();
+      frame.open();
+      for (uint32_t i = 0; i < count; ++i) frame.save(i, first + done + i);
+      frame.close();
+      release();
     }
   }
 
@@ -180,7 +194,7 @@ struct Dot {
       multiply_scalar(special, kInfinity);
       where(count, special, count, special);
       // The sum so far may not be finite either.
-      frame.load(first + tile, sum);
+      starts_at_zero ? fill(0, sum) : frame.load(first + tile, sum);
       add(special, sum, special);
       is_finite(special, x);
       multiply(left_view, right_view, tile);

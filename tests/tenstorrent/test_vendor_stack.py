@@ -152,7 +152,7 @@ def test_a_buffer_crosses_only_when_the_other_side_needs_it(theirs):
     buffer = theirs.buffer(x)
     total = kernel(buffer, buffer)
     got, report = kernel.run_profiled([buffer, total])
-    assert report.host_bytes == 64  # what a look through `total` found
+    assert report.host_bytes == 4096  # the page that a look through `total` brings back
     assert_ulp(got, 3 * x)
     buffer.write(-x)
     assert_ulp(kernel(buffer, total), x)
@@ -162,7 +162,7 @@ def test_a_result_is_looked_through_on_the_card(theirs):
     """Once, although it is an input too."""
     x, root = np.full(2100, 4, bfloat16), theirs.kernel(np.sqrt)
     got, report = root.run_profiled([root(x)])
-    assert report.host_bytes == 64
+    assert report.host_bytes == 4096
     assert_ulp(got, reference(np.sqrt, np.full_like(x, 2)))
     x[-1] = -1
     np.testing.assert_array_equal(root(x).numpy()[-2:].astype(float), [2, np.nan])

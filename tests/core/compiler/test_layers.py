@@ -2,9 +2,11 @@
 
 import functools
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from attending import attention_by_rows, normal
 
 from anytile import ops
 from anytile.backend import Target
@@ -15,32 +17,12 @@ from anytile.testing._interpreter import InterpretedDevice
 CHIP = Target((2, 4), (2, 4, 4), ELEMENT_TYPES, (BFLOAT16,), word=4, attention_block=(4, 8))
 
 
-@pytest.fixture(params=["cpu", "blocks"])
+TARGETS = {"blocks": CHIP, "weighs": replace(CHIP, library=frozenset({"weigh"}))}
+
+
+@pytest.fixture(params=["cpu", *TARGETS])
 def dev(request, cpu):
-    return cpu if request.param == "cpu" else InterpretedDevice(CHIP, splits=True)
-
-
-def normal(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(BFLOAT16)
-
-
-def attention_by_rows(q, k, v, mask, causal, scale):
-    q, k, v = (x.astype(float) for x in (q, k, v))
-    result, keys = np.zeros((*q.shape[:-1], v.shape[-1])), k.shape[-2]
-    mask = np.broadcast_to(
-        0.0 if mask is None else np.where(mask, 0, -np.inf) if mask.dtype == bool else mask.astype(float),
-        (*q.shape[:-1], keys),
-    )
-    for batch, head, query in np.ndindex(q.shape[:-1]):
-        seen, shared = (
-            max(0, query + 1 + keys - q.shape[-2]) if causal else keys,
-            head * k.shape[1] // q.shape[1],
-        )
-        weights = np.exp(
-            k[batch, shared, :seen] @ q[batch, head, query] * scale + mask[batch, head, query, :seen]
-        )
-        result[batch, head, query] = weights @ v[batch, shared, :seen] / (weights.sum() or 1)
-    return result
+    return cpu if request.param == "cpu" else InterpretedDevice(TARGETS[request.param], splits=True)
 
 
 @pytest.mark.parametrize(("causal", "masked"), [(False, None), (True, None), (False, bool), (True, BFLOAT16)])

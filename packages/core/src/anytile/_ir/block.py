@@ -219,6 +219,24 @@ class Dot(Instruction):
 
 
 @dataclass(frozen=True)
+class Weigh(Instruction):
+    """A step of attention's running softmax. Only a `Target` with `"weigh"` in its library has it.
+
+    A row's scores are its first `seen + slope * row`, times `scale`. The results are `peak` raised to the
+    highest of those; `total` and `sums` faded to match; and bfloat16 weights, `exp(score - peak)` to a ULP,
+    which have joined `total`. Their one use is as the left of the next `Dot`.
+    """
+
+    scores: Value
+    peak: Value
+    total: Value
+    sums: Value
+    scale: Value
+    seen: Index
+    slope: int
+
+
+@dataclass(frozen=True)
 class Keep(Instruction):
     """Puts a block, as far as `bounds`, in a slot of a scratch."""
 

@@ -33,9 +33,12 @@ class Target:
     prefers_int16: bool = False
     """Whether wider integers are computed in int16 where they are known to fit."""
     library: frozenset[str] = frozenset()
-    """What it has code for: `"exp"` and `"vecadd"` in bfloat16, `"matmul"` of floats, or a `Routine`."""
+    """Its own code: bfloat16 `"exp"` and `"vecadd"`, `"matmul"` of floats, `"weigh"`, or a `Routine`."""
     attention_block: tuple[int, int] | None = (32, 32)
-    """The queries and keys that attention takes at a time, or None if the device cannot run that kernel."""
+    """The queries and keys that attention takes at a time, or None if the device cannot run that kernel.
+
+    In a type that no `Dot` takes, it takes one key at a time.
+    """
     across: int = 0
     """If not 0, a block is one element from each of this many rows, as suits `x.sum(0)` and short rows."""
     cores: int = 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from anytile._dtypes import BOOL, FLOAT32, INT32, INT64, DType, Shape, computed_type, is_float
+from anytile._dtypes import BFLOAT16, BOOL, FLOAT32, INT32, INT64, DType, Shape, computed_type, is_float
 from anytile._errors import CompileError
 from anytile._ir import block
 from anytile._ir.block import BlockKernel, Index, Instruction, Region, Value, Window
@@ -108,6 +108,11 @@ class _Verifier:
                 )
                 yield _same_types([result], [total]) and left.dtype == right.dtype, "types differ"
                 yield total.dtype in ((FLOAT32,) if is_float(left.dtype) else (INT32, INT64)), "too narrow"
+            case block.Weigh((*after, weights), scores, peak, total, sums, scale, seen):
+                yield _same_types(after, (peak, total, sums)) and weights.dtype == BFLOAT16, "types differ"
+                yield {each.dtype for each in (*after, scores, scale)} == {FLOAT32}, "it takes float32"
+                yield peak.shape == total.shape == (scores.shape[0], 1) == (sums.shape[0], 1), "no fit"
+                yield weights.shape == scores.shape and _are_indices(seen) and not scale.shape, "no fit"
             case block.Keep((), scratch, slot, value) | block.Recall((value,), scratch, slot):
                 held = self._kernel.scratches[scratch]
                 yield (held.dtype, held.shape) == (value.dtype, value.shape), "the scratch holds other blocks"

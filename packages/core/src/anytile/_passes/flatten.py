@@ -90,7 +90,7 @@ def needed(instructions: Sequence[Instruction], given: Collection[Value] = ()) -
                 if not (body := keep(each.body.instructions)):
                     continue
                 each = replace(each, body=Region(each.body.arguments, tuple(body)))
-            elif each.results and (each.result not in wanted or each.result in given):
+            elif each.results and not any(x in wanted and x not in given for x in each.results):
                 continue
             wanted.update(each.operands)
             found.append(each)
@@ -146,13 +146,16 @@ class _Flattener:
                     source = self._define(block.Transpose, source.dtype, port.shape, source)
                 self._emit(Give((), port, source))
             case block.Dot((result,), left, right, sums):
-                if sums in self._local and self._uses[sums] == 1:
-                    self._variables[result] = self._variables.get(sums, sums)
-                else:
-                    self._emit(Assign((result,), sums))
+                self._start_as(result, sums)
                 (left, *of_left), (right, *of_right) = self._factor(left), self._factor(right)
                 orders = of_left[1], of_right[1]
                 self._emit(AddProducts((result,), result, left, of_left[0], right, of_right[0], orders))
+            case block.Weigh((peak, total, sums, _)):
+                # In place, on copies of what has other uses.
+                scores = replace(instruction.scores, number=next(self._numbers))
+                for result, operand in zip((scores, peak, total, sums), instruction.operands, strict=False):
+                    self._start_as(result, operand)
+                self._emit(replace(instruction, scores=scores, peak=peak, total=total, sums=sums))
             case block.Loop(results, count, initial, body):
                 self._assign(carried := body.arguments[1:], initial)
                 self._repeat(0, count, body, carried)
@@ -178,6 +181,13 @@ class _Flattener:
             case _:
                 self._emit(instruction)
         self._local.update(instruction.results)
+
+    def _start_as(self, variable: Value, operand: Value) -> None:
+        """It takes over the operand's memory if this is that one's only use."""
+        if operand in self._local and self._uses[operand] == 1:
+            self._variables[variable] = self._variables.get(operand, operand)
+        else:
+            self._emit(Assign((variable,), operand))
 
     # Blocks.
 

@@ -31,7 +31,7 @@ def rearranges(each: Instruction) -> bool:
             return isinstance(each, block.Transpose) or matrix(source.shape) != matrix(result.shape)
         case block.Broadcast([result], source):
             return _repeats_rows(source.shape, result.shape)
-    return isinstance(each, block.Dot)
+    return isinstance(each, block.Dot | block.Weigh)
 
 
 def as_matrices(kernel: BlockKernel, target: Target, ones: Collection[Value] = ()) -> BlockKernel:
@@ -39,7 +39,7 @@ def as_matrices(kernel: BlockKernel, target: Target, ones: Collection[Value] = (
 
     - none of the target's `expanded` primitives is left;
     - only a `Broadcast` repeats some of the axes before the last, and not all;
-    - an `Iota` is one row or one column;
+    - an `Iota` is one row or one column, of several elements;
     - a window whose columns are known to be consecutive has become a `Transpose` of one whose rows are;
     - a `Store` takes values that are already rounded to its array's type.
     """
@@ -54,6 +54,8 @@ def as_matrices(kernel: BlockKernel, target: Target, ones: Collection[Value] = (
                 if primitive in target.expanded and result.dtype == FLOAT32:
                     return [out.broadcast(_expanded(out, primitive, wide, target), shape)]
                 return replace(instruction, arguments=tuple(wide))
+            case block.Iota([result], axis) if result.shape[axis] == 1:
+                return [out.broadcast(out.constant(0, result.dtype), result.shape)]
             case block.Iota([result], axis):
                 size, is_last = result.shape[axis], axis == len(result.shape) - 1
                 line = out.define(block.Iota, result.dtype, (1, size) if is_last else (size, 1), int(is_last))

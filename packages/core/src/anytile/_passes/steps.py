@@ -23,7 +23,7 @@ from anytile._passes.pipeline import pipeline
 
 _NARROW = 8
 """Rows this short would leave most lanes idle, so a vector takes one element from each of many rows."""
-_ROUTINES = (AddProducts, block.Transpose, block.Reshape)
+_ROUTINES = (AddProducts, block.Weigh, block.Transpose, block.Reshape)
 _ORDERED = (Assign, block.Keep, block.Recall)
 
 

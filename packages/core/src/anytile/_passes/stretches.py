@@ -149,6 +149,12 @@ class StretchRenderer(Renderer, abc.ABC):
                 self.house(result)
         return super().branch(instruction)
 
+    def is_zero(self, value: Value) -> bool:
+        made = self.made_by.get(value)
+        if isinstance(made, block.Broadcast):
+            return self.is_zero(made.source)
+        return isinstance(made, block.Constant) and not made.value
+
     def _is_cheap(self, value: Value) -> bool:
         """Such a block is made again wherever it is needed."""
         made = self.made_by.get(value)

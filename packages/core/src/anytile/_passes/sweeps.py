@@ -88,4 +88,8 @@ class Sweeps:
 def _swept_shape(instruction: Instruction) -> Shape:
     if isinstance(instruction, block.Store | block.Push | block.Keep | block.Reduce):
         return instruction.source.shape
-    return () if instruction.regions or isinstance(instruction, block.Move) else instruction.result.shape
+    return (
+        ()
+        if instruction.regions or isinstance(instruction, block.Move | block.Weigh)
+        else instruction.result.shape
+    )

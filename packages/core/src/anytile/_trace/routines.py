@@ -44,8 +44,6 @@ def attention(trace: Trace, arrays: Sequence[Any], mask: Any, causal: bool, scal
     dtype, masks = common_type(*operands), [] if mask is None else [trace.lift(mask)]
     if not target.attention_block:
         trace.refuse("attention, which this device cannot do in one launch; write it with @ and ops.softmax")
-    if target.dot_types and dtype not in target.dot_types:
-        trace.refuse(f"attention in {dtype} on this device; cast with x.astype(ml_dtypes.bfloat16)")
     outer = trace.common_shape(*(each._shape[:-2] for each in (*operands, *masks)))
     sizes = (*outer, q._shape[-2], k._shape[-2], q._shape[-1], v._shape[-1])
     axes = (0, 1, 3), (0, 2, 3), (0, 2, 4), *[(0, 1, 2)] * len(masks), (0, 1, 4)

@@ -10,7 +10,7 @@ from anytile._ir.primitives import cost, identity
 from anytile._passes import flatten as flat
 from anytile._passes import rows, steps
 from anytile._passes.affine import Affine, Counter, Indices, Scope, Varies
-from anytile._passes.attention import tile_attention
+from anytile._passes.attention import Sharing, tile_attention
 from anytile._passes.binding import Binding, Geometry, Tiled
 from anytile._passes.expand import expand
 from anytile._passes.flatten import Port
@@ -53,6 +53,7 @@ __all__ = [
     "Region",
     "Role",
     "Scope",
+    "Sharing",
     "Stream",
     "StretchRenderer",
     "Sweep",

@@ -131,6 +131,20 @@ class _Program:
                 wide = np.float64 if is_float(total.dtype) else np.int64
                 with np.errstate(all="ignore"):
                     return [of[total] + of[left].astype(wide) @ of[right].astype(wide)]
+            case block.Weigh(_, scores, peak, total, sums, scale, seen, slope):
+                row, column = np.indices(scores.shape)
+                with np.errstate(all="ignore"):
+                    scaled = np.where(
+                        column < self._index(seen) + slope * row, of[scores] * of[scale], -np.inf
+                    )
+                    highest = np.maximum(of[peak], scaled.max(-1, keepdims=True))
+                    fade, weights = np.exp(of[peak] - highest), np.exp(scaled - highest)
+                    return [
+                        highest,
+                        of[total] * fade + weights.sum(-1, keepdims=True),
+                        of[sums] * fade,
+                        weights,
+                    ]
             case block.Keep(_, scratch, slot, source):
                 self._kept[scratch, self._index(slot)] = of[source]
                 return []

@@ -24,7 +24,7 @@ from anytile.backend import (
 )
 from anytile.backend.build import Origins
 from anytile.backend.dtypes import DType
-from anytile.backend.ir import Function, Geometry, Group
+from anytile.backend.ir import BlockLaunch, Function, Geometry, Group
 from anytile.backend.support import check_options
 from anytile.tenstorrent import _codegen
 from anytile.tenstorrent._buffer import LiveBuffers, TenstorrentBuffer, check_backing
@@ -156,6 +156,9 @@ class TenstorrentDevice(BaseDevice):
         return super().launch(
             function, group, native, options._replace(is_native=bool(native), is_tiled=True)
         )
+
+    def launch_routine(self, function: Function, group: Group, options: _codegen.Options) -> Launch:
+        return BlockLaunch(self, _codegen.attention(group, function.name), options)
 
     def target_for(self, group: Group, options: _codegen.Options) -> Target:
         if options.is_native:

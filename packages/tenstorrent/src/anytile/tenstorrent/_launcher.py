@@ -22,7 +22,7 @@ from anytile.backend.ir import Geometry
 from anytile.tenstorrent._buffer import LiveBuffers, TenstorrentBuffer
 from anytile.tenstorrent._codegen import Options, generate, magnitudes_kernel
 from anytile.tenstorrent._includes import with_headers
-from anytile.tenstorrent._layout import Tiling, round_up
+from anytile.tenstorrent._layout import Tiling
 from anytile.tenstorrent._native import largest_magnitude
 from anytile.tenstorrent._placement import misfit
 from anytile.tenstorrent._program import TILE_SIDE
@@ -30,7 +30,7 @@ from anytile.tenstorrent._runtime import Region, Runtime
 from anytile.tenstorrent._vendor import binding
 from anytile.tenstorrent.metal import Program
 
-_WORTH_FETCHING = 4096  # bytes, which come back sooner than a launch could look through them
+_WORTH_FETCHING = 4096  # bytes, which is what looking on the card brings back anyway
 _MOST_FINDINGS = 64  # for one buffer
 
 
@@ -95,7 +95,7 @@ class Launcher:
         programs = min(len(cores), pages := -(-rows // TILE_SIDE))
         geometry = Geometry((programs,), {"rows": rows, "share": -(-pages // programs)}, (), span)
         sources = generate(magnitudes_kernel(dtype), geometry, Options(cores))
-        found = pointer.buffer.device.allocate((programs,), FLOAT32, page_size=round_up(4 * programs, 64))
+        found = pointer.buffer.device.allocate((programs,), FLOAT32)
         arrays = pointer._replace(offset=pointer.offset - before * dtype.itemsize), Pointer(found, 0)
         arguments = Arguments(arrays, [*geometry.indices.values()], geometry, profile=False)
         Launcher(sources, self._name, self._runtime, self._buffers)._run(
@@ -179,8 +179,6 @@ class Launcher:
         assert isinstance(buffer, TenstorrentBuffer)
         own, page_size = buffer._region, binding.PAGE_ELEMENTS * buffer.dtype.itemsize
         address = own.address
-        if buffer.nbytes <= own.page_size < page_size:  # a first page is where it is, whatever its size
-            page_size = own.page_size
         if (own.memory, own.page_size, own.sharding) != ("dram", page_size, None):
             address = self._runtime.allocate(-(-buffer.nbytes // page_size), page_size, "dram")
             cleanup.callback(self._runtime.free, address, "dram")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from anytile import CompileError
 from anytile.backend import Target
 from anytile.backend.dtypes import BFLOAT16, Shape
-from anytile.backend.ir import Group, Indices, Tiled, cost, programs, tile, tile_attention
+from anytile.backend.ir import Group, Indices, Sharing, Tiled, cost, programs, tile, tile_attention
 from anytile.npu._codegen.cpp import ARRAY_TYPES, EXPANDED, Core
 from anytile.npu._codegen.mapping import Place, best_layout, factors, teams
 from anytile.npu._codegen.memory import ALIGNMENT, LANES, ROOM, packet_bytes, round_up
@@ -22,7 +22,7 @@ TARGET = Target(
     expanded=EXPANDED,
     word=WORD,
     branches_on_data=True,
-    library=frozenset({"exp", "vecadd"}),
+    library=frozenset({"exp", "vecadd", "weigh"}),
 )
 """With small blocks, whose sizes differ."""
 
@@ -77,8 +77,9 @@ def target_for(group: Group, chip: Chip, places: Sequence[Place]) -> Target:
 
 def attention(group: Group, name: str, chip: Chip, places: Sequence[Place]) -> Tiled:
     """With the largest blocks that fit, without leaving cores idle for it."""
+    sharing = Sharing(team=len(teams(chip, places)[0]))  # a column's cores get the same keys
     for block in _ATTENTION_BLOCKS:
-        tiled = tile_attention(group, replace(TARGET, attention_block=block), name)
+        tiled = tile_attention(group, replace(TARGET, attention_block=block, dot_types=None), name, sharing)
         kernel, indices = tiled.kernel, Indices(tiled.kernel, tiled.geometry.indices)
         stages = programs(kernel, indices)
         room = Core(kernel, indices, stages[0], "").room()

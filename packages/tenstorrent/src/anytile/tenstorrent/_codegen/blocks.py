@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from anytile.backend import Primitive, Target
 from anytile.backend.dtypes import BFLOAT16, FLOAT32, INT32
-from anytile.backend.ir import Group, expand, rows
+from anytile.backend.ir import Group, Sharing, Tiled, expand, rows, tile_attention
 from anytile.tenstorrent._models import Model
 from anytile.tenstorrent._program import TILE_ELEMENTS, TILE_SIDE
 
@@ -39,6 +39,7 @@ _ROOM = 224
 _ROOM_FOR_SCRATCH = 96
 
 _SHORT_ROW, _ACROSS = 8, 512
+_ATTENTION_TILES = 64  # of a block of keys and its values
 _INNER_TILES = (1, 2, 4, 8, 12)
 _MOST_PADDING = 1.25  # of the inner axis
 _SMALL = 64 * TILE_ELEMENTS  # elements, so few that any block will do
@@ -74,6 +75,20 @@ def target_for(group: Group, model: Model, cores: int) -> Target:
     kept = sum(len(each.kept) for each in rows.passes(expand(group, target.expanded), keeping))
     row = _count(group.sizes[-1], target.block[1]) * target.block[1] // TILE_SIDE
     return keeping if kept * row <= _ROOM_FOR_SCRATCH else target
+
+
+def attention(group: Group, name: str) -> Tiled:
+    """A wide block of keys spreads the work that is done once a row, and a narrow one has less padding."""
+    *_, keys, width, value_width = group.sizes
+    most = min(
+        max(keys // 2, min(keys, 128)),
+        _ATTENTION_TILES // (_count(width, TILE_SIDE) + _count(value_width, TILE_SIDE)) * TILE_SIDE,
+    )
+    block = TILE_SIDE, next((size for size in (512, 256, 128) if size <= most), TILE_SIDE)
+    target = replace(TARGET, attention_block=block, library=frozenset({"weigh"}))
+    has_dots = group.nodes[group.nodes[-1].operands[0]].detail.dtype == BFLOAT16
+    # The host says whether a stream is finite, and a block that is kept has to be looked through.
+    return tile_attention(group, target, name, Sharing(alternates=True, keeps_queries=not has_dots))
 
 
 def _has_short_rows(group: Group) -> bool:

@@ -22,7 +22,7 @@ from anytile.backend.ir import (
     row_major_strides,
 )
 from anytile.tenstorrent._codegen.schedule import Schedule, Store, TooFewTiles
-from anytile.tenstorrent._codegen.streams import Streams
+from anytile.tenstorrent._codegen.streams import Private, Streams
 from anytile.tenstorrent._codegen.sweep import Sweep, family
 
 # Float32 tiles in Dst. Using the whole of it gives up packing one tile while the next is computed.
@@ -34,6 +34,7 @@ MAX_CALLS = 2400
 MAX_FRAME_SLOTS = 192
 
 _HEADERS = {
+    "attention.hpp": ["op::Softmax"],
     "frame.hpp": ["frame"],
     "gather.hpp": ["op::gather"],
     "integers.hpp": ["op::int32::"],
@@ -57,7 +58,7 @@ class _Accumulate(Instruction):
 
 def compute_kernel(streams: Streams) -> "Compute":
     with contextlib.suppress(TooFewTiles):
-        if not (compute := Compute(streams, HALF_DST)).spills:
+        if not streams.weights and not (compute := Compute(streams, HALF_DST)).spills:
             return compute
     return Compute(streams, WHOLE_DST)
 
@@ -69,7 +70,7 @@ class Compute(StretchRenderer):
         sizes = (streams.count(each.shape) for each in kernel.scratches)
         *self._scratch_offsets, self.scratch_tiles = itertools.accumulate(sizes, initial=0)
         counts_columns = any(
-            isinstance(each, block.Reduce | block.Iota)
+            isinstance(each, block.Reduce | block.Iota | block.Weigh)
             or (isinstance(each, block.Dot) and not streams.feed(each))
             for each in kernel.body.walk()
         )
@@ -201,18 +202,33 @@ class Compute(StretchRenderer):
 
     def dot(self, instruction: block.Dot) -> Lines:
         fed = {each.operand: number for number, each in enumerate(self._streams.all)}
+        fed |= dict.fromkeys(self._streams.weights, Private.OPERANDS)
 
         def operand(value: Value) -> str:
             place = f"{fed[value]}, 0" if value in fed else f"kFrame, {self.homes[value]}"
             return f"{{{{{place}}}, {value.shape[0]}, {value.shape[1]}}}"
 
-        lines = self.house_as(instruction.result, instruction.accumulator)
-        order = str(isinstance(instruction, TransposedDot)).lower()
-        dot = f"op::Dot{{{operand(instruction.left)}, {operand(instruction.right)}, {order}}}"
+        lines, is_fresh = Lines(), self.is_zero(instruction.accumulator)
+        if is_fresh:
+            self.house(instruction.result)
+        else:
+            lines = self.house_as(instruction.result, instruction.accumulator)
+        flags = f"{isinstance(instruction, TransposedDot)}, {is_fresh}".lower()
+        dot = f"op::Dot{{{operand(instruction.left)}, {operand(instruction.right)}, {flags}}}"
         spare = "" if self._streams.feed(instruction) else f", {self.slots.take(object(), 1)}"
         return [*lines, f"{dot}.add_to(frame, {self.homes[instruction.result]}{spare});"]
 
     transposed_dot = dot
+
+    def weigh(self, instruction: block.Weigh) -> Lines:
+        """It works on the scores in the slots of the weights."""
+        peak, total, sums, weights = instruction.results
+        pairs = zip((weights, peak, total, sums), instruction.operands, strict=False)
+        lines = [line for pair in pairs for line in self.house_as(*pair)]
+        strips = ", ".join(f"{{{self.homes[each]}, {self.slots_for(each)}}}" for each in (weights, sums))
+        slots = f"{self.homes[peak]}, {self.homes[total]}, {self.slots.take(object(), 2)}"
+        arguments = f"{self.name(instruction.scale)}, {self.name(instruction.seen)}, {instruction.slope}"
+        return [*lines, f"op::Softmax{{frame, {strips}, {slots}}}.weigh({arguments});"]
 
     def statement(self, instruction: Instruction) -> Lines:
         if (

@@ -36,10 +36,11 @@ class Streams:
         minds_places = any(rearranges(each) or isinstance(each, block.Iota | block.Reduce) for each in body)
         self.is_flat = not minds_places and shapes <= {(height, width), (1, width), (1, 1)}
         """Whether the work is elementwise, so that any 1,024 elements in any order serve as a tile."""
+        self.weights = {each.results[-1] for each in body if isinstance(each, block.Weigh)}
 
     def feed(self, dot: block.Dot) -> bool:
-        """Whether both its operands come straight from streams."""
-        return {dot.left, dot.right} <= {each.operand for each in self.all}
+        """Whether both its operands come straight from streams or a `Weigh`."""
+        return {dot.left, dot.right} <= {*self.weights, *(each.operand for each in self.all)}
 
     def extent(self, shape: Shape) -> tuple[int, int]:
         """The rows and pitch of a block in a circular buffer. In flat work, the reader repeats a row."""
