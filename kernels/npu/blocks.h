@@ -44,6 +44,11 @@ struct Block {
     other.data += bytes / sizeof(T);
     return other;
   }
+  Block matrix(int number, int32 height) const {
+    Block one = *this;
+    one.data = at(number * height, 0), one.rows = height;
+    return one;
+  }
   Block within(int32 row_bound, int32 column_bound) const {
     Block part = *this;
     if (row_bound < rows) part.rows = row_bound;

@@ -56,10 +56,13 @@ ANYTILE_PRIMITIVE make_view(View view, Tiles from, uint32_t count, const Frame& 
   }
 }
 
-// A transposed right operand has a row for each column of the product.
+// A transposed right operand has a row for each column of the product. A stack of small products is one, of a
+// tile by a tile: the reader lays the left's matrices down its diagonal, and the right's lie one below
+// another.
 struct Dot {
   Operand left, right;
   bool is_transposed, starts_at_zero;
+  uint32_t stack;
   uint32_t rows = left.rows(), inner = left.columns(),
            columns = is_transposed ? right.rows() : right.columns();
 
@@ -159,6 +162,24 @@ struct Dot {
     return !frame.first<bool>(spare_slot);
   }
 
+  // Ones where the left has its matrices, so that no product counts the infinities of another.
+  __attribute__((noinline, cold)) void make_diagonal(const Frame& frame, const Frame& views) const {
+    constexpr uint32_t of_row = 0, of_column = 1, x = 2, spare = 3;
+    const auto count_matrices = [&](uint32_t side, uint32_t to) {
+      fill(0, to);
+      for (uint32_t number = 1; number < stack; ++number) {
+        first_columns(frame, number * side, spare, x);
+        add(to, x, to);
+      }
+    };
+    compute();
+    count_matrices(left.height / stack, of_row);
+    transpose(of_row);
+    count_matrices(left.width, of_column);
+    equal(of_row, of_column, x);
+    views.keep(x, 0);
+  }
+
   __attribute__((noinline, cold)) void add_with_tallies(Tiles a, Tiles b, const Frame& frame,
                                                         uint32_t first) const {
     static constexpr View kProducts[][2] = {
@@ -167,7 +188,11 @@ struct Dot {
     const Frame views(kViews, common(kOperandSlots)), tallies(kTallies, common(kTallySlots));
     const Tiles left_view{kViews, 0}, right_view{kViews, left.count()};
     const auto make_views = [&](View of_left, View of_right) {
-      make_view(of_left, a, left.count(), views, left_view.first);
+      if (of_left == kOnes && stack > 1) {
+        make_diagonal(frame, views);
+      } else {
+        make_view(of_left, a, left.count(), views, left_view.first);
+      }
       make_view(of_right, b, right.count(), views, right_view.first);
       views.wait();
     };

@@ -40,9 +40,25 @@ class Input : public Stream {
     copies_ = 0;
     if (window.is_empty()) return;
     if (is_in_tiles(cb)) return read_tiles(window);
-    if (!lines_up(window, kAlignment)) return read_staged(window);
+    if (stack_.shift || !lines_up(window, kAlignment)) return read_staged(window);
     if (!gathers_faces_) return fetch(window, {block_ + window.first_row * pitch * held_bytes_, pitch});
     for_each_part(window, 0, [&](uint32_t, uint32_t, const Window& part, Rows to) { fetch(part, to); });
+  }
+
+  // Matrices that are near each other come together, as each would otherwise wait for DRAM in turn.
+  __attribute__((noinline, cold)) void read(const Window& first, const Stack& stack) {
+    stack_ = stack, copies_ = 0;
+    if (first.is_empty() || stack.count <= 0) return;
+    const Int64 length = (stack.count - 1) * stack.jump + (first.rows - 1) * first.stride + first.columns;
+    const bool are_near =
+        first.has_runs() && minimum(stack.jump, first.stride) >= 0 && length * element_bytes <= kScatterBytes;
+    if (!are_near || stack.is_one_window(first))
+      return stack.for_each(first, [&](const Window& each) { read(each); });
+    const uint32_t staging = fetch_staged({first.offset, 0, 1, 1, length}).address;
+    stack.for_each(first, [&](const Window& each) {
+      const uint32_t start = staging + (each.offset - first.offset) * element_bytes;
+      unstage(each, 0, {start, static_cast<uint32_t>(each.stride)}, 1);
+    });
   }
 
   // Reads a block that often is the one before, such as a bias, unless its page already has it.
@@ -87,15 +103,24 @@ class Input : public Stream {
           const bool is_near = gap <= kLargestAlignment;
           const Window span{piece.offset, 0, 1, 1, (piece.columns - 1) * piece.step + 1};
           const Window& fetched = piece.has_runs() ? piece : is_near ? span : piece.upright();
-          const Rows from = staged(fetched, kReadStaging, kAlignment);
-          fetch(fetched, from);
-          noc_async_read_barrier();
-          const uint32_t step = piece.has_runs() ? 1 : is_near ? piece.step : from.pitch;
-          for_each_part(piece, first_column, [&](uint32_t row, uint32_t column, const Window& part, Rows to) {
-            const uint32_t start = from.address + (row * from.pitch + column * step) * element_bytes;
-            copy(part.rows, part.columns, step, {start, from.pitch}, to);
-          });
+          const Rows from = fetch_staged(fetched);
+          unstage(piece, first_column, from, piece.has_runs() ? 1 : is_near ? piece.step : from.pitch);
         });
+  }
+
+  Rows fetch_staged(const Window& window) const {
+    const Rows rows = staged(window, kReadStaging, kAlignment);
+    fetch(window, rows);
+    noc_async_read_barrier();
+    return rows;
+  }
+
+  __attribute__((noinline, cold)) void unstage(const Window& window, uint32_t first_column, Rows from,
+                                               uint32_t step) const {
+    for_each_part(window, first_column, [&](uint32_t row, uint32_t column, const Window& part, Rows to) {
+      const uint32_t start = from.address + (row * from.pitch + column * step) * element_bytes;
+      copy(part.rows, part.columns, step, {start, from.pitch}, to);
+    });
   }
 
   __attribute__((noinline, cold)) void read_tiles(const Window& window) const {
@@ -108,15 +133,17 @@ class Input : public Stream {
     }
   }
 
-  // Calls visit(first row, first column, part, where it goes) for the whole window, or for each face. The
-  // window starts at the block's column `left`.
+  // Calls visit(first row, first column, part, where it goes) for the whole window, or for each face and each
+  // matrix that is shifted. The window starts at the block's column `start`.
   template <typename Visit>
-  void for_each_part(const Window& window, uint32_t left, Visit visit) const {
+  void for_each_part(const Window& window, uint32_t start, Visit visit) const {
     const uint32_t top = window.first_row, rows = window.rows, columns = window.columns;
     const bool by_faces = gathers_faces_;
     Window part = window;
     for (uint32_t row = 0; row < rows; row += part.rows) {
-      part.rows = by_faces ? minimum(rows - row, kFaceSide - (top + row) % kFaceSide) : rows;
+      part.rows = by_faces ? minimum(rows - row, kFaceSide - (top + row) % kFaceSide) : rows - row;
+      if (stack_.shift) part.rows = minimum(part.rows, Int32(stack_.height - (top + row) % stack_.height));
+      const uint32_t left = start + (top + row) / stack_.height * stack_.shift;
       for (uint32_t column = 0; column < columns; column += part.columns) {
         part.columns =
             by_faces ? minimum(columns - column, kFaceSide - (left + column) % kFaceSide) : columns;
@@ -153,6 +180,7 @@ class Input : public Stream {
   const bool gathers_faces_;
   uint32_t block_ = 0, copies_ = 0;
   Window last_{0, 0, 0, 0, 0};
+  Stack stack_{1, 0, 1, 0};
 };
 
 }  // namespace anytile

@@ -33,7 +33,30 @@ struct Window {
   int32_t rows, columns, first_row;
 };
 
-// A staging buffer has room for this, and for its alignment, if any block's elements may be apart.
+// Windows that are `jump` elements apart in the array. In the block, each is `height` rows below the one
+// before, and `shift` columns to the right of it.
+struct Stack {
+  bool is_one_window(const Window& first) const {
+    return first.rows == height && jump == height * first.stride;
+  }
+
+  // Calls visit(window) for each, or once if they follow each other.
+  template <typename Visit>
+  void for_each(Window window, Visit visit) const {
+    const bool are_one = is_one_window(window);
+    if (are_one) window.rows *= count;
+    for (Int64 left = are_one ? 1 : count; left > 0;
+         --left, window.offset += jump, window.first_row += height) {
+      visit(window);
+    }
+  }
+
+  Int64 count, jump;
+  int32_t height, shift;
+};
+
+// A staging buffer has room for this, and for its alignment, if any block is a stack, or its elements may be
+// apart.
 constexpr int32_t kScatterBytes = 16384, kLargestAlignment = 64;
 
 // Rows in L1. The pitch is in elements.

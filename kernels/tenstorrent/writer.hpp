@@ -8,13 +8,16 @@ namespace anytile {
 
 class Output : public Stream {
  public:
-  explicit Output(const Stream& stream) : Stream(stream) {}
+  // One that is alone can leave elements in the staging buffer.
+  Output(const Stream& stream, bool is_alone) : Stream(stream), is_alone_(is_alone) {}
 
   void start() const { cb_wait_front(cb, tiles); }
   void finish() const { cb_pop_front(cb, tiles); }
 
-  __attribute__((noinline)) void write(const Window& window) const {
+  __attribute__((noinline)) void write(const Window& window) {
     if (window.is_empty()) return;
+    if (is_short_column(window)) return hold(window);
+    flush();
     if (lines_up(window, kAlignment)) return send(window, {place(window.first_row, 0), pitch});
     for_each_forward(window, kScatterBytes / (2 * kAlignment), [&](const Window& piece, uint32_t column) {
       const Window sent = piece.has_runs() ? piece : piece.upright();
@@ -22,8 +25,20 @@ class Output : public Stream {
     });
   }
 
+  void write(const Window& first, const Stack& stack) {
+    stack.for_each(first, [&](const Window& each) { write(each); });
+  }
+
+  __attribute__((noinline)) void flush() {
+    if (held_.is_empty()) return;
+    ckernel::load_blocking(
+        in_l1<volatile uint32_t>(last_held_ & ~3u));  // the stores land before the NoC reads
+    send(held_, held_rows());
+    held_.columns = 0;
+  }
+
  private:
-  static constexpr uint32_t kAlignment = NOC_DRAM_WRITE_ALIGNMENT_BYTES;
+  static constexpr uint32_t kAlignment = NOC_DRAM_WRITE_ALIGNMENT_BYTES, kShortRow = 8;
 
   // To nearest even. Like the packer, it flushes what is subnormal.
   static uint16_t narrowed(uint32_t word) {
@@ -34,6 +49,38 @@ class Output : public Stream {
 
   uint32_t place(uint32_t row, uint32_t column) const {
     return get_read_ptr(cb) + (row * pitch + column) * (is_widened ? sizeof(float) : element_bytes);
+  }
+
+  bool is_short_column(const Window& window) const {
+    return is_alone_ && window.rows == 1 && !window.has_runs() && window.step > 1 &&
+           window.step <= kShortRow && window.columns * window.step * element_bytes <= kScatterBytes;
+  }
+
+  // They lie as they will in the array.
+  Rows held_rows() const {
+    return {staged(held_, kWriteStaging, kAlignment).address, static_cast<uint32_t>(held_.stride)};
+  }
+
+  // A transfer for each element is slow. So a column waits for those to its right, until its rows are whole.
+  __attribute__((noinline, cold)) void hold(const Window& column) {
+    if (column.offset != held_.offset + held_.columns || column.step != held_.stride ||
+        column.columns != held_.rows) {
+      flush();
+    }
+    if (held_.is_empty()) held_ = {column.offset, column.step, 1, column.columns, 0};
+    const uint32_t from = place(column.first_row, 0), size = element_bytes, gap = column.step * size;
+    const bool narrows = is_widened;
+    uint32_t to = held_rows().address + held_.columns * size;
+    for (uint32_t i = 0, count = column.columns; i < count; ++i, to += gap) {
+      if (size == sizeof(uint32_t)) {
+        *in_l1<volatile uint32_t>(to) = in_l1<volatile uint32_t>(from)[i];
+      } else {
+        *in_l1<volatile uint16_t>(to) =
+            narrows ? narrowed(in_l1<volatile uint32_t>(from)[i]) : in_l1<volatile uint16_t>(from)[i];
+      }
+    }
+    last_held_ = to - gap;
+    if (++held_.columns == held_.stride) flush();
   }
 
   // L1 is free once the data has left. Acknowledgements can wait until the end.
@@ -63,6 +110,10 @@ class Output : public Stream {
     ckernel::load_blocking(in_l1<volatile uint32_t>((end - 1) & ~3u));
     return rows;
   }
+
+  const bool is_alone_;
+  Window held_{0, 0, 0, 0, 0};
+  uint32_t last_held_ = 0;
 };
 
 }  // namespace anytile

@@ -11,6 +11,7 @@ from anytile._dtypes import BFLOAT16, BOOL, FLOAT32, INT32, INT64
 from anytile._ir import block
 from anytile._ir.builder import KernelBuilder
 from anytile._ir.primitives import Primitive
+from anytile._passes.affine import looked_up
 from anytile._passes.binding import Geometry
 from anytile.testing._interpreter import interpret
 
@@ -55,6 +56,9 @@ class Writer(KernelBuilder):
     def store(self, value, *window):
         self.emit(block.Store, [], block.Window(len(self.arrays) - 1, *window), value)
 
+    def look_up(self, array, position):
+        return self.cast(self.load(INT32, (), array, position, (), ()), INT64)
+
     def reduce(self, name, value):
         shape = *value.shape[:-1], 1
         return self.define(block.Reduce, value.dtype, shape, Primitive(name), value, value.shape[-1])
@@ -68,7 +72,8 @@ class Writer(KernelBuilder):
     def results(self, dev):
         """The device's and the interpreter's."""
         kernel = self.finish("written", len(self.grid))
-        geometry = Geometry(self.grid, self._sizes, tuple(array.size for array in self.arrays), 1)
+        tables = {number: self.arrays[number].ravel() for number in looked_up(kernel)}
+        geometry = Geometry(self.grid, self._sizes, tuple(array.size for array in self.arrays), 1, tables)
         self.sources = dev.generate_for(kernel, geometry, dev.kernel_options())
         found = []
         for run in dev.load(self.sources, kernel.signature, None), functools.partial(interpret, [kernel]):
@@ -81,6 +86,52 @@ class Writer(KernelBuilder):
 def whole_numbers(dtype, *shapes):
     rng = np.random.default_rng(0)
     return [rng.integers(-4, 5, shape).astype(dtype) for shape in shapes]
+
+
+def paged_product(lengths, pages, sides=(3, 5)):
+    """Each sequence multiplies the first so many rows of its pages, which have 8 each, by one matrix."""
+    rows, columns = sides
+    left, right, result = whole_numbers(
+        BFLOAT16, (10, 8, rows * 4), (8, columns * 16), (len(lengths), rows * 4, columns * 16)
+    )
+    arrays = [np.array(lengths, INT32), np.array(pages, INT32), left, right, result.astype(FLOAT32)]
+    out = Writer(arrays, (len(lengths), rows, columns))
+    sequence, row, column = out.ids
+    length = out.look_up(0, sequence)
+
+    def step(counter, sums):
+        page = out.look_up(1, out.add(out.multiply(sequence, len(pages[0])), counter))
+        start = out.add(out.multiply(page, left[0].size), out.multiply(row, 4))
+        used = out.minimum(out.subtract(length, out.multiply(counter, 8)), 8)
+        a = out.load(BFLOAT16, (4, 8), 2, start, (1, rows * 4), (4, used), fill=0)
+        b = out.load(BFLOAT16, (8, 16), 3, out.multiply(column, 16), (columns * 16, 1), (8, 16))
+        return [out.dot(a, b, sums)]
+
+    (sums,) = out.loop(out.floor_divide(out.add(length, 7), 8), [out.full((4, 16), 0)], step)
+    place = out.add(
+        out.multiply(out.add(out.multiply(sequence, rows), row), 4 * columns * 16), out.multiply(column, 16)
+    )
+    out.store(sums, place, (columns * 16, 1), (4, 16))
+    return out
+
+
+@pytest.mark.parametrize("sides", [(3, 5), (1, 1), (7, 1)])
+def test_lengths_and_a_page_table(dev, sides):
+    pages = [[9, 2, 4], [0, -1, -1], [-1, -1, -1], [7, 7, 1], [3, 8, -1]]
+    np.testing.assert_array_equal(*paged_product([19, 8, 0, 24, 9], pages, sides).results(dev))
+
+
+@pytest.mark.parametrize(
+    ("length", "page", "message"),
+    [
+        (9, 10, "outside array2, which has 960"),
+        (9, -1, "outside array2"),
+        (17, 0, "element 2 of array1, which has 2"),
+    ],
+)
+def test_an_index_out_of_range_is_refused(dev, length, page, message):
+    with pytest.raises(IndexError, match=message):
+        paged_product([length], [[0, page]]).results(dev)
 
 
 def attention(heads, length, causal, side=32, width=64):

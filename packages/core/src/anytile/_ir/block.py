@@ -211,7 +211,10 @@ class Reduce(Instruction):
 
 @dataclass(frozen=True)
 class Dot(Instruction):
-    """`accumulator + left @ right`, with products and sums in the accumulator's type."""
+    """`accumulator + left @ right`, with products and sums in the accumulator's type.
+
+    They are matrices, or for a `Target` that has a `stack`, as many of them each.
+    """
 
     left: Value
     right: Value

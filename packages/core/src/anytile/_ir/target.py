@@ -25,6 +25,8 @@ class Target:
     """The bytes that its DMA moves at a time, from consecutive addresses. With 1, it takes any strides."""
     has_scratch: bool = False
     """Whether a row's expensive values can be kept between passes. If not, they are computed again."""
+    keeps_loads: bool = False
+    """Whether its loads are so slow that they are kept too, as is all that follows from them."""
     holds_rows: bool = False
     """Whether a reduction's blocks have whole rows, which are then loaded once, and need no loops."""
     branches_on_data: bool = False
@@ -41,6 +43,10 @@ class Target:
     """
     across: int = 0
     """If not 0, a block is one element from each of this many rows, as suits `x.sum(0)` and short rows."""
+    stack: int = 1
+    """How many small matrices a block of a map or a matmul has. With more than one, it has three axes."""
+    repeats_rows: bool = False
+    """Whether a load had better repeat a stack's rows than leave them to a broadcast."""
     cores: int = 1
     """How many share a launch's grid. With several, a few long sums are taken in parts."""
 

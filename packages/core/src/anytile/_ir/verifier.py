@@ -101,9 +101,11 @@ class _Verifier:
                 yield _combines(combiner, source.dtype) and _are_indices(bound), "it cannot combine these"
                 yield (result.dtype, result.shape) == (source.dtype, (*source.shape[:-1], 1)), "shapes differ"
             case block.Dot((result,), left, right, total):
-                yield all(len(each.shape) == 2 for each in (left, right)), "it takes matrices"
+                yield len(left.shape) == len(right.shape) in (2, 3), "it takes matrices"
+                *stack, rows, inner = left.shape
+                columns = right.shape[-1]
                 yield (
-                    (left.shape[1], *total.shape) == (right.shape[0], left.shape[0], right.shape[1]),
+                    (right.shape, total.shape) == ((*stack, inner, columns), (*stack, rows, columns)),
                     "no fit",
                 )
                 yield _same_types([result], [total]) and left.dtype == right.dtype, "types differ"

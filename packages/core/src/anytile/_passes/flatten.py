@@ -9,13 +9,15 @@ import itertools
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from anytile._dtypes import BOOL, FLOAT32, INT32, INT64, DType, Shape, is_float
 from anytile._ir import block
 from anytile._ir.block import BlockKernel, Index, Instruction, Region, Value, Window
 from anytile._ir.primitives import Primitive, cast, identity
 from anytile._passes.affine import Indices
+
+_Each = TypeVar("_Each")
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +105,11 @@ def needed(instructions: Sequence[Instruction], given: Collection[Value] = ()) -
 
 def walk(instructions: Iterable[Instruction]) -> Iterator[Instruction]:
     return Region((), tuple(instructions)).walk()
+
+
+def _turned(axes: tuple[_Each, ...]) -> tuple[_Each, ...]:
+    """Here a `Transpose` turns each matrix of a stack."""
+    return *axes[:-2], axes[-1], axes[-2]
 
 
 class _Flattener:
@@ -194,11 +201,13 @@ class _Flattener:
     def _port(self, window: Window, shape: Shape, *, is_written: bool) -> Port:
         """Of the block's transpose, if that is what lies in runs. An axis of one element has any stride."""
         array, first = self._kernel.signature.arrays[window.array], self._indices.first
-        if len(shape) == 2 and 1 not in shape:
-            (down, across), bounds = ([first[i].fixed() for i in x] for x in (window.strides, window.bounds))
+        if len(shape) > 1 and 1 not in shape[-2:]:
+            (down, across), bounds = (
+                [first[i].fixed() for i in x[-2:]] for x in (window.strides, window.bounds)
+            )
             if down == 1 and (across != 1 or bounds[0] > 1 == bounds[1]):
-                window = replace(window, strides=window.strides[::-1], bounds=window.bounds[::-1])
-                shape = shape[::-1]
+                window = replace(window, strides=_turned(window.strides), bounds=_turned(window.bounds))
+                shape = _turned(shape)
         return Port(array.name, array.dtype, shape, is_written, window, self._line)
 
     def _load(self, result: Value, window: Window, fill: Value | None) -> None:

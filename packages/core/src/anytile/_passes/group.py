@@ -112,6 +112,18 @@ class Group:
         )
         return Group(self.sizes, self.inner, tuple(nodes), self.results, tuple(map(change, self.writes)))
 
+    def with_many_rows(self, small: int) -> "Group":
+        """If its matrices have fewer elements than `small`, with its longest leading axis for their rows."""
+        if self.inner or len(self.sizes) < 3 or math.prod(self.sizes[-2:]) >= small:
+            return self
+        *leading, last = range(len(self.sizes))
+        order = [*sorted(leading, key=lambda axis: self.sizes[axis]), last]
+
+        def permuted(access: Access) -> Access:
+            return access._replace(strides=tuple(access.strides[axis] for axis in order))
+
+        return replace(self._with_accesses(permuted), sizes=tuple(self.sizes[axis] for axis in order))
+
     def collapsed(self) -> "Group":
         """With as few axes as its strides allow, so that calls of many shapes share one kernel."""
         accesses = [*self.reads, *self.writes]

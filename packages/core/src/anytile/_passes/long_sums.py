@@ -11,6 +11,7 @@ from anytile._ir.primitives import Primitive
 from anytile._ir.target import Target
 
 _SHORTEST_ROW = 4096
+_VERY_LONG = 1 << 19
 _LEAST_SPEEDUP = 8  # it costs launches
 _GRANULE = 128  # of a part, so that every part is aligned as its row is
 _PRODUCT_SIDE = 32  # of the smallest block that keeps a core busy
@@ -78,12 +79,22 @@ def _product_in_parts(builder: FunctionBuilder, node: Node, operands: Sequence[i
     return builder.apply(Primitive.ADD, most, total(parts * part, 1, rest)) if rest else most
 
 
+def _crosses_rows(builder: FunctionBuilder, position: int) -> bool:
+    """Whether it is a view whose last axis is not its array's, as in `x.sum(0)`."""
+    while (node := builder.nodes[position]).op is Operation.CAST:
+        position = node.operands[0]
+    columns = node.detail[-1].steps if node.op is Operation.VIEW and node.detail else ()
+    return any(columns) and not columns[-1]
+
+
 def _reduction_in_parts(
     builder: FunctionBuilder, node: Node, operands: Sequence[int], most_parts: int
 ) -> int:
     (source,) = operands
     *rows, length = builder.nodes[source].shape
-    part = _part_length(length, most_parts)
+    crosses_rows = _crosses_rows(builder, source)
+    few = _GRANULE * (4 if length >= _VERY_LONG else 1)  # as one core combines the totals
+    part = few if crosses_rows else _part_length(length, most_parts)
     parts, rest = divmod(length, part)
 
     def reduced(operand: int, sizes: tuple[int, ...], *last: tuple[int, tuple[int, ...]]) -> int:
@@ -92,7 +103,16 @@ def _reduction_in_parts(
         trailing = [Affine(offset, (0,) * len(rows) + steps) for offset, steps in last]
         return builder.reduce(node.detail, builder.view(operand, (*rows, *sizes), (*leading, *trailing)))
 
-    total = reduced(reduced(source, (parts, part), (0, (part, 1))), (parts,), (0, (1,)), (0, (0,)))
+    if crosses_rows:
+        # Each of `part` totals takes every so many elements, and they lie as the array's rows do.
+        which, *others, within = (along(axis, len(rows) + 2) for axis in range(len(rows) + 2))
+        place = Affine(0, (1, part)).at((which, within), len(rows) + 2)
+        totals = builder.reduce(node.detail, builder.view(source, (part, *rows, parts), (*others, place)))
+        *others, which = (along(axis, len(rows) + 1) for axis in range(len(rows) + 1))
+        turned = builder.view(totals, (*rows, part), (which, *others, along(None, len(rows) + 1)))
+        total = builder.reduce(node.detail, turned)
+    else:
+        total = reduced(reduced(source, (parts, part), (0, (part, 1))), (parts,), (0, (1,)), (0, (0,)))
     return (
         builder.apply(node.detail, total, reduced(source, (rest,), (parts * part, (1,)))) if rest else total
     )

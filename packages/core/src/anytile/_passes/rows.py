@@ -55,7 +55,9 @@ def passes(group: Group, target: Target) -> list[Pass]:
         for position in recalled:
             if position not in keepers[position].kept:
                 keepers[position].kept.append(position)
-        if target.has_scratch and not target.across and step.skipped_if is None:
+        if target.keeps_loads:
+            keepers |= dict.fromkeys(computed, step)
+        elif target.has_scratch and not target.across and step.skipped_if is None:
             effort = dict.fromkeys(recalled, 1)
             for position in computed:
                 node = nodes[position]

@@ -24,7 +24,7 @@ class Stream:
     is_written: bool
     matrix: tuple[int, int]
     may_be_apart: bool
-    """Whether a row's elements are not known to be consecutive in the array."""
+    """Whether it is a stack, or a row's elements are not known to be consecutive in the array."""
     operand: Value | None
     """The one block that it carries, if zeros may fill that, and its one use is in a `Dot` beside it."""
 
@@ -49,7 +49,7 @@ def split_into_streams(kernel: BlockKernel) -> tuple[list[Stream], Split]:
         window, value = access.window, access.source if isinstance(access, block.Store) else access.result
         dtype, shape = kernel.signature.arrays[window.array].dtype, matrix(value.shape)
         operand = value if value in lone and may_fill_with_zeros(access) else None
-        may_be_apart = shape[1] > 1 and window.strides[-1] != 1
+        may_be_apart = len(value.shape) > 2 or (shape[1] > 1 and window.strides[-1] != 1)
         return Stream(window.array, dtype, not access.results, shape, may_be_apart, operand)
 
     def number(_: KernelBuilder, each: Instruction) -> Instruction:

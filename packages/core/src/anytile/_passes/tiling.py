@@ -59,6 +59,7 @@ class _Tiler:
         self._rank = rank = len(group.sizes)
         self._last = rank - 1
         shape = target.block_for(rank, bool(group.inner))
+        shape = (target.stack, *shape) if target.stack > 1 else shape
         self._axes = list(range(rank - len(shape), rank))
         """Those that a block spans."""
         if target.across and rank > 1 and not group.inner:
@@ -285,7 +286,7 @@ class _Tiler:
             if stride != 0:
                 step = self._out.index(Primitive.MULTIPLY, self._starts[axis], stride)
                 offset = self._out.index(Primitive.ADD, offset, step)
-        spanned = list(strides)[-2:] if whole else self._axes
+        spanned = list(strides)[-len(self._axes) :] if whole else self._axes
         shape = tuple(self._block[axis] if strides[axis] != 0 else 1 for axis in spanned)
         bounds = tuple(self._bounds[axis] if strides[axis] != 0 else 1 for axis in spanned)
         return shape, Window(array, offset, tuple(map(strides.__getitem__, spanned)), bounds)
@@ -297,6 +298,7 @@ class _Tiler:
         if self._length(axis) == 1:
             stride = 1
         is_spanned = self._block[axis] > 1
+        whole |= self._target.repeats_rows and axis != self._last
         if stride == 0 and not whole and (is_spanned or (axis == self._last and self._group.reduces)):
             return stride
         if stride == 1 and is_spanned and axis in (self._axes[-1], _INNER):

@@ -43,26 +43,40 @@ AIE_HOST_INLINE V sum_moderate_products(V x, V y) {
   }
   V sum = -V{};
 #pragma GCC unroll 9
-  for (const auto& [i, j] : part_pairs) sum = add_exact_product(sum, parts[0][i], parts[1][j]);
+  for (const auto& [i, j] : part_pairs) sum = add_product(sum, parts[0][i], parts[1][j]);
   return sum;
 }
 
-// Whether every lane is zero, or so far from both ends of the range that no step overflows or is flushed.
+// Set unless both are zero, or so far from both ends of the range that no step overflows or is flushed.
 template <class V>
-AIE_HOST_INLINE bool are_moderate(V x, V y) {
-  const auto extreme = [](V v) AIE_HOST_LAMBDA {
-    const auto size = reinterpret<int32_t>(v) & INT32_MAX;
-    return ((size < (127 - 40) << 23) & (size != 0)) | (size > (127 + 60) << 23);
-  };
-  return !any_lane(extreme(x) | extreme(y));
+AIE_HOST_INLINE auto extreme_factors(V x, V y) {
+  const auto a = reinterpret<uint32_t>(x) & INT32_MAX, b = reinterpret<uint32_t>(y) & INT32_MAX;
+  const auto c = a - 1, d = b - 1;  // zero wraps round, and is the largest
+  const auto smaller = c < d ? c : d, larger = a > b ? a : b;
+  return (smaller < ((127 - 40) << 23) - 1) | (reinterpret<int32_t>(larger) > (127 + 60) << 23);
 }
 
 template <class V>
+__attribute__((noinline)) V sum_products(V x, V y) {
+  const bool are_moderate =
+      core.rounding == unsigned(rounding_mode::conv_even) && !any_lane(extreme_factors(x, y));
+  return are_moderate ? sum_moderate_products(x, y) : sum_partial_products(x, y);
+}
+
+// For moderate factors, the sums before the last are together out by barely 2^-7 of a ULP. So the last gives
+// the nearest float to the exact product, unless that lies so close to a tie, or is -0.
+template <class V>
 AIE_HOST_INLINE V float_product(V x, V y) {
-  if (core.rounding == unsigned(rounding_mode::conv_even) && are_moderate(x, y)) [[likely]] {
-    return sum_moderate_products(x, y);
+  if constexpr (fuses<V>) {
+    const V nearest = x * y, lost = add_product(-nearest, x, y);
+    const V nudged = add_product(nearest, lost, splat<V>(1 + 0x1.1p-6f));
+    const auto is_in_doubt = (nudged != nearest) | (reinterpret<int32_t>(nearest) == INT32_MIN);
+    if (core.rounding == unsigned(rounding_mode::conv_even) && !any_lane(is_in_doubt | extreme_factors(x, y)))
+        [[likely]] {
+      return nearest;
+    }
   }
-  return sum_partial_products(x, y);
+  return sum_products(x, y);
 }
 
 }  // namespace aie::detail

@@ -140,7 +140,7 @@ class mmul {
       for (unsigned k = 0; k < K; ++k) {
         const auto factor = detail::splat<decltype(products)>(left.lane(i * K + k));
         const decltype(products) row = right_rows[k];
-        products = AreExact ? detail::add_exact_product(products, factor, row) : products + factor * row;
+        products = AreExact ? detail::add_product(products, factor, row) : products + factor * row;
       }
       sum_rows[i] = detail::flush(products + sum_rows[i]);
     }

@@ -1,6 +1,11 @@
 // What a kernel has before it includes anything, as under AMD's compilers. Every compile forces it in.
 #pragma once
 
+// Tuned for most other CPUs, GCC copies a vector 16 bytes at a time, and the whole load that follows stalls.
+#if defined(__AVX2__) && !defined(__AVX512F__) && !defined(__clang__) && __GNUC__ >= 12
+#pragma GCC target("tune=icelake-server")
+#endif
+
 #include "addressing.hpp"
 #include "blocks.hpp"
 #include "checks.hpp"

@@ -72,9 +72,25 @@ AIE_HOST_INLINE bool any_lane(V holds) {
   return __builtin_memcmp(&holds, &none, sizeof holds) != 0;
 }
 
-// A product that needs no rounding can be fused with the sum.
+// Whether `add_product` rounds once.
 template <class V>
-AIE_HOST_INLINE V add_exact_product(V sum, V a, V b) {
+inline constexpr bool fuses =
+#if defined(__AVX512F__) && !defined(__clang__)
+    std::is_same_v<V, Simd<float, 16>> ||
+#endif
+#if defined(__FMA__) && !defined(__clang__)
+    std::is_same_v<V, Simd<float, 8>> ||
+#endif
+    false;
+
+// Unless it `fuses`, this is for a product that needs no rounding.
+template <class V>
+AIE_HOST_INLINE V add_product(V sum, V a, V b) {
+#if defined(__AVX512F__) && !defined(__clang__)
+  constexpr int current_rounding = 4;
+  if constexpr (std::is_same_v<V, Simd<float, 16>>)
+    return __builtin_ia32_vfmaddps512_mask(a, b, sum, -1, current_rounding);
+#endif
 #if defined(__FMA__) && !defined(__clang__)
   if constexpr (std::is_same_v<V, Simd<float, 8>>) return __builtin_ia32_vfmaddps256(a, b, sum);
 #endif

@@ -153,6 +153,7 @@ class TenstorrentDevice(BaseDevice):
     def launch(
         self, function: Function, group: Group, native: str | None, options: _codegen.Options
     ) -> Launch:
+        group = _codegen.arranged(group, len(options.cores))
         return super().launch(
             function, group, native, options._replace(is_native=bool(native), is_tiled=True)
         )

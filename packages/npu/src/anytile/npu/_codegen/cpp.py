@@ -3,6 +3,7 @@
 The text holds no size. It reads those from its core's `numbers`, where its scalars live too.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -112,11 +113,13 @@ class Core:
                 return braces(f"for (int round = {rounds}; round > 0; --round)", self._parts(body))
             case flat.AddProducts(_, sums, left, left_bounds, right, right_bounds, are_transposed):
                 orders = ", ".join(f"Order::{'transposed' if each else 'plain'}" for each in are_transposed)
-                arguments = [self._block(sums)]
+                arguments = [self._matrix(sums)]
                 for factor, bounds in (left, left_bounds), (right, right_bounds):
-                    arguments.append(f"{self._block(factor)}.within({', '.join(map(self._index, bounds))})")
+                    arguments.append(
+                        f"{self._matrix(factor)}.within({', '.join(map(self._index, bounds[-2:]))})"
+                    )
                 arguments += ["static_cast<bfloat16*>(kept)"] * (left.dtype == BFLOAT16)
-                return [f"add_products<{orders}>({', '.join(arguments)});"]
+                return self._for_matrices(sums, f"add_products<{orders}>({', '.join(arguments)});")
             case block.Weigh(results, scores, _, _, _, scale, seen, slope):
                 factor = (
                     self._element(scale)
@@ -125,8 +128,21 @@ class Core:
                 )
                 blocks = ", ".join(map(self._block, (*results, scores)))
                 return [f"weigh({blocks}, {factor}, {self._index(seen)}, {slope});"]
-        assert isinstance(part, block.Transpose | block.Reshape)
-        return [f"{type(part).__name__.lower()}({self._block(part.result)}, {self._block(part.source)});"]
+            case block.Transpose((result,), source):
+                return self._for_matrices(
+                    result, f"transpose({self._matrix(result)}, {self._matrix(source)});"
+                )
+        assert isinstance(part, block.Reshape)
+        return [f"reshape({self._block(part.result)}, {self._block(part.source)});"]
+
+    def _for_matrices(self, stack: Value, statement: str) -> Lines:
+        if len(stack.shape) == 2:
+            return [statement]
+        count = self._index(math.prod(stack.shape[:-2]))
+        return braces(f"for (int i = 0, count = {count}; i < count; ++i)", [statement])
+
+    def _matrix(self, stack: Value) -> str:
+        return self._block(stack) + (f".matrix(i, {self._index(stack.shape[-2])})" if stack.shape[2:] else "")
 
     # Memory.
 

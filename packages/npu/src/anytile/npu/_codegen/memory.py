@@ -51,7 +51,7 @@ class Kept:
     def __init__(self, kernel: BlockKernel, indices: Indices, program: Program) -> None:
         products = (each for each in program.instructions if isinstance(each, flat.AddProducts))
         self._products = [
-            (each.sums.shape[0], each.left.shape[not each.are_transposed[0]])
+            (each.sums.shape[-2], each.left.shape[-1 - each.are_transposed[0]])
             for each in products
             if each.left.dtype == BFLOAT16
         ]

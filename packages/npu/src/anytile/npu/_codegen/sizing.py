@@ -29,6 +29,9 @@ TARGET = Target(
 _LARGEST_BLOCK = 4096
 """In elements. A larger one would take longer to fill the pipeline than it saves."""
 _LARGEST_SIDE = 64
+_WORTH_A_STEP, _FEW_STEPS = 256, 512
+_SMALL_MATRIX, _STACKED = 64, 1024
+"""The elements of one that shares its block, and of them all."""
 _ATTENTION_BLOCKS = (32, 32), (24, 32), (16, 32), (16, 16), (8, 16), (4, 16), (4, 8)
 """Of queries and keys."""
 
@@ -45,6 +48,14 @@ def target_for(group: Group, chip: Chip, places: Sequence[Place]) -> Target:
     narrowest = probe.narrowest
     # A block of whole rows is contiguous, and so is the cheapest to move.
     row = max(2, round_up(width, WORD // narrowest))
+    if (stack := _stack(group, probe, row, columns * lanes)) > 1:
+        return replace(
+            TARGET, block=(height, row), dot_block=(height, row, round_up(group.inner, 2)), stack=stack
+        )
+    if _runs_down(group):
+        across = _balanced(height, math.ceil(columns * lanes / matrices), 1024, 2 * LANES)
+        probe = _Probe(group, target := replace(TARGET, across=math.prod(TARGET.block)))
+        return replace(target, across=probe.largest((1, n, 1) for n in range(across, 0, -2 * LANES))[1])
     if group.inner:
         across = _balanced(width, math.ceil(columns / matrices), _LARGEST_SIDE, LANES)
         if row <= across or (row <= _LARGEST_SIDE and matrices * height >= _LARGEST_SIDE * columns):
@@ -88,6 +99,38 @@ def attention(group: Group, name: str, chip: Chip, places: Sequence[Place]) -> T
         if layout.nbytes <= room and layout.lanes >= ideal.lanes:
             break
     return tiled
+
+
+def _stack(group: Group, probe: "_Probe", row: int, cores: int) -> int:
+    """How many small matrices share a block, as one would not be worth its locks and descriptors."""
+    *_, count, height, _ = (1, 1, *group.sizes)
+    inner = round_up(group.inner, 2)
+    tallest, widest = max(height, inner), max(row, inner)
+    # No array may be a column, nor may a factor repeat.
+    is_plain = all(
+        each.strides[-3:-2] != (0,) if each.inner_stride else each.strides[-1] == 1
+        for each in (*group.reads, *group.writes)
+    )
+    if group.reduces or not is_plain or count < 2 * cores or tallest * widest > _SMALL_MATRIX:
+        return 1
+    stacks = range(_STACKED // (tallest * widest), 0, -1)
+    most = next((n for n in stacks if probe.fits(2 * n * tallest, widest, widest)), 1)
+    unit = ALIGNMENT // math.gcd(ALIGNMENT, row * probe.narrowest)  # so that no block needs filler
+    return _balanced(count, cores, most // unit * unit, unit) if unit <= most else most
+
+
+def _runs_down(group: Group) -> bool:
+    """Whether its reductions cross the rows that its arrays lie in, as in `x.sum(0)`.
+
+    A row is then a step, so short ones are better turned by the host, unless they are few.
+    """
+    *others, length = group.sizes
+    if not group.reduces or not others or (math.prod(others) < _WORTH_A_STEP and length > _FEW_STEPS):
+        return False
+    accesses = *group.reads, *group.writes
+    return all(each.strides[-2] in (0, 1) for each in accesses) and any(
+        each.strides[-1] > 1 for each in accesses
+    )
 
 
 def _longest(others: int) -> int:

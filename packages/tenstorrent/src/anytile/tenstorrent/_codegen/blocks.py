@@ -40,6 +40,7 @@ _ROOM_FOR_SCRATCH = 96
 
 _SHORT_ROW, _ACROSS = 8, 512
 _ATTENTION_TILES = 64  # of a block of keys and its values
+_SMALL_MATRIX = TILE_ELEMENTS // 2
 _INNER_TILES = (1, 2, 4, 8, 12)
 _MOST_PADDING = 1.25  # of the inner axis
 _SMALL = 64 * TILE_ELEMENTS  # elements, so few that any block will do
@@ -57,6 +58,15 @@ _HEIGHTS = _Height(1, 1, 1), _Height(8, 4, 1), _Height(32, 16, 2), _Height(math.
 
 
 def target_for(group: Group, model: Model, cores: int) -> Target:
+    if (stack := _stack(group, cores)) > 1:
+        *_, height, width = group.sizes
+        return replace(
+            TARGET,
+            block=(height, width),
+            dot_block=(height, width, max(group.inner, 1)),
+            stack=stack,
+            repeats_rows=True,
+        )
     if group.inner:
         return replace(TARGET, dot_block=_dot_block(group, model, cores))
     if len(group.sizes) == 1:
@@ -64,7 +74,7 @@ def target_for(group: Group, model: Model, cores: int) -> Target:
     accesses = *group.reads, *group.writes
     is_forwards = all(min(each.strides) >= 0 for each in accesses)
     if is_forwards and _has_short_rows(group):
-        return replace(TARGET, across=_ACROSS, word=1)
+        return replace(TARGET, across=_ACROSS, word=1, keeps_loads=True)
     # A transposed view is read as it lies, and turned in Dst.
     apart = [each for each in accesses if each.strides[-1] > 1]
     turns = is_forwards and bool(apart) and all(each.strides[-2] == 1 for each in apart)
@@ -91,11 +101,30 @@ def attention(group: Group, name: str) -> Tiled:
     return tile_attention(group, target, name, Sharing(alternates=True, keeps_queries=not has_dots))
 
 
+def arranged(group: Group, cores: int) -> Group:
+    """Small matrices that cannot share a tile are taken a row of each at a time."""
+    return group if _stack(group, cores) > 1 else group.with_many_rows(_SMALL_MATRIX)
+
+
+def _stack(group: Group, cores: int) -> int:
+    """How many small matrices share a tile. Their rows must be runs. For products, see `matmul.hpp`."""
+    *_, count, height, width = 1, 1, *group.sizes
+    if group.reduces or count < 2 * cores or min(height, width) < 2 or group.inner == 1:
+        return 1
+    if group.inner:
+        is_transposed = any(each.inner_stride and each.strides[-1] > 1 for each in group.reads)
+        return 1 if is_transposed or width > TILE_SIDE else TILE_SIDE // max(height, group.inner)
+    accesses = *group.reads, *group.writes
+    if height * width >= _SMALL_MATRIX or any(each.strides[-1] != 1 for each in accesses):
+        return 1
+    most, aligned = TILE_ELEMENTS // (height * width), TILE_SIDE // math.gcd(TILE_SIDE, height * width)
+    return most // aligned * aligned or most
+
+
 def _has_short_rows(group: Group) -> bool:
     """They would leave most of a tile idle, so the reader had better gather a column of them at a time."""
     *_, height, width = group.sizes
-    longest = _SHORT_ROW // 2 if any(write.strides[-1] for write in group.writes) else _SHORT_ROW
-    return group.reduces and width <= longest and height >= _ACROSS
+    return group.reduces and width <= _SHORT_ROW and height >= _ACROSS
 
 
 def _block(group: Group, turns: bool) -> tuple[int, int]:

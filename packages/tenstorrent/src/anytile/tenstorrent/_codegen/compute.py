@@ -2,10 +2,11 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from anytile import ResourceError
+from anytile import CompileError, ResourceError
 from anytile.backend import Primitive
 from anytile.backend.dtypes import BFLOAT16
 from anytile.backend.ir import (
@@ -24,6 +25,7 @@ from anytile.backend.ir import (
 from anytile.tenstorrent._codegen.schedule import Schedule, Store, TooFewTiles
 from anytile.tenstorrent._codegen.streams import Private, Streams
 from anytile.tenstorrent._codegen.sweep import Sweep, family
+from anytile.tenstorrent._program import TILE_SIDE
 
 # Float32 tiles in Dst. Using the whole of it gives up packing one tile while the next is computed.
 HALF_DST = 4
@@ -71,7 +73,7 @@ class Compute(StretchRenderer):
         *self._scratch_offsets, self.scratch_tiles = itertools.accumulate(sizes, initial=0)
         counts_columns = any(
             isinstance(each, block.Reduce | block.Iota | block.Weigh)
-            or (isinstance(each, block.Dot) and not streams.feed(each))
+            or (isinstance(each, block.Dot) and (each.result.shape[2:] or not streams.feed(each)))
             for each in kernel.body.walk()
         )
         self.slots.take("kColumnNumbers", counts_columns)
@@ -206,14 +208,25 @@ class Compute(StretchRenderer):
 
         def operand(value: Value) -> str:
             place = f"{fed[value]}, 0" if value in fed else f"kFrame, {self.homes[value]}"
-            return f"{{{{{place}}}, {value.shape[0]}, {value.shape[1]}}}"
+            rows, columns = matrix(value.shape)
+            return f"{{{{{place}}}, {rows}, {columns}}}"
 
         lines, is_fresh = Lines(), self.is_zero(instruction.accumulator)
         if is_fresh:
             self.house(instruction.result)
         else:
             lines = self.house_as(instruction.result, instruction.accumulator)
-        flags = f"{isinstance(instruction, TransposedDot)}, {is_fresh}".lower()
+        stack = math.prod(instruction.result.shape[:-2])
+        if stack > 1 and not (
+            self._streams.feed(instruction)
+            and stack * instruction.left.shape[2] <= TILE_SIDE
+            and self.slots_for(instruction.result) == 1
+        ):
+            raise CompileError(
+                f"cannot compile {self.kernel.signature.name} for this device: a stack of products must be "
+                f"of loads, and fit one tile; loop over the matrices{instruction.line}"
+            )
+        flags = f"{isinstance(instruction, TransposedDot)}, {is_fresh}, {stack}".lower()
         dot = f"op::Dot{{{operand(instruction.left)}, {operand(instruction.right)}, {flags}}}"
         spare = "" if self._streams.feed(instruction) else f", {self.slots.take(object(), 1)}"
         return [*lines, f"{dot}.add_to(frame, {self.homes[instruction.result]}{spare});"]

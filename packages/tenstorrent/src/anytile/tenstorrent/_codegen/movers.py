@@ -18,7 +18,11 @@ class Mover(Renderer):
         return self._streams.main(["reader.hpp"], [*self._declarations.values()], body, [])
 
     def writer(self) -> str:
-        body, end = self.body(), ["noc_async_write_barrier();"]
+        body = self.body()
+        end = [
+            *(f"{self._stream(number)}.flush();" for number in self._declarations),
+            "noc_async_write_barrier();",
+        ]
         return self._streams.main(["writer.hpp"], [*self._declarations.values()], body, end)
 
     def steps(self, steps: Iterable[Sweep | Instruction]) -> Lines:
@@ -44,9 +48,15 @@ class Mover(Renderer):
         lines = [f"{name}.start();"]
         if move.fill or stream.operand:
             lines.append(f"{name}.fill({self.name(move.fill or 0)}, {'0' if outer else rows}, {columns});")
+        # The innermost of the other axes is a stack, which may turn out to be one window.
+        count, jump = (outer.pop(), jumps.pop()) if outer else ("", "")
         offset = " + ".join([self.name(window.offset), *(f"i{n} * {jumps[n]}" for n in range(len(outer)))])
         first_row = " + ".join(f"i{n} * {math.prod(move.shape[n + 1 : -1])}" for n in range(len(outer)))
-        call = [f"{name}.{action}({{{offset}, {stride}, {step}, {rows}, {columns}, {first_row or 0}}});"]
+        arguments = f"{{{offset}, {stride}, {step}, {rows}, {columns}, {first_row or 0}}}"
+        if count:
+            shift = move.shape[-1] * (stream.operand in streams.diagonals)
+            arguments += f", {{{count}, {jump}, {move.shape[-2]}, {shift}}}"
+        call = [f"{name}.{action}({arguments});"]
         for axis, bound in reversed(list(enumerate(outer))):
             call = braces(f"for (Int64 i{axis} = 0; i{axis} < {bound}; ++i{axis})", call)
         return lines + call
@@ -68,7 +78,8 @@ class Mover(Renderer):
             f"/*pitch=*/{streams.extent(stream.matrix)[1]}, /*tiles=*/{streams.count(stream.matrix)}"
         )
         if self.kernel is streams.parts.writer:
-            self._declarations[number] = f"const Output {name}({{{fields}}});"
+            is_alone = sum(each.is_written for each in streams.all) == 1
+            self._declarations[number] = f"Output {name}({{{fields}}}, /*is_alone=*/{str(is_alone).lower()});"
         else:
             rest = f"/*depth=*/{streams.depth(stream)}, /*needs_tiles=*/{str(not streams.is_flat).lower()}"
             self._declarations[number] = f"Input {name}({{{fields}}}, {rest});"

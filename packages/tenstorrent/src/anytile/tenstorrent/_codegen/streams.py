@@ -37,6 +37,7 @@ class Streams:
         self.is_flat = not minds_places and shapes <= {(height, width), (1, width), (1, 1)}
         """Whether the work is elementwise, so that any 1,024 elements in any order serve as a tile."""
         self.weights = {each.results[-1] for each in body if isinstance(each, block.Weigh)}
+        self.diagonals = {each.left for each in body if isinstance(each, block.Dot) and each.left.shape[2:]}
 
     def feed(self, dot: block.Dot) -> bool:
         """Whether both its operands come straight from streams or a `Weigh`."""
