@@ -36,6 +36,7 @@ enum Buffer : uint32_t {
 enum Common : uint32_t {
   kNotFinite,  // whether a matmul's streams hold an infinity or a NaN, and so are float32
   kWidened,    // whether the other bf16 arrays stream as float32: see stream.hpp
+  kMayBeNan,   // whether any value may be
   kInTiles,    // a bit for each operand of a matmul whose pages in DRAM are whole tiles
   kFrameSlots,
   kOperandSlots,

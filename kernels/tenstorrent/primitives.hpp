@@ -225,6 +225,7 @@ ANYTILE_PRIMITIVE maximum(uint32_t a, uint32_t b, uint32_t spare, uint32_t other
 
 // A Wormhole's arithmetic leaves a NaN with any sign and fraction.
 ANYTILE_PRIMITIVE canonicalise_nan(uint32_t x, uint32_t spare, uint32_t other_spare) {
+  if (!common(kMayBeNan)) return;
   equal(x, x, spare);
   fill(kNan, other_spare);
   where(spare, x, other_spare, x);

@@ -49,15 +49,16 @@ class Input : public Stream {
   __attribute__((noinline, cold)) void read(const Window& first, const Stack& stack) {
     stack_ = stack, copies_ = 0;
     if (first.is_empty() || stack.count <= 0) return;
-    const Int64 length = (stack.count - 1) * stack.jump + (first.rows - 1) * first.stride + first.columns;
-    const bool are_near =
-        first.has_runs() && minimum(stack.jump, first.stride) >= 0 && length * element_bytes <= kScatterBytes;
-    if (!are_near || stack.is_one_window(first))
+    const Int64 length = (stack.count - 1) * stack.jump + (first.rows - 1) * first.stride +
+                         (first.columns - 1) * first.step + 1;
+    const bool are_near = minimum(minimum(stack.jump, first.stride), first.step) >= 0 &&
+                          length * element_bytes <= kScatterBytes;
+    if (!are_near || (stack.is_one_window(first) && first.has_runs()))
       return stack.for_each(first, [&](const Window& each) { read(each); });
     const uint32_t staging = fetch_staged({first.offset, 0, 1, 1, length}).address;
     stack.for_each(first, [&](const Window& each) {
       const uint32_t start = staging + (each.offset - first.offset) * element_bytes;
-      unstage(each, 0, {start, static_cast<uint32_t>(each.stride)}, 1);
+      unstage(each, 0, {start, static_cast<uint32_t>(each.stride)}, each.step);
     });
   }
 

@@ -20,8 +20,8 @@ _ARITHMETIC, _NARROWING = 1 + 2.0**-20, 1 + 2.0**-7  # what a rounding may add
 
 @functools.lru_cache(256)
 def safe_magnitude(kernel: BlockKernel) -> float:
-    """It stores no NaN if no float in its arrays and scalars is larger. Negative if none is small enough."""
-    count = bisect.bisect(_LIMITS, False, key=lambda limit: _Bounds(kernel, limit).may_store_nan)
+    """It computes no NaN if no float in its arrays and scalars is larger. Negative if none is small enough."""
+    count = bisect.bisect(_LIMITS, False, key=lambda limit: _Bounds(kernel, limit).may_make_nan)
     return _LIMITS[count - 1] if count else -1.0
 
 
@@ -29,11 +29,12 @@ class _Bounds:
     """Of each float's magnitude. One that may be NaN has NaN."""
 
     def __init__(self, kernel: BlockKernel, limit: float) -> None:
-        self._limit, self.may_store_nan = limit, False
+        self._limit = limit
         self._found = dict.fromkeys(kernel.body.arguments, limit)
         self._sums: dict[Value, float] = {}
         """Where each one starts that a loop carries only to add products to it."""
         self._region(kernel.body)
+        self.may_make_nan = any(math.isnan(self._of(value)) for value in self._found)
 
     def _of(self, value: Value) -> float:
         return (
@@ -53,9 +54,7 @@ class _Bounds:
                 return [abs(float(instruction.value))]
             case block.Load(fill=fill):
                 return [_greatest(self._limit, of(fill) if fill else 0)]
-            case block.Store(source=source):
-                self.may_store_nan |= math.isnan(of(source))
-            case block.Apply(_, primitive, arguments):
+            case block.Apply(_, primitive, arguments) if is_float(instruction.result.dtype):
                 return [_applied(primitive, [*map(of, arguments)])]
             case block.Cast(source=source) | block.Stage(source=source):
                 return [of(source) * _NARROWING]

@@ -41,6 +41,7 @@ _ROOM_FOR_SCRATCH = 96
 _SHORT_ROW, _ACROSS = 8, 512
 _ATTENTION_TILES = 64  # of a block of keys and its values
 _SMALL_MATRIX = TILE_ELEMENTS // 2
+_TURNED_BY_READER = 64  # the most elements of a transposed matrix that are worth copying one by one
 _INNER_TILES = (1, 2, 4, 8, 12)
 _MOST_PADDING = 1.25  # of the inner axis
 _SMALL = 64 * TILE_ELEMENTS  # elements, so few that any block will do
@@ -74,7 +75,9 @@ def target_for(group: Group, model: Model, cores: int) -> Target:
     accesses = *group.reads, *group.writes
     is_forwards = all(min(each.strides) >= 0 for each in accesses)
     if is_forwards and _has_short_rows(group):
-        return replace(TARGET, across=_ACROSS, word=1, keeps_loads=True)
+        # With little to compute, shorter blocks share the gathering more evenly.
+        across = _ACROSS if any(write.strides[-1] for write in group.writes) else _ACROSS // 2
+        return replace(TARGET, across=across, word=1, keeps_loads=True)
     # A transposed view is read as it lies, and turned in Dst.
     apart = [each for each in accesses if each.strides[-1] > 1]
     turns = is_forwards and bool(apart) and all(each.strides[-2] == 1 for each in apart)
@@ -107,13 +110,14 @@ def arranged(group: Group, cores: int) -> Group:
 
 
 def _stack(group: Group, cores: int) -> int:
-    """How many small matrices share a tile. Their rows must be runs. For products, see `matmul.hpp`."""
+    """How many small matrices share a tile. For products, see `matmul.hpp`."""
     *_, count, height, width = 1, 1, *group.sizes
     if group.reduces or count < 2 * cores or min(height, width) < 2 or group.inner == 1:
         return 1
     if group.inner:
         is_transposed = any(each.inner_stride and each.strides[-1] > 1 for each in group.reads)
-        return 1 if is_transposed or width > TILE_SIDE else TILE_SIDE // max(height, group.inner)
+        widest = _TURNED_BY_READER // group.inner if is_transposed else TILE_SIDE
+        return 1 if width > min(widest, TILE_SIDE) else TILE_SIDE // max(height, group.inner)
     accesses = *group.reads, *group.writes
     if height * width >= _SMALL_MATRIX or any(each.strides[-1] != 1 for each in accesses):
         return 1

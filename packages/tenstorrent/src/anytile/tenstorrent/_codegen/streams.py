@@ -11,7 +11,7 @@ from anytile.backend.dtypes import INT64, Shape, computed_type
 from anytile.backend.ir import Lines, Stream, block, braces, matrix, rearranges, split_into_streams
 from anytile.tenstorrent._program import TILE_ELEMENTS, TILE_SIDE
 
-_WORDS_BEFORE_GRID, _WORDS_PER_ARRAY = 6, 3
+_WORDS_BEFORE_GRID, _WORDS_PER_ARRAY = 7, 3
 
 
 class Private(enum.IntEnum):
