@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from anytile._ir.block import BlockKernel, Signature, Value
 from anytile._dtypes import Array, Shape
+from anytile._ir.block import BlockKernel, Signature, Value
 from anytile._passes.group import Access, Group
 
 

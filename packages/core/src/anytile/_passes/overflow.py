@@ -20,7 +20,7 @@ _ARITHMETIC, _NARROWING = 1 + 2.0**-20, 1 + 2.0**-7  # what a rounding may add
 
 @functools.lru_cache(256)
 def safe_magnitude(kernel: BlockKernel) -> float:
-    """It computes no NaN if no float in its arrays and scalars is larger. Negative if none is small enough."""
+    """It makes no NaN if no float in its arrays and scalars is larger. Negative if none is so small."""
     count = bisect.bisect(_LIMITS, False, key=lambda limit: _Bounds(kernel, limit).may_make_nan)
     return _LIMITS[count - 1] if count else -1.0
 

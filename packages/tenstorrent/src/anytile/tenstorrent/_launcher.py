@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
 import json
 import math
@@ -124,13 +123,10 @@ class Launcher:
             self._check_l1(program)
         regions: dict[Storage, Region] = {}
 
-        def bind(addresses: Mapping[Storage, int]) -> Program:
+        def common_args(addresses: Mapping[Storage, int]) -> tuple[int, ...]:
             places = [(addresses[_storage(each)], each.offset) for each in arguments.arrays]
             in_tiles = [n for n, each in enumerate(arguments.arrays) if not each.buffer.base.row_major]
-            words = binding.common_args(self._launch, guards, places, arguments.scalars, in_tiles)
-            bound = copy.copy(program)
-            bound._kernels = [replace(kernel, common_args=words) for kernel in program._kernels]
-            return bound
+            return binding.common_args(self._launch, guards, places, arguments.scalars, in_tiles)
 
         with contextlib.ExitStack() as cleanup:
             for pointer, array in zip(arguments.arrays, self._launch["arrays"], strict=True):
@@ -139,7 +135,7 @@ class Launcher:
                 if array["is_written"]:
                     regions[storage] = replace(regions[storage], writable=True)
                     cleanup.callback(_written, storage)
-            return self._runtime.run_on(regions, bind, profile=arguments.profile)
+            return self._runtime.run_on(program, regions, common_args, profile=arguments.profile)
 
     def _program(self, guards: binding.Guards) -> Program:
         if guards not in self._programs:

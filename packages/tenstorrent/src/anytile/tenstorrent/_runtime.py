@@ -77,11 +77,12 @@ class Runtime(Protocol):
 
     def run_on(
         self,
+        program: Program,
         buffers: Mapping[Storage, Region],
-        bind: Callable[[Mapping[Storage, int]], Program],
+        common_args: Callable[[Mapping[Storage, int]], tuple[int, ...]],
         *,
         profile: bool,
     ) -> Report | None:
-        """`run`, for a program that takes its buffers at any address: `bind` is told where they are."""
+        """`run`, for a program that never changes, and whose `common_args` say where its buffers are."""
 
     def close(self) -> None: ...

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import weakref
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -38,6 +39,7 @@ class Simulator:
         self.model = model
         self._seed = check_schedule_seed(schedule_seed)
         self._worker = Worker(timeout)
+        self._prepared = weakref.WeakKeyDictionary[Program, Launch]()
         self._numbers = {core: number for number, core in enumerate(model.cores)}
         self.allocators: Mapping[Memory, Allocator] = {
             "dram": Allocator(model, "dram", model.dram_base, model.dram_bank_size, model.dram_banks),
@@ -62,21 +64,30 @@ class Simulator:
         *,
         profile: bool,
     ) -> Report | None:
+        return self._run(program, self._prepare(program, libraries), regions, profile)
+
+    def _prepare(self, program: Program, libraries: Sequence[Sequence[Path]]) -> Launch:
+        """It has no regions yet."""
         _check_argument_space(program._kernels, self.model)
-        actors = _actor_names(program._kernels)
-        launch = Launch(
+        return Launch(
             self.model,
-            [
-                each
-                if isinstance(each, RawRegion) or each.writable
-                else dataclasses.replace(each, storage=each.storage.read_only())
-                for each in regions
-            ],
+            (),
             self._circular_buffers(program._circular_buffers, self.model.l1_base),
             [Semaphore(self._numbered(each.cores), each.id, each.initial) for each in program._semaphores],
-            list(map(self._kernel, program._kernels, actors, libraries)),
-            timed=profile,
+            list(map(self._kernel, program._kernels, _actor_names(program._kernels), libraries)),
+            timed=False,
         )
+
+    def _run(
+        self, program: Program, launch: Launch, regions: Sequence[Region | RawRegion], profile: bool
+    ) -> Report | None:
+        regions = [
+            each
+            if isinstance(each, RawRegion) or each.writable
+            else dataclasses.replace(each, storage=each.storage.read_only())
+            for each in regions
+        ]
+        launch = dataclasses.replace(launch, regions=regions, timed=profile)
         try:
             return simulate(
                 self._worker,
@@ -90,19 +101,27 @@ class Simulator:
         except KernelFault as fault:
             raise KernelFault(_CODE_ADDRESS.sub(_as_source_line, str(fault))) from None
         except DeadlockError as error:
-            if any(len(each) > 1 for each in libraries):
+            if any(len(each.libraries) > 1 for each in launch.kernels):
                 raise DeadlockError(f"{error}\n{_THREAD_RULES}", error.depths) from None
             raise
 
     def run_on(
         self,
+        program: Program,
         buffers: Mapping[Storage, Region],
-        bind: Callable[[Mapping[Storage, int]], Program],
+        common_args: Callable[[Mapping[Storage, int]], tuple[int, ...]],
         *,
         profile: bool,
     ) -> Report | None:
-        program = bind({storage: region.address for storage, region in buffers.items()})
-        return self.run(program, sorted(buffers.values(), key=lambda region: region.address), profile=profile)
+        words = common_args({storage: region.address for storage, region in buffers.items()})
+        launch = self._prepared.get(program)
+        if not launch or not all(each.exists() for kernel in launch.kernels for each in kernel.libraries):
+            self._worker.start()
+            launch = self._prepared[program] = self._prepare(program, compile_kernels(program, self.model))
+        launch = dataclasses.replace(
+            launch, kernels=[each._replace(common_args=words) for each in launch.kernels]
+        )
+        return self._run(program, launch, sorted(buffers.values(), key=lambda each: each.address), profile)
 
     def close(self) -> None:
         self._worker.close()
