@@ -59,6 +59,9 @@ class Region:
             for region in instruction.regions:
                 yield from region.walk()
 
+    def accesses(self) -> Iterator[Load | Store]:
+        return (each for each in self.walk() if isinstance(each, Load | Store))
+
 
 @dataclass(frozen=True)
 class Instruction:

@@ -127,12 +127,11 @@ class Indices:
 def looked_up(kernel: BlockKernel) -> set[int]:
     """The integer inputs on which an address or a bound depends, or a loop or a branch round an access."""
     indices, wanted = Indices(kernel, {}), list[Index]()
+    for access in kernel.body.accesses():
+        wanted += access.window.offset, *access.window.strides, *access.window.bounds
     for each in kernel.body.walk():
-        inside = (inner for region in each.regions for inner in region.walk())
-        if isinstance(each, block.Load | block.Store):
-            wanted += each.window.offset, *each.window.strides, *each.window.bounds
-        elif any(isinstance(inner, block.Load | block.Store) for inner in inside):
-            wanted.append(each.condition if isinstance(each, block.Branch) else each.count)  # type: ignore[attr-defined]
+        if any(any(region.accesses()) for region in each.regions):
+            wanted.append(each.count if isinstance(each, block.Loop | block.Fold) else each.operands[0])
     loads = (
         each for each in map(indices.makers.get, indices.sources(wanted)) if isinstance(each, block.Load)
     )

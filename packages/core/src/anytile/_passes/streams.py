@@ -59,8 +59,7 @@ def split_into_streams(kernel: BlockKernel) -> tuple[list[Stream], Split]:
 
     kernel = rewrite(kernel, absorb_transpose)
     lone = _lone_operands(split(kernel, looks_up=True).body)
-    found = (stream(each) for each in kernel.body.walk() if isinstance(each, block.Load | block.Store))
-    streams = sorted(dict.fromkeys(found), key=lambda each: each.array)
+    streams = sorted(dict.fromkeys(map(stream, kernel.body.accesses())), key=lambda each: each.array)
     signature = replace(
         kernel.signature, arrays=tuple(kernel.signature.arrays[each.array] for each in streams)
     )

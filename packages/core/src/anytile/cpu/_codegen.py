@@ -64,7 +64,7 @@ def suits_table(kernel: BlockKernel) -> bool:
     """Whether it maps one contiguous bf16 array to another, at a cost that looking it up might beat."""
     signature = kernel.signature
     is_map = [each.name for each in signature.scalars] == ["columns"] and signature.grid_rank == 1
-    accesses = [each for each in kernel.body.walk() if isinstance(each, block.Load | block.Store)]
+    accesses = list(kernel.body.accesses())
     is_contiguous = [each.window.strides for each in accesses] == [(1,), (1,)]
     is_bfloat16 = [each.dtype for each in signature.arrays] == [BFLOAT16, BFLOAT16]
     return is_map and is_contiguous and is_bfloat16 and _cost(kernel.body) >= _LEAST_TABLE_COST
@@ -164,7 +164,7 @@ class _VectorRenderer(Renderer):
     def _joining_short_rows(self) -> Lines:
         """For a map of matrices whose arrays all run along their rows."""
         kernel, scalars = self.kernel, self.kernel.body.arguments
-        accesses = [each for each in kernel.body.walk() if isinstance(each, block.Load | block.Store)]
+        accesses = list(kernel.body.accesses())
         strides = {each.window.array: each.window.strides for each in accesses}
         names = [each.name for each in kernel.signature.scalars]
         if (

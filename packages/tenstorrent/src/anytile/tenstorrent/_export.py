@@ -34,13 +34,13 @@ class ExportingKernel(TracedKernel):
         plan = super().plan_of(function, inputs, strides)
         if any(strides):
             return plan  # these kernels are for views, and run.py takes row-major arrays
-        schedule = functools.cache(lambda: self.schedule_of(function))
 
         def generate() -> Mapping[str, str]:
-            sources = {**schedule().generate(), **host_files(schedule(), inputs)}
+            sources = {**plan.generate(), **host_files(self.schedule_of(function), inputs)}
             return sources | {"Makefile": _makefile(sources)}
 
-        return replace(plan, generate=generate, load=lambda sources: schedule().load(sources))
+        # The host's files hold every constant as text, and no launch needs them.
+        return replace(plan, generate=generate, load_unchanged=lambda: plan.load(plan.generate()))
 
 
 @functools.cache

@@ -117,6 +117,9 @@ class Simulator:
         launch = self._prepared.get(program)
         if not launch or not all(each.exists() for kernel in launch.kernels for each in kernel.libraries):
             self._worker.start()
+            _check_argument_space(
+                [dataclasses.replace(each, common_args=words) for each in program._kernels], self.model
+            )
             launch = self._prepared[program] = self._prepare(program, compile_kernels(program, self.model))
         launch = dataclasses.replace(
             launch, kernels=[each._replace(common_args=words) for each in launch.kernels]

@@ -81,11 +81,7 @@ class Decoupled(Plan):
     depth can deadlock it."""
 
     def __init__(self, kernel: BlockKernel, geometry: Geometry, options: Options, fabric: Fabric) -> None:
-        accessed = {
-            (isinstance(each, block.Store), each.window.array)
-            for each in kernel.body.walk()
-            if isinstance(each, block.Load | block.Store)
-        }
+        accessed = {(isinstance(each, block.Store), each.window.array) for each in kernel.body.accesses()}
         ports = [
             Port(f"{'out' if is_output else 'in'}{n}", n, kernel.signature.arrays[n].dtype, is_output)
             for is_output, n in sorted(accessed)
