@@ -50,6 +50,12 @@ SNIPPETS = {
         unpack_tilizeA_B_block(0, 1, 2, 0);
         for (uint32_t dst : {0, 1}) reduce_tile_math(dst);
         tile_regs_commit(); tile_regs_wait(); store();""",
+    "in_place": """
+        cb_reserve_back(2, 2); load(); tile_regs_wait(); pack_block(0, 2, 2); tile_regs_release();
+        cb_push_back(2, 2); cb_wait_front(2, 2);
+        load(); tile_regs_wait(); pack_tile<true>(1, 2, 0); tile_regs_release();
+        cb_reserve_back(3, 1); cb_push_back(3, 1); cb_wait_front(3, 1);
+        tile_regs_acquire(); copy_block(2, 0, 0, 2); tile_regs_commit(); tile_regs_wait(); store();""",
     "never_posted": "UNPACK(t6_semaphore_wait_on_zero(semaphore::PACK_DONE));",
     "random": "rand_tile_init(1);",
     "exp_of_a_whole_tile_unclamped": """
@@ -65,8 +71,9 @@ def run(wormhole, cases, stream):
     kernel = cases(SNIPPETS, before=BEFORE, around=AROUND)
     options = {"defines": {"REDUCE_OP": "PoolType::MAX", "REDUCE_DIM": "ReduceDim::REDUCE_COL"}}
     ones = np.ones((32, 32), bfloat16)
-    return lambda name, x=X, **more: stream(
-        wormhole, kernel.source, x, ones, common_args=kernel.pick(name), **options, **more
+    options["extra"] = [(2, 2, bfloat16), (3, 1, bfloat16)]
+    return lambda name, x=X: stream(
+        wormhole, kernel.source, x, ones, common_args=kernel.pick(name), **options
     )
 
 
@@ -80,6 +87,10 @@ def test_one_call_packs_several_tiles(run):
 
 def test_a_kernel_moves_a_pointer_and_a_copy_of_it_stays(run):
     np.testing.assert_array_equal(run("read_pointer"), np.roll(X, 32, axis=0))
+
+
+def test_a_kernel_updates_its_own_full_buffer_in_place(run):
+    np.testing.assert_array_equal(run("in_place"), np.tile(X[32:], (2, 1)))
 
 
 def test_the_maxima_of_a_row_of_tiles(run):

@@ -84,6 +84,12 @@ bool holds(const Processor& self, CircularBuffer& cb, CircularBuffer::End& end, 
   return true;
 }
 
+// A compute kernel that has filled a buffer for itself may update the pages in place, as sorting does.
+bool is_own_input(const Processor& self, const CircularBuffer& cb) {
+  if (!self.compute || cb.channel->room() > 0) return false;
+  return cb.front.owner ? cb.front.owner->compute == self.compute : self.compute->packer.accumulates;
+}
+
 const char* trespass_remedy(bool by_producer) {
   return by_producer ? "call cb_reserve_back first, and cb_push_back only once the page is complete"
                      : "call cb_wait_front first, and cb_pop_front only once the page has been used";
@@ -196,7 +202,8 @@ uint32_t granted_address(Processor& self, Site site, CircularBuffer& cb, bool at
   const uint64_t needed = uint64_t{page} + (bytes <= cb.page_size ? 1 : (bytes - 1) / cb.page_size + 1);
   const char* verb = at_back ? "packs into" : "reads";
   const uint32_t granted = end.granted;
-  const bool held = needed <= granted || cb.on_buffer || cb.steered || holds(self, cb, end, needed);
+  const bool held = needed <= granted || cb.on_buffer || cb.steered || holds(self, cb, end, needed) ||
+                    (at_back && is_own_input(self, cb));
   if (!held && bytes > cb.page_size && page < granted) {
     fault(site,
           "%s %u bytes at page %u of cb%u, but has %s %u page%s of %u bytes; check the buffer's page_size "

@@ -84,7 +84,7 @@ class ComputeUnit {
   Tile& update_dst(Site, uint32_t index);
   Tile& overwrite_dst(Site, uint32_t index);
   bool is_written(uint32_t index) { return index < capacity() && section(turn()).written >> index & 1; }
-  void mark_reduced() { math_section().reduced = true; }
+  void mark_reduced() { section(turn()).reduced = true; }
 
   void pack_dst(Site, uint32_t index, uint32_t cb, Packer::Target);
   void spend(Cycles cycles) { sim::current->now += cycles; }

@@ -170,6 +170,11 @@ void eltwise(Site site, Mode mode, TileAt first, TileAt second, uint32_t dst, ui
                              : load_floats(self, site, first, Port::source_a, a);
   mode.reuse == DEST_TO_SRCB ? void(b = self.read_dst(site, dst))
                              : load_floats(self, site, second, Port::source_b, b);
+  if (self.mode_options.compensated) {
+    Tile& start = self.overwrite_dst(site, dst);
+    for (uint32_t row = 0; row < tile_side; ++row) start.at(row, 0) = b.at(row, face_side);
+    broadcast(start, BroadcastType::COL, 0);
+  }
   broadcast(b, mode.broadcast, broadcast_row);
 
   // A product always adds to what Dst holds.

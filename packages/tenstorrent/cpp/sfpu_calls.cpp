@@ -122,6 +122,7 @@ void sfpu_reduce(Site site, PoolType pool, ReduceDim dimension, DataFormat forma
   for (uint32_t first = dst; first < dst + rows * columns; first += columns) {
     for (uint32_t index = first; index < first + columns; ++index) self.update_dst(site, index);
     reduce_on_sfpu(pool, dimension, format, self.options.fp32_dst, &self.update_dst(site, first), columns);
+    self.mark_reduced();
     self.spend(columns * 10 * cost::sfpu_instruction);
   }
 }

@@ -300,7 +300,9 @@ def main():
     parser.add_argument("python", help="one that has ttnn")
     parser.add_argument("names", nargs="*")
     parser.add_argument("--keep", type=Path, help="a file of results; what was right before is not run again")
-    parser.add_argument("--more", action="store_true", help="run the less common operations instead")
+    parser.add_argument(
+        "--more", action="store_true", help="run others instead; one needs PyTorch beside ttnn"
+    )
     options = parser.parse_intermixed_args()
     common, more = cases(torch=importlib.import_module("torch"))
     verdicts = json.loads(options.keep.read_text()) if options.keep and options.keep.exists() else {}

@@ -125,7 +125,8 @@ struct ModeOptions {
   bool accumulate = false;
   bool swap_faces = false;
   bool transpose_faces = false;
-  uint8_t phases = 0;  // of a matmul, if not those of the kernel's fidelity
+  bool compensated = false;  // whether to start from column 16 of the operand that is broadcast
+  uint8_t phases = 0;        // of a matmul, if not those of the kernel's fidelity
 };
 
 enum class Port { source_a, source_b, packer };

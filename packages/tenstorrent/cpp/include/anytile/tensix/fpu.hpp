@@ -154,6 +154,17 @@ ANYTILE_ELTWISE(add, ELWADD)
 ANYTILE_ELTWISE(sub, ELWSUB)
 ANYTILE_ELTWISE(mul, ELWMUL)
 
+// For a mean in two parts: this takes column 0 of `mean` away, and adds its column 16.
+inline void sub_bcast_cols_compensated_init(uint32_t, uint32_t, CallLine at = {}) {
+  tensix::init(at, tensix::combining(EltwiseBinaryType::ELWSUB, BroadcastType::COL),
+               {.accumulate = true, .compensated = true});
+}
+inline void sub_bcast_cols_compensated(uint32_t cb, uint32_t mean, uint32_t tile, uint32_t dst,
+                                       uint32_t tiles, SourceLine at = {}) {
+  for (uint32_t step = 0; step < tiles; ++step)
+    sub_tiles_bcast_cols(cb, mean, tile + step, 0, dst + step, 0, at);
+}
+
 // ---- Matrix products
 
 inline void matmul_init(uint32_t, uint32_t, uint32_t transpose = 0, CallLine at = {}) {

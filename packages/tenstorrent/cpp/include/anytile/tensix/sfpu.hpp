@@ -263,6 +263,12 @@ inline void sfpu_normalize_bcast_col_two_tiles(uint32_t first, uint32_t second, 
   for (uint32_t dst : {first, second}) sfpu_normalize_bcast_col(dst, mean, scale, at);
 }
 
+inline void sfpu_residual_normalize_bcast_col(uint32_t dst, uint32_t residual, uint32_t mean, uint32_t scale,
+                                              SourceLine at = {}) {
+  add_binary_tile(dst, residual, dst, at);
+  sfpu_normalize_bcast_col(dst, mean, scale, at);
+}
+
 inline void cumsum_tile(uint32_t dst, bool first = true, SourceLine at = {}) {
   tensix::sfpu_cumsum(at, dst, first);
 }

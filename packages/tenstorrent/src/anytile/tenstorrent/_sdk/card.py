@@ -8,7 +8,6 @@ import functools
 import mmap
 import os
 import struct
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -20,10 +19,11 @@ from anytile import DeviceUnavailable
 from anytile.backend.dtypes import Array
 from anytile.tenstorrent._models import L1_ALIGNMENT, WORMHOLE, Core
 from anytile.tenstorrent._pages import Memory
-from anytile.tenstorrent._program import CircularBufferSpec, KernelSpec, PageLayout, SemaphoreSpec
+from anytile.tenstorrent._program import CircularBufferSpec, PageLayout, SemaphoreSpec
 from anytile.tenstorrent._runtime import RawRegion
 from anytile.tenstorrent._sdk.allocations import Allocations
 from anytile.tenstorrent._sdk.builds import Build, read_build
+from anytile.tenstorrent._sdk.spelling import show
 from anytile.tenstorrent._simulator import Simulator
 from anytile.tenstorrent._simulator.compiler import compile_kernels
 from anytile.tenstorrent.metal import Program
@@ -149,7 +149,7 @@ class Card:
             self._libraries |= zip(builds, compile_kernels(program, self._simulator.model), strict=True)
         libraries = [self._libraries[build] for build in builds]
         if report := self._simulator.run_built(program, libraries, regions, profile=self._profile):
-            print(f"{_names(program._kernels)}\n{report}", file=sys.stderr)
+            show(report, program)
 
     @functools.cached_property
     def _l1(self) -> list[memoryview]:
@@ -223,7 +223,3 @@ def _circular_buffers(
             address,
             address >= lowest_buffer,
         )
-
-
-def _names(kernels: Sequence[KernelSpec]) -> str:
-    return ", ".join(dict.fromkeys(kernel.name for kernel in kernels))

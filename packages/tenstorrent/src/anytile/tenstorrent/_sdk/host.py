@@ -3,7 +3,6 @@
 import dataclasses
 import math
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from anytile.tenstorrent._device import TenstorrentDevice
 from anytile.tenstorrent._models import Core
 from anytile.tenstorrent._pages import Memory, Pages, Sharding
 from anytile.tenstorrent._program import format_of_code, origin
+from anytile.tenstorrent._sdk.spelling import show
 from anytile.tenstorrent.metal import Program
 
 _ARCHITECTURES = {"wormhole": 2, "blackhole": 3}
@@ -71,7 +71,7 @@ class Host:
         folders = _metalium_folders(self._model.name)
         program._kernels = [dataclasses.replace(each, metalium_dirs=folders) for each in program._kernels]
         if report := self._device._launch(program, self._profile):
-            print(report, file=sys.stderr)
+            show(report, program)
 
     def _add_circular_buffer(
         self, program: Program, cores: list[Core], size: int, indices: Any, address: int | None, offset: int

@@ -36,6 +36,7 @@ _PATHS = {
     COMPUTE: [
         "compute_kernel_api.h",
         "api/compute/experimental/fast_untilize.h",
+        "api/compute/experimental/layernorm.h",
         "ckernel_sfpu_copy_dest_values.h",
         "llk_math_eltwise_binary.h",
         *(
