@@ -7,6 +7,7 @@ from ml_dtypes import bfloat16
 import anytile as at
 
 X = np.random.default_rng(2).normal(size=(64, 32)).astype(bfloat16)
+WHOLE = np.random.default_rng(3).integers(1, 9, (64, 32)).astype(bfloat16)
 BEFORE = """
 #include "api/compute/experimental/sdpa_sub_custom.h"
 void load() { tile_regs_acquire(); copy_init(0); copy_block(0, 0, 0, 2); tile_regs_commit(); }
@@ -56,6 +57,14 @@ SNIPPETS = {
         load(); tile_regs_wait(); pack_tile<true>(1, 2, 0); tile_regs_release();
         cb_reserve_back(3, 1); cb_push_back(3, 1); cb_wait_front(3, 1);
         tile_regs_acquire(); copy_block(2, 0, 0, 2); tile_regs_commit(); tile_regs_wait(); store();""",
+    "mean_in_two_parts": """
+        tile_regs_acquire();
+        sub_bcast_cols_compensated_init(0, 0); sub_bcast_cols_compensated(0, 0, 1, 0, 1);
+        tile_regs_commit(); tile_regs_wait(); store();""",
+    "normalize": """
+        tile_regs_acquire(); copy_init(0); copy_block(0, 0, 0, 2);
+        sfpu_bcast_col_init(); sfpu_normalize_bcast_col(0, 1, 1);
+        tile_regs_commit(); tile_regs_wait(); store();""",
     "never_posted": "UNPACK(t6_semaphore_wait_on_zero(semaphore::PACK_DONE));",
     "random": "rand_tile_init(1);",
     "exp_of_a_whole_tile_unclamped": """
@@ -91,6 +100,17 @@ def test_a_kernel_moves_a_pointer_and_a_copy_of_it_stays(run):
 
 def test_a_kernel_updates_its_own_full_buffer_in_place(run):
     np.testing.assert_array_equal(run("in_place"), np.tile(X[32:], (2, 1)))
+
+
+def test_a_mean_in_two_parts_is_taken_away(run):
+    np.testing.assert_array_equal(
+        run("mean_in_two_parts", WHOLE)[:32], WHOLE[32:] - WHOLE[:32, :1] + WHOLE[:32, 16:17]
+    )
+
+
+def test_a_tile_is_normalized_by_a_column(run):
+    column = WHOLE[32:, :1]
+    np.testing.assert_array_equal(run("normalize", WHOLE)[:32], (WHOLE[:32] - column) * column)
 
 
 def test_the_maxima_of_a_row_of_tiles(run):
