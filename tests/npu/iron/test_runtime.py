@@ -186,8 +186,8 @@ def mixed_groups(a, b, to_array, from_array):
         ),
         (
             lambda a, b, x, y: x.fill(a, offset_parameter=1),
-            at.CompileError,
-            "a transfer with offset_parameter= is not supported",
+            TypeError,
+            "offset_parameter= is a ScratchpadParameter or its name, not 1",
         ),
         (lambda a, b, x, y: x.acquire(1), at.CompileError, "belongs inside a Worker's function"),
         (

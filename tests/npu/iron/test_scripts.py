@@ -134,9 +134,9 @@ def test_a_script_with_a_main(command):
             "aie.utils.ml.CSVLogger is not supported",
         ),
         (
-            "from aie.iron import compileconfig\ncompileconfig()",
+            "from aie.iron import set_tensor_class\nset_tensor_class()",
             [],
-            "aie.iron.compileconfig is not supported",
+            "aie.iron.set_tensor_class is not supported",
         ),
         ("from aie.dialects.aie import *\nflow(1, 2)", [], "design.py:2: flow(1, 2)"),
         (
@@ -220,8 +220,8 @@ def test_the_command_line_outlasts_install(command):
 @pytest.mark.parametrize(
     ("module", "name"),
     [
-        ("scratchpad_parameter", "ScratchpadParameter"),
-        ("runtime.runtime", "sync_parameters"),
+        ("device", "create_class"),
+        ("runtime.runtime", "ActiveSequence"),
     ],
 )
 def test_an_unsupported_name_imports_and_is_refused_when_used(module, name):

@@ -148,7 +148,9 @@ def _read_block(design: Design, block: Block) -> list[Link]:
         return []
     (move,), headers = moves, [op for op in block.ops if isinstance(op, dma.HeaderOp)]
     if move.offset_parameter:
-        refuse(move, "offset parameters are not supported; pass the offset as an argument of the sequence")
+        refuse(
+            move, f"{move.offset_parameter} must be a scratchpad parameter, and its descriptor a sequence's"
+        )
     descriptor = Descriptor(
         site_of(move),
         acquire=_lock_use(design, [op for op in uses if op.action != "Release" and op.is_enabled]),

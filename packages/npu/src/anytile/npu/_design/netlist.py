@@ -277,6 +277,14 @@ class Argument:
     """On a card it is only an address, and its transfers may reach past the elements that it declares."""
 
 
+class Parameter(NamedTuple):
+    """One word of the scratchpad."""
+
+    name: str
+    type: str
+    is_offset: bool
+
+
 @dataclass(eq=False)
 class Design:
     target: Target
@@ -295,6 +303,8 @@ class Design:
     globals: dict[str, standard.GlobalOp] = field(default_factory=dict)
     sequence: aie.SequenceOp | None = None
     arguments: list[Argument] = field(default_factory=list)
+    parameters: list[Parameter] = field(default_factory=list)
+    """They are the last of the arguments."""
     moved: list[Tile] = field(default_factory=list)
     """The cores that the placer's search moved, as the design did not fit with them in order."""
     keeps_state: bool = True

@@ -83,12 +83,21 @@ def argument_behind(value: SSAValue, user: Operation) -> BlockArgument:
     return value
 
 
-def read(module: ModuleOp) -> Design:
+def main_device(module: ModuleOp) -> aie.DeviceOp:
     devices = [op for op in module.walk() if isinstance(op, aie.DeviceOp)]
+    devices = [device for device in devices if not _is_empty(device)] or devices
     main = [device for device in devices if len(devices) == 1 or device.sym_name == "main"]
     if len(main) != 1:
         refuse(module, f"a design has one aie.device, or one named main, but this has {len(devices)}")
-    return _Reader(main[0]).design
+    return main[0]
+
+
+def _is_empty(device: aie.DeviceOp) -> bool:
+    return all(isinstance(op, aie.EndOp) for block in device.body.blocks for op in block.ops)
+
+
+def read(module: ModuleOp) -> Design:
+    return _Reader(main_device(module)).design
 
 
 class _Reader:
@@ -311,20 +320,26 @@ class _Reader:
         read_sequence(self.design, op)
 
 
+def _check_load(load: aiex.LoadOp, sequence: aie.SequenceOp) -> None:
+    """The firmware skips a load of the design that it has, so scripts load an empty one before their own."""
+    steps = (op for op in sequence.body.ops if isinstance(op, AieOp))
+    loads = [
+        op for op in takewhile(lambda op: isinstance(op, aiex.LoadOp), steps) if isinstance(op, aiex.LoadOp)
+    ]
+    devices = [op for op in sequence.get_toplevel_object().walk() if isinstance(op, aie.DeviceOp)]
+    own = getattr(sequence.parent_op(), "sym_name", "")
+    known = {own, *(device.sym_name for device in devices if _is_empty(device))}
+    if load not in loads or load.device not in known or loads[-1].device != own:
+        refuse(load, "a sequence may begin by loading its own design; other loads are not supported")
+
+
 def read_sequence(design: Design, op: aie.SequenceOp) -> None:
     design.sequence = op
     used: set[tuple[SSAValue, bool]] = set()
     patched: set[SSAValue] = set()
     for inner in op.walk():
         if isinstance(inner, aiex.LoadOp):
-            earlier = takewhile(lambda each: not isinstance(each, aiex.LoadOp), op.body.ops)
-            is_first = inner.parent is op.body.block and not any(isinstance(n, AieOp) for n in earlier)
-            if not (
-                is_first and design.keeps_state and inner.device == getattr(op.parent_op(), "sym_name", "")
-            ):
-                refuse(
-                    inner, "a sequence may load its own design, once and first; other loads are not supported"
-                )
+            _check_load(inner, op)
             design.keeps_state = False
         elif isinstance(inner, aiex.PatchOp):
             arguments = op.body.block.args[max(inner.argument, 0) :][:1]

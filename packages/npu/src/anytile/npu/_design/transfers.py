@@ -25,10 +25,10 @@ def check_sequence(design: Design) -> None:
     """Also lengthens each of `design.arguments` that a transfer overruns."""
     if design.sequence is None:
         return
-    if len(design.arguments) > MOST_HOST_ARGUMENTS:
+    if (count := len(design.arguments) - len(design.parameters)) > MOST_HOST_ARGUMENTS:
         exceeds(
             design.sequence,
-            f"the sequence has {len(design.arguments)} arguments, and aiecc takes {MOST_HOST_ARGUMENTS}; "
+            f"the sequence has {count} arguments, and aiecc takes {MOST_HOST_ARGUMENTS}; "
             "pack several arrays into one",
         )
     _SequenceChecker(design).walk(design.sequence)
@@ -139,7 +139,7 @@ class _SequenceChecker:
     def _copy(self, op: aiex.CopyOp) -> None:
         end = channel_of(self._design, op)
         if op.offset_parameter:
-            refuse(op, "offset parameters are not supported; pass the offset as an argument of the sequence")
+            refuse(op, f"there is no scratchpad parameter {op.offset_parameter}")
         if any(getattr(op, name) for name in op.PROPERTIES if "_zero_" in name):
             exceeds(op, f"the transfer on {end.name} pads, and only a memory tile can")
         if (itemsize := array_type(op.array.type, op).dtype.itemsize) > WORD:

@@ -199,6 +199,7 @@ class CoreOp(AieOp):
     link_with = optional(TEXT)
     link_files = optional(ANY)
     dynamic_objfifo_lowering = optional(BOOL)
+    awaits_parameters = optional(BOOL, "emit_parameter_sync_preamble")
     SYNTAX: ClassVar[str] = "(%tile) {body}{}"
 
 
@@ -210,6 +211,7 @@ class SequenceOp(AieOp):
     body = region_def()
     traits = traits_def(NoTerminator())
     sym_name = defaulted(TEXT, "sequence")
+    syncs_parameters = optional(BOOL, "emit_parameter_sync_preamble")
 
     def __init__(self, body: Sequence[Attribute] | Region, name: str | None = None) -> None:
         """`body` may be just the types of the arguments."""
@@ -220,14 +222,18 @@ class SequenceOp(AieOp):
     def parse(cls, parser: Parser) -> Self:
         symbol = parser.parse_optional_symbol_name()
         arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_argument)
-        parser.parse_optional_attr_dict_with_keyword()
-        return cls(parser.parse_region(arguments), symbol.data if symbol else None)
+        dictionary = parser.parse_optional_attr_dict_with_keyword()
+        op = cls(parser.parse_region(arguments), symbol.data if symbol else None)
+        return op.adopt(dictionary.data if dictionary else {})
 
     def print(self, printer: Printer) -> None:
         if self.sym_name != "sequence":
             write(printer, " ", Symbol(self.sym_name))
         with printer.in_parens():
             printer.print_list(self.body.block.args, printer.print_block_argument)
+        if self.syncs_parameters is not None:
+            write(printer, " attributes")
+            self.print_dictionary(printer, "sym_name")
         write(printer, " ")
         printer.print_region(self.body, print_entry_block_args=False, print_empty_block=False)
 

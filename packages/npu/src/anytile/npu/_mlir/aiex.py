@@ -13,11 +13,13 @@ from xdsl.utils.exceptions import VerifyException
 from anytile.npu._mlir import dma, syntax
 from anytile.npu._mlir.operation import AieOp, operation
 from anytile.npu._mlir.properties import (
+    ANY,
     BOOL,
     I32,
     I32_ARRAY,
     I64,
     I64_ARRAY,
+    NAME,
     REFERENCE,
     U32,
     defaulted,
@@ -276,6 +278,31 @@ class ResetChannelOp(AieOp):
     direction = required(dma.DIRECTION)
     channel = required(I32)
     SYNTAX: ClassVar[str] = "(%tile, $direction, $channel){}"
+
+
+@operation
+class ScratchpadOp(AieOp):
+    """Declares a number that the host sets before a launch. It stands beside the devices."""
+
+    name = "aiex.scratchpad_parameter"
+    sym_name = required(NAME)
+    value_type = required(ANY, "type")
+    SYNTAX: ClassVar[str] = " $sym_name : $value_type{}"
+
+
+@operation
+class ReadScratchpadOp(AieOp):
+    name = "aiex.read_scratchpad_parameter"
+    result = result_def()
+    parameter = required(REFERENCE)
+    SYNTAX: ClassVar[str] = " $parameter : {result}{}"
+
+
+@operation
+class SyncScratchpadOp(AieOp):
+    """Copies the parameters to the cores that read them, and lets those start."""
+
+    name = "aiex.sync_scratchpad_parameters_from_host"
 
 
 @operation

@@ -20,13 +20,14 @@ import anytile
 from anytile import CompileError, Report
 from anytile.backend import Pointer
 from anytile.npu._design import elaborate
-from anytile.npu._design.netlist import Argument
+from anytile.npu._design.netlist import Argument, Parameter
 from anytile.npu._device import NpuDevice
 from anytile.npu._mlir import aie
 from anytile.npu._runtimes import Launcher, Value
 from anytile.npu._sdk import SETTINGS
 from anytile.npu._sdk.products import Bundle
 
+SCRATCHPAD_BYTES = 128
 _PAGE_BYTES = 4096
 
 
@@ -35,6 +36,12 @@ class Address(NamedTuple):
 
     memory: NDArray[np.uint8]
     offset: int = 0
+
+
+class _Loaded(NamedTuple):
+    arguments: list[Argument]
+    parameters: list[Parameter]
+    launch: Launcher
 
 
 def settings() -> dict[str, Any]:
@@ -49,14 +56,15 @@ def open_card() -> NpuDevice:
     return card
 
 
-def _load(card: NpuDevice, module: ModuleOp, bundle: Bundle) -> tuple[list[Argument], Launcher]:
+def _load(card: NpuDevice, module: ModuleOp, bundle: Bundle) -> _Loaded:
     declared = (design := elaborate(module)).arguments
     # A host's buffer may be longer or shorter than the sequence declares, as long as the transfers fit.
     design.arguments = [
         each if each.shape is None else dataclasses.replace(each, shape=(0,), may_be_longer=True)
         for each in declared
     ]
-    return declared, card.launcher(design, bundle.files, bundle.candidates)
+    launch = card.launcher(design, bundle.files, bundle.candidates)
+    return _Loaded(declared[: len(declared) - len(design.parameters)], design.parameters, launch)
 
 
 def _spare_bytes(position: int, declared: Argument, given: Address) -> int:
@@ -79,10 +87,16 @@ class Context:
     def __init__(self, card: NpuDevice, kernels: Mapping[str, Bundle]) -> None:
         self._card, self.kernels = card, kernels
         self._running: tuple[str, Bundle] | None = None
-        self._loaded: tuple[list[Argument], Launcher]
+        self._loaded: _Loaded
 
-    def run(self, kernel: str, instructions: Bundle, arguments: Sequence[Address | int | None]) -> Report:
-        wanted, launch = self._load(kernel, instructions)
+    def run(
+        self,
+        kernel: str,
+        instructions: Bundle,
+        arguments: Sequence[Address | int | None],
+        scratchpad: bytes = b"",
+    ) -> Report:
+        wanted, parameters, launch = self._load(kernel, instructions)
         memories = {id(each.memory): each.memory for each in arguments if isinstance(each, Address)}
         padded = dict(memories)
         for position, (declared, given) in enumerate(zip(wanted, arguments, strict=False)):
@@ -106,6 +120,10 @@ class Context:
                 )
             else:
                 values.append(None)
+        words = np.frombuffer(scratchpad.ljust(SCRATCHPAD_BYTES, b"\0"), np.int32)
+        values += [
+            int(word if each.is_offset else word >> 2) for each, word in zip(parameters, words, strict=False)
+        ]
         report = launch(values, True)
         assert report is not None
         for key in drained:
@@ -114,7 +132,7 @@ class Context:
             print(report, file=sys.stderr)
         return report
 
-    def _load(self, kernel: str, instructions: Bundle) -> tuple[list[Argument], Launcher]:
+    def _load(self, kernel: str, instructions: Bundle) -> _Loaded:
         """Each kernel has a design of its own, which takes the place of the last one's, as on a card."""
         if self._running == (kernel, instructions):
             return self._loaded

@@ -2,15 +2,27 @@
 
 import enum
 import functools
+import types
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from anytile.npu._sdk.card import Address, Context, open_card
+from anytile.npu._sdk.card import SCRATCHPAD_BYTES, Address, Context, open_card
 from anytile.npu._sdk.products import Bundle
 
-__all__ = ["bo", "device", "ert_cmd_state", "hw_context", "kernel", "xclBOSyncDirection", "xclbin"]
+__all__ = [
+    "bo",
+    "device",
+    "elf",
+    "ert_cmd_state",
+    "ext",
+    "hw_context",
+    "kernel",
+    "run",
+    "xclBOSyncDirection",
+    "xclbin",
+]
 
 xclBOSyncDirection = enum.IntEnum(
     "xclBOSyncDirection", "XCL_BO_SYNC_BO_TO_DEVICE XCL_BO_SYNC_BO_FROM_DEVICE", start=0
@@ -39,6 +51,10 @@ class xclbin:
         return self
 
 
+class elf(xclbin):
+    """A full ELF: one design, with its instructions."""
+
+
 class device:
     def __init__(self, index: int = 0) -> None:
         if index != 0:
@@ -52,7 +68,8 @@ class device:
 
 class hw_context:
     def __init__(self, card: device, uuid: xclbin) -> None:
-        if uuid not in card._registered:
+        self._is_full = isinstance(uuid, elf)
+        if not self._is_full and uuid not in card._registered:
             raise RuntimeError("the xclbin is not registered; call device.register_xclbin first")
         self._context = Context(_card(), uuid._kernels)
 
@@ -89,29 +106,54 @@ class bo:
         return memory[offset : offset + size]
 
 
-class _Run:
-    """One that hangs or faults raises as it starts."""
-
-    def wait(self, timeout: int = 0) -> ert_cmd_state:
-        return ert_cmd_state(4)
-
-    state = wait
-
-
 class kernel:
     def __init__(self, context: hw_context, name: str) -> None:
-        self._name, self._context = name, context._context
-        if name not in self._context.kernels:
+        self._context, self._is_full = context._context, context._is_full
+        self._name = next(iter(self._context.kernels)) if self._is_full else name
+        if self._name not in self._context.kernels:
             raise RuntimeError(f"the xclbin has no kernel {name}; it has {', '.join(self._context.kernels)}")
 
     def group_id(self, argument: int) -> int:
         return 0
 
-    def __call__(self, opcode: int, instructions: bo, words: int, *arguments: bo | int) -> _Run:
-        if opcode != _OPCODE:
-            raise RuntimeError(f"the opcode of a design's instructions is {_OPCODE}, not {opcode}")
-        program = Bundle.instructions(instructions._card.tobytes(), "argument 1")
-        self._context.run(
-            self._name, program, [Address(n._card) if isinstance(n, bo) else int(n) for n in arguments]
-        )
-        return _Run()
+    def __call__(self, *arguments: bo | int) -> "run":
+        started = run(self)
+        started._arguments = dict(enumerate(arguments))
+        started.start()
+        return started
+
+
+ext = types.SimpleNamespace(kernel=kernel, bo=lambda card, size: bo(card, size, bo.host_only, 0))
+
+
+class run:
+    """One that hangs or faults raises as it starts."""
+
+    def __init__(self, function: kernel) -> None:
+        self._kernel, self._scratchpad = function, bo(device(), SCRATCHPAD_BYTES, bo.host_only, 0)
+        self._arguments: dict[int, bo | int] = {}
+
+    def set_arg(self, index: int, value: bo | int) -> None:
+        self._arguments[index] = value
+
+    def get_ctrl_scratchpad_bo(self) -> bo:
+        return self._scratchpad
+
+    def start(self) -> None:
+        context, name = self._kernel._context, self._kernel._name
+        given = [self._arguments.get(index) for index in range(1 + max(self._arguments, default=-1))]
+        program = context.kernels[name]
+        if not self._kernel._is_full:
+            opcode, instructions, _, *given = given
+            if opcode != _OPCODE or not isinstance(instructions, bo):
+                raise RuntimeError(
+                    f"a kernel takes the opcode {_OPCODE}, and then its instructions and their count"
+                )
+            program = Bundle.instructions(instructions._card.tobytes(), "argument 1")
+        values = [Address(n._card) if isinstance(n, bo) else None if n is None else int(n) for n in given]
+        context.run(name, program, values, self._scratchpad._card.tobytes())
+
+    def wait(self, timeout: int = 0) -> ert_cmd_state:
+        return ert_cmd_state(4)
+
+    state = wait2 = wait

@@ -29,7 +29,7 @@ def server(arguments: Sequence[str]) -> None:
     with open(0, "rb") as requests, open(0, "wb", closefd=False) as replies, open_card() as card:
 
         def run(
-            name: bytes, kernel: bytes, instructions: bytes, given: bytes, *memories: bytes
+            name: bytes, kernel: bytes, instructions: bytes, given: bytes, scratchpad: bytes, *memories: bytes
         ) -> list[bytes]:
             """`given` has a word for each argument: a number, or a buffer's position, + and an offset."""
             arrays = [np.frombuffer(memory, np.uint8).copy() for memory in memories]
@@ -39,9 +39,9 @@ def server(arguments: Sequence[str]) -> None:
                 return [b"hung"]
             try:
                 if instructions:
-                    context.run(kernel.decode(), unpack(instructions, "argument 1"), values)
+                    context.run(kernel.decode(), unpack(instructions, "argument 1"), values, scratchpad)
                 else:  # a full ELF has one design, with its instructions
-                    context.run(*next(iter(context.kernels.items())), values)
+                    context.run(*next(iter(context.kernels.items())), values, scratchpad)
             except DeadlockError as error:
                 print(f"xrt (simulated): error: {error}", file=sys.stderr, flush=True)
                 hung.add(context)

@@ -85,6 +85,7 @@ def _aiecc_options() -> argparse.ArgumentParser:
     parser.add_argument("--aie-generate-npu", "--aie-only-generate-npu", dest="formerly", action="store_true")
     parser.add_argument("--get-elf", "--aie-generate-elf", action="store_true")
     parser.add_argument("--get-full-elf", "--generate-full-elf", action="store_true")
+    parser.add_argument("--get-scratchpad-parameters", action="store_true")
     parser.add_argument("--xclbin-name", default="final.xclbin")
     parser.add_argument("--npu-insts-name", default="npu_insts.bin")
     parser.add_argument("--elf-name", default="design.elf")
@@ -129,9 +130,14 @@ def aiecc(arguments: Sequence[str]) -> None:
     others = given.xclbin_input.read_bytes() if given.xclbin_input else b""
     is_text = given.formerly and given.npu_insts_name.endswith(".txt")
     words = instruction_text(instructions) if is_text else instructions
+    parameters = [
+        f"{each.name} {index} {each.type} {'addr' if each.is_offset else 'core'}\n"
+        for index, each in enumerate(design.parameters)
+    ]
     for is_wanted, name, contents in [
         (given.get_xclbin, given.xclbin_name, others + bundle.pack("xclbin", given.xclbin_kernel_name)),
         (given.get_npu_insts or given.formerly, given.npu_insts_name, words),
+        (given.get_scratchpad_parameters, "params.txt", f"{len(parameters)}\n{''.join(parameters)}".encode()),
         (given.get_elf, given.elf_name, instructions),
         (given.get_full_elf, given.full_elf_name, given.get_full_elf and bundle.pack("xclbin")),
     ]:

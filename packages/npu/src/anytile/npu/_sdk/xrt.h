@@ -321,7 +321,7 @@ class run {
     detail::expect(function.context_.context_ != nullptr, "the kernel has no context");
     const std::size_t first = function.context_.kernels_.empty() ? 0 : 3;
     detail::Fields fields{"run", function.context_.context_->name, function.name_, function.instructions_,
-                          ""};
+                          "",    state_->scratchpad.memory_->card};
     constexpr std::size_t code = 3, given = 4;
     if (first) detail::expect(argument(0).number == 3, "the opcode of a design's instructions is 3");
     if (first && fields[code].empty()) {
@@ -355,6 +355,7 @@ class run {
       memories[index]->card.swap(reply[index + 2]);
   }
 
+  bo get_ctrl_scratchpad_bo() const { return shared().scratchpad; }
   ert_cmd_state state() const { return shared().progress; }
   // Only a host that sets a time limit is prepared for a hang.
   ert_cmd_state wait(const std::chrono::milliseconds& limit = std::chrono::milliseconds(0)) const {
@@ -376,6 +377,7 @@ class run {
   struct State {
     kernel function;
     std::vector<Argument> arguments;
+    bo scratchpad{device(), 128, XCL_BO_FLAGS_HOST_ONLY, 0};
     ert_cmd_state progress = ERT_CMD_STATE_NEW;
   };
 

@@ -3,13 +3,14 @@
 import functools
 import os
 import re
+import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from anytile import CompileError
-from anytile.backend.build import compile_library, engine_link_flags
+from anytile.backend.build import cached_folder, compile_library, engine_link_flags
 from anytile.backend.sim import Worker
 from anytile.npu._project import Unit
 from anytile.npu._simulator import frames, image, instrument
@@ -88,9 +89,20 @@ class Linker:
         return self._worker.call(image.exported, [str(library) for library in libraries], names)
 
     def compile(self, files: Mapping[str, str], units: Sequence[Unit]) -> Path:
-        return self._build(
-            files, units, [*CHECK_FLAGS, *frames.FRAME_FLAGS], [*engine_link_flags(), *CHECK_LINK_FLAGS]
-        )
+        def build() -> Path:
+            linking = [*engine_link_flags(), *CHECK_LINK_FLAGS]
+            return self._build(files, units, [*CHECK_FLAGS, *frames.FRAME_FLAGS], linking)
+
+        def copy(folder: Path) -> None:
+            shutil.copytree(
+                build().parent, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("manifest.json")
+            )
+
+        library, renamed = build(), [unit.renamed for unit in units]
+        if not any(renamed):
+            return library
+        # One file under two sets of symbols is two objects on a card, each with its own static data.
+        return cached_folder([str(library), renamed], copy, doing=f"copying {units[0].file}") / library.name
 
     def _build(
         self, files: Mapping[str, str], units: Sequence[Unit], options: Sequence[str], linking: Sequence[str]
@@ -98,8 +110,6 @@ class Linker:
         names = dict.fromkeys(name for unit in units for name in (unit.file, *unit.headers))
         groups = dict.fromkeys(unit.flags for unit in units)
         flags, macros = defer_macros(flag for group in groups for flag in _for_host(group))
-        # One file under two sets of symbols is two objects on a card, each with its own static data.
-        renamed = {".renamed": repr([unit.renamed for unit in units])}
         headers, searching = instrument.mark_outside((files[name] for name in names), flags)
         own = {name: files[name] for name in names} | macros
         sources = {name: instrument.mark(text) for name, text in own.items()} | headers
@@ -110,7 +120,7 @@ class Linker:
             expanded = {f"{file}.ii": _preprocessed(sources, file, flags) for file in compiled}
             sources, compiled, flags = sources | expanded, list(expanded), list(_without_includes(flags))
         return compile_library(
-            {file: instrument.count_loops(text) for file, text in sources.items()} | renamed,
+            {file: instrument.count_loops(text) for file, text in sources.items()},
             name=name,
             units=compiled,
             flags=[*flags, instrument.IGNORE_MARKS],

@@ -6,7 +6,19 @@ from anytile.npu.iron import algorithms, controlflow, device, kernels, placers, 
 from anytile.npu.iron._arguments import Unsupported, ceildiv
 from anytile.npu.iron._host import get_current_device, set_current_device
 from anytile.npu.iron._install import install
-from anytile.npu.iron._jit import CallableDesign, CompileTime, DispatchTime, In, InOut, Out, jit
+from anytile.npu.iron._jit import (
+    CallableDesign,
+    CompilableDesign,
+    CompileTime,
+    DispatchTime,
+    In,
+    InOut,
+    Out,
+    compile_context,
+    compileconfig,
+    get_compile_arg,
+    jit,
+)
 from anytile.npu.iron._tensor import Tensor, arange, full, ones, rand, randint, tensor, zeros, zeros_like
 from anytile.npu.iron.buffer import Buffer, GlobalBuffer, LocalBuffer
 from anytile.npu.iron.dataflow import ObjectFifo, PadDims, StreamDims
@@ -27,6 +39,7 @@ from anytile.npu.iron.kernel import ExternalFunction, Kernel
 from anytile.npu.iron.lock import Lock
 from anytile.npu.iron.program import Program
 from anytile.npu.iron.runtime import Runtime, RuntimeData, Task, TaskGroup
+from anytile.npu.iron.scratchpad_parameter import ScratchpadParameter, sync_parameters
 from anytile.npu.iron.worker import Worker, WorkerRuntimeBarrier
 
 __all__ = [
@@ -36,6 +49,7 @@ __all__ = [
     "Buffer",
     "CallableDesign",
     "CascadeFlow",
+    "CompilableDesign",
     "CompileTime",
     "DispatchTime",
     "DmaChannel",
@@ -56,6 +70,7 @@ __all__ = [
     "Release",
     "Runtime",
     "RuntimeData",
+    "ScratchpadParameter",
     "StreamDims",
     "Task",
     "TaskGroup",
@@ -66,10 +81,13 @@ __all__ = [
     "algorithms",
     "arange",
     "ceildiv",
+    "compile_context",
+    "compileconfig",
     "controlflow",
     "device",
     "dtype_to_str",
     "full",
+    "get_compile_arg",
     "get_current_device",
     "install",
     "jit",
@@ -80,6 +98,7 @@ __all__ = [
     "randint",
     "set_current_device",
     "str_to_dtype",
+    "sync_parameters",
     "taplib",
     "tensor",
     "zeros",
@@ -91,13 +110,12 @@ _OTHER_NAMES = {
     "detect_npu_device": get_current_device,
     "ensure_current_device": get_current_device,
 }
-_UNSUPPORTED = """CompilableDesign ScratchpadParameter compile_context compileconfig get_compile_arg
-    set_tensor_class sync_parameters"""
+_UNSUPPORTED = "set_tensor_class"
 
 
 def __getattr__(name: str) -> Any:
     if name in _OTHER_NAMES:
         return _OTHER_NAMES[name]
-    if name not in _UNSUPPORTED.split():
+    if name != _UNSUPPORTED:
         raise AttributeError(f"aie.iron.{name} is not supported; docs/iron.md lists what is")
     return Unsupported(f"aie.iron.{name}")

@@ -13,7 +13,7 @@ from anytile import CompileError
 from anytile.backend.support import user_line
 from anytile.npu._mlir import aie, dma
 from anytile.npu._mlir.syntax import Iteration
-from anytile.npu.iron._arguments import refuse, whole_number
+from anytile.npu.iron._arguments import whole_number
 from anytile.npu.iron._layouts import pairs
 from anytile.npu.iron._recording import Recording, active, current, emit, here
 from anytile.npu.iron._transfers import mixed, packet_of
@@ -21,6 +21,7 @@ from anytile.npu.iron._values import Array, Handle, Scalar, operand
 from anytile.npu.iron.buffer import Buffer
 from anytile.npu.iron.device import Tile
 from anytile.npu.iron.dtype import mlir_type
+from anytile.npu.iron.scratchpad_parameter import offset_name
 
 __all__ = [
     "DMAChannelDir",
@@ -237,8 +238,6 @@ def dma_bd(
 ) -> None:
     """`len` and `dimensions` are the spellings until July 2026."""
     recording = current("dma_bd")
-    if offset_parameter is not None:
-        refuse("a transfer with offset_parameter=")
     if not isinstance(buffer, Buffer | Array):
         raise TypeError(f"dma_bd moves a buffer or an argument of the sequence, not {buffer!r}{user_line()}")
     if dimensions is not None:
@@ -255,6 +254,7 @@ def dma_bd(
         iteration=iteration and Iteration(*(whole_number(n, "an iteration", least=0) for n in iteration)),
         bd_id=bd_id,
         burst_length=burst_length,
+        offset_parameter=offset_name(offset_parameter),
     )
     recording.emit(op)
 

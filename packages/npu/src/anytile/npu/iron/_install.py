@@ -28,6 +28,7 @@ _IRON = {
     "program": "",
     "resolvable": "",
     "runtime": "data dmataskhandle endpoint runtime taskgroup",
+    "scratchpad_parameter": "",
     "worker": "",
 }
 _MOVED = {
@@ -52,18 +53,18 @@ _SOURCES = {
         "aie.utils.ml": "_utils.ml",
         "aie.iron.dataflow aie.iron.dataflow.endpoint aie.iron.dataflow.objectfifo": "dataflow flows",
         "aie.iron.dataflow.cascadeflow aie.iron.dataflow.flow aie.iron.dataflow.tile_dma": "flows",
-        "aie.iron.scratchpad_parameter": "",
         "aie.iron.runtime._context aie.iron.runtime.dmatask aie.iron.runtime.task": "",
         "aie.dialects.aievec aie.utils.regdb": "",
         "aie.helpers.taplib.visualization2d": "_drawing",
-        "aie.utils.compile.cache aie.utils.compile.cache.utils aie.utils.compile.jit.compilabledesign": "",
-        "aie.utils.compile.jit.compileconfig aie.utils.compile.jit.context": "",
+        "aie.utils.compile.cache aie.utils.compile.cache.utils": "",
+        "aie.utils.compile.jit.compilabledesign aie.utils.compile.jit.compileconfig": "_jit",
+        "aie.utils.compile.jit.context": "_jit",
         "aie.utils.hostruntime.buffer aie.utils.hostruntime.coherence": "",
         "aie.utils.hostruntime.torch_interop": "",
         "aie.utils.hostruntime.hrxruntime aie.utils.hostruntime.hrxruntime.hostruntime": "",
         "aie.utils.hostruntime.hrxruntime.tensor aie.utils.hostruntime.xrtruntime": "",
         "aie.utils.hostruntime.xrtruntime.hostruntime aie.utils.hostruntime.xrtruntime.tensor": "",
-        "aie.utils.hostruntime.xrtruntime.parameter_scratchpad": "",
+        "aie.utils.hostruntime.xrtruntime.parameter_scratchpad": "scratchpad_parameter",
         "aie.utils.trace.event_ir aie.utils.trace.get_trace_summary aie.utils.trace.parse": "",
         "aie.utils.trace.setup": "_trace",
         "aie.utils.tensor_factory": "_tensor",
@@ -108,7 +109,7 @@ _LACKING = {
     "algorithms": "make_param_descriptor",
     "device": "create_class",
     "kernel": "BaseKernel",
-    "runtime": "ActiveSequence sync_parameters",
+    "runtime": "ActiveSequence",
 }
 
 

@@ -6,9 +6,12 @@ import inspect
 import math
 import os
 import sys
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
 from typing import Annotated, Any, TypeAlias, TypeVar, get_args, overload
 
 import numpy as np
@@ -50,8 +53,26 @@ _PRODUCTS: dict[str, Kind] = {
     "inst_path": "instructions",
     "elf_path": "instructions",
     "full_elf_path": "xclbin",
+    "pdi_path": "xclbin",
 }
 _UNUSED_OPTIONS = ("aiecc_flags", "full_elf", "is_placed")
+_compile_arguments: ContextVar[Mapping[str, Any]] = ContextVar(
+    "compile arguments", default=MappingProxyType({})
+)
+
+
+@contextmanager
+def compile_context(**values: Any) -> Iterator[Mapping[str, Any]]:
+    """Adds to what `get_compile_arg` finds, which is at first the design's compile-time values."""
+    token = _compile_arguments.set({**_compile_arguments.get(), **values})
+    try:
+        yield _compile_arguments.get()
+    finally:
+        _compile_arguments.reset(token)
+
+
+def get_compile_arg(key: str, default: Any = None) -> Any:
+    return _compile_arguments.get().get(key, default)
 
 
 def _role(parameter: inspect.Parameter) -> str | None:
@@ -147,7 +168,12 @@ class CallableDesign:
         trace_config: Any = None,
         **bound: Any,
     ) -> None:
-        generator = mlir_generator
+        if isinstance(mlir_generator, CallableDesign):
+            vars(self).update(vars(mlir_generator.specialize(**{**(compile_kwargs or {}), **bound})))
+            self.trace_config = trace_config or self.trace_config
+            return
+        generator = self.mlir_generator = mlir_generator
+        self.aiecc_flags = list(bound.get("aiecc_flags") or ())
         if isinstance(generator, str | Path):
             path, self.__name__ = generator, Path(generator).stem
             self._generator: Callable[..., Any] = lambda *tensors: ResolvedProgram.read(path)
@@ -212,7 +238,10 @@ class CallableDesign:
     def _resolve(self, arguments: inspect.BoundArguments) -> ResolvedProgram:
         arguments = copy.copy(arguments)
         arguments.arguments = arguments.arguments | self._stand_ins
-        with mlir_mod_ctx() as context:
+        fixed = {
+            name: each for name, each in arguments.arguments.items() if self._roles[name] == "compile time"
+        }
+        with mlir_mod_ctx() as context, compile_context(**self.compile_kwargs | fixed):
             built: Any = self._generator(*arguments.args, **arguments.kwargs)
             built = context.built if built is None else built
             if not hasattr(built, "__anytile_npu__"):
@@ -230,13 +259,22 @@ class CallableDesign:
     def as_mlir(self, *args: Any, **kwargs: Any) -> str:
         return str(self._resolve(self._arguments(args, kwargs)))
 
+    def generate_mlir(self) -> ResolvedProgram:
+        return self.__anytile_npu__()
+
+    @property
+    def compilable(self) -> "CallableDesign":
+        return self
+
     @property
     def _kernel_cache(self) -> dict[Hashable, _Built]:
         """Upstream's scripts clear it."""
         return self._cache.built
 
     def _surroundings(self) -> Snapshot:
-        return Snapshot.of((self._generator, dict(os.environ), sys.argv, Path.cwd()))
+        return Snapshot.of(
+            (self._generator, dict(_compile_arguments.get()), dict(os.environ), sys.argv, Path.cwd())
+        )
 
     def _kernel(self, arguments: inspect.BoundArguments) -> DesignKernel:
         values = [
@@ -369,3 +407,7 @@ def jit(mlir_generator: Any = None, **options: Any) -> Any:
     if mlir_generator is None:
         return functools.partial(CallableDesign, **options)
     return CallableDesign(mlir_generator, **options)
+
+
+CompilableDesign, compileconfig = CallableDesign, jit
+"""Upstream's are the half of these that cannot be called."""

@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from anytile import CompileError, ResourceError
 from anytile.backend.support import user_frame, user_line
-from anytile.npu._mlir import aie, dma, objectfifo
+from anytile.npu._mlir import aie, aiex, dma, objectfifo
 from anytile.npu._mlir.syntax import Site, set_site, site_of
 from anytile.npu.iron.device import Device, Tile
 
@@ -159,7 +159,9 @@ class Recording:
         device = aie.DeviceOp(model=self.device.resolve().name, sym_name=self.name)
         for kinds in _ORDER:
             device.body.block.add_ops(op for op in self._declared.values() if isinstance(op, kinds))
-        return ModuleOp([device])
+        return ModuleOp(
+            [*(op for op in self._declared.values() if isinstance(op, aiex.ScratchpadOp)), device]
+        )
 
 
 _active: ContextVar[Recording | None] = ContextVar("recording", default=None)

@@ -14,6 +14,7 @@ from anytile.npu._mlir.syntax import INDEX, Mixed, Packet
 from anytile.npu.iron._arguments import whole_number
 from anytile.npu.iron._recording import current, emit, here
 from anytile.npu.iron._values import Array, Handle, Scalar, operand
+from anytile.npu.iron.scratchpad_parameter import offset_name
 from anytile.npu.iron.taplib import TensorAccessPattern
 
 RuntimeData = Array
@@ -180,12 +181,17 @@ def configure(
     issue_token: bool = False,
     burst_length: int = 0,
     packet: Sequence[int] | None = None,
+    offset_parameter: object = None,
 ) -> Task:
     """A transfer that is not started yet."""
     if tap is None and sizes is None and transfer_len is not None:
         sizes = [transfer_len]
     offset, sizes, strides = pattern_of(array, tap, offset, sizes, strides)
-    more = {"burst_length": burst_length, "packet": packet and packet_of(packet)}
+    more = {
+        "burst_length": burst_length,
+        "packet": packet and packet_of(packet),
+        "offset_parameter": offset_name(offset_parameter),
+    }
     body = Region(Block([descriptor(array, offset, transfer_len, sizes, strides, **more), aie.EndOp()]))
     repeats = sizes[0] - 1 if isinstance(sizes[0], Scalar) else max(int(sizes[0]) - 1, 0)
     count = mixed(repeats, builtin.i32, "a transfer's size") or None

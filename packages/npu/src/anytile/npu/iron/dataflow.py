@@ -11,7 +11,7 @@ from anytile.backend.support import user_line
 from anytile.npu._mlir import objectfifo
 from anytile.npu._mlir.syntax import SubviewType
 from anytile.npu._target import AIETileType
-from anytile.npu.iron._arguments import formerly, refuse, whole_number
+from anytile.npu.iron._arguments import formerly, whole_number
 from anytile.npu.iron._layouts import PadDims, StreamDims, pad_word, padding_of, pairs
 from anytile.npu.iron._recording import Recording, current, emit, here
 from anytile.npu.iron._transfers import Ledger, Task, TaskGroup, configure
@@ -332,14 +332,21 @@ class ObjectFifoHandle:
         offset_parameter: object = None,
     ) -> Task:
         ledger = Ledger.of_sequence(f"a transfer on {self}")
-        if offset_parameter is not None:
-            refuse("a transfer with offset_parameter=")
         if group is not None and not managed:
             raise ValueError(f"a transfer with managed=False belongs to no group{user_line()}")
         self._give_to_host()
         used_by_host(current("a transfer")).append(self)
         task = configure(
-            self.name, array, tap, offset, sizes, strides, transfer_len, bool(wait), packet=packet
+            self.name,
+            array,
+            tap,
+            offset,
+            sizes,
+            strides,
+            transfer_len,
+            bool(wait),
+            packet=packet,
+            offset_parameter=offset_parameter,
         )
         task.start()
         if managed:

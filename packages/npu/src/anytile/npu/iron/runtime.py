@@ -19,6 +19,7 @@ from anytile.npu.iron.dataflow import ObjectFifoHandle, RuntimeEndpoint, used_by
 from anytile.npu.iron.device import Tile
 from anytile.npu.iron.dtype import is_array_type, mlir_type
 from anytile.npu.iron.resolvable import Resolvable
+from anytile.npu.iron.scratchpad_parameter import sync_parameters as sync_parameters
 from anytile.npu.iron.taplib import TensorAccessPattern
 from anytile.npu.iron.worker import Worker, WorkerRuntimeBarrier
 

@@ -9,13 +9,14 @@ from xdsl.ir import Operation
 
 from anytile.backend.support import user_line
 from anytile.npu._mlir import aie, aiex
-from anytile.npu.iron._arguments import leaves, refuse, whole_number
+from anytile.npu.iron._arguments import leaves, whole_number
 from anytile.npu.iron._chains import AnyTile, channel_of, dma_bd, in_device, tile_value
 from anytile.npu.iron._dialects.aie import T, name_of, npu_write_rtp
 from anytile.npu.iron._recording import current
 from anytile.npu.iron._transfers import Task, configure, mixed, packet_of, pattern_of
 from anytile.npu.iron._values import Array, Handle, operand, wrap
 from anytile.npu.iron.dtype import mlir_type, v8bfp16ebs8, v16bfp16ebs16
+from anytile.npu.iron.scratchpad_parameter import offset_name
 from anytile.npu.iron.taplib import TensorAccessPattern
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "npu_address_patch",
     "npu_dma_memcpy_nd",
     "npu_dma_wait",
+    "npu_load_pdi",
     "npu_maskwrite32",
     "npu_push_queue",
     "npu_rtp_write",
@@ -79,8 +81,6 @@ def npu_dma_memcpy_nd(
     packet: Sequence[int] | None = None,
     offset_parameter: object = None,
 ) -> None:
-    if offset_parameter is not None:
-        refuse("a transfer with offset_parameter=")
     offset, sizes, strides = pattern_of(mem, tap, None, sizes, strides)
     offsets = [0, 0, 0, offset] if offsets is None else offsets
     if not len(offsets) == len(sizes) == 4:
@@ -90,8 +90,17 @@ def npu_dma_memcpy_nd(
         for each in (offsets, sizes, strides)
     ]
     bd_id = whole_number(bd_id, "bd_id", least=0)
-    more = {"issue_token": issue_token, "burst_length": burst_length, "packet": packet and packet_of(packet)}
+    more: dict[str, Any] = {
+        "issue_token": issue_token,
+        "burst_length": burst_length,
+        "packet": packet and packet_of(packet),
+    }
+    more["offset_parameter"] = offset_name(offset_parameter)
     _emit(aiex.CopyOp(mem.value, *lists, channel_name=name_of(metadata), bd_id=bd_id, **more))
+
+
+def npu_load_pdi(device_ref: str) -> None:
+    _emit(aiex.LoadOp(device=device_ref))
 
 
 def dma_wait(*fifos: Any) -> None:
