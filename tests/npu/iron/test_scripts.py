@@ -129,9 +129,9 @@ def test_a_script_with_a_main(command):
     [
         ("import aie.compiler.aiecc", [], "design.py:1: ModuleNotFoundError: aie.compiler is not supported"),
         (
-            "from aie.utils.ml import CSVLogger\nCSVLogger()",
+            "from aie.utils.trace import parse_trace\nparse_trace()",
             [],
-            "aie.utils.ml.CSVLogger is not supported",
+            "aie.utils.trace.parse_trace is not supported",
         ),
         (
             "from aie.iron import set_tensor_class\nset_tensor_class()",
