@@ -156,6 +156,6 @@ def refusals(device, seeds, length=4, sizes=(0, 1, 3, 3, 3, 5, 37, 37, 37)):
         try:
             check(device, seed, length, sizes)
         except at.CompileError as error:
-            assert re.search("it has no u?int|it cannot round to float16", str(error))
+            assert re.search("it has no u?int", str(error))
             count += 1
     return count

@@ -31,6 +31,12 @@ class Space {
     return start;
   }
 
+  // Of an array that lies along one axis.
+  template <class Element>
+  Element& element(int array, int axis, Int64 index) const {
+    return at<Element>(array, 0)[index * stride(array, axis)];
+  }
+
  private:
   const Scalar* strides(int array) const { return sizes_ + (array + 1) * rank_; }
 

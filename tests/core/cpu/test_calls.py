@@ -62,6 +62,22 @@ def test_several_launches_take_the_shortcut_and_keep_their_checks(cpu, forbid_ge
         kernel(np.array([9, 0]), weight, 0.5)
 
 
+def test_changes_in_place_take_the_shortcut_unless_inputs_share_memory(cpu, monkeypatch):
+    def append(cache, total, row):
+        cache[2] = row
+        total += row
+
+    kernel, cache, total = cpu.kernel(append), np.zeros((4, 3), np.float32), np.zeros(3, np.float32)
+    kernel(cache, total, ramp(3, dtype=np.float32))
+    with pytest.raises(ValueError, match="shares memory"):
+        kernel(cache, cache[0], total)
+    with pytest.raises(ValueError, match="read-only"):
+        kernel(cache, np.frombuffer(bytes(12), np.float32), total)
+    monkeypatch.delattr(BaseKernel, "_run")
+    assert kernel(cache, total, np.ones(3, np.float32)) is None
+    assert (cache.sum(1).tolist(), total.tolist()) == ([0, 0, 3, 0], [1, 2, 3])
+
+
 @pytest.mark.parametrize("shape", [(), (0,), (3, 5), (1 << 20,)])
 def test_an_allocated_result_is_an_ordinary_buffer(cpu, shape):
     kernel, x = cpu.kernel("vecadd"), ramp(*shape, dtype=np.float32)

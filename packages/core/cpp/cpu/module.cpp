@@ -43,11 +43,11 @@ void make_step(Shortcut::Step* step, nb::object program, const std::vector<std::
 }
 
 void add_route(Shortcut& shortcut, const std::vector<Shortcut::Spec>& inputs,
-               std::vector<Shortcut::Spec> results, bool always_tuple,
+               std::vector<Shortcut::Spec> results, bool always_tuple, std::vector<Size> updated,
                std::vector<std::pair<Size, bool>> read, std::vector<nb::object> constants,
                std::vector<Size> temporary_bytes, std::vector<Shortcut::Step> steps) {
-  shortcut.add(inputs, {std::move(results), always_tuple, std::move(read), std::move(constants),
-                        std::move(temporary_bytes), std::move(steps)});
+  shortcut.add(inputs, {std::move(results), always_tuple, std::move(updated), std::move(read),
+                        std::move(constants), std::move(temporary_bytes), std::move(steps)});
 }
 
 // A CPU kernel's `__call__`. A Python frame here would be slower, and `torch.compile` would trace it.
@@ -55,8 +55,8 @@ nb::object call_kernel(nb::handle kernel, const nb::args& inputs, const nb::kwar
   const nb::handle out = options.size() == 1 ? PyDict_GetItem(options.ptr(), known.out.ptr()) : nullptr;
   if (out || options.size() == 0) {
     const nb::object shortcut = nb::getattr(kernel, known.shortcut);
-    nb::object result = nb::cast<const Shortcut&>(shortcut).call(inputs, out ? out : nb::handle(Py_None));
-    if (!result.is_none()) return result;
+    if (auto result = nb::cast<const Shortcut&>(shortcut).call(inputs, out ? out : nb::handle(Py_None)))
+      return *result;
   }
   return kernel.attr("call_in_python")(*inputs, **options);
 }
@@ -97,9 +97,15 @@ NB_MODULE(_native, module) {
 
   nb::class_<Shortcut>(module, "Shortcut")
       .def(nb::init<nb::object>())
-      .def("add", add_route, nb::arg("inputs"), nb::arg("results"), nb::arg("always_tuple"), nb::arg("read"),
-           nb::arg("constants"), nb::arg("temporary_bytes"), nb::arg("steps"))
+      .def("add", add_route, nb::arg("inputs"), nb::arg("results"), nb::arg("always_tuple"),
+           nb::arg("updated"), nb::arg("read"), nb::arg("constants"), nb::arg("temporary_bytes"),
+           nb::arg("steps"))
       .def("clear", &Shortcut::clear)
-      .def("call", &Shortcut::call, nb::arg("inputs"), nb::arg("out").none());
+      .def(
+          "call",
+          [](const Shortcut& shortcut, const nb::tuple& inputs, nb::handle out) {
+            return shortcut.call(inputs, out).value_or(nb::not_implemented());
+          },
+          nb::arg("inputs"), nb::arg("out").none());
   module.attr("call_kernel") = nb::cpp_function(call_kernel, nb::is_method(), nb::name("__call__"));
 }

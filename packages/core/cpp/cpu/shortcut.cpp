@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <optional>
 
 namespace anytile::cpu {
 namespace {
@@ -27,7 +26,8 @@ void Shortcut::add(const std::vector<Spec>& inputs, Route route) {
   const auto is_large = [](const Step& step) {
     return step.feeds.size() > most_feeds || step.scalars.size() > most_scalars;
   };
-  if (inputs.size() + route.results.size() > most_operands || std::ranges::any_of(route.steps, is_large))
+  if (inputs.size() + route.results.size() + route.updated.size() > most_operands ||
+      std::ranges::any_of(route.steps, is_large))
     return;
   Key key;
   for (const Spec& spec : inputs) append(key, spec);
@@ -48,30 +48,31 @@ nb::object Shortcut::allocate(const Spec& spec) const {
 }
 
 nb::object Shortcut::allocate(const Route& route) const {
+  if (route.results.empty() && !route.always_tuple) return nb::none();
   if (route.results.size() == 1 && !route.always_tuple) return allocate(route.results[0]);
   nb::list buffers;
   for (const Spec& spec : route.results) buffers.append(allocate(spec));
   return nb::tuple(buffers);
 }
 
-nb::object Shortcut::call(const nb::tuple& inputs, nb::handle out) const {
+std::optional<nb::object> Shortcut::call(const nb::tuple& inputs, nb::handle out) const {
   const Size argument_count = inputs.size();
-  if (argument_count > most_operands || !nb::getattr(device_, known.closed).is(Py_False)) return nb::none();
+  if (argument_count > most_operands || !nb::getattr(device_, known.closed).is(Py_False)) return {};
   Operand operands[most_operands];
   Operand* const targets = operands + argument_count;
   Key key;
   key.reserve(4 * argument_count + 8);
   for (Size i = 0; i < argument_count; ++i) {
-    if (!inspect(inputs[i], device_, false, operands[i], key)) return nb::none();
+    if (!inspect(inputs[i], device_, false, operands[i], key)) return {};
   }
   const auto found = routes_.find(key);
-  if (found == routes_.end()) return nb::none();
+  if (found == routes_.end()) return {};
   const std::shared_ptr<const Route> route = found->second;  // another thread may clear the routes
 
   const nb::object result = out.is_none() ? allocate(*route) : nb::borrow(out);
   const bool several = PyTuple_CheckExact(result.ptr());
   const Size result_count = route->results.size();
-  if ((several ? nb::len(result) : 1) != result_count) return nb::none();
+  if ((several ? nb::len(result) : !result.is_none()) != result_count) return {};
   for (Size i = 0; i < result_count; ++i) {
     const nb::handle target = several ? PyTuple_GetItem(result.ptr(), i) : result.ptr();
     if (out.is_none()) {  // it is what the route wants, and overlaps nothing
@@ -79,25 +80,34 @@ nb::object Shortcut::call(const nb::tuple& inputs, nb::handle out) const {
       continue;
     }
     key.clear();
-    if (!inspect(target, device_, true, targets[i], key) || !matches(key, route->results[i]))
-      return nb::none();
+    if (!inspect(target, device_, true, targets[i], key) || !matches(key, route->results[i])) return {};
     if (std::any_of(targets, targets + i, [&](const Operand& other) { return other.overlaps(targets[i]); })) {
-      return nb::none();
+      return {};
     }
   }
 
+  for (Size count = result_count; const Size input : route->updated) {
+    Operand& target = targets[count];
+    if (!inspect(inputs[input], device_, true, target, key)) return {};
+    for (const Operand& other : std::span(operands, argument_count + count++)) {
+      if (&other != &operands[input] && other.overlaps(target)) return {};
+    }
+  }
   for (const auto& [input, may_be_result] : route->read) {
     const Operand& operand = operands[input];
     for (const Operand& target : std::span(targets, result_count)) {
       const bool is_same =
           target.data == operand.data && target.bytes == operand.bytes && target.type == operand.type;
-      if (target.overlaps(operand) && !(may_be_result && is_same)) return nb::none();
+      if (target.overlaps(operand) && !(may_be_result && is_same)) return {};
     }
   }
   for (Size i = 0; i < result_count; ++i) {
     if (targets[i].is_tensor) mark_changed(several ? PyTuple_GetItem(result.ptr(), i) : result.ptr());
   }
-  run(*route, {operands, argument_count + result_count});
+  for (const Size input : route->updated) {
+    if (operands[input].is_tensor) mark_changed(inputs[input]);
+  }
+  run(*route, {operands, argument_count + result_count + route->updated.size()});
   return result;
 }
 

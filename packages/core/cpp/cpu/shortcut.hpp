@@ -4,6 +4,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -29,7 +30,7 @@ class SmallMemory {
 };
 
 // Repeats a kind of call that the general path, in Python, has checked and compiled. For one that needs
-// anything more, a copy or an error message, it does nothing and returns None.
+// anything more, a copy or an error message, it does nothing and gives no result.
 class Shortcut {
  public:
   // An array's shape and its position in ARRAY_TYPES. A scalar has no shape, and the address of its class.
@@ -62,6 +63,7 @@ class Shortcut {
   struct Route {
     std::vector<Spec> results;
     bool always_tuple;
+    std::vector<Size> updated;  // the inputs that it changes in place, which are its last results
     std::vector<std::pair<Size, bool>> read;  // an input, and whether a result may be its very memory
     std::vector<nanobind::object> constants;
     std::vector<Size> temporary_bytes;
@@ -72,7 +74,7 @@ class Shortcut {
 
   void add(const std::vector<Spec>& inputs, Route route);
   void clear() { routes_.clear(); }
-  nanobind::object call(const nanobind::tuple& inputs, nanobind::handle out) const;
+  std::optional<nanobind::object> call(const nanobind::tuple& inputs, nanobind::handle out) const;
 
  private:
   nanobind::object allocate(const Spec& spec) const;

@@ -5,7 +5,7 @@ import sys
 from types import FrameType
 from typing import Any
 
-_LIBRARIES = frozenset({"anytile", "click", "numpy", "scipy", "torch", *sys.stdlib_module_names})
+_LIBRARIES = frozenset({"anytile", "click", "numpy", "scipy", "torch", "triton", *sys.stdlib_module_names})
 
 
 def is_library_module(names: dict[str, Any]) -> bool:

@@ -73,6 +73,10 @@ class HostBuffer:
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
+    def data_ptr(self) -> int:
+        """Triton knows a tensor by this."""
+        return self.memory.address + self.offset * self.dtype.itemsize
+
     def view(self) -> Array:
         """The memory of a row-major buffer as an array, with no copy. After a write to it, call `written`."""
         if self.storage:

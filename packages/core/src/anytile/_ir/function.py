@@ -121,7 +121,8 @@ class Routine(NamedTuple):
     "scan" works along the elements, with a combiner. "attention" works along the heads that share keys, the
     queries, the keys, their width and the values' width, and its option is whether it is causal.
     "convolution" works along the filters, their taps, the image's three axes and the result's two, and its
-    options are the window, stride and padding of the rows and then of the columns.
+    options are the window, stride and padding of the rows and then of the columns. "scatter" works along
+    an array and its updates, and its options are the kind of update and whether it gives the old values.
     """
 
     name: str
@@ -137,7 +138,7 @@ class Check(NamedTuple):
     """A node with one element, which makes the call fail if it is not zero."""
 
     position: int
-    error: type[IndexError | ValueError]
+    error: type[Exception]
     message: str
 
 

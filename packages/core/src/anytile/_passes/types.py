@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from anytile._dtypes import BFLOAT16, BOOL, FLOAT32, INT32, INT64, LARGEST_EXACT, DType, is_float
+from anytile._dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT32, INT64, LARGEST_EXACT, DType, is_float
 from anytile._errors import CompileError
 from anytile._ir.function import Node, Operation
 from anytile._ir.function_builder import FunctionBuilder
@@ -111,10 +111,10 @@ class _Converter:
                 return builder.apply(
                     Primitive.WHERE, *operands, *(builder.constant(n, dtype) for n in (1, 0))
                 )
+            case Operation.STAGE if node.detail == FLOAT16 and self._lacks(FLOAT16):
+                return _as_float16(builder, operands[0])
             case Operation.STAGE if self._lacks(node.detail):
-                self._refuse(
-                    f"it cannot round to {node.detail}; leave the cast out, or cast to bfloat16", node
-                )
+                self._refuse(f"it cannot round to {node.detail}; leave the cast out", node)
         return builder.add(node.op, operands, dtype, (), node.detail)
 
     def inexact(self) -> Iterator[tuple[str, Node]]:
@@ -182,6 +182,27 @@ def _masked(builder: FunctionBuilder, x: int, dtype: DType) -> int:
         return builder.apply(Primitive.BITWISE_AND, x, mask)
     above = builder.apply(Primitive.BITWISE_AND, builder.apply(Primitive.SUBTRACT, x, lowest), mask)
     return builder.apply(Primitive.ADD, above, lowest)
+
+
+def _as_float16(builder: FunctionBuilder, x: int) -> int:
+    """Adding a number whose last place is the result's rounds to that. Veltkamp's split finds the place."""
+    apply = builder.apply
+
+    def number(value: float) -> int:
+        return builder.constant(value, FLOAT32)
+
+    magnitude = apply(Primitive.ABSOLUTE, x)
+    large = apply(Primitive.ADD, apply(Primitive.MULTIPLY, magnitude, number(2.0**13)), magnitude)
+    normal = apply(Primitive.SUBTRACT, large, apply(Primitive.SUBTRACT, large, magnitude))
+    subnormal = apply(Primitive.SUBTRACT, apply(Primitive.ADD, magnitude, number(0.5)), number(0.5))
+    finite = apply(Primitive.WHERE, apply(Primitive.LESS, magnitude, number(2.0**-14)), subnormal, normal)
+    rounded = apply(
+        Primitive.WHERE, apply(Primitive.LESS_EQUAL, number(65520), magnitude), number(math.inf), finite
+    )
+    signed = apply(
+        Primitive.WHERE, apply(Primitive.LESS, x, number(0)), apply(Primitive.NEGATIVE, rounded), rounded
+    )
+    return apply(Primitive.WHERE, apply(Primitive.EQUAL, x, number(0)), x, signed)
 
 
 def _truncated(builder: FunctionBuilder, x: int) -> int:

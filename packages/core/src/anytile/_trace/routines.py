@@ -1,11 +1,11 @@
-"""Sorting, scans, attention and convolution, each of which is one node with a schedule of its own."""
+"""Sorting, scans, scatters, attention and convolution. Each is one node, with a schedule of its own."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from anytile._dtypes import FLOAT32, INT64, DType, Shape
+from anytile._dtypes import FLOAT32, INT64, DType, Shape, computed_type
 from anytile._ir.function import Operation, Routine, dependencies
 from anytile._ir.primitives import Primitive
 from anytile._trace.elementwise import common_type, real
@@ -35,6 +35,18 @@ def order(x: Tracer, count: int, *, descending: bool) -> Tracer:
     return Tracer(
         trace, _routine(trace, routine, [trace.narrowest(x._position)], INT64, (*x._shape[:-1], count)), INT64
     )
+
+
+def scatter(kind: str, array: Tracer, offsets: Tracer, *values: Tracer, gives_old: bool) -> Tracer:
+    """Updates a flat array at each offset that is not negative, in turn. scatter.hpp has the kinds."""
+    trace, dtype = array._trace, array._dtype
+    stored = [trace.cast(each._as(dtype), dtype) for each in (array, *values, values[0])[:3]]
+    axes = (0,), (1,), (1,), (1,), (int(gives_old),)
+    routine = Routine("scatter", (*array._shape, *offsets._shape), 2, axes, (kind, gives_old))
+    result = _routine(
+        trace, routine, [*stored, offsets._position], dtype, (offsets if gives_old else array)._shape
+    )
+    return Tracer(trace, trace.cast(result, computed_type(dtype)), dtype)
 
 
 def attention(trace: Trace, arrays: Sequence[Any], mask: Any, causal: bool, scale: Any) -> Tracer:

@@ -72,7 +72,7 @@ class Trace(FunctionBuilder):
         """For what NumPy rejects too."""
         raise kind(f"{self.name}: {problem}{self.here()}")
 
-    def check(self, is_wrong: Tracer, error: type[IndexError | ValueError], problem: str) -> None:
+    def check(self, is_wrong: Tracer, error: type[Exception], problem: str) -> None:
         """For what NumPy rejects once it sees the values."""
         if is_wrong._node.op is not Operation.CONSTANT:
             self.checks.append(Check(is_wrong._position, error, f"{self.name}: {problem}{self.here()}"))

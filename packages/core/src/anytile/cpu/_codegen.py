@@ -24,7 +24,7 @@ TARGET = Target(
     branches_on_data=True,
     gathers=True,
     prefers_int16=True,
-    library=frozenset({"exp", "vecadd", "matmul", "attention", "convolution", "order", "scan"}),
+    library=frozenset({"exp", "vecadd", "matmul", "attention", "convolution", "order", "scan", "scatter"}),
 )
 
 _MOST_INLINED_COST = 150  # beyond this, inlining buys little and takes the compiler long

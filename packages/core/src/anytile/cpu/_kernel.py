@@ -54,7 +54,10 @@ class CpuKernel(TracedKernel):
     @untraced_by_torch
     def call_in_python(self, /, *inputs: object, out: Any = None, **named: object) -> Any:
         # JAX arrays may take the shortcut once they are NumPy arrays.
-        if not named and (result := self.shortcut.call(tuple(self.operands(inputs)), out)) is not None:
+        if (
+            not named
+            and (result := self.shortcut.call(tuple(self.operands(inputs)), out)) is not NotImplemented
+        ):
             return result
         return super().__call__(*inputs, out=out, **named)
 
@@ -63,7 +66,7 @@ class CpuKernel(TracedKernel):
         if not self._specialisations:  # the general path has dropped what it knew, to bound its size
             self.shortcut.clear()
         is_plain = all(isinstance(x, type) or (isinstance(x, ArraySpec) and x.dtype.isnative) for x in inputs)
-        if strides or plan.updated or not is_plain:
+        if strides or not is_plain or not (plan.patched | plan.in_place).issuperset(plan.updated):
             return plan
         shortcut, cores = self.shortcut, self.options
 
@@ -114,8 +117,9 @@ def _add_route(shortcut: _native.Shortcut, loaded: Loaded, inputs: Sequence[Inpu
         steps.append(step)
     shortcut.add(
         inputs=[*map(_key, inputs)],
-        results=[*map(_key, plan.results)],
-        always_tuple=plan.always_tuple,
+        results=[*map(_key, plan.results[: len(plan.results) - len(plan.updated)])],
+        always_tuple=plan.always_tuple and len(plan.results) > len(plan.updated),
+        updated=plan.updated,
         read=[(place.number, place.number in plan.in_place) for place in read],
         constants=[*map(call.buffer, constants)],
         temporary_bytes=temporary_bytes,

@@ -40,10 +40,12 @@ class Shortcut:
         inputs: Sequence[_Spec],
         results: Sequence[_Spec],
         always_tuple: bool,
+        updated: Sequence[int],
         read: Sequence[tuple[int, bool]],
         constants: Sequence[object],
         temporary_bytes: Sequence[int],
         steps: Sequence[Step],
     ) -> None: ...
     def clear(self) -> None: ...
-    def call(self, inputs: tuple[object, ...], out: object) -> Any: ...
+    def call(self, inputs: tuple[object, ...], out: object) -> Any:
+        """`NotImplemented` if the call needs the general path."""

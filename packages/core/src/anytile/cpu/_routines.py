@@ -66,6 +66,8 @@ class RoutineLaunch(Launch):
             case "scan":
                 types.append("double" if is_float(node.dtype) else c_type(node.dtype))
                 options = [Primitive.MULTIPLY in options]
+            case "scatter":
+                types, options = [types[0], types[-1]], [f"{options[0]}_update", options[1]]
             case "convolution":
                 del types[1]
             case "attention":

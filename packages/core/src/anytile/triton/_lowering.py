@@ -1,0 +1,192 @@
+"""Runs a kernel's IR for a box of programs, on traced values. Loops are unrolled."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from anytile._dtypes import BOOL, INT32, is_float
+from anytile._errors import KernelFault
+from anytile.triton._box import Box
+from anytile.triton._computing import Computer, Typed, computed, known
+from anytile.triton._memory import Memory
+from anytile.triton._programs import Programs
+from anytile.triton._slices import Slices
+from anytile.triton._ttir import Block, Module, Operation
+from anytile.triton._values import Known, Mask, Pieces
+
+_MOST_ROUNDS = 1 << 16
+_HINTS = frozenset({"gpu.barrier", "ttg.barrier", "llvm.intr.assume"})
+_ENDS = frozenset({"scf.yield", "scf.condition", "tt.return"})
+
+
+class Printed(NamedTuple):
+    """A `tl.device_print`. The function returns whether each program got there, and then its values."""
+
+    programs: Programs
+    operation: Operation
+    count: int  # type: ignore[assignment]
+
+
+class Lowering:
+    def __init__(self, module: Module, slices: Slices, grid: Sequence[int], box: Box, memory: Memory) -> None:
+        self._module, self._slices, self._grid, self._box, self._memory = module, slices, grid, box, memory
+        self._values: dict[int, Typed] = {}
+        self._computer = Computer(box, slices.steering, self._values)
+        self._predicate = Mask(())
+        """The programs that take the path in hand, where data decides it."""
+        self._on_host = slices.counting if box.trace.target.gathers else slices.addressing
+        self.prints: list[tuple[Printed, list[Any]]] = []
+
+    def call(self, function: Operation, arguments: Sequence[Typed]) -> Sequence[Typed]:
+        return self._run(function.bodies[0], arguments, function.regions[0])
+
+    def _run(
+        self, block: Block, arguments: Sequence[Typed], blocks: Mapping[str, Block] = {}
+    ) -> Sequence[Typed]:
+        self._values.update(zip(block.arguments, arguments, strict=True))
+        for operation in block.operations:
+            trace, operands = self._box.trace, [self._values[each] for each in operation.operands]
+            trace.line = trace.replayed_line = operation.line or trace.replayed_line
+            if operation.name in _ENDS:
+                return operands
+            if operation.name in ("cf.br", "cf.cond_br"):
+                return self._jump(operation, blocks)
+            if operation.name not in _HINTS:
+                method = getattr(self, operation.name.replace(".", "_"), None)
+                results = (
+                    method(operation, *operands) if method else self._computer.compute(operation, operands)
+                )
+                self._values.update(zip(operation.results, results or (), strict=True))
+        return ()
+
+    # Control.
+
+    def _jump(self, operation: Operation, blocks: Mapping[str, Block]) -> Sequence[Typed]:
+        def path(label: str, passed: Sequence[int]) -> Callable[[], Sequence[Typed]]:
+            return lambda: self._run(blocks[label], [self._values[each] for each in passed], blocks)
+
+        paths = [*itertools.starmap(path, operation.successors)]
+        return self._branch(self._values[operation.operands[0]], *paths) if len(paths) == 2 else paths[0]()
+
+    def _branch(self, condition: Typed, *paths: Callable[[], Sequence[Typed]]) -> Sequence[Typed]:
+        """On data, both paths are computed, and a mask keeps each from the other's programs' memory."""
+        if condition.is_known:
+            return paths[not self._box.one(condition.array)]()
+        holds, outer, outcomes = self._computer.pieces(condition), self._predicate, []
+        for path, data in zip(paths, (holds, Pieces.map(np.logical_not, holds)), strict=True):
+            self._predicate = outer & Mask((), (), data)
+            outcomes.append(path())
+        self._predicate = outer
+        return [
+            self._computer.select(condition.value, a, b, on_host=False)
+            for a, b in zip(*outcomes, strict=True)
+        ]
+
+    def scf_if(self, operation: Operation, condition: Typed) -> Sequence[Typed]:
+        first, second = (*operation.bodies, Block())[:2]
+        return self._branch(condition, lambda: self._run(first, ()), lambda: self._run(second, ()))
+
+    def scf_for(
+        self, operation: Operation, start: Typed, stop: Typed, step: Typed, *carried: Typed
+    ) -> Sequence[Typed]:
+        self._need_known(start, stop, step)
+        low, high, stride = (x.value.whole for x in (start, stop, step))
+        rounds = self._box.one(np.maximum(-((low - high) // np.maximum(stride, 1)), 0))
+        self._need_few(rounds)
+        for number in range(rounds):
+            counter = Typed(start.value + step.value * number, start.dtype)
+            carried = tuple(self._run(operation.bodies[0], (counter, *carried)))
+        return carried
+
+    def scf_while(self, operation: Operation, *carried: Typed) -> Sequence[Typed]:
+        for rounds in itertools.count():
+            condition, *passed = self._run(operation.bodies[0], carried)
+            self._box.trace.replayed_line = operation.line
+            self._need_known(condition)
+            if not self._box.one(condition.array):
+                break
+            self._need_few(rounds)
+            carried = tuple(self._run(operation.bodies[1], passed))
+        return passed
+
+    def tt_call(self, operation: Operation, *arguments: Typed) -> Sequence[Typed]:
+        return self.call(self._module.callee(operation), arguments)
+
+    def _need_known(self, *values: Typed) -> None:
+        if not all(x.is_known for x in values):
+            self._computer.refuse(
+                "a loop whose length the kernel computes from floats, or from what it has written; pass the "
+                "length, or a tensor of integers that holds it"
+            )
+
+    def _need_few(self, rounds: int) -> None:
+        if rounds > _MOST_ROUNDS:
+            self._computer.refuse(
+                f"a loop of more than {_MOST_ROUNDS:,} rounds; use more programs or larger blocks"
+            )
+
+    def tt_get_program_id(self, operation: Operation) -> Sequence[Typed]:
+        return [Typed(Known.sum((), self._box.programs.ids(_grid_axis(operation))), INT32)]
+
+    def tt_get_num_programs(self, operation: Operation) -> Sequence[Typed]:
+        return [known(self._grid[_grid_axis(operation)], (), INT32)]
+
+    # Memory.
+
+    def _mask(self, pointer: Typed, given: Sequence[Typed]) -> Mask:
+        shape = pointer.value.shape
+        reached = self._predicate.rearranged([None] * len(shape), shape)
+        return reached & given[0].value if given else reached
+
+    def tt_load(self, operation: Operation, pointer: Typed, *options: Typed) -> Sequence[Typed]:
+        mask, other, dtype = self._mask(pointer, options), options[1:], pointer.dtype
+        if operation.results[0] in self._on_host and not is_float(dtype) and all(x.is_known for x in other):
+            filling = other[0].array if other else np.array(0)
+            if found := self._memory.load_on_host(pointer.value, mask, filling, dtype):
+                return [Typed(found, dtype)]
+        return [
+            computed(
+                self._memory.load(
+                    pointer.value, mask, self._computer.pieces(other[0]) if other else None, dtype
+                ),
+                dtype,
+            )
+        ]
+
+    def tt_store(self, _: Operation, pointer: Typed, value: Typed, *mask: Typed) -> None:
+        self._memory.store(pointer.value, self._computer.pieces(value), self._mask(pointer, mask))
+
+    def tt_atomic_rmw(
+        self, operation: Operation, pointer: Typed, value: Typed, *mask: Typed
+    ) -> Sequence[Typed]:
+        return self._atomic(operation.attribute(r"(\w+),"), operation, pointer, [value], mask)
+
+    def tt_atomic_cas(
+        self, operation: Operation, pointer: Typed, expected: Typed, value: Typed
+    ) -> Sequence[Typed]:
+        return self._atomic("cas", operation, pointer, [value, expected], ())
+
+    def _atomic(
+        self, kind: str, operation: Operation, pointer: Typed, values: Sequence[Typed], mask: Sequence[Typed]
+    ) -> Sequence[Typed]:
+        operands, wants_old = [*map(self._computer.pieces, values)], operation.results[0] in self._slices.used
+        old = self._memory.atomic(
+            kind, pointer.value, operands, self._mask(pointer, mask), pointer.dtype, wants_old=wants_old
+        )
+        return [computed(old, pointer.dtype)]
+
+    # Messages.
+
+    def tt_assert(self, operation: Operation, condition: Typed) -> None:
+        is_wrong = ~self._box.whole(*condition) & self._box.whole(self._mask(condition, ()), BOOL)
+        self._box.trace.check(np.any(is_wrong), KernelFault, f"device_assert failed: {operation.message}")
+
+    def tt_print(self, operation: Operation, *values: Typed) -> None:
+        arrays = [self._box.whole(*x) for x in (Typed(self._predicate, BOOL), *values)]
+        self.prints.append((Printed(self._box.programs, operation, len(arrays)), arrays))
+
+
+def _grid_axis(operation: Operation) -> int:
+    return "xyz".index(operation.attribute(r"(\w)"))

@@ -1,0 +1,164 @@
+"""A launch as whole-array functions, which the device compiles as it would a user's NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from anytile._backend.buffer import HostBuffer
+from anytile._backend.device import BaseDevice
+from anytile._backend.traced import TracedKernel
+from anytile._dtypes import Array, computed_type
+from anytile._trace.recording import MAX_ARGUMENTS, Recording
+from anytile._trace.tracer import Trace, Tracer
+from anytile.triton._arithmetic import TYPES
+from anytile.triton._box import Box
+from anytile.triton._computing import Typed, computed, known
+from anytile.triton._lowering import Lowering, Printed
+from anytile.triton._memory import Memory, Tensor
+from anytile.triton._programs import Programs, Regroup
+from anytile.triton._slices import Slices
+from anytile.triton._ttir import Module
+from anytile.triton._values import Known, Pieces, Pointer
+
+_NODES_OF_A_PART = 6000  # at which the boxes that are left go to another function
+_MOST_BOXES = 4096
+
+
+class Source:
+    """A kernel as Triton has specialised it."""
+
+    def __init__(self, name: str, module: Module) -> None:
+        self.name, self.module, self.slices = name, module, Slices(module)
+        described = [each.replace("!tt.ptr<", "*").split(": ") for each in module.parameters]
+        self.names = [name for name, _ in described]
+        self.types = [kind.lstrip("*") for _, kind in described]
+        self.pointers = [n for n, (_, kind) in enumerate(described) if kind.startswith("*")]
+        numbers, steering = module.entry.bodies[0].arguments, self.slices.steering
+        scalars = [
+            n for n in range(len(described)) if n not in self.pointers and numbers[n] in self.slices.used
+        ]
+        self.fixed = [n for n in scalars if numbers[n] in steering]
+        """The scalars that a plan holds for."""
+        self.passed = [n for n in scalars if numbers[n] not in steering]
+        self.used_pointers = [n for n in self.pointers if numbers[n] in self.slices.used]
+        self.pointer_names = [f"{name}: {self.names[n]}" for n in self.used_pointers]
+
+
+class Plan:
+    """For one grid, one layout of the tensors, and the values of all that the host has evaluated."""
+
+    def __init__(
+        self,
+        device: BaseDevice,
+        source: Source,
+        grid: Sequence[int],
+        tensors: Mapping[int, Tensor],
+        fixed: Sequence[Any],
+        inputs: Sequence[Any],
+    ) -> None:
+        """`inputs` are the flat arrays, and then the scalars that are passed."""
+        self.source, self.grid, self.tensors = source, grid, tensors
+        self.fixed = dict(zip(source.fixed, fixed, strict=True))
+        self.pending = [Programs.of(grid)]
+        self.boxes = 0
+        self.parts: list[tuple[TracedKernel, _Part]] = []
+        self._reads: dict[tuple[int, bytes], tuple[Array, Array]] = {}
+        self._inputs = inputs
+        try:
+            while self.pending:
+                kernel = device.kernel(part := _Part(None, {}, label=source.name, plan=self))  # type: ignore[arg-type]
+                assert isinstance(kernel, TracedKernel)
+                kernel.specialise(kernel.operands(inputs))
+                self.parts.append((kernel, part))
+        finally:
+            self._inputs = ()
+
+    def read(self, array: int, indices: Array) -> Array:
+        if (key := (array, indices.tobytes())) not in self._reads:
+            self._reads[key] = indices, _elements(self._inputs[array])[indices]
+        return self._reads[key][1]
+
+    def holds_for(self, inputs: Sequence[Any]) -> bool:
+        return not self._reads or all(
+            np.array_equal(_elements(inputs[array])[indices], values)
+            for (array, _), (indices, values) in self._reads.items()
+        )
+
+
+def _elements(array: Any) -> Array:
+    return array.elements() if isinstance(array, HostBuffer) else array  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Part(Recording):
+    """Some of a plan's boxes. It takes them from those that are pending when it is first traced."""
+
+    plan: Plan
+    boxes: list[Programs] = field(default_factory=list)
+    prints: list[Printed] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.label
+
+    @property
+    def arity(self) -> range:
+        return range(1, MAX_ARGUMENTS + 1)
+
+    def call(self, arguments: Sequence[Any], stand_in: Callable[[Any], Any] | None) -> Any:
+        plan, trace, is_first = self.plan, arguments[0]._trace, not self.boxes
+        before = [x._position for x in arguments]
+        pending, prints = plan.pending if is_first else self.boxes[::-1], []
+        while pending and not (is_first and self.boxes and len(trace.nodes) > _NODES_OF_A_PART):
+            programs, held, checks = pending.pop(), [x._own for x in arguments], len(trace.checks)
+            try:
+                prints += self._lower(trace, programs, arguments)
+            except Regroup as request:
+                for x, own in zip(arguments, held, strict=True):
+                    x._own = own
+                del trace.checks[checks:]
+                pending += reversed(request.parts)
+                if len(pending) + plan.boxes > _MOST_BOXES:
+                    trace.refuse(
+                        f"a launch with more than {_MOST_BOXES:,} programs that differ in their paths, masks or "
+                        "spacing; launch fewer at a time"
+                    )
+            else:
+                self.boxes.extend([programs] * is_first)
+                plan.boxes += is_first
+        self.prints[:] = (printed for printed, _ in prints)
+        is_idle = before == [x._position for x in arguments]
+        return [x for _, arrays in prints for x in arrays] or [0.0] * is_idle
+
+    def _lower(
+        self, trace: Trace, programs: Programs, arguments: Sequence[Any]
+    ) -> list[tuple[Printed, list[Any]]]:
+        plan, source, box = self.plan, self.plan.source, Box(trace, programs)
+        passed = dict(zip(source.passed, arguments[len(arguments) - len(source.passed) :], strict=True))
+
+        def parameter(number: int) -> Any:
+            if number not in (*plan.tensors, *plan.fixed, *passed):
+                return None
+            if (dtype := TYPES.get(source.types[number])) is None:
+                trace.refuse(
+                    f"{source.names[number]} of type {source.types[number]}; use float32 or bfloat16"
+                )
+            if tensor := plan.tensors.get(number):
+                return Typed(Pointer(number, Known((), (np.array(tensor.start),))), dtype)
+            if number in plan.fixed:
+                return known(plan.fixed[number], (), dtype)
+            return computed(
+                Pieces.of((), Tracer(trace, passed[number]._position, computed_type(dtype))), dtype
+            )
+
+        lowering = Lowering(
+            source.module, source.slices, plan.grid, box, Memory(box, arguments, plan.tensors, plan.read)
+        )
+        trace.replayed_line = source.module.entry.line
+        with np.errstate(all="ignore"):
+            lowering.call(source.module.entry, [*map(parameter, range(len(source.types)))])
+        return lowering.prints

@@ -1,0 +1,132 @@
+"""The launches of one `use`."""
+
+import dataclasses
+import itertools
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from anytile._backend.device import BaseDevice
+from anytile._export import host_files
+from anytile._files import write_project
+from anytile._report import Report
+from anytile._report.sequence import in_sequence
+from anytile.triton._arithmetic import TYPES
+from anytile.triton._lowering import Printed
+from anytile.triton._memory import Tensor
+from anytile.triton._plans import Plan, Source
+from anytile.triton._tensors import flatten
+
+_MOST_KINDS = 256
+_MOST_PLANS_OF_A_KIND = 8
+
+
+class Run:
+    """What `anytile.triton.use` gives."""
+
+    def __init__(self, device: BaseDevice, profile: bool) -> None:
+        self.device = device
+        self.reports: list[Report] = []
+        """One for each launch, with `profile=True`. The autotuner's trials are left out."""
+        self._profile = profile
+        self._plans: dict[tuple[Any, ...], list[Plan]] = {}
+        self._last: tuple[Plan, list[Any]] | None = None
+
+    def export(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write the last launch as a project for the vendor's own tools, and return its files."""
+        if not self._last:
+            raise ValueError("export: no kernel has been launched yet; launch it first")
+        (plan, inputs), files = self._last, {}
+        for number, (kernel, _) in enumerate(plan.parts, 1):
+            specs = kernel.specs(kernel.operands(inputs))
+            own = kernel.sources(*inputs) | dict(host_files(kernel.schedule(*inputs), specs))
+            files |= {f"part{number}/{name}" if plan.parts[1:] else name: text for name, text in own.items()}
+        return write_project(Path(folder), files, force=False)
+
+    def _launch(self, source: Source, grid: tuple[int, ...], arguments: Sequence[Any]) -> None:
+        if not all(grid):
+            return
+        pointers = source.used_pointers
+        arrays, spans = flatten([arguments[n] for n in pointers], source.pointer_names)
+        fixed = tuple([arguments[n] for n in source.fixed])
+        inputs = [
+            *(arrays or [np.zeros(1, np.float32)]),
+            *[_scalar(arguments[n], source.types[n]) for n in source.passed],
+        ]
+        key = source, grid, spans, fixed, *[(x.size, x.dtype) for x in arrays]
+        if (plans := self._plans.get(key)) is None:
+            if len(self._plans) == _MOST_KINDS:
+                del self._plans[next(iter(self._plans))]
+            plans = self._plans[key] = []
+        for plan in plans:
+            if plan.holds_for(inputs):
+                break
+        else:
+            tensors = {n: Tensor(source.names[n], *span) for n, span in zip(pointers, spans, strict=True)}
+            plan = Plan(
+                self.device,
+                source,
+                grid,
+                tensors,
+                [_scalar(arguments[n], source.types[n]) for n in source.fixed],
+                inputs,
+            )
+            plans[:] = plan, *plans[: _MOST_PLANS_OF_A_KIND - 1]
+
+        self._last, reports = (plan, inputs), []
+        for kernel, part in plan.parts:
+            if self._profile:
+                results, report = kernel.run_profiled(inputs)
+                reports.append(report)
+            else:
+                results = kernel(*inputs)
+            if part.prints:
+                _print(part.prints, results)
+        if reports:
+            self.reports.append(_joined(reports))
+
+
+def _scalar(value: Any, kind: str) -> Any:
+    """An unsigned one keeps its bits."""
+    if not kind.startswith("i"):
+        return float(value)
+    return bool(value) if kind == "i1" else np.array(value % 2**64, np.uint64).astype(TYPES[kind])[()]
+
+
+def _joined(reports: Sequence[Report]) -> Report:
+    if len(reports) == 1:
+        return reports[0]
+    totals = {
+        name: sum(getattr(each, name) for each in reports) for name in ("seconds", "launches", "host_bytes")
+    }
+    return dataclasses.replace(in_sequence(reports), title=reports[0].title, tiles=reports[0].tiles, **totals)
+
+
+def _print(prints: Sequence[Printed], results: Sequence[Any]) -> None:
+    remaining = iter(results)
+    for programs, operation, count in prints:
+        reached, *values = (np.asarray(x) for x in itertools.islice(remaining, count))
+        ids = [np.broadcast_to(sum(programs.ids(n)), programs.shape) for n in range(3)]
+        signs = operation.attribute(r"isSigned = array<i32: ([^>]*)>").split(", ")
+        for place in np.ndindex(programs.shape):
+            if not np.broadcast_to(reached, programs.shape)[place]:
+                continue
+            head = f"pid {tuple(int(each[place]) for each in ids)}"
+            if not values:
+                sys.stdout.write(f"{head}{operation.message}\n")
+            for number, (x, sign) in enumerate(zip(values, signs, strict=False)):
+                block = np.broadcast_to(x, (*programs.shape, *x.shape[len(place) :]))[place]
+                is_hex = "hex = true" in operation.text
+                block = (
+                    block.view(f"u{block.itemsize}")
+                    if is_hex or (sign == "0" and block.dtype.kind == "i")
+                    else block
+                )
+                operand = f"(operand {number}) " * (len(values) > 1)
+                for index, element in np.ndenumerate(block):
+                    where, text = ", ".join(map(str, index)), hex(element) if is_hex else element
+                    sys.stdout.write(f"{head} idx ({where}){operation.message}{operand}{text}\n")
