@@ -186,6 +186,17 @@ def interop(session: nox.Session) -> None:
         session.run("mypy", "--strict", shutil.copy(ROOT / "examples/typed_app.py", "."))
 
 
+@nox.session(default=False)
+def triton(session: nox.Session) -> None:
+    """Triton kernels on every device with the newest Triton, and on the CPU with the oldest."""
+    install_torch(session)
+    install(session, VENDORS, "triton==3.9.*")
+    session.env["TRITON_CACHE_DIR"] = str((session.cache_dir / "triton").absolute())
+    pytest(session, "tests/triton")
+    session.install("triton==3.5.*")
+    pytest(session, "tests/triton", "-k", "cpu")
+
+
 @nox.session(name="cpu-vendor", default=False)
 def cpu_vendor(session: nox.Session) -> None:
     """The CPU's kernels under clang, and on AArch64. Needs clang, g++-aarch64-linux-gnu and qemu-user."""
@@ -229,5 +240,5 @@ def bench(session: nox.Session) -> None:
     """Speed beside the fastest peers. Pass topics after `--`."""
     install_torch(session)
     session.env["UV_COMPILE_BYTECODE"] = "1"  # as pip does; start-up is timed
-    install(session, VENDORS, "jax", "opencv-python-headless", "setuptools", "transformers")
+    install(session, VENDORS, "jax", "opencv-python-headless", "setuptools", "transformers", "triton==3.9.*")
     session.run("python", "-m", "benchmarks", *session.posargs)

@@ -102,7 +102,7 @@ def _whole_values(body: Region, held: Collection[Value]) -> set[Value]:
                 continue
         value, is_arithmetic = each.result, isinstance(each, block.Apply)
         is_narrow = value.dtype.kind in "iu" and value.dtype.itemsize <= 2 and value.shape[-1:] > (1,)
-        if is_narrow and value not in held and not (is_arithmetic and each.primitive in _ON_HALVES):
+        if is_narrow and value not in held and getattr(each, "primitive", None) not in _ON_HALVES:
             found.add(value)
             is_worthwhile |= is_arithmetic
     return found if is_worthwhile else set()

@@ -12,7 +12,7 @@ from anytile.triton._run import Run
 
 __all__ = ["Run", "use"]
 
-_VERSIONS = "3.8", "3.9"
+_VERSIONS = "3.5", "3.6", "3.7", "3.8", "3.9"
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 
 from anytile._dtypes import BOOL, FLOAT32, INT32, INT64, Array, DType, Shape, computed_type, is_float
 from anytile._passes.ranges import fits
-from anytile.triton import _arithmetic, _reductions
+from anytile.triton import _arithmetic, _bits, _reductions
 from anytile.triton._box import Box
 from anytile.triton._products import Products
 from anytile.triton._ttir import Operation
@@ -50,7 +50,7 @@ class Computer:
     def compute(self, operation: Operation, operands: Sequence[Typed]) -> Sequence[Typed]:
         if method := getattr(self, operation.name.replace(".", "_"), None):
             result = method(operation, *operands)
-            return [result] if isinstance(result, Typed) else result  # type: ignore[no-any-return]
+            return [result] if isinstance(result, Typed) else result
         return [self._exactly(operation, operands) or self._elementwise(operation, operands)]
 
     def type_of(self, operation: Operation) -> DType:
@@ -63,6 +63,16 @@ class Computer:
 
     def pieces(self, x: Typed) -> Pieces:
         return self._box.on_device(*x)
+
+    def reinterpreted(self, x: Typed, dtype: DType) -> Typed:
+        """The same bits."""
+        if x.dtype == dtype:
+            return x
+        if x.is_known:
+            return known(x.array.astype(x.dtype).view(dtype), x.value.shape, dtype)
+        return computed(
+            Pieces.map(lambda part: _bits.reinterpreted(part, x.dtype, dtype), self.pieces(x)), dtype
+        )
 
     def select(self, condition: Mask, a: Typed, b: Typed, *, on_host: bool) -> Typed:
         shape = a.value.shape
@@ -214,13 +224,11 @@ class Computer:
 
     def tt_bitcast(self, operation: Operation, x: Typed) -> Typed:
         dtype = self.type_of(operation)
-        if x.dtype == dtype or (
-            isinstance(x.value, Pointer) and {x.dtype, dtype} == {BOOL, np.dtype(np.int8)}
-        ):
-            return Typed(x.value, dtype)
-        if not x.is_known:
-            self.refuse(f"a cast that reads the bits of {x.dtype} as {dtype}; view the tensor as that type")
-        return known(x.array.astype(x.dtype).view(dtype), x.value.shape, dtype)
+        if dtype.itemsize != x.dtype.itemsize:
+            self.refuse(
+                f"a cast of a pointer from {x.dtype} to {dtype}; view the tensor as that type instead"
+            )
+        return Typed(x.value, dtype) if isinstance(x.value, Pointer) else self.reinterpreted(x, dtype)
 
     def tt_splat(self, operation: Operation, x: Typed) -> Typed:
         return _rearranged(x, [None] * len(operation.shape), operation.shape)
@@ -270,7 +278,7 @@ class Computer:
                 )
 
     def tt_dot(self, _: Operation, left: Typed, right: Typed, total: Typed) -> Typed:
-        product = self._products.dot(*map(self.pieces, (left, right, total)), left.dtype)  # type: ignore[call-arg]
+        product = self._products.dot(self.pieces(left), self.pieces(right), self.pieces(total), left.dtype)
         is_narrow = is_float(total.dtype) and total.dtype != FLOAT32
         return Typed(
             Pieces.map(lambda x: _arithmetic.rounded(x, total.dtype), product) if is_narrow else product,

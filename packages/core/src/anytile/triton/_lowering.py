@@ -6,19 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anytile._dtypes import BOOL, INT32, is_float
+from anytile._dtypes import BOOL, INT32, DType, is_float
 from anytile._errors import KernelFault
 from anytile.triton._box import Box
 from anytile.triton._computing import Computer, Typed, computed, known
 from anytile.triton._memory import Memory
 from anytile.triton._programs import Programs
 from anytile.triton._slices import Slices
-from anytile.triton._ttir import Block, Module, Operation
+from anytile.triton._ttir import ENDS, Block, Module, Operation
 from anytile.triton._values import Known, Mask, Pieces
 
 _MOST_ROUNDS = 1 << 16
 _HINTS = frozenset({"gpu.barrier", "ttg.barrier", "llvm.intr.assume"})
-_ENDS = frozenset({"scf.yield", "scf.condition", "tt.return"})
+# Triton takes the extreme of floats as that of their bits, with negative ones apart.
+_ON_FLOATS = {"max": "max", "umin": "max", "min": "min", "umax": "min", "exch": "exch", "cas": "cas"}
 
 
 class Printed(NamedTuple):
@@ -49,7 +50,7 @@ class Lowering:
         for operation in block.operations:
             trace, operands = self._box.trace, [self._values[each] for each in operation.operands]
             trace.line = trace.replayed_line = operation.line or trace.replayed_line
-            if operation.name in _ENDS:
+            if operation.name in ENDS:
                 return operands
             if operation.name in ("cf.br", "cf.cond_br"):
                 return self._jump(operation, blocks)
@@ -101,6 +102,8 @@ class Lowering:
         return carried
 
     def scf_while(self, operation: Operation, *carried: Typed) -> Sequence[Typed]:
+        if not carried and len(operation.bodies[1].operations) == 1:
+            return self._spin(operation.bodies[0], operation.line)
         for rounds in itertools.count():
             condition, *passed = self._run(operation.bodies[0], carried)
             self._box.trace.replayed_line = operation.line
@@ -109,6 +112,20 @@ class Lowering:
                 break
             self._need_few(rounds)
             carried = tuple(self._run(operation.bodies[1], passed))
+        return passed
+
+    def _spin(self, test: Block, line: str) -> Sequence[Typed]:
+        """Programs that want one lock go in boxes of their own. Each box runs to its end, so one try tells."""
+        for lock in (
+            self._values.get(each.operands[0]) for each in test.operations if each.name == "tt.atomic_cas"
+        ):
+            if not lock or lock.value.data or lock.value.shape:
+                self._box.programs.separate(np.empty(self._box.programs.shape, BOOL))
+            else:
+                self._box.programs.keep_apart(self._box.padded(lock.value.known.whole, ()))
+        waits, *passed = self._run(test, ())
+        self._box.trace.replayed_line = line
+        self._check(waits, "a program would wait here for ever, as nothing before it ends the wait")
         return passed
 
     def tt_call(self, operation: Operation, *arguments: Typed) -> Sequence[Typed]:
@@ -140,22 +157,25 @@ class Lowering:
         reached = self._predicate.rearranged([None] * len(shape), shape)
         return reached & given[0].value if given else reached
 
+    def _held(self, pointer: Typed, *values: Typed) -> tuple[DType, list[Typed]]:
+        """The tensor's type, which a cast of the pointer may have hidden, and values of that type."""
+        dtype = self._memory.type_at(pointer.value)
+        return dtype, [self._computer.reinterpreted(x, dtype) for x in values]
+
     def tt_load(self, operation: Operation, pointer: Typed, *options: Typed) -> Sequence[Typed]:
-        mask, other, dtype = self._mask(pointer, options), options[1:], pointer.dtype
+        mask, (dtype, other) = self._mask(pointer, options), self._held(pointer, *options[1:])
+        found: Known | Pieces | None = None
         if operation.results[0] in self._on_host and not is_float(dtype) and all(x.is_known for x in other):
-            filling = other[0].array if other else np.array(0)
-            if found := self._memory.load_on_host(pointer.value, mask, filling, dtype):
-                return [Typed(found, dtype)]
-        return [
-            computed(
-                self._memory.load(
-                    pointer.value, mask, self._computer.pieces(other[0]) if other else None, dtype
-                ),
-                dtype,
+            found = self._memory.load_on_host(
+                pointer.value, mask, other[0].array if other else np.array(0), dtype
             )
-        ]
+        found = found or self._memory.load(
+            pointer.value, mask, self._computer.pieces(other[0]) if other else None, dtype
+        )
+        return [self._computer.reinterpreted(Typed(found, dtype), pointer.dtype)]
 
     def tt_store(self, _: Operation, pointer: Typed, value: Typed, *mask: Typed) -> None:
+        (value,) = self._held(pointer, value)[1]
         self._memory.store(pointer.value, self._computer.pieces(value), self._mask(pointer, mask))
 
     def tt_atomic_rmw(
@@ -171,17 +191,28 @@ class Lowering:
     def _atomic(
         self, kind: str, operation: Operation, pointer: Typed, values: Sequence[Typed], mask: Sequence[Typed]
     ) -> Sequence[Typed]:
-        operands, wants_old = [*map(self._computer.pieces, values)], operation.results[0] in self._slices.used
+        (dtype, values), wants_old = self._held(pointer, *values), operation.results[0] in self._slices.used
+        if dtype != pointer.dtype:
+            if not is_float(dtype) or kind not in _ON_FLOATS:
+                self._computer.refuse(
+                    f"atomic_{kind} through a pointer that was cast from {dtype}; view the tensor instead"
+                )
+            kind = _ON_FLOATS[kind]
+        operands = [*map(self._computer.pieces, values)]
         old = self._memory.atomic(
-            kind, pointer.value, operands, self._mask(pointer, mask), pointer.dtype, wants_old=wants_old
+            kind, pointer.value, operands, self._mask(pointer, mask), dtype, wants_old=wants_old
         )
-        return [computed(old, pointer.dtype)]
+        return [self._computer.reinterpreted(Typed(old, dtype), pointer.dtype)]
 
     # Messages.
 
+    def _check(self, is_wrong: Typed, problem: str) -> None:
+        anywhere: Any = np.any(self._box.whole(self._mask(is_wrong, [is_wrong]), BOOL))
+        self._box.trace.check(anywhere, KernelFault, problem)
+
     def tt_assert(self, operation: Operation, condition: Typed) -> None:
-        is_wrong = ~self._box.whole(*condition) & self._box.whole(self._mask(condition, ()), BOOL)
-        self._box.trace.check(np.any(is_wrong), KernelFault, f"device_assert failed: {operation.message}")
+        fails = computed(Pieces.map(np.logical_not, self._computer.pieces(condition)), BOOL)
+        self._check(fails, f"device_assert failed: {operation.message}")
 
     def tt_print(self, operation: Operation, *values: Typed) -> None:
         arrays = [self._box.whole(*x) for x in (Typed(self._predicate, BOOL), *values)]

@@ -1,6 +1,5 @@
 """Loads, stores and atomics. Each is a strided view of a tensor's memory wherever it can be."""
 
-import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -17,7 +16,7 @@ from anytile._trace.tracer import Tracer
 from anytile.triton import _layouts
 from anytile.triton._box import Box
 from anytile.triton._layouts import Layout
-from anytile.triton._values import Known, Mask, Pieces, Pointer, Region, extent, regions, spread
+from anytile.triton._values import Known, Mask, Pieces, Pointer, Region, extent, regions, spread, within
 
 _MOST_RUNS = 256  # of uneven rows in a block, on a device that cannot gather
 _COMBINERS = {"add": Primitive.ADD, "fadd": Primitive.ADD, "max": Primitive.MAXIMUM, "min": Primitive.MINIMUM}
@@ -164,6 +163,11 @@ class Memory:
             self._write(array, layout, terms, part, combined)
         return nothing
 
+    def type_at(self, pointer: Pointer) -> DType:
+        """As Triton has it, with no sign and no bool."""
+        dtype: DType = self._array(pointer)._dtype
+        return dtype if is_float(dtype) else np.dtype(f"i{dtype.itemsize}")
+
     def _array(self, pointer: Pointer) -> Any:
         return self._arrays[self._tensors[pointer.tensor].array]
 
@@ -224,6 +228,7 @@ class Memory:
                 return _Access(region, rest, windows)
             if gathers:
                 break
+        assert region is not None
         if not (pointer.data or rest.data):
             known = Mask(extent(region), tuple(each.within(region) for each in rest.negatives))
             self._check(tensor, pointer.known.within(region).whole, known.whole)
@@ -263,7 +268,7 @@ class Memory:
         """Or else an axis of the block, and where to cut it. It may regroup the programs."""
         box, gathers = self._box, self._trace.target.gathers
         terms = [box.padded(term, offsets.shape) for term in offsets.terms]
-        full, corner = (*box.programs.shape, *offsets.shape), (..., *[slice(1)] * len(offsets.shape))
+        full = (*box.programs.shape, *offsets.shape)
 
         def suits(layout: Layout | None) -> Layout | None:
             if not (layout and is_written):
@@ -274,9 +279,9 @@ class Memory:
             return layout if is_whole and not layout.overlaps_itself else None
 
         separate = _layouts.by_axis(terms, len(full))
-        starts = functools.cache(lambda: sum(term[corner] for term in terms))
+        starts = Known((), tuple(within(term, (range(1),) * len(offsets.shape)) for term in terms)).whole
         if not separate or any(map(_layouts.breaks, separate[1][: box.rank])):
-            box.programs.space_evenly(starts())
+            box.programs.space_evenly(starts)
         if separate:
             first, vectors = separate
             uneven = [
@@ -287,8 +292,8 @@ class Memory:
             if layout := suits(_layouts.fit(first, vectors, tuple(map(len, vectors)))):
                 return layout
         else:
-            table = sum(terms)
-            box.programs.agree(table - starts(), insist=False)
+            table = box.padded(offsets.whole, offsets.shape)
+            box.programs.agree(table - starts, insist=False)
             if layout := suits(
                 _layouts.fit(int(table.flat[0]), [table.ravel() - table.flat[0]], table.shape)
             ):
@@ -296,7 +301,7 @@ class Memory:
         if gathers:
             return None
         if not separate or any(map(_layouts.breaks, separate[1][: box.rank])):
-            box.programs.separate(starts() if separate else table)
+            box.programs.separate(starts if separate else table)
         if separate and uneven and len(uneven[0][1]) < _MOST_RUNS:
             return uneven[0]
         return None
@@ -312,7 +317,7 @@ class Memory:
             is_inside = (offsets >= tensor.start) & (offsets < tensor.stop)
             is_wrong = ~is_inside if holds is None else holds & ~is_inside
             self._trace.check(
-                np.any(is_wrong), KernelFault, f"an access is outside {_described(tensor)}; mask it"
+                is_wrong.any(), KernelFault, f"an access is outside {_described(tensor)}; mask it"
             )
             holds = is_inside if holds is None else holds & is_inside
         return spread(
@@ -327,7 +332,7 @@ class Memory:
             self._offsets(pointer, access, -1),
             *(each.joined(self._box.rank, access.region) for each in values),
         ]
-        flat = [np.broadcast_to(x, full).reshape(-1) for x in operands]
+        flat: list[Any] = [np.broadcast_to(x, full).reshape(-1) for x in operands]
         old = routines.scatter(kind, array, *flat, gives_old=True).reshape(full) if wants_old else None
         array._assign(routines.scatter(kind, array, *flat, gives_old=False))
         return old

@@ -90,7 +90,7 @@ class Plan:
 
 
 def _elements(array: Any) -> Array:
-    return array.elements() if isinstance(array, HostBuffer) else array  # type: ignore[no-any-return]
+    return array.elements() if isinstance(array, HostBuffer) else array
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -124,8 +124,8 @@ class _Part(Recording):
                 pending += reversed(request.parts)
                 if len(pending) + plan.boxes > _MOST_BOXES:
                     trace.refuse(
-                        f"a launch with more than {_MOST_BOXES:,} programs that differ in their paths, masks or "
-                        "spacing; launch fewer at a time"
+                        f"a launch with more than {_MOST_BOXES:,} programs that differ in their paths, "
+                        "masks or spacing; launch fewer at a time"
                     )
             else:
                 self.boxes.extend([programs] * is_first)

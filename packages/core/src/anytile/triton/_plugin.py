@@ -13,7 +13,7 @@ from typing import Any
 import triton
 from triton._C.libtriton import ir, passes
 from triton.backends.compiler import BaseBackend, GPUTarget
-from triton.backends.driver import DriverBase, decompose_descriptor
+from triton.backends.driver import DriverBase
 
 from anytile._errors import ResourceError
 from anytile._protocols import TileKind
@@ -97,6 +97,8 @@ class Backend(BaseBackend):  # type: ignore[misc]
 def _simplified(module: Any, metadata: dict[str, Any]) -> Any:
     manager = ir.pass_manager(module.context)
     passes.common.add_inliner(manager)
+    if hasattr(passes.ttir, "add_rewrite_tensor_pointer"):  # the newest Triton has no block pointers
+        passes.ttir.add_rewrite_tensor_pointer(manager)
     passes.ttir.add_rewrite_tensor_descriptor_to_pointer(manager)
     passes.common.add_canonicalizer(manager)
     passes.ttir.add_combine(manager)
@@ -199,7 +201,9 @@ def _parameters(signature: Sequence[Any], arguments: Sequence[Any]) -> list[Any]
         if type(kind) is not str:
             found += _parameters(kind, argument)
         elif kind.startswith("tensordesc"):
-            found += decompose_descriptor(argument)
+            layout = *argument.shape, *argument.strides
+            rounds = [argument.round_f32_to_tf32] if hasattr(argument, "round_f32_to_tf32") else []
+            found += (argument.base, *layout, argument.padding == "nan", *rounds, *layout)
         elif kind != "constexpr":
             found.append(argument)
     return found

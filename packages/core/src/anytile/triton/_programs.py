@@ -84,6 +84,17 @@ class Programs:
             if len(breaks) < _FEW:
                 self._cut(axis, breaks[:1])
 
+    def keep_apart(self, offsets: Array) -> None:
+        """Regroups them, so that no two of a box have the same offset."""
+        offsets = np.broadcast_to(offsets, self.shape)
+        if len(np.unique(offsets)) == offsets.size:
+            return
+        self.space_evenly(offsets)
+        for axis, count in enumerate(self.shape):
+            if count > 1 and not np.diff(offsets, axis=axis).any():
+                self._cut(axis, range(1, count))
+        self.separate(offsets)
+
     def separate(self, table: Array) -> None:
         """Cuts an axis along which the table changes into single programs, if there is one."""
         for axis, count in enumerate(self.shape):

@@ -44,10 +44,13 @@ def _reduced(ufunc: np.ufunc, x: Any, axis: int) -> Any:
         return x.sum(axis, dtype=x.dtype)
     if ufunc not in (np.fmax, np.fmin):
         return ufunc.reduce(x, axis)
-    # These pass over NaN, unless there is nothing else.
-    is_number, plain = x == x, np.maximum if ufunc is np.fmax else np.minimum
-    extreme = plain.reduce(np.where(is_number, x, -math.inf if ufunc is np.fmax else math.inf), axis)
-    return np.where(np.any(is_number, axis), extreme, math.nan)
+    # These pass over NaN, unless there is nothing else. A device that can branch looks again only if it must.
+    plain, identity = (np.maximum, -math.inf) if ufunc is np.fmax else (np.minimum, math.inf)
+    quick = plain.reduce(x, axis, keepdims=True)
+    is_right, is_number = quick == quick if x._trace.target.branches_on_data else np.False_, x == x
+    extreme = np.where(is_right, quick, plain.reduce(np.where(is_number, x, identity), axis, keepdims=True))
+    found = np.where(is_right, 1.0, np.where(is_number, 1.0, 0.0).max(axis, keepdims=True))
+    return np.squeeze(np.where(found > 0, extreme, math.nan), axis)
 
 
 def reduce_in_halves(combine: Combiner, arrays: Sequence[Any], axis: int) -> list[Any]:

@@ -40,7 +40,7 @@ class Run:
         """Write the last launch as a project for the vendor's own tools, and return its files."""
         if not self._last:
             raise ValueError("export: no kernel has been launched yet; launch it first")
-        (plan, inputs), files = self._last, {}
+        (plan, inputs), files = self._last, dict[str, str]()
         for number, (kernel, _) in enumerate(plan.parts, 1):
             specs = kernel.specs(kernel.operands(inputs))
             own = kernel.sources(*inputs) | dict(host_files(kernel.schedule(*inputs), specs))
@@ -100,7 +100,7 @@ def _scalar(value: Any, kind: str) -> Any:
 def _joined(reports: Sequence[Report]) -> Report:
     if len(reports) == 1:
         return reports[0]
-    totals = {
+    totals: dict[str, Any] = {
         name: sum(getattr(each, name) for each in reports) for name in ("seconds", "launches", "host_bytes")
     }
     return dataclasses.replace(in_sequence(reports), title=reports[0].title, tiles=reports[0].tiles, **totals)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from anytile.triton._ttir import Module, Operation
+from anytile.triton._ttir import ENDS, Module, Operation
 
 
 class Slices:
@@ -50,7 +50,7 @@ def _flows(
 ) -> Iterator[tuple[Sequence[int], Sequence[int]]]:
     """Values, and those that they take on or are computed from."""
     bodies, operands, results = operation.bodies, operation.operands, operation.results
-    ends = [body.operations[-1].operands if body.operations else [] for body in bodies]
+    ends = [next((each.operands for each in body.operations if each.name in ENDS), []) for body in bodies]
     match operation.name:
         case "scf.for":
             carried = bodies[0].arguments[1:]

@@ -12,6 +12,9 @@ from dataclasses import dataclass, field
 
 from anytile._dtypes import Shape
 
+ENDS = frozenset({"scf.yield", "scf.condition", "tt.return"})
+"""A block that yields nothing may leave its end out."""
+
 _VALUE = r"%[\w.$-]+(?:#\d+)?"
 _STRING = r'"[^"]*"'
 _TYPE = re.compile(r"(?:tensor<((?:\d+x)*))?(!tt\.ptr<)?(?:(?<=x)|\b)(i\d+|bf16|f\d+\w*)\b")
