@@ -115,7 +115,7 @@ class Lowering:
         return passed
 
     def _spin(self, test: Block, line: str) -> Sequence[Typed]:
-        """Programs that want one lock go in boxes of their own. Each box runs to its end, so one try tells."""
+        """Programs that want one lock go in separate boxes. Each runs to its end, so one try tells."""
         for lock in (
             self._values.get(each.operands[0]) for each in test.operations if each.name == "tt.atomic_cas"
         ):
