@@ -7,6 +7,13 @@
 
 namespace anytile::op {
 
+// These follow their init. Inlined in a loop over Dst, they crash Tenstorrent's compiler.
+ANYTILE_PRIMITIVE raise_again(uint32_t highest, uint32_t x) { binary_max_tile(highest, x, highest); }
+ANYTILE_PRIMITIVE scale_again(uint32_t x, uint32_t bits) { mul_unary_tile(x, bits); }
+ANYTILE_PRIMITIVE subtract_again(uint32_t x, uint32_t term) { sub_binary_tile(x, term, x); }
+ANYTILE_PRIMITIVE exp_again(uint32_t x) { exp_tile(x); }
+ANYTILE_PRIMITIVE add_again(uint32_t total, uint32_t x) { add_binary_tile(total, x, total); }
+
 // A row of tiles in the frame.
 struct Strip {
   uint32_t first, count;
@@ -71,7 +78,7 @@ struct Softmax {
     binary_max_tile_init();
     for (uint32_t tile = 0; tile < used; ++tile) {
       copy_tile(frame.cb, scores.first + tile, x);
-      binary_max_tile(highest, x, highest);
+      raise_again(highest, x);
     }
     largest_in_rows(highest);
     multiply_scalar(highest, scale);
@@ -100,14 +107,14 @@ struct Softmax {
       if (done) copy_tile(frame.cb, run, added);
       for (uint32_t x = first; x < end; ++x) copy_tile(frame.cb, scores.first + done + x - first, x);
       binop_with_scalar_tile_init();
-      for (uint32_t x = first; x < end && scale != kOne; ++x) mul_unary_tile(x, scale);
+      for (uint32_t x = first; x < end && scale != kOne; ++x) scale_again(x, scale);
       sub_binary_tile_init();
-      for (uint32_t x = first; x < end; ++x) sub_binary_tile(x, highest, x);
+      for (uint32_t x = first; x < end; ++x) subtract_again(x, highest);
       exp_tile_init();
-      for (uint32_t x = first; x < end; ++x) exp_tile(x);
+      for (uint32_t x = first; x < end; ++x) exp_again(x);
       if (!done) fill(0, added);
       add_binary_tile_init();
-      for (uint32_t x = first; x < end; ++x) add_binary_tile(added, x, added);
+      for (uint32_t x = first; x < end; ++x) add_again(added, x);
       pack();
       frame.open();
       frame.save(added, run);

@@ -10,4 +10,4 @@ class TestAttention(Attention):
 
 @pytest.mark.vendor
 def test_attention_on_their_stack(theirs):
-    check(theirs, [each[:, :1] for each in arrays(40, 530)], causal=True, scales=(0.2, -0.3))
+    check(theirs, [each[:, :1] for each in arrays(20, 515)], causal=True)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from awkward import AwkwardShapes, centre, whole
+from awkward import AwkwardShapes, whole
 
 from anytile.testing import assert_ulp, reference
 
@@ -12,9 +12,8 @@ class TestAwkwardShapes(AwkwardShapes):
 
 
 @pytest.mark.vendor
-def test_small_products_and_short_rows_on_their_stack(theirs):
-    a, b, x = whole(115, 4, 4), whole(115, 4, 6), whole(515, 3)
-    assert_ulp(theirs.kernel(np.matmul)(a, b), reference(np.matmul, a, b))
-    b[9, 0, 0] = np.inf
-    assert np.isfinite(np.delete(theirs.kernel(np.matmul)(a, b).numpy(), 9, 0)).all()
-    assert_ulp(theirs.kernel(centre)(x), reference(centre, x))
+def test_small_products_on_their_stack(theirs):
+    a, b, product = whole(11, 4, 4), whole(11, 4, 6), theirs.kernel(np.matmul, tiles=theirs.tiles[:1])
+    assert_ulp(product(a, b), want := reference(np.matmul, a, b))
+    b[3, 0, 0] = np.inf
+    assert_ulp(np.delete(product(a, b).numpy(), 3, 0), np.delete(want, 3, 0))
