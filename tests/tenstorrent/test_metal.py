@@ -206,6 +206,7 @@ def test_circular_buffers_may_not_reach_an_l1_buffer(wormhole):
             "uses ema_init, which is neither its own nor in the simulator's subset",
         ),
         ('#include "api/socket_api.h"\n', "uses api/socket_api.h, which is neither"),
+        ('#include "tt_metal/fabric/hw/inc/tt_fabric_api.h"', "uses the fabric or Ethernet"),
         (
             "void kernel_main() { TTI_SFPNOP; }",
             "uses TTI_SFPNOP, but the simulator has few raw Tensix instructions",

@@ -61,6 +61,7 @@ _UNDECLARED = re.compile(
     r"|use of undeclared identifier '(\w+)'|.* has no member named '(\w+)'|no member named '(\w+)')"
 )
 _MISSING_HEADER = re.compile(r"fatal error: (?:(\S+): No such file|'(\S+)' file not found)")
+_OF_THE_FABRIC = re.compile(r"\b(tt_metal/fabric|fabric/hw|internal/ethernet)/")
 _ERROR_IN_THE_LLK = re.compile(r"/tt-llk/\S+ error: ")
 _RAW = re.compile(r"TTI?_[A-Z]+\w*|_?llk_\w+|ckernel_sfpu\w*")
 
@@ -260,6 +261,8 @@ def _explained(name: str, message: str) -> str:
     """Put what the kernel lacks before the compiler's own words."""
     if "internal compiler error" in message:
         return f"the C++ compiler crashes on {name}; set CXX to a later one, such as GCC 14:\n{message}"
+    if _OF_THE_FABRIC.search(message):
+        return f"{name} uses the fabric or Ethernet, but the simulator has one chip and neither:\n{message}"
     if _ERROR_IN_THE_LLK.search(message):
         return f"{name} includes a part of the LLK that the simulator lacks; use runtime='vendor':\n{message}"
     found = [*_UNDECLARED.finditer(message), *_MISSING_HEADER.finditer(message)]
