@@ -237,6 +237,14 @@ def test_fifos_in_packets_share_a_stream(npu, mlir):
         npu.kernel(down(""))
 
 
+def test_a_shims_channel_may_give_its_column(npu, mlir):
+    former = 'memref.global "public" @in : memref<16xi32>\naie.shim_dma_allocation @in(MM2S, 0, 0)'
+    design = relay(mlir)
+    design.write_text(design.read_text().replace(HOST.splitlines()[0], former))
+    assert np.array_equal((kernel := npu.kernel(design))(X), X)
+    assert "@in(%shim, MM2S, 0)" in kernel.sources(X)["aie.mlir"]
+
+
 def send(pattern, options=""):
     return channel("MM2S", 0, f"aie.dma_bd(%table : {KIND} {pattern})", options=f"{{loop = false{options}}}")
 

@@ -26,6 +26,8 @@ DEEPEST_NESTING = 48
 _TRACING = re.compile(r"^[ \t]*aie\.trace(?:\.\w+.*|[ \t]+@[^{}\n]*\{(?s:.*?)^[ \t]*\}.*)", re.MULTILINE)
 _MEMREF = r"memref<[1-9]\d{0,9}x(?:i8|i32|bf16|f32)>"
 _PLAIN_TYPE = re.compile(rf"{_MEMREF}|!aie\.objectfifo(?:subview)?<{_MEMREF}>")
+_ALLOCATION_BY_COLUMN = re.compile(r"aie\.shim_dma_allocation +@(\w+) *\((\w+), *(\d+), *(\d+)\)")
+_FORMER_CONTROL_PORT = re.compile(r'(packet_(?:source|dest) *<[^,\n]*, *"?)Ctrl\b')
 _LOCATION = re.compile(r"^(#\w+) = (loc\(.*\))", re.MULTILINE)
 
 
@@ -149,6 +151,13 @@ def _prepared(text: str) -> str:
     """The same lines, without the tracer's settings, and in the forms that xDSL reads."""
     text = _TRACING.sub(lambda match: "\n" * match[0].count("\n"), text.removeprefix("\ufeff"))
     text = re.sub(r"\bscf\.while(?=\s*:)", "scf.while ()", text)
+    text = _FORMER_CONTROL_PORT.sub(r"\1TileControl", text)
+    # Until December 2025 a shim's channel gave its column, and at first its name was a global's.
+    if names := {match[1] for match in _ALLOCATION_BY_COLUMN.finditer(text)}:
+        declaration = r'memref\.global +"public" +@(\w+) *: *memref<[^>\n]*>'
+        text = re.sub(declaration, lambda match: "" if match[1] in names else match[0], text)
+        by_tile = r"%shim_of_\1 = aie.tile(\4, 0) aie.shim_dma_allocation @\1(%shim_of_\1, \2, \3)"
+        text = _ALLOCATION_BY_COLUMN.sub(by_tile, text)
     # MLIR defines its locations after their uses. Only a plain file and line is of use here.
     plain = {name: place for name, place in _LOCATION.findall(text) if "#" not in place}
     return re.sub(r"\bloc\((#\w+)\)", lambda match: plain.get(match[1], ""), _LOCATION.sub("", text))

@@ -4,7 +4,7 @@ import re
 from typing import Literal, TypeAlias, get_args
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i32
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, ModuleOp, i32
 from xdsl.ir import Attribute
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -19,7 +19,8 @@ Version: TypeAlias = Literal["1.4.1", "4bf22b68b"]
 RELEASE: Version = "1.4.1"
 
 _FORMER_SPELLING = re.compile(
-    r"aiex\.runtime_sequence|dma_bd\s*\([^()]*>\s*,\s*\d|memcpy_nd\s*\(\s*\d|npu1_4col|\b(?:to|from)Stream\b"
+    r"aiex\.runtime_sequence|dma_bd\s*\([^()]*>\s*,\s*\d|memcpy_nd\s*\(\s*\d|npu1_4col|\bCtrl\b"
+    r"|\b(?:to|from)Stream\b|shim_dma_allocation +@\w+ *\((?:MM2S|S2MM)"
 )
 _OPERANDS: dict[type[AieOp], tuple[str, ...]] = {
     aie.UseLockOp: ("value",),
@@ -66,7 +67,9 @@ def _acquire_like(old: objectfifo.AcquireOp, *results: Attribute) -> objectfifo.
 
 
 def _add_subview(op: objectfifo.AcquireOp) -> None:
-    held = _acquire_like(op, SubviewType(kind := op.objects[0].type))
+    kind = op.objects[0].type
+    assert isinstance(kind, MemRefType)
+    held = _acquire_like(op, SubviewType(kind))
     accesses = [objectfifo.AccessOp(*held.objects, results=[kind], index=n) for n in range(op.count)]
     Rewriter.replace_op(op, [held, *accesses], [each.result for each in accesses])
 

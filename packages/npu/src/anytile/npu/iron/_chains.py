@@ -119,8 +119,15 @@ def cascade_flow(source_tile: AnyTile, dest_tile: AnyTile) -> None:
 
 
 def shim_dma_allocation(
-    sym_name: str, tile: AnyTile, channel_dir: int, channel_index: int, *, packet: Sequence[int] | None = None
+    sym_name: str,
+    tile: AnyTile | int,
+    channel_dir: int,
+    channel_index: int,
+    *,
+    packet: Sequence[int] | None = None,
 ) -> None:
+    if isinstance(tile, int):  # until December 2025: a direction, a channel and a column
+        tile, channel_dir, channel_index = Tile(channel_index, 0), tile, channel_dir
     fields: dict[str, Any] = channel_of(channel_dir, channel_index) | {"packet": packet and packet_of(packet)}
     in_device("shim_dma_allocation").declare(dma.AllocationOp(tile_value(tile), sym_name=sym_name, **fields))
 

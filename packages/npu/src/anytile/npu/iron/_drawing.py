@@ -86,9 +86,9 @@ def _draw(panels: Sequence[Any], order: NDArray[Any], count: NDArray[Any] | None
         panel.set_title(name)
         panel.locator_params(integer=True)
         panel.imshow(values, cmap="summer", interpolation="nearest")
-        for (row, column), value in np.ma.ndenumerate(values) if values.size < _MOST_LABELS else ():
+        for row, column in np.argwhere(~np.ma.getmaskarray(values)) if values.size < _MOST_LABELS else ():
             size = min(10, 200 / max(values.shape))
-            panel.text(column, row, str(value), ha="center", va="center", fontsize=size)
+            panel.text(column, row, str(values[row, column]), ha="center", va="center", fontsize=size)
 
 
 def _draw_arrows(panel: Any, order: NDArray[Any]) -> None:

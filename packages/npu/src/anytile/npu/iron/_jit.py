@@ -155,6 +155,8 @@ class KernelResult:
 class CallableDesign:
     """A design that is built, checked and compiled when first called with such arguments, and then run."""
 
+    trace_config: Any
+
     def __init__(
         self,
         mlir_generator: Callable[..., Any] | Path,
