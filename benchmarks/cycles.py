@@ -37,7 +37,8 @@ def _unfused(q: Any, k: Any, v: Any) -> Any:
 def _cycles_a_byte(device: at.Device, function: Callable[..., Any], shapes: _Shapes) -> float:
     random = np.random.default_rng(0)
     inputs = [random.standard_normal(shape, np.float32).astype(bfloat16) for shape in shapes]
-    got, report = device.kernel(function).run_profiled([*map(device.buffer, inputs)])
+    kernel, buffers = device.kernel(function), [*map(device.buffer, inputs)]
+    got, report = kernel(*buffers), kernel.profile(*buffers)
     want = function(*(each.astype(np.float32) for each in inputs))
     np.testing.assert_allclose(got.numpy().astype(np.float32), want, 2**-7, 2**-7 * np.abs(want).max())
     assert report.cycles

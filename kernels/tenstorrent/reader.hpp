@@ -6,6 +6,7 @@
 
 namespace anytile {
 
+template <bool kHasStacks>
 class Input : public Stream {
  public:
   // In a kernel that needs true tiles, the reader makes those of 32 bits: see `tiles.hpp`.
@@ -40,7 +41,7 @@ class Input : public Stream {
     copies_ = 0;
     if (window.is_empty()) return;
     if (is_in_tiles(cb)) return read_tiles(window);
-    if (stack_.shift || !lines_up(window, kAlignment)) return read_staged(window);
+    if (is_shifted() || !lines_up(window, kAlignment)) return read_staged(window);
     if (!gathers_faces_) return fetch(window, {block_ + window.first_row * pitch * held_bytes_, pitch});
     for_each_part(window, 0, [&](uint32_t, uint32_t, const Window& part, Rows to) { fetch(part, to); });
   }
@@ -74,6 +75,8 @@ class Input : public Stream {
 
  private:
   static constexpr uint32_t kAlignment = NOC_DRAM_READ_ALIGNMENT_BYTES;
+
+  bool is_shifted() const { return kHasStacks && stack_.shift; }
 
   __attribute__((noinline)) uint32_t place(uint32_t row, uint32_t column) const {
     const uint32_t element =
@@ -143,8 +146,11 @@ class Input : public Stream {
     Window part = window;
     for (uint32_t row = 0; row < rows; row += part.rows) {
       part.rows = by_faces ? minimum(rows - row, kFaceSide - (top + row) % kFaceSide) : rows - row;
-      if (stack_.shift) part.rows = minimum(part.rows, Int32(stack_.height - (top + row) % stack_.height));
-      const uint32_t left = start + (top + row) / stack_.height * stack_.shift;
+      uint32_t left = start;
+      if (is_shifted()) {
+        part.rows = minimum(part.rows, Int32(stack_.height - (top + row) % stack_.height));
+        left += (top + row) / stack_.height * stack_.shift;
+      }
       for (uint32_t column = 0; column < columns; column += part.columns) {
         part.columns =
             by_faces ? minimum(columns - column, kFaceSide - (left + column) % kFaceSide) : columns;

@@ -6,18 +6,21 @@
 
 namespace anytile {
 
+// Only a kernel's one output can hold columns back in the staging buffer. Others are spared the code.
+template <bool kHoldsColumns>
 class Output : public Stream {
  public:
-  // One that is alone can leave elements in the staging buffer.
-  Output(const Stream& stream, bool is_alone) : Stream(stream), is_alone_(is_alone) {}
+  explicit Output(const Stream& stream) : Stream(stream) {}
 
   void start() const { cb_wait_front(cb, tiles); }
   void finish() const { cb_pop_front(cb, tiles); }
 
   __attribute__((noinline)) void write(const Window& window) {
     if (window.is_empty()) return;
-    if (is_short_column(window)) return hold(window);
-    flush();
+    if constexpr (kHoldsColumns) {
+      if (is_short_column(window)) return hold(window);
+      flush();
+    }
     if (lines_up(window, kAlignment)) return send(window, {place(window.first_row, 0), pitch});
     for_each_forward(window, kScatterBytes / (2 * kAlignment), [&](const Window& piece, uint32_t column) {
       const Window sent = piece.has_runs() ? piece : piece.upright();
@@ -52,8 +55,8 @@ class Output : public Stream {
   }
 
   bool is_short_column(const Window& window) const {
-    return is_alone_ && window.rows == 1 && !window.has_runs() && window.step > 1 &&
-           window.step <= kShortRow && window.columns * window.step * element_bytes <= kScatterBytes;
+    return window.rows == 1 && !window.has_runs() && window.step > 1 && window.step <= kShortRow &&
+           window.columns * window.step * element_bytes <= kScatterBytes;
   }
 
   // They lie as they will in the array.
@@ -111,7 +114,6 @@ class Output : public Stream {
     return rows;
   }
 
-  const bool is_alone_;
   Window held_{0, 0, 0, 0, 0};
   uint32_t last_held_ = 0;
 };

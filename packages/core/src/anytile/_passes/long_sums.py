@@ -83,8 +83,8 @@ def _crosses_rows(builder: FunctionBuilder, position: int) -> bool:
     """Whether it is a view whose last axis is not its array's, as in `x.sum(0)`."""
     while (node := builder.nodes[position]).op is Operation.CAST:
         position = node.operands[0]
-    columns = node.detail[-1].steps if node.op is Operation.VIEW and node.detail else ()
-    return any(columns) and not columns[-1]
+    columns: Sequence[int] = node.detail[-1].steps if node.op is Operation.VIEW and node.detail else ()
+    return any(columns) and not any(columns[-1:])
 
 
 def _reduction_in_parts(

@@ -121,13 +121,13 @@ class Core:
                 arguments += ["static_cast<bfloat16*>(kept)"] * (left.dtype == BFLOAT16)
                 return self._for_matrices(sums, f"add_products<{orders}>({', '.join(arguments)});")
             case block.Weigh(results, scores, _, _, _, scale, seen, slope):
-                factor = (
+                multiplier = (
                     self._element(scale)
                     if scale in self.program.constants
                     else f"{self._block(scale)}.load_one(0, 0)"
                 )
                 blocks = ", ".join(map(self._block, (*results, scores)))
-                return [f"weigh({blocks}, {factor}, {self._index(seen)}, {slope});"]
+                return [f"weigh({blocks}, {multiplier}, {self._index(seen)}, {slope});"]
             case block.Transpose((result,), source):
                 return self._for_matrices(
                     result, f"transpose({self._matrix(result)}, {self._matrix(source)});"

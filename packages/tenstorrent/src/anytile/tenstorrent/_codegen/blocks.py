@@ -75,9 +75,7 @@ def target_for(group: Group, model: Model, cores: int) -> Target:
     accesses = *group.reads, *group.writes
     is_forwards = all(min(each.strides) >= 0 for each in accesses)
     if is_forwards and _has_short_rows(group):
-        # With little to compute, shorter blocks share the gathering more evenly.
-        across = _ACROSS if any(write.strides[-1] for write in group.writes) else _ACROSS // 2
-        return replace(TARGET, across=across, word=1, keeps_loads=True)
+        return replace(TARGET, across=_ACROSS, word=1, keeps_loads=True)
     # A transposed view is read as it lies, and turned in Dst.
     apart = [each for each in accesses if each.strides[-1] > 1]
     turns = is_forwards and bool(apart) and all(each.strides[-2] == 1 for each in apart)

@@ -12,6 +12,8 @@ class Mover(Renderer):
     def __init__(self, kernel: BlockKernel, streams: Streams) -> None:
         super().__init__(kernel)
         self._streams, self._declarations = streams, dict[int, str]()
+        self._holds_columns = [each.may_be_apart for each in streams.all if each.is_written] == [True]
+        self._has_stacks = any(isinstance(each, block.Move) and each.shape[2:] for each in kernel.body.walk())
 
     def reader(self) -> str:
         body = self.body()
@@ -19,10 +21,8 @@ class Mover(Renderer):
 
     def writer(self) -> str:
         body = self.body()
-        end = [
-            *(f"{self._stream(number)}.flush();" for number in self._declarations),
-            "noc_async_write_barrier();",
-        ]
+        end = [f"{self._stream(number)}.flush();" for number in self._declarations if self._holds_columns]
+        end.append("noc_async_write_barrier();")
         return self._streams.main(["writer.hpp"], [*self._declarations.values()], body, end)
 
     def steps(self, steps: Iterable[Sweep | Instruction]) -> Lines:
@@ -78,9 +78,10 @@ class Mover(Renderer):
             f"/*pitch=*/{streams.extent(stream.matrix)[1]}, /*tiles=*/{streams.count(stream.matrix)}"
         )
         if self.kernel is streams.parts.writer:
-            is_alone = sum(each.is_written for each in streams.all) == 1
-            self._declarations[number] = f"Output {name}({{{fields}}}, /*is_alone=*/{str(is_alone).lower()});"
+            kind = f"Output</*kHoldsColumns=*/{str(self._holds_columns).lower()}>"
+            self._declarations[number] = f"{kind} {name}({{{fields}}});"
         else:
             rest = f"/*depth=*/{streams.depth(stream)}, /*needs_tiles=*/{str(not streams.is_flat).lower()}"
-            self._declarations[number] = f"Input {name}({{{fields}}}, {rest});"
+            kind = f"Input</*kHasStacks=*/{str(self._has_stacks).lower()}>"
+            self._declarations[number] = f"{kind} {name}({{{fields}}}, {rest});"
         return name
