@@ -269,7 +269,7 @@ def test_what_it_cannot_do_is_refused_with_the_line(npu):
             out.results(npu)
 
     def gather(out):
-        return out.load(FLOAT32, (8,), 0, out.cast(out.load(INT32, (), 2, 0, (), ()), INT64), (1,), (8,))
+        return out.load(FLOAT32, (8,), 0, out.cast(out.load(FLOAT32, (), 1, 0, (), ()), INT64), (1,), (8,))
 
     refused("multiple of 4 bytes", lambda out: out.load(FLOAT32, (8,), 0, out.ids[0], (1,), (8,)))
     refused("consecutive", lambda out: out.load(FLOAT32, (8,), 0, 0, (2,), (8,)))
