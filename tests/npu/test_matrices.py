@@ -116,7 +116,7 @@ def test_a_product_reads_a_subnormal_factor_as_zero(npu):
 
 
 def test_more_transfers_than_the_driver_holds(dev):
-    many = np.broadcast_to(bfloat16(1), (100_000_000, 2, 2))
+    many = np.broadcast_to(bfloat16(1), (20_000_000, 10, 10))
     with pytest.raises(at.ResourceError, match="would take [0-9,]+ transfers.*fewer rows or matrices"):
         dev.kernel(np.matmul).sources(many, many)
 
