@@ -1,1 +1,1 @@
-"""From a group to a circuit, and from that to Verilog, HLS C++ or OpenCL."""
+"""Verilog from a group's circuit, and HLS C++ or OpenCL from a block kernel."""

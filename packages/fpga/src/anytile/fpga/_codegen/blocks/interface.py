@@ -1,4 +1,4 @@
-"""The arguments of a block kernel's binary. A host reads them from a file beside the sources."""
+"""The arguments of a binary. A `Decoupled` kernel has them in a file beside its sources."""
 
 import json
 from collections.abc import Mapping
