@@ -18,17 +18,14 @@ from anytile._backend.buffer import HostBuffer
 from anytile._backend.kernel import BaseKernel
 from anytile._backend.launches import BlockLaunch, Launch, Launcher
 from anytile._backend.memory import Memory, private_memory, shared_memory
-from anytile._backend.traced import TracedKernel
 from anytile._dtypes import ARRAY_TYPES, Array, DType
 from anytile._errors import ResourceError
 from anytile._ir.block import BlockKernel, Signature
 from anytile._ir.function import Function, Table
 from anytile._ir.target import Target
 from anytile._options import check_options
-from anytile._passes.attention import tile_attention
 from anytile._passes.binding import Geometry
 from anytile._passes.group import Group
-from anytile._passes.tiling import tile
 from anytile._protocols import Buffer, Device, Kernel, Tile, TileKind
 from anytile._registry import DeviceSpec
 
@@ -114,6 +111,9 @@ class BaseDevice:
     def make_kernel(self, what: object, **options: Any) -> BaseKernel:
         """Override this to take the vendor's own programs, and pass everything else on."""
         check_options(f"a kernel on {self.name}", self.kernel_options, options)
+        # The compiler is imported on demand, as a vendor's own programs need none of it.
+        from anytile._backend.traced import TracedKernel
+
         return TracedKernel(self, what, self.kernel_options(**options))
 
     def allocate(self, shape: tuple[int, ...], dtype: DType) -> HostBuffer:
@@ -134,10 +134,14 @@ class BaseDevice:
         return {}
 
     def launch(self, function: Function, group: Group, native: str | None, options: Any) -> Launch:
+        from anytile._passes.tiling import tile
+
         return BlockLaunch(self, tile(group, self.target_for(group, options), function.name, native), options)
 
     def launch_routine(self, function: Function, group: Group, options: Any) -> Launch:
         """Override this for those that the `Target` has in its library. Core has a kernel for attention."""
+        from anytile._passes.attention import tile_attention
+
         assert self.compiler_target
         return BlockLaunch(self, tile_attention(group, self.compiler_target, function.name), options)
 

@@ -9,7 +9,6 @@ import numpy as np
 
 import anytile as at
 from anytile._dtypes import BFLOAT16
-from anytile.testing import assert_ulp, reference
 
 _ERASE_LINE = "\r\x1b[K"
 
@@ -17,6 +16,8 @@ _ERASE_LINE = "\r\x1b[K"
 @click.command(epilog="\b\nExample:\n  anytile demo")
 def demo() -> None:
     """Run exp and vecadd on every installed device, and check them."""
+    from anytile.testing import assert_ulp, reference  # it would slow the start of every command
+
     x = np.linspace(-8, 8, 2**16).astype(BFLOAT16)
     y = np.random.default_rng(0).uniform(-8, 8, x.size).astype(BFLOAT16)
     defaults: dict[str, str] = {}

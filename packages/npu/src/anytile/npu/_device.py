@@ -25,8 +25,6 @@ from anytile.npu._runtimes import Candidates, Launcher, Runtime, check_runnable
 from anytile.npu._simulator.linking import Linker
 from anytile.npu._simulator.runtime import Simulator
 from anytile.npu._target import TARGETS, WORD, AIETileType, Target
-from anytile.npu._vendor.card import exported_files
-from anytile.npu._vendor.runtime import Hardware
 
 if TYPE_CHECKING:
     from anytile.backend.ir import Function, Geometry, Group
@@ -56,9 +54,12 @@ class NpuDevice(DesignDevice):
             )
         self._worker = Worker(spec.timeout)
         self.linker = Linker(self.arch, self._worker)
-        self._runtime: Runtime = (
-            Simulator(self._worker, self.linker, seed) if spec.runtime == "sim" else Hardware(spec)
-        )
+        if spec.runtime == "sim":
+            self._runtime: Runtime = Simulator(self._worker, self.linker, seed)
+        else:
+            from anytile.npu._vendor.runtime import Hardware
+
+            self._runtime = Hardware(spec)
 
     def make_kernel(self, what: object, **options: Any) -> BaseKernel:
         if not self.target.is_npu:
@@ -148,6 +149,8 @@ class NpuDevice(DesignDevice):
         return Pointer(self.allocate((_packing.SPARE_BYTES,), _BYTES), 0)
 
     def exported_driver(self) -> Mapping[str, str]:
+        from anytile.npu._vendor.card import exported_files
+
         return exported_files()
 
     def launcher(self, design: Design, sources: Mapping[str, str], candidates: Candidates) -> Launcher:

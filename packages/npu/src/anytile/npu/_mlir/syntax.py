@@ -186,7 +186,13 @@ def numpy_type(attribute: Attribute) -> np.dtype[Any] | None:
 
 
 def memref_type(shape: Iterable[int], dtype: DTypeLike) -> MemRefType:
-    return MemRefType(element_type(dtype), [int(size) for size in shape])
+    return _memref_type(tuple(map(int, shape)), np.dtype(dtype))
+
+
+@functools.lru_cache(1024)
+def _memref_type(shape: tuple[int, ...], dtype: np.dtype[Any]) -> MemRefType:
+    """xDSL checks an attribute as it makes it, which is slow, and a design repeats a few."""
+    return MemRefType(element_type(dtype), shape)
 
 
 def dense(array: NDArray[Any], memref: MemRefType) -> builtin.DenseIntOrFPElementsAttr:
@@ -214,8 +220,13 @@ class Site:
         return f"{self.file}:{self.line}"
 
 
+@functools.lru_cache(4096)
+def _location(file: str, line: int) -> builtin.FileLineColLoc:
+    return builtin.FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(0))
+
+
 def set_site(op: Operation, file: str, line: int) -> None:
-    op.location = builtin.FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(0))
+    op.location = _location(file, line)
 
 
 def site_of(op: Operation) -> Site | None:

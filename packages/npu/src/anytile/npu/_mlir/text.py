@@ -72,11 +72,6 @@ def _plain_type(text: str) -> Attribute:
     return Parser(_context(), text).parse_type()
 
 
-@lru_cache(4096)
-def _location(file: str, line: int) -> builtin.FileLineColLoc:
-    return builtin.FileLineColLoc(builtin.StringAttr(file), builtin.IntAttr(line), builtin.IntAttr(0))
-
-
 class _Parser(Parser):
     """Notes the line of each operation, and limits how deep they nest."""
 
@@ -116,7 +111,7 @@ class _Parser(Parser):
             if plain and self.pos > plain.end and (model := lines.Model.of(op, plain)):
                 self.models[plain.form] = model
         if not isinstance(op.location, builtin.FileLineColLoc):
-            op.location = _location(self._file, line)
+            syntax.set_site(op, self._file, line)
         return op
 
     def parse_optional_type(self) -> Any:

@@ -1,5 +1,6 @@
 """Numbers and arrays of a running design. Python's operators on them record MLIR."""
 
+import functools
 import math
 import warnings
 from collections.abc import Callable, Sequence
@@ -41,6 +42,9 @@ def _check_signless(kind: Attribute) -> None:
         )
 
 
+_integer = functools.lru_cache(1024)(builtin.IntegerAttr)
+
+
 def constant(number: Any, kind: Attribute | None = None) -> "Scalar":
     """Without `kind`, a Python integer is 32 bits wide if it fits, and so is a float."""
     if not isinstance(number, _NUMBERS):
@@ -60,7 +64,7 @@ def constant(number: Any, kind: Attribute | None = None) -> "Scalar":
     bits = kind.bitwidth if isinstance(kind, IntegerType) else 64
     if not isinstance(number, _INTEGERS) or not -(1 << bits - 1) <= int(number) < 1 << bits:
         raise ValueError(f"{number} is not a value of the type {kind}{user_line()}")
-    return Scalar(emit(arith.ConstantOp(builtin.IntegerAttr(int(number), kind))).result)
+    return Scalar(emit(arith.ConstantOp(_integer(int(number), kind))).result)
 
 
 def operand(value: Any, kind: Attribute | None = None, what: str = "the value") -> SSAValue:
