@@ -181,3 +181,24 @@ def test_an_access_outside_its_tensor_is_a_fault(run):
     with pytest.raises(at.KernelFault, match=r"(?s)program \(1, 0, 0\) reaches element 100 of x.*tl.load\(x"):
         usual.add[(2,)](x, out, out, 128, BLOCK=64)
     assert not out.any()
+
+
+@triton.jit
+def scale_rows(x, gain, totals, rows, width, BLOCK: tl.constexpr):
+    lanes, step = tl.arange(0, BLOCK), tl.num_programs(0)
+    row, inside = x + tl.program_id(0) * width + lanes, lanes < width
+    total = tl.zeros([BLOCK], tl.float32)
+    for _ in range(tl.program_id(0), rows, step):
+        values = tl.load(row, inside, 0.0)
+        tl.store(row, values * tl.load(gain + lanes, inside), inside)
+        total += values
+        row += step * width
+    tl.store(totals + tl.program_id(0) * width + lanes, total, inside)
+
+
+def test_a_long_loop_is_an_axis(run):
+    x, gain, totals = torch.randint(9, [5000, 6]).float(), torch.arange(6.0), torch.empty(2, 6)
+    scaled = x.clone()
+    scale_rows[(2,)](scaled, gain, totals, 5000, 6, BLOCK=8)
+    assert_close(scaled, x * gain, rtol=0, atol=0)
+    assert_close(totals, x.reshape(-1, 2, 6).sum(0), rtol=0, atol=0)

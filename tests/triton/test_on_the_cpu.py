@@ -241,3 +241,108 @@ def test_triton_is_as_it_was_outside_use(monkeypatch):
         anytile.triton.use("cpu"),
     ):
         pass
+
+
+@triton.jit
+def split_in_two(x, high, low):
+    lanes = tl.arange(0, 4)
+    values = tl.load(x + lanes)
+    tl.store(high + lanes, values)
+    tl.store(low + lanes, values - tl.load(high + lanes))
+
+
+def test_a_load_sees_what_the_store_rounded(cpu):
+    x, high, low = torch.randn(4), torch.empty(4, dtype=torch.bfloat16), torch.empty(4)
+    split_in_two[(1,)](x, high, low)
+    exactly(low, x - x.bfloat16())
+
+
+def test_a_write_that_another_type_would_miss_is_refused(cpu):
+    x = torch.ones(4)
+    with pytest.raises(at.CompileError, match=r"(?s)write to high, which shares memory.*tl.store\(high"):
+        split_in_two[(1,)](x, x.view(torch.bfloat16), torch.empty(4))
+    assert (x == 1).all()
+
+
+@triton.jit
+def queue_up(turn, out):
+    while tl.load(turn, volatile=True) != tl.program_id(0):
+        pass
+    place = tl.load(turn + 1)
+    tl.store(out + place, tl.program_id(0) + 1)
+    tl.store(turn + 1, place + 2)
+    tl.store(turn, tl.program_id(0) + 1)
+
+
+def test_programs_wait_for_earlier_ones(cpu):
+    turn, out = torch.zeros(2, dtype=torch.int32), torch.zeros(4, dtype=torch.int32)
+    queue_up[(2,)](turn, out)
+    assert out.tolist() == [1, 0, 2, 0]
+
+
+@triton.jit
+def count_under_a_lock(lock, rounds, out):
+    while tl.atomic_cas(lock, 0, 1) == 1:
+        pass
+    for _ in range(tl.load(rounds)):
+        tl.store(out, tl.load(out) + 1)
+    tl.store(rounds, 2)
+    tl.atomic_xchg(lock, 0)
+
+
+def test_the_host_reads_nothing_that_an_earlier_function_writes(cpu, monkeypatch):
+    monkeypatch.setattr("anytile.triton._plans._NODES_OF_A_PART", 0)
+    with pytest.raises(at.CompileError, match="from what it has written"):
+        count_under_a_lock[(2,)](torch.zeros(1).int(), torch.ones(1).int(), torch.zeros(1))
+
+
+@triton.jit
+def repeat_if_positive(x, counts, step):
+    own = tl.program_id(0)
+    if tl.load(x + own) > 0:
+        for _ in range(tl.load(counts + own)):
+            if step:
+                tl.store(x + own, tl.load(x + own) + tl.load(step))
+
+
+def test_a_loaded_length_under_a_branch_on_data_and_a_test_for_null(cpu):
+    x = torch.tensor([1.0, -1, 1])
+    for step in (torch.ones(1), torch.ones(0)):
+        repeat_if_positive[(3,)](x, torch.tensor([2, 2, 0]), step)
+        assert x.tolist() == [3, -1, 1]
+
+
+class Wrapper:
+    """As libraries make, to choose strides freely."""
+
+    def __init__(self, tensor, step):
+        self.shape, self.dtype, self.device = tensor.shape, tensor.dtype, tensor.device
+        self.data_ptr, self.element_size, self.stride = tensor.data_ptr, tensor.element_size, lambda: (step,)
+
+
+def test_a_wrapped_tensor_and_amds_options(cpu):
+    x, out = torch.ones(2, 8)
+    usual.add[(1,)](Wrapper(x, 1), x, Wrapper(out, 1), 8, BLOCK=8, waves_per_eu=2, matrix_instr_nonkdim=16)
+    assert (out == 2).all()
+    with pytest.raises(ValueError, match="x runs backwards"):
+        usual.add[(1,)](Wrapper(x, -1), x, out, 8, BLOCK=8)
+
+
+@triton.jit
+def scramble(out, seed, scale):
+    tl.store(out, (seed * 1103515245 + 12345) >> 16)
+    if scale == 0:
+        tl.store(out + 1, 1 / scale)
+
+
+def test_scalars_wrap_round_and_a_zero_keeps_its_sign(cpu):
+    out = torch.empty(2)
+    for scale, inverse in ((0.0, torch.inf), (-0.0, -torch.inf)):
+        scramble[(1,)](out, 12345, scale)
+        assert out.tolist() == [(12345 * 1103515245 + 12345 + 2**31) % 2**32 // 2**16 - 2**15, inverse]
+
+
+def test_a_softmax_of_extremes(cpu):
+    x = torch.tensor([[1, torch.nan, 2], [-torch.inf] * 3, [torch.inf, 0, 0], [3e38, -3e38, -torch.inf]])
+    usual.softmax[(4,)](x, out := torch.empty(4, 3), 3, 3, BLOCK=4)
+    exactly(out, x.softmax(1))

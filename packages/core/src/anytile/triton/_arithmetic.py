@@ -59,53 +59,24 @@ def _primitive(primitive: Primitive) -> Function:
     return lambda x: elementwise.apply(primitive, x) if isinstance(x, Tracer) else primitive.evaluate(x)
 
 
+def _exp_nonpositive(x: Any) -> Any:
+    has_own = isinstance(x, Tracer) and Primitive.EXP_NONPOSITIVE in x._trace.target.optional
+    return elementwise.apply(Primitive.EXP_NONPOSITIVE, x) if has_own else np.exp(x)
+
+
 def _round_away(x: Any) -> Any:
     whole = np.trunc(x)
     return np.where(abs(x - whole) >= 0.5, whole + np.sign(x), whole)
 
 
 _erfc = _primitive(Primitive.ERFC)
+_AS_IN_NUMPY = """
+abs acos acosh asin asinh atan atan2 atanh ceil copysign cos cosh exp exp2 expm1 floor fmod hypot isinf isnan
+log log10 log1p log2 nextafter pow rint signbit sin sinh sqrt tan tanh trunc
+"""
 
 MATH: dict[str, Function] = {
-    **{
-        name: getattr(np, name)
-        for name in [
-            "abs",
-            "acos",
-            "acosh",
-            "asin",
-            "asinh",
-            "atan",
-            "atan2",
-            "atanh",
-            "ceil",
-            "copysign",
-            "cos",
-            "cosh",
-            "exp",
-            "exp2",
-            "expm1",
-            "floor",
-            "fmod",
-            "hypot",
-            "isinf",
-            "isnan",
-            "log",
-            "log10",
-            "log1p",
-            "log2",
-            "nextafter",
-            "pow",
-            "rint",
-            "signbit",
-            "sin",
-            "sinh",
-            "sqrt",
-            "tan",
-            "tanh",
-            "trunc",
-        ]
-    },
+    **{name: getattr(np, name) for name in _AS_IN_NUMPY.split()},
     **dict.fromkeys(["div_rn", "fast_dividef"], operator.truediv),
     **dict.fromkeys(["fma", "fma_rn"], lambda a, b, c: a * b + c),
     **dict.fromkeys(["nearbyint", "roundeven", "llrint", "float2int_rn"], np.rint),
@@ -145,6 +116,8 @@ OPERATIONS: dict[str, Function] = {
     **dict.fromkeys(["arith.divf", "tt.precise_divf"], operator.truediv),
     **dict.fromkeys(["arith.maximumf", "arith.maxsi"], np.maximum),
     **dict.fromkeys(["arith.minimumf", "arith.minsi"], np.minimum),
+    "anytile.exp_nonpositive": _exp_nonpositive,
+    "anytile.scale_down": lambda a, b: a * (1 / b),
     "arith.andi": operator.and_,
     "arith.ceildivsi": lambda a, b: -(-a // b),
     "arith.divsi": _quotient,
@@ -166,6 +139,12 @@ OPERATIONS: dict[str, Function] = {
     "tt.mulhiui": _high_product,
     "tt.precise_sqrt": np.sqrt,
 }
+
+CLAMPS: dict[str, Function] = {
+    "none": lambda x, low, high: np.fmin(np.fmax(x, low), high),
+    "all": lambda x, low, high: np.minimum(np.maximum(x, low), high),
+}
+"""By which NaNs they pass on."""
 
 _ORDERS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 _OPPOSITES = {"lt": operator.ge, "le": operator.gt, "gt": operator.le, "ge": operator.lt}
@@ -199,7 +178,7 @@ def _truncated(x: Any, dtype: DType) -> Any:
     return (x if x.ndim else ((x & (2 * sign - 1)) ^ sign) - sign).astype(dtype)
 
 
-def _unsigned_to_float(x: Any, _: DType) -> Any:
+def _unsigned_to_float(x: Any, dtype: DType) -> Any:
     if x.dtype == BOOL:
         return x.astype(FLOAT32)
     if x.dtype.itemsize < 4:
@@ -214,12 +193,12 @@ def _float_to_unsigned(x: Any, dtype: DType) -> Any:
 
 
 CASTS: dict[str, Function] = {
-    **dict.fromkeys(["arith.extf", "arith.truncf"], lambda x, _: x),
+    **dict.fromkeys(["arith.extf", "arith.truncf"], lambda x, dtype: x),
     "arith.extsi": lambda x, dtype: -x.astype(dtype) if x.dtype == BOOL else x.astype(dtype),
     "arith.extui": _zero_extended,
     "arith.fptosi": lambda x, dtype: x.astype(dtype),
     "arith.fptoui": _float_to_unsigned,
-    "arith.sitofp": lambda x, _: -x.astype(FLOAT32) if x.dtype == BOOL else x.astype(FLOAT32),
+    "arith.sitofp": lambda x, dtype: -x.astype(FLOAT32) if x.dtype == BOOL else x.astype(FLOAT32),
     "arith.trunci": _truncated,
     "arith.uitofp": _unsigned_to_float,
 }

@@ -11,7 +11,7 @@ from anytile._ir.function import Operation
 from anytile._passes.ranges import fits
 from anytile._trace.tracer import Trace, Tracer
 from anytile.triton._programs import Programs
-from anytile.triton._values import Known, Mask, Pieces, Region, everything, spread, within
+from anytile.triton._values import Known, Mask, Pieces, Region, common_cuts, everything, spread, within
 
 
 class Box:
@@ -41,42 +41,29 @@ class Box:
         if isinstance(value, Pieces):
             return value
         region, rest = self.bounds(value, may_regroup=False)
-
-        def inside(part: Region) -> Any:
-            return self.constant(True, BOOL) if (holds := self.holds(rest, part)) is None else holds
-
-        return self.filled(
-            value.shape, region, Mask(value.shape), inside, None, BOOL, value.data.cuts if value.data else ()
-        )
-
-    def filled(
-        self,
-        shape: Shape,
-        region: Region | None,
-        rest: Mask,
-        inside: Any,
-        outside: Pieces | None,
-        dtype: DType,
-        cuts: Any = (),
-    ) -> Pieces:
-        """`inside(part)` in the region where `rest` holds, and elsewhere `outside`, or zero."""
-        outside = outside or Pieces.of(shape, self.constant(0, dtype))
         if region is None:
-            return outside
+            return self.zeros(value.shape, BOOL)
 
         def part(where: Region) -> Any:
-            if not all(each.start in own for each, own in zip(where, region, strict=True)):
+            if not _starts_in(where, region):
+                return self.constant(False, BOOL)
+            return self.constant(True, BOOL) if (holds := self.holds(rest, where)) is None else holds
+
+        return Pieces.build(_cuts(region, rest), part)
+
+    def zeros(self, shape: Shape, dtype: DType) -> Pieces:
+        return Pieces.of(shape, self.constant(0, dtype))
+
+    def filled(self, region: Region, rest: Mask, inside: Pieces, outside: Pieces) -> Pieces:
+        """`inside` in the region where `rest` holds, and elsewhere `outside`."""
+
+        def part(where: Region) -> Any:
+            if not _starts_in(where, region):
                 return outside[where]
             holds = self.holds(rest, where)
-            return inside(where) if holds is None else np.where(holds, inside(where), outside[where])
+            return inside[where] if holds is None else np.where(holds, inside[where], outside[where])
 
-        given = [
-            outside.cuts,
-            [(each.start, each.stop) for each in region],
-            *([rest.data.cuts] if rest.data else []),
-            *([cuts] if cuts else []),
-        ]
-        return Pieces.build([set().union(*each) for each in zip(*given, strict=True)], part)
+        return Pieces.build(_cuts(region, rest, inside, outside), part)
 
     def holds(self, mask: Mask, region: Region) -> Any:
         """On the device, or None if it holds everywhere."""
@@ -137,3 +124,12 @@ class Box:
     def whole(self, value: Known | Mask | Pieces, dtype: DType) -> Any:
         """On the device, as one array with every element of the block."""
         return spread(self.on_device(value, dtype).joined(self.rank), value.shape, self.rank)
+
+
+def _starts_in(part: Region, region: Region) -> bool:
+    return all(each.start in own for each, own in zip(part, region, strict=True))
+
+
+def _cuts(region: Region, mask: Mask, *values: Pieces) -> list[set[int]]:
+    cuts = common_cuts(mask.data or Pieces.of(mask.shape, None), *values)
+    return [each | {own.start, own.stop} for each, own in zip(cuts, region, strict=True)]

@@ -25,8 +25,28 @@ class Layout(NamedTuple):
         offset = self.where.offset
         return offset + sum(min(each, 0) for each in reaches), offset + sum(max(each, 0) for each in reaches)
 
+    def counts_for(self, full: Shape) -> Shape:
+        """With every program and element of a block of that shape, though some share an address."""
+        return full if self.counts == self.shape else self.counts
+
+    def can_take(self, full: Shape) -> bool:
+        """Whether a block of that shape can be written through it."""
+        is_whole = math.prod(self.counts) == math.prod(full) == math.prod(self.wanted)
+        return (self.counts == self.shape or is_whole) and not self._overlaps_itself
+
+    def repeats(self, full: Shape) -> bool:
+        return any(
+            count > 1 and not step
+            for count, step in zip(self.counts_for(full), self.where.steps, strict=True)
+        )
+
+    def place_of(self, shape: Shape) -> Affine:
+        """For an array with its axes, of which some have been reduced to one element."""
+        steps = zip(self.where.steps, shape, strict=True)
+        return Affine(self.where.offset, tuple(step * (size > 1) for step, size in steps))
+
     @property
-    def overlaps_itself(self) -> bool:
+    def _overlaps_itself(self) -> bool:
         """Or may do so, other than by not moving along an axis."""
         reach = 0
         for step, count in sorted((abs(s), n) for s, n in zip(self.where.steps, self.counts, strict=True)):

@@ -1,22 +1,31 @@
-"""Runs a kernel's IR for a box of programs, on traced values. Loops are unrolled."""
+"""Runs a kernel's IR for a box of programs, on traced values."""
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from anytile._dtypes import BOOL, INT32, DType, is_float
-from anytile._errors import KernelFault
+from anytile._dtypes import BOOL, INT32, INT64, DType, is_float
+from anytile._errors import CompileError, KernelFault
+from anytile.triton._blocks import Blocks
 from anytile.triton._box import Box
-from anytile.triton._computing import Computer, Typed, computed, known
-from anytile.triton._memory import Memory
-from anytile.triton._programs import Programs
+from anytile.triton._computing import Computer
+from anytile.triton._dependence import are_independent
+from anytile.triton._loops import Rounds, advanced, can_advance, independent_rounds
+from anytile.triton._memory import Arrays, Memory
+from anytile.triton._programs import Programs, Regroup
+from anytile.triton._reductions import reduce_along
+from anytile.triton._shapes import Shapes
 from anytile.triton._slices import Slices
 from anytile.triton._ttir import ENDS, Block, Module, Operation
-from anytile.triton._values import Known, Mask, Pieces
+from anytile.triton._typed import Typed, computed, known
+from anytile.triton._values import Known, Mask, Pieces, deepened
 
 _MOST_ROUNDS = 1 << 16
+_FEWEST_ROUNDS_OF_AN_AXIS = 8  # fewer are unrolled, and so need no launch of their own for a sum
+_MOST_KINDS_OF_ROUND = 16
 _HINTS = frozenset({"gpu.barrier", "ttg.barrier", "llvm.intr.assume"})
 # Triton takes the extreme of floats as that of their bits, with negative ones apart.
 _ON_FLOATS = {"max": "max", "umin": "max", "min": "min", "umax": "min", "exch": "exch", "cas": "cas"}
@@ -31,10 +40,13 @@ class Printed(NamedTuple):
 
 
 class Lowering:
-    def __init__(self, module: Module, slices: Slices, grid: Sequence[int], box: Box, memory: Memory) -> None:
-        self._module, self._slices, self._grid, self._box, self._memory = module, slices, grid, box, memory
+    """A method with the name of an operation lowers it, here or in one of the helpers."""
+
+    def __init__(self, module: Module, slices: Slices, grid: Sequence[int], box: Box, arrays: Arrays) -> None:
+        self._module, self._slices, self._grid, self._box, self._arrays = module, slices, grid, box, arrays
         self._values: dict[int, Typed] = {}
-        self._computer = Computer(box, slices.steering, self._values)
+        self._memory, self._computer = Memory(box, arrays), Computer(box, slices.steering)
+        self._helpers = self._computer, Shapes(box.rank), Blocks(box, self._computer, self._values)
         self._predicate = Mask(())
         """The programs that take the path in hand, where data decides it."""
         self._on_host = slices.counting if box.trace.target.gathers else slices.addressing
@@ -55,12 +67,15 @@ class Lowering:
             if operation.name in ("cf.br", "cf.cond_br"):
                 return self._jump(operation, blocks)
             if operation.name not in _HINTS:
-                method = getattr(self, operation.name.replace(".", "_"), None)
-                results = (
-                    method(operation, *operands) if method else self._computer.compute(operation, operands)
-                )
-                self._values.update(zip(operation.results, results or (), strict=True))
+                results = self._method(operation)(operation, *operands) or ()
+                results = [results] if isinstance(results, Typed) else results
+                self._values.update(zip(operation.results, results, strict=True))
         return ()
+
+    def _method(self, operation: Operation) -> Callable[..., Any]:
+        name = operation.name.replace(".", "_")
+        found = (getattr(each, name) for each in (self, *self._helpers) if hasattr(each, name))
+        return next(found, self._computer.compute)
 
     # Control.
 
@@ -96,10 +111,82 @@ class Lowering:
         low, high, stride = (x.value.whole for x in (start, stop, step))
         rounds = self._box.one(np.maximum(-((low - high) // np.maximum(stride, 1)), 0))
         self._need_few(rounds)
+        if rounds >= _FEWEST_ROUNDS_OF_AN_AXIS:
+            results = self._as_an_axis(operation, rounds, [start, *carried], step)
+            if results is not None:
+                return results
         for number in range(rounds):
             counter = Typed(start.value + step.value * number, start.dtype)
             carried = tuple(self._run(operation.bodies[0], (counter, *carried)))
         return carried
+
+    def _as_an_axis(
+        self, operation: Operation, count: int, starts: Sequence[Typed], step: Typed
+    ) -> Sequence[Typed] | None:
+        """All rounds at once, or None if they depend on each other. The counter is first in `starts`."""
+        if not (loop := independent_rounds(operation, self._slices.steering)):
+            return None
+        steps = {0: step} | {place + 1: self._values[each] for place, each in loop.steps.items()}
+        if not all(can_advance(starts[n], each, count) for n, each in steps.items()):
+            return None
+
+        trace, touches, programs = self._box.trace, self._arrays.touches, self._box.programs
+        undo_all, touched, refused = self._arrays.checkpoint(), len(touches), len(trace.refusals)
+        pending, done = [programs.with_rounds(count)], list[list[Pieces]]()
+        while pending and len(pending) + len(done) <= _MOST_KINDS_OF_ROUND:
+            undo = self._arrays.checkpoint()
+            try:
+                done.append(self._run_rounds(loop, pending.pop(), starts, steps))
+            except Regroup as request:
+                if request.parts[0].outer is not programs:
+                    raise
+                undo()
+                pending += reversed(request.parts)
+            except (CompileError, KernelFault):
+                # The host may have read what an earlier round should have changed.
+                if not any(
+                    each.name == "tt.load" and each.results[0] in self._on_host for each in operation.walk()
+                ):
+                    raise
+                del trace.refusals[refused:]
+                undo_all()
+                return None
+        if pending or not are_independent(touches[touched:], len(programs.first)):
+            undo_all()
+            return None
+
+        ends = [advanced(x, steps[n], [np.array(count)]) if n in steps else x for n, x in enumerate(starts)][
+            1:
+        ]
+        for (place, ufunc), *totals in zip(loop.combiners.items(), *done, strict=True):
+            add, start = functools.partial(Pieces.map, ufunc), ends[place]
+            ends[place] = Typed(functools.reduce(add, totals, self._computer.pieces(start)), start.dtype)
+        return ends
+
+    def _run_rounds(
+        self, loop: Rounds, rounds: Programs, starts: Sequence[Typed], steps: Mapping[int, Typed]
+    ) -> list[Pieces]:
+        """Gives each accumulator's total over those rounds."""
+        box, rank = Box(self._box.trace, rounds), self._box.rank
+        inner = Lowering(self._module, self._slices, self._grid, box, self._arrays)
+
+        def seen(x: Typed) -> Typed:
+            return Typed(deepened(x.value, rank, box.rank), x.dtype)
+
+        inner._predicate = deepened(self._predicate, rank, box.rank)
+        inner._values.update({each: seen(self._values[each]) for each in loop.outer})
+        arguments = [
+            advanced(seen(x), seen(steps[n]), rounds.rounds()) if n in steps else x
+            for n, x in enumerate(starts)
+        ]
+
+        def total(ufunc: np.ufunc, x: Any) -> Any:
+            for axis in reversed(range(rank, box.rank)):
+                x = reduce_along(ufunc, x, axis, rounds.shape[axis])
+            return x
+
+        terms = zip(loop.combiners.values(), inner._run(loop.body, arguments), strict=True)
+        return [Pieces.map(functools.partial(total, ufunc), inner._computer.pieces(x)) for ufunc, x in terms]
 
     def scf_while(self, operation: Operation, *carried: Typed) -> Sequence[Typed]:
         if not carried and len(operation.bodies[1].operations) == 1:
@@ -116,11 +203,12 @@ class Lowering:
 
     def _spin(self, test: Block, line: str) -> Sequence[Typed]:
         """Programs that want one lock go in separate boxes. Each runs to its end, so one try tells."""
-        for lock in (
+        locks = [
             self._values.get(each.operands[0]) for each in test.operations if each.name == "tt.atomic_cas"
-        ):
+        ]
+        for lock in locks or [None]:
             if not lock or lock.value.data or lock.value.shape:
-                self._box.programs.separate(np.empty(self._box.programs.shape, BOOL))
+                self._box.programs.separate()
             else:
                 self._box.programs.keep_apart(self._box.padded(lock.value.known.whole, ()))
         waits, *passed = self._run(test, ())
@@ -162,13 +250,17 @@ class Lowering:
         dtype = self._memory.type_at(pointer.value)
         return dtype, [self._computer.reinterpreted(x, dtype) for x in values]
 
+    def anytile_is_given(self, _: Operation, pointer: Typed) -> Typed:
+        """A tensor with no elements has a null pointer."""
+        tensor = self._arrays.tensors[pointer.value.tensor]
+        return known(tensor.stop > tensor.start, (), INT64)
+
     def tt_load(self, operation: Operation, pointer: Typed, *options: Typed) -> Sequence[Typed]:
         mask, (dtype, other) = self._mask(pointer, options), self._held(pointer, *options[1:])
         found: Known | Pieces | None = None
         if operation.results[0] in self._on_host and not is_float(dtype) and all(x.is_known for x in other):
-            found = self._memory.load_on_host(
-                pointer.value, mask, other[0].array if other else np.array(0), dtype
-            )
+            own, filling = options[0].value if options else Mask(mask.shape), other[0].array if other else 0
+            found = self._memory.load_on_host(pointer.value, own, filling, dtype, is_certain=not mask.data)
         found = found or self._memory.load(
             pointer.value, mask, self._computer.pieces(other[0]) if other else None, dtype
         )

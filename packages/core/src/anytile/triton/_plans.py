@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,17 +11,19 @@ import numpy as np
 from anytile._backend.buffer import HostBuffer
 from anytile._backend.device import BaseDevice
 from anytile._backend.traced import TracedKernel
-from anytile._dtypes import Array, computed_type
+from anytile._dtypes import Array, computed_type, is_float
 from anytile._trace.recording import MAX_ARGUMENTS, Recording
-from anytile._trace.tracer import Trace, Tracer
-from anytile.triton._arithmetic import TYPES
+from anytile._trace.tracer import Tracer
+from anytile.triton._arithmetic import TYPES, rounded
 from anytile.triton._box import Box
-from anytile.triton._computing import Typed, computed, known
+from anytile.triton._idioms import simplify
 from anytile.triton._lowering import Lowering, Printed
-from anytile.triton._memory import Memory, Tensor
+from anytile.triton._memory import Arrays
 from anytile.triton._programs import Programs, Regroup
 from anytile.triton._slices import Slices
+from anytile.triton._tensors import Tensor
 from anytile.triton._ttir import Module
+from anytile.triton._typed import Typed, computed, known
 from anytile.triton._values import Known, Pieces, Pointer
 
 _NODES_OF_A_PART = 6000  # at which the boxes that are left go to another function
@@ -32,6 +34,7 @@ class Source:
     """A kernel as Triton has specialised it."""
 
     def __init__(self, name: str, module: Module) -> None:
+        simplify(module)
         self.name, self.module, self.slices = name, module, Slices(module)
         described = [each.replace("!tt.ptr<", "*").split(": ") for each in module.parameters]
         self.names = [name for name, _ in described]
@@ -45,7 +48,7 @@ class Source:
         """The scalars that a plan holds for."""
         self.passed = [n for n in scalars if numbers[n] not in steering]
         self.used_pointers = [n for n in self.pointers if numbers[n] in self.slices.used]
-        self.pointer_names = [f"{name}: {self.names[n]}" for n in self.used_pointers]
+        self.pointer_names = [self.names[n] for n in self.used_pointers]
 
 
 class Plan:
@@ -56,21 +59,23 @@ class Plan:
         device: BaseDevice,
         source: Source,
         grid: Sequence[int],
-        tensors: Mapping[int, Tensor],
+        tensors: Sequence[Tensor],
         fixed: Sequence[Any],
         inputs: Sequence[Any],
     ) -> None:
         """`inputs` are the flat arrays, and then the scalars that are passed."""
-        self.source, self.grid, self.tensors = source, grid, tensors
+        self.source, self.grid = source, grid
+        self.tensors = dict(zip(source.used_pointers, tensors, strict=True))
         self.fixed = dict(zip(source.fixed, fixed, strict=True))
         self.pending = [Programs.of(grid)]
-        self.boxes = 0
+        self.boxes, self.written = 0, frozenset[int]()
         self.parts: list[tuple[TracedKernel, _Part]] = []
         self._reads: dict[tuple[int, bytes], tuple[Array, Array]] = {}
         self._inputs = inputs
         try:
             while self.pending:
-                kernel = device.kernel(part := _Part(None, {}, label=source.name, plan=self))  # type: ignore[arg-type]
+                part = _Part(None, {}, label=source.name, plan=self, stale=self.written)  # type: ignore[arg-type]
+                kernel = device.kernel(part)
                 assert isinstance(kernel, TracedKernel)
                 kernel.specialise(kernel.operands(inputs))
                 self.parts.append((kernel, part))
@@ -98,6 +103,7 @@ class _Part(Recording):
     """Some of a plan's boxes. It takes them from those that are pending when it is first traced."""
 
     plan: Plan
+    stale: frozenset[int]
     boxes: list[Programs] = field(default_factory=list)
     prints: list[Printed] = field(default_factory=list)
 
@@ -111,16 +117,17 @@ class _Part(Recording):
 
     def call(self, arguments: Sequence[Any], stand_in: Callable[[Any], Any] | None) -> Any:
         plan, trace, is_first = self.plan, arguments[0]._trace, not self.boxes
-        before = [x._position for x in arguments]
+        arrays, before = (
+            Arrays(arguments, plan.tensors, plan.read, self.stale),
+            [x._position for x in arguments],
+        )
         pending, prints = plan.pending if is_first else self.boxes[::-1], []
         while pending and not (is_first and self.boxes and len(trace.nodes) > _NODES_OF_A_PART):
-            programs, held, checks = pending.pop(), [x._own for x in arguments], len(trace.checks)
+            programs, undo = pending.pop(), arrays.checkpoint()
             try:
-                prints += self._lower(trace, programs, arguments)
+                prints += self._lower(Box(trace, programs), arrays)
             except Regroup as request:
-                for x, own in zip(arguments, held, strict=True):
-                    x._own = own
-                del trace.checks[checks:]
+                undo()
                 pending += reversed(request.parts)
                 if len(pending) + plan.boxes > _MOST_BOXES:
                     trace.refuse(
@@ -131,13 +138,12 @@ class _Part(Recording):
                 self.boxes.extend([programs] * is_first)
                 plan.boxes += is_first
         self.prints[:] = (printed for printed, _ in prints)
-        is_idle = before == [x._position for x in arguments]
-        return [x for _, arrays in prints for x in arrays] or [0.0] * is_idle
+        written = {n for n, x in enumerate(arguments) if x._position != before[n]}
+        plan.written |= written
+        return [x for _, values in prints for x in values] or [0.0] * (not written)
 
-    def _lower(
-        self, trace: Trace, programs: Programs, arguments: Sequence[Any]
-    ) -> list[tuple[Printed, list[Any]]]:
-        plan, source, box = self.plan, self.plan.source, Box(trace, programs)
+    def _lower(self, box: Box, arrays: Arrays) -> list[tuple[Printed, list[Any]]]:
+        plan, source, trace, arguments = self.plan, self.plan.source, box.trace, arrays.traced
         passed = dict(zip(source.passed, arguments[len(arguments) - len(source.passed) :], strict=True))
 
         def parameter(number: int) -> Any:
@@ -151,13 +157,10 @@ class _Part(Recording):
                 return Typed(Pointer(number, Known((), (np.array(tensor.start),))), dtype)
             if number in plan.fixed:
                 return known(plan.fixed[number], (), dtype)
-            return computed(
-                Pieces.of((), Tracer(trace, passed[number]._position, computed_type(dtype))), dtype
-            )
+            x = Tracer(trace, passed[number]._position, computed_type(dtype))
+            return computed(Pieces.of((), rounded(x, dtype) if is_float(dtype) else x), dtype)
 
-        lowering = Lowering(
-            source.module, source.slices, plan.grid, box, Memory(box, arguments, plan.tensors, plan.read)
-        )
+        lowering = Lowering(source.module, source.slices, plan.grid, box, arrays)
         trace.replayed_line = source.module.entry.line
         with np.errstate(all="ignore"):
             lowering.call(source.module.entry, [*map(parameter, range(len(source.types)))])

@@ -45,6 +45,11 @@ class _Options:
     enable_reflect_ftz: bool = False
     launch_cooperative_grid: bool = False
     launch_pdl: bool = False
+    # Host code that finds no CUDA passes AMD's.
+    waves_per_eu: int = 0
+    matrix_instr_nonkdim: int = 0
+    kpack: int = 1
+    allow_flush_denorm: bool = False
     extern_libs: tuple[()] = ()
     sanitize_overflow: bool = False
     supported_fp8_dtypes: tuple[()] = ()
@@ -70,7 +75,7 @@ class Backend(BaseBackend):  # type: ignore[misc]
         return bool(target.backend == NAME)
 
     def hash(self) -> str:
-        return f"{NAME}-1"
+        return f"{NAME}-2"
 
     def parse_options(self, options: Mapping[str, Any]) -> _Options:
         given = (each.name for each in fields(_Options) if options.get(each.name) is not None)
@@ -103,6 +108,7 @@ def _simplified(module: Any, metadata: dict[str, Any]) -> Any:
     passes.common.add_canonicalizer(manager)
     passes.ttir.add_combine(manager)
     passes.common.add_cse(manager)
+    passes.common.add_licm(manager)  # so that a step that never changes is plain to see
     passes.common.add_symbol_dce(manager)
     manager.run(module, "make_ttir")
     metadata.update(name=module.get_entry_func_name(), shared=1)  # host code divides by `shared`

@@ -1,7 +1,8 @@
 """A box of a launch's programs, which run as one: each axis of the box is a leading axis of every value.
 
 They can do so while they take the same path, have the same mask, and find their blocks evenly spaced.
-Where they do not, `Regroup` divides the box, and each part starts again.
+Where they do not, `Regroup` divides the box, and each part starts again. The rounds of a loop can be
+further axes, as if the grid had one more.
 """
 
 from __future__ import annotations
@@ -36,10 +37,15 @@ class Regroup(BaseException):
 class Programs:
     first: tuple[int, ...]
     axes: tuple[Axis, ...]
+    outer: Programs | None = None
+    """If its last axes are a loop's rounds, the box that runs the loop."""
 
     @staticmethod
     def of(grid: Sequence[int]) -> Programs:
         return Programs((0, 0, 0), tuple(Axis(n, grid[n], 1) for n in (2, 1, 0) if grid[n] > 1 or not n))
+
+    def with_rounds(self, count: int) -> Programs:
+        return Programs((*self.first, 0), (*self.axes, Axis(len(self.first), count, 1)), self)
 
     @property
     def shape(self) -> Shape:
@@ -52,6 +58,9 @@ class Programs:
             each * axis.step for each, axis in zip(along, self.axes, strict=True) if axis.of_grid == of_grid
         ]
         return [np.full([1] * len(self.axes), self.first[of_grid]), *terms]
+
+    def rounds(self) -> list[Array]:
+        return self.ids(len(self.first) - 1)
 
     def agree(self, table: Array, *, insist: bool = True) -> bool:
         """Whether all have the same entry. Unless that takes many parts, it regroups them so that they do."""
@@ -95,31 +104,31 @@ class Programs:
                 self._cut(axis, range(1, count))
         self.separate(offsets)
 
-    def separate(self, table: Array) -> None:
-        """Cuts an axis along which the table changes into single programs, if there is one."""
-        for axis, count in enumerate(self.shape):
-            if table.shape[axis] > 1:
+    def separate(self, table: Array | None = None) -> None:
+        """Cuts an axis into single programs, if there is one along which the table may change."""
+        for axis, count in enumerate(self.shape if table is None else table.shape[: len(self.axes)]):
+            if count > 1:
                 self._cut(axis, range(1, count))
 
     def _part(self, axis: int, start: int, *counts: int) -> Programs:
-        """From `start` on, with that axis as one or several."""
+        """From `start` on, with that axis as one or several. It is of the box that the axis came with."""
+        shared = self.outer.axes if self.outer else ()
+        if self.outer and axis < len(shared):
+            return self.outer._part(axis, start, *counts)
         old = self.axes[axis]
         first = tuple(place + start * old.step * (n == old.of_grid) for n, place in enumerate(self.first))
         new = (
             Axis(old.of_grid, count, old.step * math.prod(counts[n + 1 :])) for n, count in enumerate(counts)
         )
-        axes = (*self.axes[:axis], *new, *self.axes[axis + 1 :])
-        return replace(self, first=first, axes=tuple(each for each in axes if each.count > 1) or axes[:1])
+        own = (*self.axes[len(shared) : axis], *new, *self.axes[axis + 1 :])
+        return replace(
+            self, first=first, axes=(*shared, *([each for each in own if each.count > 1] or own[:1]))
+        )
 
     def _cut(self, axis: int, points: Iterable[int]) -> NoReturn:
         ends = itertools.pairwise([0, *map(int, points), self.axes[axis].count])
         raise Regroup(self._part(axis, start, stop - start) for start, stop in ends)
 
     def _fold(self, axis: int, period: int, times: int) -> NoReturn:
-        rest = self.axes[axis].count - period * times
-        raise Regroup(
-            [
-                self._part(axis, 0, int(times), period),
-                *[self._part(axis, int(period * times), int(rest))] * bool(rest),
-            ]
-        )
+        folded, rest = self._part(axis, 0, times, period), self.axes[axis].count - period * times
+        raise Regroup([folded, self._part(axis, period * times, rest)] if rest else [folded])

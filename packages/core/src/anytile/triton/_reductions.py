@@ -25,21 +25,20 @@ def reduce_pieces(ufunc: np.ufunc, value: Pieces, axis: int) -> Pieces:
     """`axis` counts from the last, as -1."""
     place = len(value.cuts) + axis
 
-    def reduced(region: Region) -> Any:
-        x, count = value[region], len(region[axis])
-        if x.ndim and x.shape[axis] > 1:
-            return _reduced(ufunc, x, axis)
-        x = np.squeeze(x, axis) if x.ndim else x
-        return x * x._trace.lift(np.array(count).astype(x.dtype)) if ufunc is np.add else x
-
     def part(region: Region) -> Any:
         own = (each for each in value.parts if (*each[:place], *each[place + 1 :]) == region)
-        return functools.reduce(ufunc, map(reduced, own))
+        return functools.reduce(
+            ufunc, (reduce_along(ufunc, value[each], axis, len(each[axis])) for each in own)
+        )
 
     return Pieces.build([*value.cuts[:place], *value.cuts[place + 1 :]], part)
 
 
-def _reduced(ufunc: np.ufunc, x: Any, axis: int) -> Any:
+def reduce_along(ufunc: np.ufunc, x: Any, axis: int, count: int) -> Any:
+    """Of `count` elements, which one may stand for."""
+    if not x.ndim or x.shape[axis] == 1:
+        x = np.squeeze(x, axis) if x.ndim else x
+        return x * x._trace.lift(np.array(count).astype(x.dtype)) if ufunc is np.add else x
     if ufunc is np.add:
         return x.sum(axis, dtype=x.dtype)
     if ufunc not in (np.fmax, np.fmin):

@@ -17,7 +17,6 @@ from anytile._report import Report
 from anytile._report.sequence import in_sequence
 from anytile.triton._arithmetic import TYPES
 from anytile.triton._lowering import Printed
-from anytile.triton._memory import Tensor
 from anytile.triton._plans import Plan, Source
 from anytile.triton._tensors import flatten
 
@@ -48,33 +47,21 @@ class Run:
         return write_project(Path(folder), files, force=False)
 
     def _launch(self, source: Source, grid: tuple[int, ...], arguments: Sequence[Any]) -> None:
+        if min(grid) < 0:
+            raise ValueError(f"{source.name}: the grid is {grid}; no size may be negative")
         if not all(grid):
             return
-        pointers = source.used_pointers
-        arrays, spans = flatten([arguments[n] for n in pointers], source.pointer_names)
-        fixed = tuple([arguments[n] for n in source.fixed])
-        inputs = [
-            *(arrays or [np.zeros(1, np.float32)]),
-            *[_scalar(arguments[n], source.types[n]) for n in source.passed],
-        ]
-        key = source, grid, spans, fixed, *[(x.size, x.dtype) for x in arrays]
-        if (plans := self._plans.get(key)) is None:
-            if len(self._plans) == _MOST_KINDS:
-                del self._plans[next(iter(self._plans))]
-            plans = self._plans[key] = []
+        arrays, tensors = flatten([arguments[n] for n in source.used_pointers], source.pointer_names)
+        passed = [_scalar(arguments[n], source.types[n]) for n in source.passed]
+        inputs = [*(arrays or [np.zeros(1, np.float32)]), *passed]
+        fixed = repr([arguments[n] for n in source.fixed])  # which tells 0.0 from -0.0
+        plans = self._plans_for((source, grid, tensors, fixed, *[(x.size, x.dtype) for x in arrays]))
         for plan in plans:
             if plan.holds_for(inputs):
                 break
         else:
-            tensors = {n: Tensor(source.names[n], *span) for n, span in zip(pointers, spans, strict=True)}
-            plan = Plan(
-                self.device,
-                source,
-                grid,
-                tensors,
-                [_scalar(arguments[n], source.types[n]) for n in source.fixed],
-                inputs,
-            )
+            values = [_scalar(arguments[n], source.types[n]) for n in source.fixed]
+            plan = Plan(self.device, source, grid, tensors, values, inputs)
             plans[:] = plan, *plans[: _MOST_PLANS_OF_A_KIND - 1]
 
         self._last, reports = (plan, inputs), []
@@ -88,6 +75,13 @@ class Run:
                 _print(part.prints, results)
         if reports:
             self.reports.append(_joined(reports))
+
+    def _plans_for(self, kind: tuple[Any, ...]) -> list[Plan]:
+        if (plans := self._plans.get(kind)) is None:
+            if len(self._plans) == _MOST_KINDS:
+                del self._plans[next(iter(self._plans))]
+            plans = self._plans[kind] = []
+        return plans
 
 
 def _scalar(value: Any, kind: str) -> Any:

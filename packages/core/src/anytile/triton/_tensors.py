@@ -1,5 +1,6 @@
 """A pointer can reach any element that its tensor spans, so a kernel gets each as one flat array."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,12 +14,23 @@ _HELD_AS |= {f"uint{bits}": np.dtype(f"int{bits}") for bits in (16, 32, 64)}
 _types: dict[object, DType] = {}
 
 
-class Span(NamedTuple):
-    """Of one argument, in one of the flat arrays."""
+class Tensor(NamedTuple):
+    """Where an argument lies in one of the launch's flat arrays."""
 
+    name: str
     array: int
     start: int
     stop: int
+    is_punned: bool = False
+    """Whether another array has some of its array's memory, as another type."""
+
+
+class _Stretch(NamedTuple):
+    """Of the host's memory."""
+
+    low: int
+    high: int
+    dtype: DType
 
 
 class _Bytes:
@@ -34,60 +46,78 @@ class _Bytes:
         }
 
 
-def flatten(tensors: Sequence[Any], names: Sequence[str]) -> tuple[list[Any], tuple[Span, ...]]:
-    """Tensors that overlap share an array, so that each sees what is written through the other."""
-    arrays, spans, on_host = list[Any](), [Span(0, 0, 0)] * len(tensors), []
-    for number, tensor in enumerate(tensors):
-        if isinstance(tensor, HostBuffer):
-            spans[number] = _of_buffer(tensor, arrays)
+def flatten(tensors: Sequence[Any], names: Sequence[str]) -> tuple[list[Any], tuple[Tensor, ...]]:
+    """Tensors that overlap share an array, so that each sees what is written through the other.
+
+    The arrays are in the arguments' order, so that where the tensors happen to lie makes no new plan.
+    """
+    owns = [
+        None if isinstance(x, HostBuffer) else _stretch(x, name)
+        for x, name in zip(tensors, names, strict=True)
+    ]
+    homes, punned = _merged([own for own in owns if own])
+    arrays, found, numbers = list[Any](), list[Tensor](), dict[_Stretch, int]()
+    for tensor, name, own in zip(tensors, names, owns, strict=True):
+        if not own:
+            found.append(_of_buffer(tensor, name, arrays))
             continue
-        tensor = getattr(tensor, "base", tensor)  # as `triton.reinterpret` wraps one
-        dtype = _types.get(tensors[number].dtype) or _type_of(tensors[number], names[number])
-        if not getattr(tensor, "is_cpu", False):
-            raise ValueError(
-                f"{names[number]} is not a PyTorch tensor in host memory or a Buffer; pass tensor.cpu()"
+        low, high, dtype = home = homes[own]
+        if (number := numbers.setdefault(home, len(arrays))) == len(arrays):
+            arrays.append(
+                np.asarray(_Bytes(tensors, low, high - low)).view(dtype) if high > low else np.zeros(1, dtype)
             )
-        length = tensor.numel()
-        if length and not tensor.is_contiguous():
-            length = 1 + sum(
-                (size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True)
-            )
-        address = tensor.data_ptr()
-        on_host.append((address, address + length * tensor.element_size(), number, dtype))
-
-    on_host.sort()
-    first = 0
-    while first < len(on_host):
-        low, high, _, dtype = on_host[first]
-        end = first + 1
-        while end < len(on_host) and on_host[end][0] < high and on_host[end][3] == dtype:
-            high, end = max(high, on_host[end][1]), end + 1
-        for start, stop, number, _ in on_host[first:end]:
-            spans[number] = Span(len(arrays), (start - low) // dtype.itemsize, (stop - low) // dtype.itemsize)
-        arrays.append(
-            np.asarray(_Bytes(tensors, low, high - low)).view(dtype) if high > low else np.zeros(1, dtype)
-        )
-        first = end
-    # In the arguments' order, so that where the tensors happen to lie makes no new plan.
-    order = {array: n for n, array in enumerate(dict.fromkeys([span.array for span in spans]))}
-    return [arrays[each] for each in order], tuple(
-        [Span(order[array], start, stop) for array, start, stop in spans]
-    )
+        size = dtype.itemsize
+        found.append(Tensor(name, number, (own.low - low) // size, (own.high - low) // size, home in punned))
+    return arrays, tuple(found)
 
 
-def _of_buffer(buffer: HostBuffer, arrays: list[Any]) -> Span:
+def _stretch(tensor: Any, name: str) -> _Stretch:
+    """Libraries pass their own wrappers, which have little but a shape, strides and an address."""
+    dtype = _types.get(tensor.dtype) or _type_of(tensor, name)
+    tensor = getattr(tensor, "base", tensor)  # as `triton.reinterpret` wraps one
+    if not (getattr(tensor, "is_cpu", False) or str(getattr(tensor, "device", "")) == "cpu"):
+        raise ValueError(f"{name} is not a PyTorch tensor in host memory or a Buffer; pass tensor.cpu()")
+    length = _span(tensor.shape, tensor.stride(), name)
+    return _Stretch(address := tensor.data_ptr(), address + length * tensor.element_size(), dtype)
+
+
+def _span(shape: Sequence[int], strides: Sequence[int], name: str) -> int:
+    length = 1
+    for size, step in zip(shape, strides, strict=True):
+        if not size:
+            return 0
+        if step < 0 and size > 1:
+            raise ValueError(f"{name} runs backwards in memory; pass a copy")
+        length += (size - 1) * step
+    return length
+
+
+def _merged(stretches: Sequence[_Stretch]) -> tuple[dict[_Stretch, _Stretch], set[_Stretch]]:
+    """For each, one that covers all of its type that it overlaps; and those of them that still overlap."""
+    ordered = sorted(stretches, key=lambda each: each.low)
+    if all(a.high <= b.low for a, b in itertools.pairwise(ordered)):
+        return {each: each for each in ordered}, set()
+    groups: list[list[_Stretch]] = []
+    latest: dict[tuple[DType, int], list[_Stretch]] = {}
+    for each in ordered:
+        kind = each.dtype, each.low % each.dtype.itemsize
+        if all(other.high <= each.low for other in latest.get(kind, ())):
+            groups.append([])
+            latest[kind] = groups[-1]
+        latest[kind].append(each)
+    homes = {each: group[0]._replace(high=max(x.high for x in group)) for group in groups for each in group}
+    pairs = itertools.permutations(set(homes.values()), 2)
+    return homes, {a for a, b in pairs if max(a.low, b.low) < min(a.high, b.high)}
+
+
+def _of_buffer(buffer: HostBuffer, name: str, arrays: list[Any]) -> Tensor:
     base = buffer.base
     if (
         number := next((n for n, each in enumerate(arrays) if getattr(each, "base", None) is base), None)
     ) is None:
         number = len(arrays)
         arrays.append(base if base.ndim == 1 else base.reshape(-1))
-    if not buffer.size:
-        return Span(number, 0, 0)
-    if min(buffer.strides, default=0) < 0:
-        raise ValueError("a Buffer that runs backwards has no pointer; pass dev.buffer(it)")
-    reach = sum((size - 1) * step for size, step in zip(buffer.shape, buffer.strides, strict=True))
-    return Span(number, buffer.offset, buffer.offset + reach + 1)
+    return Tensor(name, number, buffer.offset, buffer.offset + _span(buffer.shape, buffer.strides, name))
 
 
 def _type_of(tensor: Any, name: str) -> DType:

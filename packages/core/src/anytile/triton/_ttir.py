@@ -56,6 +56,13 @@ class Operation:
         return [next(iter(region.values())) for region in self.regions]
 
     @property
+    def combiner(self) -> str:
+        """Of a reduction or a scan, if it is one operation on both arguments."""
+        body = self.bodies[0]
+        is_plain = len(body.operations) == 2 and sorted(body.operations[0].operands) == body.arguments
+        return body.operations[0].name if is_plain else ""
+
+    @property
     def successors(self) -> list[tuple[str, list[int]]]:
         """The labels that it may branch to, and what it passes to each."""
         operands = iter(self.operands[self.name == "cf.cond_br" :])

@@ -200,6 +200,10 @@ class Mask:
             functools.reduce(operator.and_, (each.whole < 0 for each in self.negatives), np.True_)
         )
 
+    def within(self, region: Region) -> Array:
+        """What is known of it there."""
+        return Mask(extent(region), tuple(each.within(region) for each in self.negatives)).whole
+
     def rearranged(self, order: Order, shape: Shape) -> Mask:
         negatives = tuple(each.rearranged(order, shape) for each in self.negatives)
         return Mask(shape, negatives, self.data and self.data.rearranged(order, shape))
@@ -223,3 +227,32 @@ class Pointer:
 
 
 Value: TypeAlias = Known | Pieces | Mask | Pointer
+
+
+def mapped(
+    value: Value, on_host: Callable[[Known], Known], on_device: Callable[[Pieces], Pieces], shape: Shape
+) -> Any:
+    """With each of its parts changed, to have that shape."""
+    match value:
+        case Known():
+            return on_host(value)
+        case Pieces():
+            return on_device(value)
+        case Mask(_, negatives, data):
+            return Mask(shape, tuple(map(on_host, negatives)), data and on_device(data))
+        case Pointer(tensor, known, data):
+            return Pointer(tensor, on_host(known), data and on_device(data))
+
+
+def deepened(value: Value, rank: int, new_rank: int) -> Any:
+    """For a box with more axes, along which it does not vary."""
+
+    def array(x: Any) -> Any:
+        return x[(*[slice(None)] * rank, *[None] * (new_rank - rank))] if x.ndim else x
+
+    return mapped(
+        value,
+        lambda x: replace(x, terms=tuple(map(array, x.terms))),
+        lambda x: Pieces.map(array, x),
+        value.shape,
+    )
