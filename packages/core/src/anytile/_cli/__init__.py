@@ -1,5 +1,6 @@
 """The `anytile` command. Vendors add subcommands through the `anytile.commands` entry points."""
 
+import pkgutil
 import traceback
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -8,14 +9,9 @@ from typing import Any
 import click
 
 from anytile._caller import is_library
-from anytile._cli.cache import cache
-from anytile._cli.demo import demo
-from anytile._cli.devices import devices
-from anytile._cli.export import export
-from anytile._cli.run import run
-from anytile._cli.sdk import sdk
 from anytile._errors import AnytileError
 
+_OWN = ("cache", "demo", "devices", "export", "run", "sdk")  # each is imported only if it is wanted
 _EXAMPLES = """\b
 Examples:
   anytile demo
@@ -27,10 +23,12 @@ Examples:
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted({*self.commands, *entry_points(group="anytile.commands").names})
+        return sorted({*_OWN, *self.commands, *entry_points(group="anytile.commands").names})
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.commands:
+        if cmd_name in _OWN:
+            self.add_command(pkgutil.resolve_name(f"{__name__}.{cmd_name}:{cmd_name}"))
+        elif cmd_name not in self.commands:
             for entry in entry_points(group="anytile.commands", name=cmd_name):
                 self.add_command(entry.load(), cmd_name)
         return self.commands.get(cmd_name)
@@ -66,7 +64,6 @@ def _describe(error: Exception) -> str:
 @click.group(
     "anytile",
     cls=_Commands,
-    commands=[cache, demo, devices, export, run, sdk],
     epilog=_EXAMPLES,
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -8,7 +8,6 @@ import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import click
 import numpy as np
@@ -16,6 +15,7 @@ import numpy as np
 import anytile as at
 from anytile._backend.kernel import BaseKernel
 from anytile._backend.traced import NATIVE_KERNELS, TracedKernel
+from anytile._cli.settings import settings
 from anytile._dtypes import ARRAY_TYPES, BFLOAT16, FLOAT32, DType
 
 _DTYPES = {dtype.name: dtype for dtype in ARRAY_TYPES} | {"bf16": BFLOAT16, "f32": FLOAT32}
@@ -149,16 +149,3 @@ def _execute(path: Path) -> types.ModuleType:
     sys.path.insert(0, str(path.absolute().parent))
     exec(code, vars(module))
     return module
-
-
-def settings(pairs: Sequence[str]) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
-    for pair in pairs:
-        name, sign, text = pair.partition("=")
-        if not sign:
-            raise click.UsageError(f"An option is NAME=VALUE, not {pair!r}.")
-        settings[name] = text
-        for number in (float, int):
-            with contextlib.suppress(ValueError):
-                settings[name] = number(text)
-    return settings

@@ -8,7 +8,7 @@ from types import FrameType
 
 import click
 
-from anytile._cli.kernels import settings
+from anytile._cli.settings import settings
 from anytile._registry import resolve
 
 _EXAMPLES = """\b
