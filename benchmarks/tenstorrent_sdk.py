@@ -19,7 +19,7 @@ from benchmarks._harness import Case
 _EXAMPLES = Path(__file__).parents[1] / "examples/tenstorrent"
 _SDK = [sys.executable, "-m", "anytile", "sdk", "tenstorrent", "--"]
 _SPEED, _HOST_SECONDS = 50, 1
-_PATIENCE = 60  # seconds for wolfpine, which needs many minutes for the matmul
+_PATIENCE = 30  # seconds for wolfpine, which needs many minutes for the matmul
 
 # A call builds and loads its kernels, and they run while the host waits.
 _TTNN = """
