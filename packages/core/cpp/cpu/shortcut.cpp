@@ -8,7 +8,7 @@ namespace {
 
 namespace nb = nanobind;
 
-constexpr Size most_operands = 72, most_feeds = 144, most_scalars = 512;
+constexpr Size most_feeds = 144, most_scalars = 512;
 
 void append(Key& key, const Shortcut::Spec& spec) {
   key.insert(key.end(), {spec.second, spec.first.size()});
@@ -26,9 +26,7 @@ void Shortcut::add(const std::vector<Spec>& inputs, Route route) {
   const auto is_large = [](const Step& step) {
     return step.feeds.size() > most_feeds || step.scalars.size() > most_scalars;
   };
-  if (inputs.size() + route.results.size() + route.updated.size() > most_operands ||
-      std::ranges::any_of(route.steps, is_large))
-    return;
+  if (std::ranges::any_of(route.steps, is_large)) return;
   Key key;
   for (const Spec& spec : inputs) append(key, spec);
   routes_[key] = std::make_shared<const Route>(std::move(route));
@@ -57,13 +55,13 @@ nb::object Shortcut::allocate(const Route& route) const {
 
 std::optional<nb::object> Shortcut::call(const nb::tuple& inputs, nb::handle out) const {
   const Size argument_count = inputs.size();
-  if (argument_count > most_operands || !nb::getattr(device_, known.closed).is(Py_False)) return {};
-  Operand operands[most_operands];
-  Operand* const targets = operands + argument_count;
+  if (!nb::getattr(device_, known.closed).is(Py_False)) return {};
+  std::vector<Operand> operands;
+  operands.reserve(argument_count + 1);
   Key key;
   key.reserve(4 * argument_count + 8);
   for (Size i = 0; i < argument_count; ++i) {
-    if (!inspect(inputs[i], device_, false, operands[i], key)) return {};
+    if (!inspect(inputs[i], device_, false, operands.emplace_back(), key)) return {};
   }
   const auto found = routes_.find(key);
   if (found == routes_.end()) return {};
@@ -72,6 +70,8 @@ std::optional<nb::object> Shortcut::call(const nb::tuple& inputs, nb::handle out
   const nb::object result = out.is_none() ? allocate(*route) : nb::borrow(out);
   const bool several = PyTuple_CheckExact(result.ptr());
   const Size result_count = route->results.size();
+  operands.resize(argument_count + result_count + route->updated.size());
+  Operand* const targets = operands.data() + argument_count;
   if ((several ? nb::len(result) : !result.is_none()) != result_count) return {};
   for (Size i = 0; i < result_count; ++i) {
     const nb::handle target = several ? PyTuple_GetItem(result.ptr(), i) : result.ptr();
@@ -89,7 +89,7 @@ std::optional<nb::object> Shortcut::call(const nb::tuple& inputs, nb::handle out
   for (Size count = result_count; const Size input : route->updated) {
     Operand& target = targets[count];
     if (!inspect(inputs[input], device_, true, target, key)) return {};
-    for (const Operand& other : std::span(operands, argument_count + count++)) {
+    for (const Operand& other : std::span(operands).first(argument_count + count++)) {
       if (&other != &operands[input] && other.overlaps(target)) return {};
     }
   }
@@ -107,7 +107,7 @@ std::optional<nb::object> Shortcut::call(const nb::tuple& inputs, nb::handle out
   for (const Size input : route->updated) {
     if (operands[input].is_tensor) mark_changed(inputs[input]);
   }
-  run(*route, {operands, argument_count + result_count + route->updated.size()});
+  run(*route, operands);
   return result;
 }
 

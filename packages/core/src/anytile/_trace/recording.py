@@ -14,7 +14,7 @@ import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -58,6 +58,8 @@ class Recording:
     """The parameters that its last inputs are passed to."""
     label: str = ""
     """A name in place of the function's own."""
+    most_arrays: ClassVar[int] = MAX_ARGUMENTS
+    """Of its arguments, and of its results."""
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> Recording:

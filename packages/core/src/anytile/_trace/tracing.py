@@ -14,11 +14,9 @@ from anytile._ir.function import Function, Operation
 from anytile._ir.target import Target
 from anytile._stage import stage_handler
 from anytile._trace import creation, elementwise, functions  # noqa: F401 (`functions` fills the tracer's tables)
-from anytile._trace.recording import MAX_ARGUMENTS, Recording
+from anytile._trace.recording import Recording
 from anytile._trace.sizes import marked
 from anytile._trace.tracer import Trace, Tracer, scalar_type
-
-MAX_RESULTS = 64
 
 
 class ArraySpec(NamedTuple):
@@ -67,7 +65,7 @@ def trace(
     while True:
         state, run = Trace(recording.name, promote(*floats) if floats else FLOAT32, target), runs.pop(0)
         try:
-            return _trace(state, run, inputs, dtypes)
+            return _trace(state, run, inputs, dtypes, recording.most_arrays)
         except Exception as error:
             if state.needed_values:
                 raise NeedsValues(state.needed_values) from None
@@ -89,10 +87,10 @@ def identifier(name: str) -> str:
 
 
 def _trace(
-    state: Trace, run: _Run, inputs: Sequence[InputSpec], dtypes: DType | tuple[DType, ...] | None
+    state: Trace, run: _Run, inputs: Sequence[InputSpec], dtypes: DType | tuple[DType, ...] | None, most: int
 ) -> Function:
-    if len(inputs) > MAX_ARGUMENTS:
-        state.refuse(f"{state.name}: a kernel takes up to {MAX_ARGUMENTS} arguments, not {len(inputs)}")
+    if len(inputs) > most:
+        state.refuse(f"{state.name}: a kernel takes up to {most} arguments, not {len(inputs)}")
     arguments = [_argument(state, number, spec) for number, spec in enumerate(inputs)]
     before = {number: each._position for number, each in enumerate(arguments) if isinstance(each, Tracer)}
     token = stage_handler.set(lambda value: elementwise.stage(state.lift(value)))
@@ -107,9 +105,9 @@ def _trace(
     returns_tuple = isinstance(returned, tuple | list)
     values: Sequence[Any] = returned if returns_tuple else [] if returned is None and updated else [returned]
     has_none = any(value is None for value in values)
-    if has_none or not 1 <= len(values) + len(updated) <= MAX_RESULTS:
+    if has_none or not 1 <= len(values) + len(updated) <= most:
         got = "None" if has_none else f"{len(values) + len(updated)}, with what it changes in place"
-        state.refuse(f"{state.name}: it must return 1 to {MAX_RESULTS} values, not {got}")
+        state.refuse(f"{state.name}: it must return 1 to {most} values, not {got}")
 
     results = [state.lift(value) for value in values]
     types = dtypes if isinstance(dtypes, tuple) else (dtypes,) * len(results)

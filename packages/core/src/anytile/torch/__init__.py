@@ -1,0 +1,1 @@
+"""The `anytile` back end of `torch.compile`, which PyTorch finds by its entry point. See docs/pytorch.md."""

@@ -1,0 +1,198 @@
+"""ATen's operators that make, view, join, index and assign, on traced values."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from anytile._dtypes import BOOL, INT64
+from anytile._ir.function import Affine
+from anytile._trace import routines
+from anytile._trace.tracer import Tracer
+
+
+def _on(x: Any, dim: int, part: Any) -> tuple[Any, ...]:
+    return (*[slice(None)] * (dim % x.ndim), part)
+
+
+def _slice_of(
+    x: Any, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
+) -> tuple[Any, ...]:
+    return _on(x, dim, slice(start, end, step))
+
+
+def _assigned(x: Any, index: Any, value: Any) -> Any:
+    x = x.copy()
+    x[index] = value
+    return x
+
+
+def _expand(x: Any, size: Sequence[int], implicit: bool = False) -> Any:
+    own = (*[1] * (len(size) - x.ndim), *x.shape)
+    return np.broadcast_to(x, [old if new == -1 else new for old, new in zip(own, size, strict=True)])
+
+
+def _squeeze(x: Any, dim: Any = None) -> Any:
+    axes = range(x.ndim) if dim is None else np.atleast_1d(dim).tolist()
+    return np.squeeze(x, tuple(axis for axis in axes if x.ndim and x.shape[axis] == 1))
+
+
+def _concatenate(tensors: Sequence[Any], dim: int = 0) -> Any:
+    """PyTorch passes over an empty vector, whatever the others' shape."""
+    return np.concatenate([x for x in tensors if x.shape != (0,)] or tensors[:1], dim)
+
+
+def _arange(*ends: float) -> Any:
+    values = np.arange(*ends)
+    return values if values.dtype == INT64 else values.astype(np.float32)
+
+
+def _full(size: Sequence[int], value: Any) -> Any:
+    return np.broadcast_to(np.float32(value) if isinstance(value, float) else value, size)
+
+
+def _copy_into(target: Any, source: Any, non_blocking: bool = False) -> Any:
+    target[...] = source
+    return target
+
+
+def _refusing_negatives(x: Tracer, indices: Any) -> Any:
+    """NumPy would count them from the end."""
+    x._trace.check(x._trace.lift(np.any(indices < 0)), IndexError, "an index is negative")
+    return indices
+
+
+def _gather(x: Any, dim: int, index: Any, sparse_grad: bool = False) -> Any:
+    if not x.ndim:
+        return np.broadcast_to(x, index.shape)
+    others = (slice(None if axis == dim % x.ndim else size) for axis, size in enumerate(index.shape))
+    return np.take_along_axis(x[tuple(others)], _refusing_negatives(x, index), dim)
+
+
+def _scattered(x: Any, offsets: Any, values: Any, kind: str) -> Any:
+    trace = x._trace
+    if not trace.target.gathers:
+        trace.refuse("a scatter, which this device cannot do; run that step on cpu")
+    flat: list[Any] = [
+        trace.lift(np.broadcast_to(each, offsets.shape)).reshape(-1) for each in (offsets, values)
+    ]
+    return routines.scatter(kind, x.reshape(-1), flat[0].astype(INT64), flat[1], gives_old=False).reshape(
+        x.shape
+    )
+
+
+def _offsets(x: Any) -> Any:
+    return x._trace.lift(np.arange(x.size).reshape(x.shape))
+
+
+def _scatter(x: Any, dim: int, index: Any, source: Any, kind: str = "exch") -> Any:
+    source = source[tuple(map(slice, index.shape))] if np.ndim(source) else source
+    return _scattered(x, _gather(_offsets(x), dim, index), source, kind)
+
+
+def _scatter_reduce(x: Any, dim: int, index: Any, source: Any, reduce: str, include_self: bool = True) -> Any:
+    if reduce == "prod":
+        x._trace.refuse("scatter_reduce with prod; add logarithms instead")
+    kind = {"amax": "max", "amin": "min"}.get(reduce, "add")
+    start = x if include_self else _scatter(x, dim, index, 0 if kind == "add" else source)
+    result = _scatter(start, dim, index, source, kind)
+    if reduce != "mean":
+        return result
+    counts = np.maximum(_scatter(np.zeros_like(x, INT64), dim, index, 1, "add") + include_self, 1)
+    return result // counts if x.dtype.kind in "iu" else result / counts
+
+
+def _index_put(x: Any, indices: Sequence[Any], values: Any, accumulate: bool = False) -> Any:
+    index = tuple(slice(None) if each is None else each for each in indices)
+    (axis, first), *others = ((axis, each) for axis, each in enumerate(indices) if each is not None)
+    if not others and first.dtype == BOOL and values.size == 1:
+        mask = first[(..., *[None] * (x.ndim - axis - first.ndim))]
+        return np.where(mask, x + values.reshape(()) if accumulate else values.reshape(()), x)
+    if others or accumulate or first.ndim != 1:
+        return _scattered(x, _offsets(x)[index], values, "add" if accumulate else "exch")
+    if not isinstance(first, Tracer):
+        start = int(first[0]) if first.size else 0
+        if 0 <= start <= x.shape[axis] - first.size and (first == start + np.arange(first.size)).all():
+            return _assigned(x, _on(x, axis, slice(start, start + first.size)), values)
+    elif first.size == 1:  # as for a cache's next token
+        size, place = x.shape[axis], first[0].astype(np.float32)
+        x._trace.check(
+            (place < -size) | (place >= size), IndexError, f"an index is out of range for an axis of {size}"
+        )
+        is_there = np.arange(size, dtype=np.float32) == np.where(place < 0, place + size, place)
+        return np.where(is_there[(..., *[None] * (x.ndim - axis - 1))], values, x)
+    return _scattered(x, _offsets(x)[index], values, "exch")
+
+
+def _masked_scatter(x: Any, mask: Any, source: Any) -> Any:
+    mask = np.broadcast_to(mask, x.shape)
+    ranks = np.maximum(np.cumsum(mask.ravel()) - 1, 0).reshape(x.shape)
+    return np.where(mask, source.ravel()[ranks], x)
+
+
+def _broadcast_in_dim(x: Any, shape: Sequence[int], dims: Sequence[int]) -> Any:
+    return np.broadcast_to(
+        x[tuple(slice(None) if axis in dims else None for axis in range(len(shape)))], shape
+    )
+
+
+def _as_strided(
+    flat: Any, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+) -> Any:
+    where = Affine(
+        int(storage_offset or 0), tuple(int(step) * (n > 1) for step, n in zip(stride, size, strict=True))
+    )
+    if (
+        all(size)
+        and where.offset + sum((n - 1) * step for n, step in zip(size, stride, strict=True)) >= flat.size
+    ):
+        flat._trace.refuse("as_strided that reaches past its tensor; call it on the whole one")
+    return flat._view(tuple(map(int, size)), (where,), shares=False)
+
+
+def _without_dropout(x: Any, p: float, train: bool | None) -> Any:
+    if p and train is not False:
+        x._trace.refuse("dropout; call model.eval()")
+    return x, np.ones_like(x, BOOL)
+
+
+OPERATORS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(
+        ["_to_copy", "alias", "clone", "convert_element_type", "detach", "lift_fresh_copy"], lambda x, *_: x
+    ),
+    **dict.fromkeys(["empty", "empty_permuted", "empty_strided"], lambda size, *_: _full(size, 0)),
+    "arange": _arange,
+    "as_strided": _as_strided,
+    "broadcast_in_dim": _broadcast_in_dim,
+    "cat": _concatenate,
+    "copy": lambda x, source, non_blocking=False: np.broadcast_to(source, x.shape).astype(x.dtype),
+    "copy_": _copy_into,
+    "diagonal": np.diagonal,
+    "embedding": lambda weight, indices, *_: np.take(weight, _refusing_negatives(weight, indices), 0),
+    "expand": _expand,
+    "flip": lambda x, dims: np.flip(x, tuple(dims)) if x.ndim else x,
+    "full": _full,
+    "full_like": lambda x, value: _full(x.shape, value),
+    "gather": _gather,
+    "index": lambda x, indices: x[tuple(slice(None) if each is None else each for each in indices)],
+    "index_put": _index_put,
+    "index_select": lambda x, dim, index: np.take(x, _refusing_negatives(x, index).reshape(-1), dim),
+    "iota": lambda length, start, step, requires_grad: start + step * np.arange(length),
+    "masked_scatter": _masked_scatter,
+    "native_dropout": _without_dropout,
+    "permute": np.transpose,
+    "repeat": np.tile,
+    "scalar_tensor": lambda value: value,
+    "scatter": _scatter,
+    "scatter_add": lambda x, dim, index, source: _scatter(x, dim, index, source, "add"),
+    "scatter_reduce": _scatter_reduce,
+    "select": lambda x, dim, index: x[(*_on(x, dim, index), ...)],
+    "slice": lambda x, *place: x[_slice_of(x, *place)],
+    "slice_scatter": lambda x, source, *place: _assigned(x, _slice_of(x, *place), source),
+    "split_with_sizes": lambda x, sizes, dim=0: np.split(x, np.cumsum(sizes)[:-1].tolist(), dim),
+    "squeeze": _squeeze,
+    "sym_numel": lambda x: x.size,
+    "sym_size": lambda x, dim: x.shape[dim],
+    "unsqueeze": np.expand_dims,
+    "view": np.reshape,
+}

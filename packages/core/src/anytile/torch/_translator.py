@@ -1,0 +1,155 @@
+"""Runs a graph's nodes on traced values."""
+
+import operator
+import re
+from collections import defaultdict
+from collections.abc import Iterable, MutableMapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch.fx import Node, map_arg
+
+from anytile._dtypes import ARRAY_TYPES, FLOAT32, DType, is_float
+from anytile._errors import CompileError
+from anytile._ir.function import row_major_strides
+from anytile._trace.elementwise import astype, typed
+from anytile._trace.tracer import Trace
+from anytile.torch import _arithmetic, _layers, _movement
+from anytile.torch._host import name_of
+
+OPERATORS = _arithmetic.OPERATORS | _layers.OPERATORS | _movement.OPERATORS
+"""By name, with ATen's parameters. Each takes all the overloads of its name."""
+
+_TYPES = {getattr(torch, dtype.name): dtype for dtype in ARRAY_TYPES}
+_PLACEMENT = frozenset({"device", "dtype", "layout", "memory_format", "non_blocking", "pin_memory"})
+_CAST_FIRST = frozenset({"_to_copy", "convert_element_type", "cumsum", "mean", "prod", "sum"})
+
+
+def check_operators(nodes: Iterable[Node]) -> None:
+    missing = defaultdict[str, dict[str, None]](dict)
+    for node in nodes:
+        is_ours = (
+            getattr(node.target, "namespace", "aten") in ("aten", "prims") and name_of(node) in OPERATORS
+        )
+        if not is_ours and not _is_pythons(node):
+            missing[str(node.target)][_user_line(node)] = None
+    if missing:
+        listed = "".join(f"\n{name}{''.join(lines)}" for name, lines in missing.items())
+        raise CompileError(
+            f"anytile lacks these operators; keep them out with torch.compiler.disable:{listed}"
+        )
+
+
+def element_type(node: Node, example: Any = None) -> DType:
+    example = node.meta["val"] if example is None else example
+    if (
+        example.dtype == torch.float64
+        and not example.ndim
+        and node.users
+        and all(user.op != "output" for user in node.users)
+    ):
+        return FLOAT32  # a Python number, which PyTorch wraps in this type
+    if example.dtype not in _TYPES:
+        raise CompileError(
+            f"anytile has no {example.dtype}; use torch.float32 or torch.bfloat16{_user_line(node)}"
+        )
+    return _TYPES[example.dtype]
+
+
+def translate(trace: Trace, nodes: Iterable[Node], values: MutableMapping[Node, Any]) -> None:
+    for node in nodes:
+        trace.line = trace.replayed_line = _user_line(node)
+        arguments = [*map_arg(_simplified(node), values.__getitem__)]
+        options = {
+            name: map_arg(x, values.__getitem__) for name, x in node.kwargs.items() if name not in _PLACEMENT
+        }
+        if _is_pythons(node):
+            values[node] = node.target(*arguments, **options)
+            continue
+        if arguments and isinstance(arguments[0], np.ndarray):
+            arguments[0] = trace.lift(arguments[0])
+        if name_of(node) == "as_strided":
+            arguments[0] = _as_in_memory(arguments[0], node.args[0].meta["val"])
+        if name_of(node) in _CAST_FIRST:
+            arguments[0] = astype(arguments[0], element_type(node), copy=False)
+        result, examples = OPERATORS[name_of(node)](*arguments, **options), node.meta.get("val")
+        if isinstance(examples, list | tuple):
+            values[node] = [
+                None if x is None else _as(trace, x, element_type(node, e))
+                for x, e in zip(result, examples, strict=True)
+            ]
+        else:
+            values[node] = (
+                _as(trace, result, element_type(node)) if isinstance(examples, torch.Tensor) else result
+            )
+
+
+def _as(trace: Trace, value: Any, dtype: DType) -> Any:
+    """A float is rounded only where it is stored, cast or multiplied as a matrix, as Inductor does it."""
+    x = trace.lift(value)
+    return (
+        typed(x if is_float(x._dtype) else astype(x, FLOAT32), dtype) if is_float(dtype) else astype(x, dtype)
+    )
+
+
+def order_in_memory(example: torch.Tensor) -> list[int]:
+    """Its axes, the outermost first."""
+    strides = [*map(_hint, example.stride())]
+    return (
+        sorted(range(example.ndim), key=lambda axis: -strides[axis])
+        if all(strides)
+        else [*range(example.ndim)]
+    )
+
+
+def _hint(size: Any) -> int:
+    """What a symbolic one was in the first call."""
+    return size if isinstance(size, int) else int(size.node.hint)
+
+
+def _as_in_memory(x: Any, example: torch.Tensor) -> Any:
+    order = order_in_memory(example)
+    sizes, strides = ([_hint(each[axis]) for axis in order] for each in (example.shape, example.stride()))
+    steps = zip(sizes, strides, row_major_strides(tuple(sizes)), strict=True)
+    if _hint(example.storage_offset()) or any(size > 1 and stride != dense for size, stride, dense in steps):
+        x._trace.refuse("as_strided of a view; call it on a contiguous tensor")
+    return np.transpose(x, order).ravel()
+
+
+def _is_pythons(node: Node) -> bool:
+    return getattr(node.target, "__module__", "") in (
+        operator.add.__module__,
+        "math",
+        "torch",
+    ) and not hasattr(node.target, "overloadpacket")
+
+
+def _simplified(node: Node) -> Any:
+    """Attention takes grouped heads as they are, where a model has repeated them."""
+    if name_of(node) != _layers.ATTENTION:
+        return node.args
+    queries, keys, values, *rest = node.args
+    grouped = [*map(_before_repeating, (keys, values))]
+    return (
+        (queries, *grouped, *rest)
+        if all(grouped) and len({x.meta["val"].shape[1] for x in grouped}) == 1
+        else node.args
+    )
+
+
+def _before_repeating(node: Node) -> Any:
+    chain = [node]
+    for name in ("view", "clone", "expand", "unsqueeze"):
+        if chain[-1].op != "call_function" or name_of(chain[-1]) != name:
+            return None
+        chain.append(chain[-1].args[0])
+    repeated, _, expanded, _, source = ([*map(str, each.meta["val"].shape)] for each in chain)
+    is_of_heads = chain[3].args[1] == 2 and len(source) == 4 and expanded[:2] + expanded[3:] == source
+    return chain[-1] if is_of_heads and repeated[:1] + repeated[2:] == source[:1] + source[2:] else None
+
+
+def _user_line(node: Node) -> str:
+    frames = re.findall(r'File "(.*)", line (\d+), in .*\n *(.*)', node.meta.get("stack_trace") or "")
+    own = [frame for frame in frames if not frame[0].startswith(f"{torch.__path__[0]}/")] or frames
+    return "\n  {}:{}: {}".format(*own[-1]) if own else ""

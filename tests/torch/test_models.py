@@ -1,0 +1,98 @@
+"""Small models with random weights, on each device, against the same weights in float32."""
+
+import copy
+
+import pytest
+import torch
+import transformers
+from torch.testing import assert_close
+
+SPECS = ["cpu", "npu:npu2", "tenstorrent"]
+SIZES = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 2}
+
+
+@pytest.fixture(autouse=True)
+def fresh():
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    with torch.no_grad():
+        yield
+
+
+def compiled(function, spec="cpu", **options):
+    return torch.compile(function, backend="anytile", options={"device": spec}, **options)
+
+
+def pair(model):
+    narrow = model.eval().bfloat16()
+    return narrow, copy.deepcopy(narrow).float()
+
+
+def assert_aligned(found, wanted):
+    assert torch.cosine_similarity(found.float(), wanted, -1).min() > 0.999
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_a_decoder_with_a_static_cache(spec):
+    config = transformers.LlamaConfig(vocab_size=50, num_key_value_heads=1, initializer_range=0.1, **SIZES)
+    model, exact = pair(transformers.LlamaForCausalLM(config))
+    model.forward = compiled(model.forward, spec, dynamic=False, fullgraph=True)
+    options = {"cache_implementation": "static", "output_logits": True, "return_dict_in_generate": True}
+    generated = model.generate(torch.tensor([[5, 9, 3, 40]]), max_new_tokens=4, min_new_tokens=4, **options)
+    assert_aligned(torch.cat(generated.logits), exact(generated.sequences).logits[0, 3:-1])
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_an_encoder_at_several_lengths(spec):
+    model, exact = pair(transformers.BertModel(transformers.BertConfig(vocab_size=50, **SIZES)))
+    model = compiled(model, spec)
+    for length in (6, 10, 8) if spec == "cpu" else (6,):
+        tokens, mask = torch.randint(50, (2, length)), torch.arange(length) < torch.tensor([[length], [3]])
+        assert_aligned(model(tokens, mask).last_hidden_state, exact(tokens, mask).last_hidden_state)
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_a_convolutional_network(spec):
+    config = transformers.ResNetConfig(
+        embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], layer_type="basic", num_labels=10
+    )
+    (model, exact), image = (
+        pair(transformers.ResNetForImageClassification(config)),
+        torch.randn(1, 3, 32, 32).bfloat16(),
+    )
+    assert_aligned(compiled(model, spec)(image).logits, exact(image.float()).logits)
+
+
+@pytest.mark.parametrize("spec", ["cpu", "npu:npu2"])
+def test_a_weight_that_changes_is_placed_again(spec):
+    layer, x = torch.nn.Linear(32, 32, bias=False).bfloat16(), torch.eye(32).bfloat16()
+    model = compiled(layer, spec)
+    before = model(x)
+    layer.weight.data *= 2  # which PyTorch does not count as a new version
+    assert_close((before * 2, model(x)), (layer.weight.T, layer.weight.T), rtol=0, atol=0)
+
+
+def test_a_result_has_the_strides_of_eager_mode():
+    x = torch.randn(2, 3, 4)
+    assert compiled(lambda x: x.transpose(0, 2) * 2)(x).stride() == (x.transpose(0, 2) * 2).stride()
+
+
+def test_an_index_out_of_range_is_an_error():
+    with pytest.raises(IndexError, match="negative"):
+        compiled(torch.nn.Embedding(4, 8))(torch.tensor([1, -1]))
+
+
+def test_gradients_are_refused():
+    with torch.enable_grad(), pytest.raises(Exception, match=r"needs gradients.*torch.no_grad"):
+        compiled(torch.nn.Linear(2, 2))(torch.ones(2))
+
+
+def test_every_missing_operator_is_listed_with_its_line():
+    def function(x):
+        noise = torch.rand_like(x)
+        return torch.lgamma(x) + noise
+
+    with pytest.raises(
+        Exception, match=r"(?s)aten.rand.*noise = torch.rand_like.*aten.lgamma.*return torch.lgamma"
+    ):
+        compiled(function)(torch.ones(3))

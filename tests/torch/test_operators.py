@@ -1,0 +1,162 @@
+"""A use of each of ATen's core operators that is supported, against PyTorch in eager mode."""
+
+import pytest
+import torch
+from torch.nn import functional as F
+from torch.testing import assert_close
+
+
+def elementwise(x, y, i):
+    unary = "abs asinh atan ceil cos cosh erf exp expm1 floor isinf isnan neg relu round sigmoid"
+    unary += " sign sin sinh tanh trunc"
+    positive = "acosh log log10 log1p log2 reciprocal rsqrt sqrt"
+    binary = (
+        "atan2 div eq fmod ge gt le logical_and logical_or logical_xor lt maximum minimum mul ne remainder"
+    )
+    return (
+        [getattr(torch, name)(x) for name in unary.split()],
+        [getattr(torch, name)(x.abs() + 1) for name in positive.split()],
+        [getattr(torch, name)(x.tanh() / 2) for name in ("acos", "asin", "atanh", "tan")],
+        [getattr(torch, name)(x, y) for name in binary.split()],
+        [
+            torch.add(x, y, alpha=2),
+            torch.sub(x, y, alpha=3),
+            x.abs() ** y,
+            2**x,
+            x.clamp(-1, 0.5),
+            x.clamp(min=y),
+        ],
+        [F.gelu(x), F.gelu(x, approximate="tanh"), F.silu(x), F.elu(x), F.hardtanh(x), F.leaky_relu(x)],
+        [
+            ~i,
+            i & 5,
+            i | 1,
+            i ^ 3,
+            i / 2,
+            i * 0.5,
+            torch.logical_not(i),
+            torch.where(x > 0, i, 7),
+            x.bfloat16().float(),
+        ],
+        [torch.div(a, b, rounding_mode=mode) for a, b in [(x, y), (i - 2, 2)] for mode in ("trunc", "floor")],
+    )
+
+
+def reductions(x, y, i):
+    return (
+        [
+            x.sum(),
+            x.sum((0, 2), keepdim=True),
+            x.mean(1),
+            x.prod(-1),
+            x.amax((0, 1)),
+            x.amin(0),
+            (i > 1).sum(),
+            x.max(),
+        ],
+        [
+            x.argmax(),
+            x.argmin(1),
+            *x.max(1),
+            *x.min(0, keepdim=True),
+            (i > 2).any(1),
+            x.var(1),
+            x.var(2, correction=0),
+        ],
+        [x.cumsum(1), x.softmax(1), x.log_softmax(-1), *x.sort(1, descending=True), *i.sort(stable=True)],
+        [*x.topk(2), *x.topk(2, 1, largest=False), torch.cdist(x, y, 1.0), F.pdist(x[0])],
+    )
+
+
+def movement(x, y, i):
+    assigned = x.clone()
+    assigned[:, 1::2], assigned[0] = 1.5, y[1]
+    return (
+        [
+            x.permute(2, 0, 1) + 1,
+            x[1:, ::2, -1] * 2,
+            x[:, None].expand(-1, 2, -1, -1).flatten(1),
+            x.flip(0, 2),
+            assigned,
+        ],
+        [
+            torch.cat([x, y], 1),
+            *(each + 1 for each in x.split([1, 4], 2)),
+            x.repeat(2, 1, 1, 2),
+            x.diagonal(1, 1, 2) + 1,
+        ],
+        [F.pad(x, (1, -2, 0, 1), value=3), F.pad(x, (2, 1), "reflect"), F.pad(x, (1, 1, 2, 0), "replicate")],
+        [
+            x + torch.arange(5) + torch.full((4, 1), 0.5),
+            torch.ones_like(i),
+            x[:1].squeeze(0) + 1,
+            x.tril(),
+            x.roll(1, 1),
+        ],
+    )
+
+
+def indices(x, y, i):
+    masked = x.clone()
+    masked[y > 0] = 2.0
+    return (
+        [
+            x[:, i[0, 0]],
+            x[i[0] % 3, i[1]],
+            x.gather(2, i[:2]),
+            x.index_select(1, i[0, 0]),
+            F.embedding(i, x[0]),
+            masked,
+        ],
+        [
+            x.scatter(2, y.argsort()[..., :2], y),
+            x.scatter(1, i, 1.5),
+            x.scatter_add(1, i, y),
+            x.masked_scatter(y > 0, y),
+        ],
+        [x.scatter_reduce(1, i, y, way, include_self=own) for way, own in [("amax", False), ("mean", True)]],
+        [x.index_copy(1, i[0, 0, :1], y[:, :1]), x.index_put((i[0, 0] % 3,), y[0], accumulate=True)],
+    )
+
+
+def layers(x, y, i):
+    image, gain = x[None], y[:, 0, 0]
+    return (
+        [
+            x @ y.mT,
+            torch.addmm(y[0, 0, :4], x[0], y[1].T, beta=2, alpha=3),
+            F.layer_norm(x, [4, 5], y[0], y[1]),
+        ],
+        [F.group_norm(image, 3, gain, gain), F.batch_norm(image, gain, gain.abs(), gain, gain)],
+        [F.scaled_dot_product_attention(image[:, :, :n], y[None], y[None], is_causal=True) for n in (4, 2)],
+        [
+            F.conv2d(image, y[:, None, :3, :3], gain, 2, 1, groups=3),
+            F.conv1d(x, y[..., :2], padding=1, dilation=2),
+        ],
+        [
+            F.conv_transpose2d(image, y[:, None, :2, :3], None, 2, 1, 1),
+            F.conv3d(image[None], y[None, None, :2, :2]),
+        ],
+    )
+
+
+def pools(x, y, i):
+    image = x[None]
+    return (
+        [
+            *F.max_pool2d(x, 3, 2, 1, ceil_mode=True, return_indices=True),
+            *F.max_pool3d(image, 2, return_indices=True),
+        ],
+        [F.avg_pool2d(x, 3, 2, 1, True, counts) for counts in (True, False)],
+        [F.avg_pool3d(image, 2), F.adaptive_avg_pool2d(x, (3, 2)), F.adaptive_avg_pool3d(image, (2, 3, 2))],
+        [F.interpolate(image, (6, 7), mode=mode) for mode in ("nearest", "bilinear")],
+        [F.grid_sample(image, y[None, ..., :2].tanh(), align_corners=True)],
+    )
+
+
+@pytest.mark.parametrize("uses", [elementwise, reductions, movement, indices, layers, pools])
+def test_against_eager_mode(uses):
+    torch.manual_seed(0)
+    inputs = torch.randn(3, 4, 5), torch.randn(3, 4, 5), torch.randint(4, (3, 4, 5))
+    found, wanted = torch.compile(uses, backend="anytile", fullgraph=True)(*inputs), uses(*inputs)
+    assert_close(found, wanted, rtol=2e-5, atol=2e-5)
