@@ -182,6 +182,7 @@ def interop(session: nox.Session) -> None:
     pytest(
         session, "tests/interop", "tests/core/cpu/test_calls.py", "examples/acme/tests", "--dist", "loadfile"
     )
+    pytest(session, "tests/torch")
     with tempfile.TemporaryDirectory() as folder, session.chdir(folder):
         session.run("mypy", "--strict", shutil.copy(ROOT / "examples/typed_app.py", "."))
 

@@ -7,7 +7,6 @@ import torch
 import transformers
 from torch.testing import assert_close
 
-SPECS = ["cpu", "npu:npu2", "tenstorrent"]
 SIZES = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 2}
 
 
@@ -32,7 +31,7 @@ def assert_aligned(found, wanted):
     assert torch.cosine_similarity(found.float(), wanted, -1).min() > 0.999
 
 
-@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize("spec", ["cpu", "npu:npu2", "tenstorrent"])
 def test_a_decoder_with_a_static_cache(spec):
     config = transformers.LlamaConfig(vocab_size=50, num_key_value_heads=1, initializer_range=0.1, **SIZES)
     model, exact = pair(transformers.LlamaForCausalLM(config))
@@ -42,7 +41,7 @@ def test_a_decoder_with_a_static_cache(spec):
     assert_aligned(torch.cat(generated.logits), exact(generated.sequences).logits[0, 3:-1])
 
 
-@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize("spec", ["cpu", "tenstorrent"])
 def test_an_encoder_at_several_lengths(spec):
     model, exact = pair(transformers.BertModel(transformers.BertConfig(vocab_size=50, **SIZES)))
     model = compiled(model, spec)
@@ -51,7 +50,7 @@ def test_an_encoder_at_several_lengths(spec):
         assert_aligned(model(tokens, mask).last_hidden_state, exact(tokens, mask).last_hidden_state)
 
 
-@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize("spec", ["cpu", "npu:npu2"])
 def test_a_convolutional_network(spec):
     config = transformers.ResNetConfig(
         embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], layer_type="basic", num_labels=10

@@ -62,6 +62,20 @@ def test_several_launches_take_the_shortcut_and_keep_their_checks(cpu, forbid_ge
         kernel(np.array([9, 0]), weight, 0.5)
 
 
+def test_an_input_that_is_read_after_its_change_keeps_its_old_values_till_then(cpu):
+    def step(first, second, weight):
+        old = first.copy()
+        first += 1
+        second[...] = np.where(second > 1, first @ weight, second)
+        return (second @ weight) * old
+
+    kernel, weight = cpu.kernel(step), ramp(4, 4, dtype=np.float32)
+    ours, theirs = ramp(2, 2, 4, dtype=np.float32), ramp(2, 2, 4, dtype=np.float32)
+    for _ in range(2):
+        np.testing.assert_array_equal(kernel(*ours, weight).numpy(), step(*theirs, weight))
+        np.testing.assert_array_equal(ours, theirs)
+
+
 def test_changes_in_place_take_the_shortcut_unless_inputs_share_memory(cpu, monkeypatch):
     def append(cache, total, row):
         cache[2] = row

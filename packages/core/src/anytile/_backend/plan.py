@@ -41,7 +41,7 @@ class Plan:
     updated: tuple[int, ...] = ()
     """The inputs that the last results replace. The call does not return those."""
     patched: frozenset[int] = frozenset()
-    """Those of them that are only written in part. Their outputs start as them, and may be their memory."""
+    """Those of them whose outputs start as them, and may be their memory: a launch may write only a part."""
     restride: Callable[[Strides], Plan] | None = None
     """The plan for views with these strides. Without it, the executable gets a row-major copy of a view."""
     load_unchanged: Callable[[], Executable] | None = None

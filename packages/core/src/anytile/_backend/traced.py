@@ -144,14 +144,15 @@ class TracedKernel(BaseKernel):
         schedule = functools.cache(functools.partial(self._schedule, function, groups, patched))
         results = [function.nodes[position] for position in function.results]
         sizes = {n: math.prod(spec.shape) for n, spec in enumerate(inputs) if isinstance(spec, ArraySpec)}
+        in_place = memory.overwritable(groups, sizes)
         return Plan(
             results=tuple(ArraySpec(node.shape, node.dtype) for node in results),
             generate=lambda: schedule().generate(),
             load=lambda sources: schedule().load(sources),
-            in_place=memory.overwritable(groups, sizes),
+            in_place=in_place,
             always_tuple=function.returns_tuple,
             updated=function.updated,
-            patched=patched,
+            patched=patched | (memory.replaced_in_step(function, groups) - in_place),
             restride=None if self._is_native(function) else functools.partial(self.plan_of, function, inputs),
         )
 

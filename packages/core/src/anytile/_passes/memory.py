@@ -49,6 +49,16 @@ def patching_arguments(function: Function, groups: Sequence[Group]) -> tuple[lis
     return kept, frozenset(patched)
 
 
+def replaced_in_step(function: Function, groups: Sequence[Group]) -> frozenset[int]:
+    """The arguments changed in place that are read for the last time by when their new values are written."""
+    uses, first = _Uses(groups), len(function.results) - len(function.updated)
+    return frozenset(
+        argument
+        for result, argument in enumerate(function.updated, first)
+        if uses.is_done_with(Place(Role.ARGUMENT, argument), Place(Role.RESULT, result), unchanging=0)
+    )
+
+
 def reusing_temporaries(function: Function, groups: Sequence[Group]) -> list[Group]:
     """A temporary takes the memory of a like one that has been read for the last time."""
     last_reads = {read.place: number for number, group in enumerate(groups) for read in group.reads}
@@ -101,10 +111,10 @@ class _Uses:
             for place in {read.place for read in group.reads}:
                 self._last_reads[place] = number, [read for read in group.reads if read.place == place]
 
-    def is_done_with(self, source: Place, copy: Place) -> bool:
-        """Whether all that is read of `source` is read before the copy of it changes."""
-        last, reads = self._last_reads[source]
-        if not (changes := self.writes[copy][1:2]) or last != changes[0]:
+    def is_done_with(self, source: Place, copy: Place, unchanging: int = 1) -> bool:
+        """Whether all that is read of `source` is read before the copy changes. Its first write copies."""
+        last, reads = self._last_reads.get(source, (-1, []))
+        if not (changes := self.writes[copy][unchanging:]) or last != changes[0]:
             return not changes or last < changes[0]
         group = self._groups[last]
         writes = (write for write in group.writes if write.place == copy)

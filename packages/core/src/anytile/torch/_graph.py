@@ -36,6 +36,9 @@ class Graph:
         self._on_host = _host.nodes_of(nodes, with_indices=not gathers)
         self._on_device = [n for n in nodes if n.op == "call_function" and n not in self._on_host]
         check_operators(self._on_device)
+        self._counters = [node for node in self._on_host if node.target is torch.ops.aten.copy_.default]
+        """Changes to integer inputs, which wait till the device has read them."""
+        self._before = [node for node in self._on_host if node not in self._counters]
         self._outputs = list(nodes[-1].args[0])
         self._computed = [*dict.fromkeys(node for node in self._outputs if node in set(self._on_device))]
         # The code after the graph may count on a result's strides.
@@ -55,7 +58,7 @@ class Graph:
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
         values = dict(zip(self._inputs, inputs, strict=True))
-        _host.evaluate(self._module, self._on_host, values)
+        _host.evaluate(self._module, self._before, values)
         if self._on_device:
             kernel = self._kernel(tuple(_host.frozen(values[node]) for node in self._known))
             tensors = [values[node].detach() for node in self._arrays] or [torch.zeros(1)]
@@ -69,6 +72,7 @@ class Graph:
             for node, order, result in zip(self._computed, self._orders, results or (), strict=True):
                 copied = torch.from_dlpack(result, copy=None if self._device.in_process else True)
                 values[node] = copied.permute(np.argsort(order).tolist())
+        _host.evaluate(self._module, self._counters, values)
         return [values[each] if isinstance(each, Node) else each for each in self._outputs]
 
     def _kernel_for(self, known: tuple[Any, ...]) -> Any:

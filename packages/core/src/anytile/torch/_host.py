@@ -35,7 +35,7 @@ def nodes_of(nodes: Iterable[Node], *, with_indices: bool) -> dict[Node, None]:
         if node.op in ("placeholder", "get_attr"):
             found |= {node: None} if node.op == "get_attr" else {}
             indices |= {node} if is_size(node) or (with_indices and is_index) else set()
-        elif node.op != "call_function" or name_of(node) in ("copy_", *_PRODUCTS):
+        elif node.op != "call_function" or name_of(node) in _PRODUCTS:
             continue
         elif is_size(node) and all(map(is_size, sources)):
             if indices.issuperset(sources):
