@@ -38,7 +38,7 @@ def _variance(
     x: Any, dim: Any = None, *rest: Any, correction: float | None = None, keepdim: bool = False
 ) -> Any:
     """One overload has `unbiased` and `keepdim` by position."""
-    correction, keepdim = (*rest, *(correction, keepdim)[len(rest) :])
+    correction, keepdim = rest[0] if rest else correction, rest[1] if rest[1:] else keepdim
     return np.var(x, _axes(x, dim), ddof=1 if correction is None else +correction, keepdims=keepdim)
 
 
@@ -69,7 +69,7 @@ def _along_last(function: Callable[[Any], Any], x: Any, dim: int) -> Any:
 
 def _top_k(x: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
     def first(rows: Any) -> Any:
-        indices = routines.order(rows, k, descending=largest)
+        indices: Any = routines.order(rows, k, descending=largest)
         return np.take_along_axis(rows, indices, -1), indices
 
     return _along_last(first, x, dim)

@@ -45,7 +45,8 @@ def _attention(
 def _layer_norm(x: Any, shape: Sequence[int], weight: Any, bias: Any, eps: float) -> Any:
     outer = x.shape[: x.ndim - len(shape)]
     rows, kept = x.reshape(*outer, math.prod(shape)), (*outer, *[1] * len(shape))
-    normal = ops.layer_norm(rows, *(each if each is None else each.ravel() for each in (weight, bias)), eps)
+    weight, bias = (each if each is None else each.ravel() for each in (weight, bias))
+    normal = ops.layer_norm(rows, weight, bias, eps)
     return (
         normal.reshape(x.shape),
         rows.mean(-1).reshape(kept),
@@ -60,7 +61,7 @@ def _each(values: Sequence[int] | int, rank: int) -> list[int]:
 def _windows(x: Any, sides: Sequence[int], steps: Sequence[int], gaps: Sequence[int]) -> Any:
     """Of the last axes, each window's own after them."""
     reach = [(side - 1) * gap + 1 for side, gap in zip(sides, gaps, strict=True)]
-    view = sliding_window_view(x, reach, tuple(range(-len(sides), 0)))
+    view: Any = sliding_window_view(x, reach, tuple(range(-len(sides), 0)))
     return view[(..., *(slice(None, None, step) for step in (*steps, *gaps)))]
 
 
@@ -93,7 +94,7 @@ def _convolution(
     pairs = [(width, width) for width in widths]
     weight = weight.reshape(groups, -1, *weight.shape[1:])
     if transposed:  # a convolution of the input with zeros between its elements, by the filters turned round
-        spread = np.zeros_like(
+        spread: Any = np.zeros_like(
             x, shape=(*x.shape[:2], *((n - 1) * step + 1 for n, step in zip(x.shape[2:], steps, strict=True)))
         )
         spread[(..., *(slice(None, None, step) for step in steps))] = x
@@ -146,7 +147,8 @@ def _max_pool(
         ),
         sides,
     )
-    largest, index = functools.reduce(np.maximum, taps), np.int32(-1)
+    largest = functools.reduce(np.maximum, taps)
+    index: Any = np.int32(-1)
     for tap, place in zip(taps, places, strict=True):  # the first of the largest, or the last NaN
         index = np.where(((tap == largest) & (index < 0)) | (tap != tap), place, index)
     return largest, index
