@@ -70,6 +70,10 @@ print(buffers[2].read(16, 0).view(np.int32).tolist())
 from aie.utils.xrt import execute, setup_aie
 app = setup_aie("final.xclbin", "insts.bin", 4, np.int32, None, None, 2, np.int32)
 print(execute(app, x.numpy()).tolist())
+
+from aie.utils.config import root_path
+open(f"{root_path()}/aie_runtime_lib/AIE2/lut_based_ops.cpp").close()
+print("found")
 """
 
 
@@ -101,7 +105,7 @@ def test_a_host_runs_an_export_and_the_card_sees_only_what_was_synced(project):
 def test_pythons_hosts_run_it_too(project):
     (project / "hosts.py").write_text(PYTHON_HOSTS)
     ran = sdk(project, "python3 hosts.py")
-    assert ran.stdout == "[0, 1]\n[1, 11, 21, 31]\n[3, 13]\n"
+    assert ran.stdout == "[0, 1]\n[1, 11, 21, 31]\n[3, 13]\nfound\n"
     assert "argument 2 of the sequence has 16 bytes, and the host's buffer has 8" in ran.stderr
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from anytile import DeviceUnavailable
 from anytile.backend import DeviceSpec
-from anytile.backend.build import cached_folder, compile_library, write_sources
+from anytile.backend.build import cached_folder, compile_library, resource, write_sources
 from anytile.backend.sim import check_schedule_seed
 from anytile.npu._target import TARGETS, AIEArch
 
@@ -51,6 +51,8 @@ _HEADERS = (
         for name in ("elf", "ext", "kernel", "module", "xclbin")
     ),
 )
+_TABLES = [f"aie_runtime_lib/{arch}/lut_based_ops.cpp" for arch in ("AIE2", "AIE2P")]
+"""Makefiles compile these from mlir-aie's installation."""
 _CMAKE_PACKAGE = """\
 get_filename_component(_xrt "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
 set(XRT_INCLUDE_DIRS "${_xrt}/include")
@@ -75,7 +77,9 @@ def environment(spec: DeviceSpec, *, profile: bool) -> Iterator[Mapping[str, str
     seed = check_schedule_seed(spec.options.get("schedule_seed"))
     root = _installed()
     yield {
-        SETTINGS: json.dumps({"spec": spec.name, "timeout": spec.timeout, "seed": seed, "profile": profile}),
+        SETTINGS: json.dumps(
+            {"spec": spec.name, "timeout": spec.timeout, "seed": seed, "profile": profile, "root": str(root)}
+        ),
         "ANYTILE_NPU_SERVER": str(root / "libexec/server"),
         "NPU2": "1" if target.arch is AIEArch.AIE2p else "0",
         "PEANO_INSTALL_DIR": str(root / "peano"),
@@ -101,6 +105,7 @@ def _installed() -> Path:
         **scripts,
         **dict.fromkeys((f"include/{name}" for name in _HEADERS), "#include <xrt/simulated.h>\n"),
         "include/xrt/simulated.h": header,
+        **dict.fromkeys(_TABLES, resource("npu/include/lut_based_ops.cpp").read_text()),
         "share/cmake/XRT/xrt-config.cmake": _CMAKE_PACKAGE,
         "python/aie.py": _AIE_MODULE,
         "python/pyxrt.py": f"from {__name__}.pyxrt import *\n",

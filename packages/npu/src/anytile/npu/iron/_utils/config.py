@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from anytile.backend.build import resource
+from anytile.npu._sdk.card import settings
 from anytile.npu._stock import amd_source
 from anytile.npu.iron._arguments import refuse
 from anytile.npu.iron._host import get_current_device
@@ -18,7 +19,7 @@ def cxx_header_path() -> str:
 
 
 def root_path() -> str:
-    return str(resource("npu/include").parent)
+    return str(settings().get("root") or resource("npu/include").parent)
 
 
 def resolve_target_arch(device: Device | None = None) -> str:
