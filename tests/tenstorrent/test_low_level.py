@@ -157,6 +157,16 @@ def test_hints_to_unroll_may_use_a_templates_argument(wormhole, stream):
     np.testing.assert_array_equal(stream(wormhole, kernel, X), X)
 
 
+def test_a_buffers_pointer_may_be_cast(wormhole, stream):
+    kernel = """
+        void kernel_main() {
+          compute_kernel_hw_startup(0, 16); copy_init(0); cb_wait_front(0, 2); cb_reserve_back(16, 2);
+          ASSERT(reinterpret_cast<char*>(get_local_cb_interface(0).fifo_rd_ptr) != nullptr);
+          acquire_dst(); copy_block(0, 0, 0, 2); pack_block(0, 16, 2); release_dst(); cb_push_back(16, 2);
+        }"""
+    np.testing.assert_array_equal(stream(wormhole, kernel, X), X)
+
+
 CONVERT = """
 #include "api/compute/common.h"
 #include "api/compute/eltwise_unary/typecast.h"

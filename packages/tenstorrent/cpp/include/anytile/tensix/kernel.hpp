@@ -285,7 +285,11 @@ struct PackedTiles {
 // The sizes are const, so that a kernel which would resize a buffer does not compile.
 struct LocalCBInterface {
   const uint32_t fifo_size, fifo_limit, fifo_page_size, fifo_num_pages;
+#ifdef ANYTILE_PLAIN_POINTERS  // for a kernel that needs them to be integers, as a reinterpret_cast does
+  const uint32_t fifo_rd_ptr, fifo_wr_ptr;
+#else
   tensix::RingPointer fifo_rd_ptr, fifo_wr_ptr;
+#endif
   tensix::PackedTiles fifo_wr_tile_ptr;
 };
 
@@ -297,8 +301,8 @@ inline LocalCBInterface& get_local_cb_interface(uint32_t cb, SourceLine at = {})
                                             (ring.address + size) >> cb_addr_shift,
                                             ring.page_size >> cb_addr_shift,
                                             ring.pages,
-                                            {at, cb, false},
-                                            {at, cb, true},
+                                            tensix::RingPointer(at, cb, false),
+                                            tensix::RingPointer(at, cb, true),
                                             {at, cb}};
 }
 

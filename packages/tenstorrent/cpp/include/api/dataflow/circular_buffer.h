@@ -90,10 +90,10 @@ class DataflowBuffer : public CircularBuffer {
     return {get_read_ptr(at)};
   }
   void evil_set_write_ptr(uint32_t to, SourceLine at = {}) const {
-    get_local_cb_interface(get_id(), at).fifo_wr_ptr = to;
+    tensix::move_pointer(at, get_id(), true, to << cb_addr_shift);
   }
   void evil_set_read_ptr(uint32_t to, SourceLine at = {}) const {
-    get_local_cb_interface(get_id(), at).fifo_rd_ptr = to;
+    tensix::move_pointer(at, get_id(), false, to << cb_addr_shift);
   }
   void finish() const {}
 };

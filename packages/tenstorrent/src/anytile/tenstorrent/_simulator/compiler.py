@@ -240,6 +240,8 @@ def _build(folders: list[Path], unit: _Unit, threads: Sequence[str]) -> Path:
         try:
             return attempt(whole, headers.STANDARD if precompiles else None)
         except CompileError as error:
+            if "RingPointer" in str(error):
+                return attempt(f"#define ANYTILE_PLAIN_POINTERS\n{whole}")
             if UNROLL_REFUSED not in str(error):
                 raise
         searched = [*folders, *unit.include_dirs, resource("include"), *unit.installed_dirs]
