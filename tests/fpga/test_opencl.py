@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from ml_dtypes import bfloat16
 import anytile as at
 from anytile import ops
 from anytile._cli import main
-from anytile.fpga._vendor.opencl import host, runtimes
+from anytile.fpga._vendor.opencl import host, runtimes, session
 from anytile.testing import assert_ulp, reference
 
 vendor = pytest.mark.vendor
@@ -192,6 +194,42 @@ def test_a_result_that_a_crash_took_is_an_error_to_read():
         assert_ulp(exp(x), reference(np.exp, x))
         with pytest.raises(at.KernelFault, match="are lost; compute it again"):
             lost.numpy()
+        with pytest.raises(at.KernelFault, match="are lost; compute it again"):
+            exp(lost, out=lost)
+        assert exp(x, out=lost) is lost
+        assert_ulp(lost, reference(np.exp, x))
+
+
+@vendor
+def test_ctrl_c_while_the_emulator_compiles_loses_no_result(dev, monkeypatch):
+    x, card = whole(100), dev._flow._card
+    unread, call = dev.kernel("exp")(x), card.worker.call
+
+    def interrupted(function, *arguments, **options):
+        if function != card.session.compile:
+            return call(function, *arguments, **options)
+        card.worker.close()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(card.worker, "call", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        dev.kernel("exp", postprocess=lambda name, text: text + "// never compiled\n")(x)
+    assert_ulp(unread, reference(np.exp, x))
+
+
+def test_a_port_keeps_its_own_copy_for_as_long_as_its_window_is_the_same(monkeypatch):
+    """Or the card would copy a whole buffer for each piece of a block kernel."""
+    card = mock.Mock(**{"run.return_value": [], "allocate.side_effect": ["held", "own"]})
+    monkeypatch.setattr(session, "_host", lambda _: card)
+    monkeypatch.setattr(session, "_held", {})
+    windows = {name: session.Window(0, 256, 0, 256, True, name == "out0") for name in ("in0", "out0")}
+    session.Session("card", runtimes.XRT, 0).run(Path("k"), [list(windows)], [windows] * 3, {0}, {}, 1)
+    run = mock.call.run(1)
+    assert [each for each in card.mock_calls if each[0] in ("copy", "run")] == [
+        mock.call.copy("held", 0, "own", 0, 256),
+        *[run] * 3,
+        mock.call.copy("own", 0, "held", 0, 256),
+    ]
 
 
 @pytest.mark.parametrize("spec", ["fpga:u250", pytest.param("fpga:arria10", marks=vendor)])

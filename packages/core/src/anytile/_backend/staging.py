@@ -51,7 +51,8 @@ def _elements(value: Held) -> Array:
 
 
 def output_for(device: BaseDevice, plan: Plan, target: Held | None, spec: ArraySpec) -> HostBuffer:
-    if target is not None and (direct := as_it_lies(device, plan, target, is_written=True)) is not None:
+    direct = None if target is None else as_it_lies(device, plan, target, is_written=True)
+    if direct is not None and not (direct.storage and direct.storage.is_lost):  # `write_back` revives it
         return direct
     output = device.allocate(*spec)
     if plan.partial and target is None:
