@@ -77,14 +77,21 @@ def find_model(model: str) -> Path:
     return folder
 
 
-def embed(sentences: Sequence[str], spec: str, model: str = MODEL) -> NDArray[np.float32]:
+def load_tokenizer(file: Path) -> Any:
     from tokenizers import Tokenizer
 
+    settings = json.loads(file.read_bytes())
+    settings["padding"] = None
+    settings["truncation"] = {"max_length": MAX_TOKENS, "strategy": "LongestFirst", "stride": 0}
+    tokenizer = Tokenizer.from_str(json.dumps(settings))
+    # Version 1 has this step, and `transformers` still installs an older one.
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
+def embed(sentences: Sequence[str], spec: str, model: str = MODEL) -> NDArray[np.float32]:
     with at.device(spec) as device:
         folder = find_model(model)
-        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        tokenizer.no_padding()
-        tokenizer.enable_truncation(MAX_TOKENS)
+        tokenizer = load_tokenizer(folder / "tokenizer.json")
         config = json.loads((folder / "config.json").read_bytes())
         run = encoder(device, load_file(folder / "model.safetensors"), config)
         return np.stack([run(tokenizer.encode(sentence).ids) for sentence in sentences])
