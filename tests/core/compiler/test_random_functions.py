@@ -1,9 +1,12 @@
 """Seeded programs of all that can be traced, on strided arrays of every type, against NumPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from random_programs import check, refusals
 
+from anytile import CompileError
 from anytile._dtypes import BFLOAT16, ELEMENT_TYPES, INT32
 from anytile.backend import Primitive, Target
 from anytile.testing import assert_ulp
@@ -53,6 +56,34 @@ def test_narrow_integers_wrap_round_in_int32(dtype):
         want = function(x, y)
     for found, wanted in zip(interpreter(WITH_INT32).kernel(function)(x, y), want, strict=True):
         np.testing.assert_array_equal(found.numpy(), wanted, strict=True)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, wide, n: x + n % 60000,
+        lambda x, wide, n: np.where(x > 9, x, n & 0xFFFF),
+        lambda x, wide, n: (x + 2**62 - 2**62) * 128 + x + x,
+        lambda x, wide, n: np.minimum(np.maximum(wide, 0) + 1, 100) + x,
+    ],
+)
+def test_int16_stands_only_for_what_it_holds(function):
+    def widened(pixels, wide, n):
+        return function(pixels.astype(np.int64), wide, n)
+
+    inputs = np.uint8([0, 10, 255]), np.int64([-5, 5, 2**63 - 1]), 50000
+    kernel = interpreter(replace(TARGETS[0], prefers_int16=True)).kernel(widened)
+    np.testing.assert_array_equal(kernel(*inputs).numpy(), widened(*inputs), strict=True)
+
+
+def test_the_range_of_a_truncated_float_is_whole():
+    def function(x, count):
+        shifted = x.astype(np.int64) >> np.clip(count, 0.9, 3).astype(np.int64)
+        return (shifted * 100_000).astype(np.float32)
+
+    inputs = np.int16([32767]), np.float32([0])
+    with pytest.raises(CompileError, match="no int64"):  # the product is beyond int32
+        interpreter(WITH_INT32).kernel(function)(*inputs)
 
 
 @pytest.mark.parametrize(

@@ -203,6 +203,20 @@ def test_integers_and_gathers(run):
     assert_ulp(sines, wanted_sines, 1)
 
 
+def test_narrow_integers_in_whole_blocks(run):
+    def function(pixels, signed):
+        x, y = pixels.astype(np.int32), signed.astype(np.int32)
+        smooth = (x[:, :-1] * 192 + x[:, 1:] * 64) >> 8
+        edge = np.clip(abs(x[:, 1:] - y * 3), 9, 300)
+        bits = (~signed << (signed & 15)) ^ (signed >> signed)
+        return smooth.astype(np.uint8), edge, bits, (smooth - y).sum(1, np.int32, keepdims=True)
+
+    rng = np.random.default_rng(0)
+    for width in (13, 32, 77):
+        inputs = rng.integers(0, 256, (3, width + 1), np.uint8), rng.integers(-128, 128, (3, width), np.int8)
+        assert_ulp(run(function, *inputs), function(*inputs))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "function",

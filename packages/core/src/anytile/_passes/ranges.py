@@ -41,8 +41,8 @@ def integer_range(node: Node, operands: Sequence[Range]) -> Range:
         case Primitive.RIGHT_SHIFT, [(low, high), (least, _)] if least >= 0:
             return min(low // 2 ** min(least, 64), 0), max(high // 2 ** min(least, 64), 0)
         case Primitive() as primitive, _ if primitive not in ON_BITS | ON_INTEGERS | COMPARISONS:
-            with np.errstate(invalid="ignore"):
-                corners = getattr(np, primitive)(*np.meshgrid(*np.array(operands, np.float64)))
+            # As Python's integers, since a float64 does not hold every int64.
+            corners = getattr(np, primitive)(*np.meshgrid(*np.array(operands, object)))
             return (0 if primitive is Primitive.ABSOLUTE else corners.min()), corners.max()
     return limits(node.dtype)
 
@@ -85,7 +85,7 @@ class _Narrower:
             is_modular = node.dtype != BOOL and (self._is_narrowed(source) or not wide)
             dtype = INT16 if _is_wide(node.dtype) else node.dtype
             return builder.cast(self._moved[source], dtype) if is_modular else None
-        if not any(map(self._is_narrowed, wide)):
+        if not any(map(self._is_narrowed, wide)) or not all(map(self._has_low_bits, wide)):
             return None
 
         def operands() -> list[int]:
@@ -105,6 +105,11 @@ class _Narrower:
 
     def _is_narrowed(self, position: int) -> bool:
         return self.builder.nodes[self._moved[position]].dtype != self._nodes[position].dtype
+
+    def _has_low_bits(self, position: int) -> bool:
+        """The host casts a scalar, and refuses one that would wrap round."""
+        is_constant = self._nodes[position].op is Operation.CONSTANT
+        return is_constant or self._is_narrowed(position) or fits(self._ranges[position], INT16)
 
     def _low_bits(self, x: int, count: int) -> int:
         mask = self.builder.constant(2**count - 1, self.builder.nodes[x].dtype)

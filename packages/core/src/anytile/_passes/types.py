@@ -155,8 +155,10 @@ class _Converter:
             case Operation.REDUCE, [(low, high)]:
                 terms = self._group.sizes[-1] if node.detail is Primitive.ADD else 1
                 return low * terms, high * terms
-            case Operation.CAST, [(low, high)] if is_float(self._group.nodes[node.operands[0]].dtype):
-                return max(low, limits.min), min(high, limits.max)  # beyond those, it is unspecified
+            case Operation.CAST, [ends] if is_float(self._group.nodes[node.operands[0]].dtype):
+                # Beyond the limits, it is unspecified.
+                low, high = (int(min(max(end, limits.min), limits.max)) for end in ends)
+                return low, high
         return integer_range(node, operands)
 
     def _refuse(self, problem: str, node: Node) -> NoReturn:
