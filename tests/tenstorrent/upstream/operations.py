@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 
 EXACT, ROUNDED, SUMMED = 0, 2**-6, 0.04
-WITH_FAST_EXP = 0.05  # which by itself is up to 3.4% off
+SOFTMAX = 0.05  # its fast exp is by itself up to 3.4% off
 rng = np.random.default_rng(0)
 
 
@@ -66,7 +66,7 @@ def cases(ttnn=None, device=None, torch=None):
         return (
             lambda: ttnn.transformer.scaled_dot_product_attention(on(q), on(k), on(v), is_causal=causal),
             lambda: f.scaled_dot_product_attention(t(q), t(k), t(v), is_causal=causal),
-            WITH_FAST_EXP,
+            SUMMED,
         )
 
     def convolve():
@@ -130,7 +130,7 @@ def cases(ttnn=None, device=None, torch=None):
         "argmax": (lambda: ttnn.argmax(rows(a), dim=-1), lambda: t(a).argmax(-1), EXACT),
         "cumsum": alike("cumsum", [a], 0, within=SUMMED),
         "topk": alike("topk", [distinct], 32, within=EXACT),
-        "softmax": alike("softmax", [large], -1, within=WITH_FAST_EXP),
+        "softmax": alike("softmax", [large], -1, within=SOFTMAX),
         "layer_norm": (lambda: ttnn.layer_norm(on(large)), lambda: f.layer_norm(t(large), [256]), SUMMED),
         "rms_norm": (lambda: ttnn.rms_norm(on(large)), lambda: f.rms_norm(t(large), [256]), SUMMED),
         "attention": attention(causal=False),
@@ -217,8 +217,8 @@ def cases(ttnn=None, device=None, torch=None):
             lambda: t(a).gather(1, t(whole % 64).long()),
             EXACT,
         ),
-        "softmax_ragged": alike("softmax", [ragged], -1, within=WITH_FAST_EXP),
-        "softmax_outer": alike("softmax", [stack], 1, within=WITH_FAST_EXP),
+        "softmax_ragged": alike("softmax", [ragged], -1, within=SOFTMAX),
+        "softmax_outer": alike("softmax", [stack], 1, within=SOFTMAX),
         "layer_norm_small": (lambda: ttnn.layer_norm(on(a)), lambda: f.layer_norm(t(a), [64]), SUMMED),
         "layer_norm_welford": (
             lambda: ttnn.layer_norm(
@@ -242,12 +242,12 @@ def cases(ttnn=None, device=None, torch=None):
         "attention_long": (
             lambda: long_attention(is_causal=True),
             lambda: f.scaled_dot_product_attention(*t(long), is_causal=True),
-            WITH_FAST_EXP,
+            SUMMED,
         ),
         "attention_long_hifi4": (
             lambda: long_attention(is_causal=False, compute_kernel_config=exactly()),
             lambda: f.scaled_dot_product_attention(*t(long)),
-            WITH_FAST_EXP,
+            SUMMED,
         ),
         "avg_pool2d": pool("avg_pool2d", ROUNDED),
         "upsample": (
