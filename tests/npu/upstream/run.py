@@ -73,8 +73,10 @@ def script(case, checkout, folder, whole):
         "%PYTHON": "python3",
         "%S": shlex.quote(str(case.path.parent)),
         "%s": shlex.quote(str(case.path)),
+        "%T": shlex.quote(str(folder)),
         "%t": shlex.quote(str(folder / "out")),
     }
+    whole = whole or "--aot-dir" in case.launches[0]  # that line only compiles
     steps = case.steps if whole else case.steps[: case.steps.index(case.launches[0]) + 1]
     text = re.sub("|".join(map(re.escape, words)), lambda word: words[word[0]], "\n".join(steps))
     # In April 2026 the host's compiler was plain `clang`, and aiecc a Python script.

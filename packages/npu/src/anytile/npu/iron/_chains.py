@@ -127,7 +127,8 @@ def shim_dma_allocation(
     packet: Sequence[int] | None = None,
 ) -> None:
     if isinstance(tile, int):  # until December 2025: a direction, a channel and a column
-        tile, channel_dir, channel_index = Tile(channel_index, 0), tile, channel_dir
+        shim_dma_allocation(sym_name, Tile(channel_index, 0), tile, channel_dir)
+        return
     fields: dict[str, Any] = channel_of(channel_dir, channel_index) | {"packet": packet and packet_of(packet)}
     in_device("shim_dma_allocation").declare(dma.AllocationOp(tile_value(tile), sym_name=sym_name, **fields))
 
