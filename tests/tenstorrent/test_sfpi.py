@@ -49,6 +49,25 @@ def test_a_vector_has_every_other_column_of_four_rows(tiles):
     np.testing.assert_array_equal(tiles[4] - 2**23, 100 * vector + 2 * lane)
 
 
+def test_a_product_that_has_been_changed_is_not_fused(wormhole, stream):
+    kernel = """
+        using namespace sfpi;
+        auto square_and_one(vFloat x) { auto result = x * x; result += 1.0f; return result; }
+        void face() {
+          for (int vector = 0; vector < 8; ++vector, ++dst_reg) {
+            const vFloat x = dst_reg[0];
+            dst_reg[0] = (square_and_one(x) + x) * (x - square_and_one(x));
+          }
+        }
+        void kernel_main() {
+          init_sfpu(0, 16); cb_wait_front(0, 1); cb_reserve_back(16, 1); acquire_dst(); copy_tile(0, 0, 0);
+          _llk_math_eltwise_unary_sfpu_params_(face, 0);
+          pack_tile(0, 16); release_dst(); cb_push_back(16, 1); cb_pop_front(0, 1);
+        }"""
+    x = A[0].round()
+    np.testing.assert_array_equal(stream(wormhole, kernel, x), (x * x + 1 + x) * (x - x * x - 1))
+
+
 @pytest.mark.vendor
 def test_the_bits_are_those_of_the_real_binary(run, tiles):
     with at.device("tenstorrent", runtime="vendor", timeout=600) as device:

@@ -27,11 +27,16 @@ inline Lanes blend(const Lanes& a, const Lanes& b, uint32_t from_b) {
 
 struct vVal {
   Lanes lanes = all(~0u);
+  bool is_assigned = false;  // since it was made
 
   vVal() = default;
   vVal(const vVal&) = default;
   explicit vVal(const Lanes& given) : lanes(given) {}
-  vVal& operator=(const vVal& other) { return tensix::assign_lanes(lanes, other.lanes, enabled), *this; }
+  vVal& operator=(const vVal& other) {
+    tensix::assign_lanes(lanes, other.lanes, enabled);
+    is_assigned = true;
+    return *this;
+  }
 };
 
 }  // namespace impl_
@@ -117,21 +122,29 @@ struct Product : vFloat {
   Product(const vFloat& a, const vFloat& b) : vFloat(multiply_add(a, b, 0.f)), left(a), right(b) {}
   using vFloat::operator=;
   Product& operator=(const Product& other) { return vFloat::operator=(other), *this; }
+
+  // A variable that was declared `auto` has this type, and may have been changed since.
+  vFloat plus(const vFloat& c) const {
+    return is_assigned ? multiply_add(*this, 1.f, c) : multiply_add(left, right, c);
+  }
+  vFloat taken_from(const vFloat& c) const {
+    return is_assigned ? multiply_add(*this, -1.f, c) : multiply_add(-left, right, c);
+  }
 };
 
 inline Product operator*(const vFloat& a, const vFloat& b) { return {a, b}; }
 inline vFloat operator+(const vFloat& a, const vFloat& b) { return multiply_add(a, 1.f, b); }
-inline vFloat operator+(Product&& a, const vFloat& b) { return multiply_add(a.left, a.right, b); }
-inline vFloat operator+(const vFloat& a, Product&& b) { return multiply_add(b.left, b.right, a); }
-inline vFloat operator+(Product&& a, Product&& b) { return multiply_add(a.left, a.right, b); }
+inline vFloat operator+(Product&& a, const vFloat& b) { return a.plus(b); }
+inline vFloat operator+(const vFloat& a, Product&& b) { return b.plus(a); }
+inline vFloat operator+(Product&& a, Product&& b) { return a.plus(b); }
 inline vFloat operator-(const vFloat& a, const vFloat& b) { return a + -b; }
-inline vFloat operator-(Product&& a, const vFloat& b) { return multiply_add(a.left, a.right, -b); }
-inline vFloat operator-(const vFloat& a, Product&& b) { return multiply_add(-b.left, b.right, a); }
-inline vFloat operator-(Product&& a, Product&& b) { return multiply_add(a.left, a.right, -b); }
+inline vFloat operator-(Product&& a, const vFloat& b) { return a.plus(-b); }
+inline vFloat operator-(const vFloat& a, Product&& b) { return b.taken_from(a); }
+inline vFloat operator-(Product&& a, Product&& b) { return a.plus(-b); }
 inline vFloat& operator+=(vFloat& a, const vFloat& b) { return a = a + b; }
 inline vFloat& operator-=(vFloat& a, const vFloat& b) { return a = a - b; }
-inline vFloat& operator+=(vFloat& a, Product&& b) { return a = multiply_add(b.left, b.right, a); }
-inline vFloat& operator-=(vFloat& a, Product&& b) { return a = multiply_add(-b.left, b.right, a); }
+inline vFloat& operator+=(vFloat& a, Product&& b) { return a = b.plus(a); }
+inline vFloat& operator-=(vFloat& a, Product&& b) { return a = b.taken_from(a); }
 inline vFloat& operator*=(vFloat& a, const vFloat& b) { return a = a * b; }
 
 // ---- Integers
