@@ -147,8 +147,24 @@ def test_other_uses_of_ccache_pass_through(tmp_path, monkeypatch):
     assert sdk("ccache", "cc", "-c", "a.c").stdout == "the real one: cc -c a.c\n"
 
 
+TTNN = """
+import sys, numpy as np, ttnn
+device, x = ttnn.open_device(device_id=0), np.load(sys.argv[1])
+a = ttnn.Tensor(x.ravel().tolist(), list(x.shape), ttnn.bfloat16, ttnn.TILE_LAYOUT, device)
+shards = ttnn.create_sharded_memory_config(x.shape, ttnn.CoreGrid(x=2, y=1), ttnn.ShardStrategy.HEIGHT)
+results = ttnn.exp(a), ttnn.matmul(a, a), ttnn.to_memory_config(a, shards)
+np.save(sys.argv[1], [each.cpu().to_list() for each in results])
+ttnn.close_device(device)
+"""
+
+
 @pytest.mark.vendor
-def test_a_real_ttnn():
-    operations = Path(__file__).parent / "upstream/operations.py"
-    result = sdk(_stack.interpreter(), operations, "exp", "matmul", "shard_by_height")
-    assert result.stdout.endswith("3 right, 0 WRONG, 0 stopped\n"), result.stdout
+def test_a_real_ttnn(tmp_path, rng):
+    x, file = rng.integers(-1, 2, (64, 64)).astype(float), tmp_path / "values.npy"
+    np.save(file, x)
+    result = sdk(_stack.interpreter(), "-c", TTNN, file, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    powers, product, sharded = np.load(file)
+    np.testing.assert_allclose(powers, np.exp(x), rtol=2**-6)
+    np.testing.assert_array_equal(product, x @ x)
+    np.testing.assert_array_equal(sharded, x)
