@@ -5,6 +5,7 @@ import pytest
 from ml_dtypes import bfloat16
 
 import anytile as at
+from anytile.tenstorrent import metal
 
 X = np.random.default_rng(2).normal(size=(64, 32)).astype(bfloat16)
 WHOLE = np.random.default_rng(3).integers(1, 9, (64, 32)).astype(bfloat16)
@@ -142,6 +143,54 @@ def test_the_unclamped_exp_is_negative_far_below_zero(run):
 def test_mistakes_are_named(run, name, error, words):
     with pytest.raises(error, match=words):
         run(name)
+
+
+ADD_AFTER_THE_PUSH = """
+void kernel_main() {
+  compute_kernel_hw_startup(0, 0); cb_reserve_back(0, 1);
+  acquire_dst(); pack_tile(0, 0); release_dst(); cb_push_back(0, 1);
+  pack_reconfig_l1_acc(1); acquire_dst(); pack_tile<true>(0, 0, 0); release_dst();
+  cb_reserve_back(1, 1); cb_push_back(1, 1);
+  if (get_arg_val<uint32_t>(0)) cb_wait_front(0, 1);
+}"""
+
+
+def test_only_its_consumer_may_add_to_a_pushed_page(wormhole):
+    def program(waits):
+        made = metal.Program()
+        for index in (0, 1):
+            made.circular_buffer((0, 0), index, pages=1, dtype=bfloat16)
+        made.compute(ADD_AFTER_THE_PUSH, (0, 0), args=[waits])
+        source = "void kernel_main() { cb_wait_front(1, 1); if (get_arg_val<int>(0)) cb_wait_front(0, 1); }"
+        made.writer(source, (0, 0), args=[not waits])
+        return made
+
+    wormhole.run(program(waits=True))
+    with pytest.raises(at.KernelFault, match="takes pages of cb0, which compute adds to after its push"):
+        wormhole.run(program(waits=False))
+
+
+PACK_A_ROW = """
+void kernel_main() {
+  compute_kernel_hw_startup(0, 0);
+  acquire_dst(); pack_tile<true>(0, 0, get_arg_val<uint32_t>(0)); release_dst();
+}"""
+
+
+def test_a_pack_may_overrun_an_l1_buffer_by_half_a_row_and_no_more(wormhole):
+    def pack(page_size, page):
+        program, buffer = metal.Program(), wormhole.empty(1024, bfloat16, memory="l1")
+        program.circular_buffer(
+            (0, 0), 0, pages=2, dtype=bfloat16, tile=(1, 32), page_size=page_size, on=buffer
+        )
+        program.compute(PACK_A_ROW, (0, 0), args=[page])
+        wormhole.run(program)
+
+    with pytest.warns(RuntimeWarning, match="packs half a row past the end of cb0"):
+        pack(32, 1)
+    for page_size, page in [(32, 2), (48, 1), (64, 2)]:
+        with pytest.raises(at.KernelFault, match="straddles the end"):
+            pack(page_size, page)
 
 
 def test_hints_to_unroll_may_use_a_templates_argument(wormhole, stream):

@@ -24,6 +24,9 @@ HELPERS = """
     #define RESERVE cb_reserve_back(0, 1); const uint32_t at = get_write_ptr(0);
     #define WAIT cb_wait_front(0, 1); const uint32_t at = get_read_ptr(0);
     #define READ noc_async_read_page(page, dram, at); noc_async_read_barrier();
+    #define LINK produce(0, 1); WAIT noc_semaphore_wait(word(get_semaphore(0)), 0); \\
+      noc_async_write_multicast(at, row(19, 20), 16, 2, true);
+    #define UNLINK noc_semaphore_set_multicast(get_semaphore(0), row(19, 20), 2);
     #define WRITE noc_async_write_page(page, dram, at); noc_async_write_barrier();"""
 AROUND = """const InterleavedAddrGen<true> dram{arg(0), 4096};
 const auto scratch = [] { return word(get_write_ptr(2)); };
@@ -66,6 +69,14 @@ SNIPPETS = {
     "leave_an_inline_write": "noc_inline_dw_write(get_noc_addr(get_semaphore(0)), 1);",
     "leave_a_link": """noc_semaphore_set_multicast(get_semaphore(0), row(19, 20), 2, true);
         noc_async_write_barrier();""",
+    "pop_after_a_link": "LINK UNLINK cb_pop_front(0, 1); noc_async_write_barrier();",
+    "pop_during_a_link": "LINK\ncb_pop_front(0, 1);  // here",
+    "pop_after_a_link_and_a_write": """LINK UNLINK noc_async_write_page(0, dram, at);
+        cb_pop_front(0, 1);  // here""",
+    "steer_the_back": """get_local_cb_interface(0).fifo_wr_ptr = get_write_ptr(0);
+        PAGES { RESERVE READ cb_push_back(0, 1); }""",
+    "steer_the_front": """get_local_cb_interface(0).fifo_rd_ptr = get_read_ptr(0);
+        PAGES { WAIT WRITE cb_pop_front(0, 1); }""",
     "leave_a_transaction_id": "noc_async_write_set_trid(3);",
     "empty_read": "noc_async_read(dram.get_noc_addr(0), get_write_ptr(0), 0);",
     "wrapping_multicast": """noc_semaphore_set_multicast(get_semaphore(0), row(24, 19), 3);
@@ -126,12 +137,14 @@ def shuffled(request):
         ("push_then_store", "write", "cb_push_back only once the page is complete"),
         ("read", "pop_then_write", "cb_pop_front only once the page has been used"),
         ("read", "pop_then_load", "cb_pop_front only once the page has been used"),
+        ("steer_the_back", "pop_then_write", "cb_pop_front only once the page has been used"),
+        ("push_then_read", "steer_the_front", "cb_push_back only once the page is complete"),
     ],
 )
 def test_a_page_is_not_used_once_it_is_given_up(run, kernel, shuffled, reader, writer, message):
     with pytest.raises(at.KernelFault, match=f"of cb0, which .*{message}") as caught:
         run(reader, writer, device=shuffled)
-    assert str(caught.value).endswith(f".cpp:{kernel.marked_line(writer if reader == 'read' else reader)}")
+    assert str(caught.value).endswith(f".cpp:{kernel.marked_line(reader if 'push' in reader else writer)}")
 
 
 @pytest.mark.parametrize(("writer", "pages"), [("write_then_wait", 1), ("write_two_wait_one", 2)])
@@ -188,6 +201,7 @@ def test_a_semaphore_may_stand_in_for_a_wait(run):
         ("leave_a_remote_set", "write from .* is in flight"),
         ("leave_an_inline_write", "write from .* is in flight"),
         ("leave_a_link", "multicast from .* is still linked"),
+        ("pop_after_a_link", "reuses cb0 with no flush since its linked multicast"),
         ("leave_a_transaction_id", "transaction id from .* is still set"),
         ("empty_read", r"reader, near reader.cpp:\d+, transfers 0 bytes"),
         ("wrapping_multicast", "multicasts round the edge of the chip"),
@@ -195,6 +209,12 @@ def test_a_semaphore_may_stand_in_for_a_wait(run):
 )
 def test_doubtful_transfers_run_with_a_warning(run, name, message):
     with pytest.warns(RuntimeWarning, match=message):
+        run(name)
+
+
+@pytest.mark.parametrize("name", ["pop_during_a_link", "pop_after_a_link_and_a_write"])
+def test_only_a_link_that_has_ended_excuses_a_missing_flush(run, kernel, name):
+    with pytest.raises(at.KernelFault, match=f"(?s)reused too soon.*:{kernel.marked_line(name)}$"):
         run(name)
 
 

@@ -100,6 +100,7 @@ struct CircularBuffer {
     uint32_t page = 0;
     uint32_t granted = 0;             // pages reserved, or waited for, and not yet given up
     std::optional<uint32_t> stray{};  // where a kernel has put the pointer, if not at a page
+    bool steered = false;             // its owner has moved the pointer
   };
 
   sim::Channel* channel;
@@ -109,7 +110,6 @@ struct CircularBuffer {
   End back{}, front{};
   uint32_t packed = 0;   // tiles since the last push
   bool aliased = false;  // whether another index has the same memory
-  bool steered = false;  // a kernel has moved a pointer, so its counts no longer say which pages it holds
   std::vector<Handover> handovers = std::vector<Handover>(pages);
 
   // A use of a page that its user did not hold. It does harm only if the other end comes to that page.
@@ -123,6 +123,7 @@ struct CircularBuffer {
   // Of kernels that have neither end yet: one that stores to it, and a load that came before any push.
   const Processor* scratch_user = nullptr;
   std::optional<Trespass> early_load{};
+  Site added_after_push{};  // by the packer, before the buffer had a consumer
 
   uint32_t address_of(const End& end) const { return end.stray.value_or(address + end.page * page_size); }
   uint32_t page_at(uint32_t at) const { return (at - address) / page_size; }
@@ -180,6 +181,7 @@ class InFlight {
   const Transfer* overlapping(uint32_t start, uint32_t end) const {
     return start < high_ && low_ < end ? search(start, end) : nullptr;
   }
+  const Transfer* unlinked(uint32_t start, uint32_t end) const;  // the first such that overlaps
   const Transfer* any() const { return transfers_.empty() ? nullptr : &transfers_.front(); }
 
   template <typename Predicate>

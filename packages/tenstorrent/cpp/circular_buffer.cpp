@@ -23,6 +23,11 @@ void claim(Processor& self, Site site, CircularBuffer& cb, CircularBuffer::End& 
           "buffer",
           cb.index, role, end.owner->actor->name(), role);
   }
+  if (!back && cb.added_after_push.file && self.compute != cb.back.owner->compute) {
+    fault(site,
+          "takes pages of cb%u, which %s adds to after its push, at %s:%d; there, call cb_reserve_back first",
+          cb.index, cb.back.owner->actor->name(), cb.added_after_push.file, cb.added_after_push.line);
+  }
   end.owner = &self;
   cb.channel->connect(back ? self.actor : nullptr, back ? nullptr : self.actor);
 }
@@ -85,9 +90,21 @@ bool holds(const Processor& self, CircularBuffer& cb, CircularBuffer::End& end, 
 }
 
 // A compute kernel that has filled a buffer for itself may update the pages in place, as sorting does.
-bool is_own_input(const Processor& self, const CircularBuffer& cb) {
+// Attention adds to them before its first wait, and only that wait shows whose they are.
+bool is_own_input(const Processor& self, Site site, CircularBuffer& cb) {
   if (!self.compute || cb.channel->room() > 0) return false;
-  return cb.front.owner ? cb.front.owner->compute == self.compute : self.compute->packer.accumulates;
+  if (cb.front.owner) return cb.front.owner->compute == self.compute;
+  if (self.compute->packer.accumulates) cb.added_after_push = site;
+  return self.compute->packer.accumulates;
+}
+
+// Once a kernel has moved a pointer, its counts no longer say which pages it holds. Another kernel's still
+// do.
+bool steers(const Processor& self, const CircularBuffer& cb) {
+  const auto moved = [&](const CircularBuffer::End& end) {
+    return end.steered && (end.owner == &self || (self.compute && end.owner->compute == self.compute));
+  };
+  return moved(cb.back) || moved(cb.front);
 }
 
 const char* trespass_remedy(bool by_producer) {
@@ -118,6 +135,7 @@ void check_trespass(const Processor& self, CircularBuffer& cb, const CircularBuf
 // A kernel with neither end may use a buffer as scratch space. Only a later wait shows that it is the
 // consumer.
 void note_early_use(const Processor& self, Site site, CircularBuffer& cb, uint32_t page, bool store) {
+  if (cb.back.steered) return;
   if (store) cb.scratch_user = &self;
   if (cb.scratch_user == &self || cb.front.owner || cb.early_load || self.has_synchronised) return;
   if (page >= cb.channel->filled() || !knows_of(self, cb.handovers[page]))
@@ -202,8 +220,8 @@ uint32_t granted_address(Processor& self, Site site, CircularBuffer& cb, bool at
   const uint64_t needed = uint64_t{page} + (bytes <= cb.page_size ? 1 : (bytes - 1) / cb.page_size + 1);
   const char* verb = at_back ? "packs into" : "reads";
   const uint32_t granted = end.granted;
-  const bool held = needed <= granted || cb.on_buffer || cb.steered || holds(self, cb, end, needed) ||
-                    (at_back && is_own_input(self, cb));
+  const bool held = needed <= granted || cb.on_buffer || steers(self, cb) || holds(self, cb, end, needed) ||
+                    (at_back && is_own_input(self, site, cb));
   if (!held && bytes > cb.page_size && page < granted) {
     fault(site,
           "%s %u bytes at page %u of cb%u, but has %s %u page%s of %u bytes; check the buffer's page_size "
@@ -219,8 +237,9 @@ uint32_t granted_address(Processor& self, Site site, CircularBuffer& cb, bool at
   note_joined(cb, at_back, needed);
   if (end.page + needed > cb.pages) {
     // Pooling packs both faces of a row that has only one.
-    if (at_back && cb.on_buffer && bytes > cb.page_size && end.page + needed == cb.pages + 1 &&
-        cb.tile.shape.rows == 1) {
+    const uint64_t excess = (uint64_t{end.page} + page - cb.pages) * cb.page_size + bytes;
+    if (at_back && cb.on_buffer && cb.tile.shape.rows == 1 && cb.tile.shape.columns > face_side &&
+        excess == cb.tile.bytes() / 2) {
       warn_near("packs half a row past the end of cb" + std::to_string(cb.index) +
                 ", over whatever follows its buffer in L1");
       return cb.address_of(end) + page * cb.page_size;
@@ -236,7 +255,7 @@ void check_held(const Processor& self, Site site, const char* action, uint32_t i
                 uint32_t bytes, bool store) {
   CircularBuffer& cb = *self.core.circular_buffers[index];
   const bool producer = cb.back.owner == &self, consumer = cb.front.owner == &self;
-  if (cb.aliased || cb.steered || (producer && (consumer || !store))) return;
+  if (cb.aliased || steers(self, cb) || (producer && (consumer || !store))) return;
   if (!producer && !consumer) return note_early_use(self, site, cb, cb.page_at(address), store);
   CircularBuffer::End& end = producer ? cb.back : cb.front;
   // A load may run over by less than a page, or than a DRAM read's alignment, which is commonly padding.
@@ -349,7 +368,7 @@ void move_pointer(Site site, uint32_t index, bool back, uint32_t address) {
   const uint32_t page = cb.page_at(address);
   end.stray = address;
   if (page < cb.pages && address == cb.address + page * cb.page_size) end.page = page, end.stray.reset();
-  cb.steered = true;
+  end.steered = true;
 }
 
 void rewind_packer(Site site, uint32_t index, uint32_t tiles_packed) {

@@ -148,6 +148,13 @@ const Transfer* InFlight::search(uint32_t start, uint32_t end) const {
   return nullptr;
 }
 
+const Transfer* InFlight::unlinked(uint32_t start, uint32_t end) const {
+  for (const Transfer& transfer : transfers_) {
+    if (!transfer.route.linked && start < transfer.end && transfer.start < end) return &transfer;
+  }
+  return nullptr;
+}
+
 void Processor::check_arrived(Site site, const char* action, uint32_t address, uint32_t bytes) const {
   if (const Transfer* read = reads.overlapping(address, address + bytes)) {
     fault(site,
@@ -159,8 +166,11 @@ void Processor::check_arrived(Site site, const char* action, uint32_t address, u
 
 void Processor::check_departed(Site site, const char* action, uint32_t address, uint32_t bytes) const {
   if (const Transfer* write = writes.overlapping(address, address + bytes)) {
-    // ttnn's convolutions rely on the NoC to be quicker than their next block.
-    if (write->route.linked && has_synchronised && core.find(address)->kind == Object::circular_buffer) {
+    if (const Transfer* other = writes.unlinked(address, address + bytes)) {
+      write = other;
+    } else if (has_synchronised && !open_link[write->route.noc].file &&
+               core.find(address)->kind == Object::circular_buffer) {
+      // ttnn's convolutions end the link, and then rely on the NoC to be quicker than their next block.
       return sim::warn(
           "%s reuses %s with no flush since its linked multicast at %s:%d, which is safe only if the NoC is "
           "quicker; call noc_async_writes_flushed() first",
