@@ -65,6 +65,7 @@ def test_a_refusal_is_an_exception(printed):
         rf"core \(8, 0\) is outside the 8 x 8 compute grid.*cases.cpp:{line}\)",
         "CompileError: reader.cpp uses no_such_call",
         'there is no kernel file "missing.cpp"',
+        "the device has been closed",
     ]:
         assert re.search(message, printed), printed
 

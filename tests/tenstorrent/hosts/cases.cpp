@@ -83,6 +83,7 @@ void refusals(Device* device) {
         Program program;
         CreateKernel(program, "missing.cpp", core, ComputeConfig{});
       },
+      [&] { CloseDevice(device), run(device, ""); },
   };
   for (const auto& attempt : attempts) {
     try {

@@ -1,4 +1,5 @@
 // Devices and their buffers. The server allocates, and holds the bytes.
+#include <atomic>
 #include <list>
 #include <tt-metalium/distributed.hpp>
 
@@ -11,6 +12,8 @@ using anytile::metalium::call;
 using anytile::metalium::Json;
 
 constexpr const char* one_chip = "the simulator has one chip, and no fabric or mesh of several";
+
+std::atomic<int> open_devices = 0;
 
 Json json_of(const std::vector<CoreCoord>& cores) {
   return Json::each(cores, [](const CoreCoord& core) { return Json::list({core.x, core.y}); });
@@ -45,6 +48,16 @@ IDevice::IDevice(ChipId id) {
   allocator_->dram_ = {facts[3], facts[4], facts[5], facts[6]};
   allocator_->l1_ = {facts[7], facts[8], facts[9], facts[10]};
   for (std::size_t at = 11; at < facts.size(); at += 2) workers_.emplace_back(facts[at], facts[at + 1]);
+  ++open_devices;
+}
+
+bool IDevice::close() {
+  open_devices -= is_open_;
+  return std::exchange(is_open_, false);
+}
+
+void detail::require_open_device() {
+  TT_FATAL(open_devices > 0, "the device has been closed; close it after its last program and transfer");
 }
 
 CoreCoord IDevice::worker_core_from_logical_core(const CoreCoord& core) const {
@@ -90,10 +103,12 @@ uint32_t Buffer::address() const {
 
 void Buffer::write(const void* data, std::size_t bytes) {
   TT_FATAL(bytes <= size_, "cannot write {} bytes to a buffer of {}", bytes, size_);
+  detail::require_open_device();
   call("write", name_of(*this), {static_cast<const std::byte*>(data), bytes});
 }
 
 void Buffer::read(void* data) const {
+  detail::require_open_device();
   call("read", name_of(*this), {}, {static_cast<std::byte*>(data), size_});
 }
 

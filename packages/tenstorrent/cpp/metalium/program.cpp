@@ -220,6 +220,7 @@ RuntimeArgsData& GetCommonRuntimeArgs(const Program& program, KernelHandle kerne
 }
 
 void EnqueueProgram(CommandQueue&, Program& program, bool) {
+  detail::require_open_device();
   const auto all = [](const auto& parts) {
     return Json::each(parts, [](const auto& part) { return describe(part); });
   };

@@ -34,7 +34,7 @@ class IDevice {
  public:
   explicit IDevice(ChipId);
   IDevice(const IDevice&) = delete;
-  virtual ~IDevice() = default;
+  virtual ~IDevice() { close(); }
 
   ChipId id() const { return 0; }
   ARCH arch() const { return arch_; }
@@ -50,7 +50,7 @@ class IDevice {
   void enable_program_cache() {}
 
   bool is_initialized() const { return is_open_; }
-  bool close() { return std::exchange(is_open_, false); }
+  bool close();
 
  private:
   ARCH arch_;
@@ -62,6 +62,10 @@ class IDevice {
 };
 
 using Device = IDevice;
+
+namespace detail {
+void require_open_device();
+}
 
 inline std::size_t GetNumAvailableDevices() { return 1; }
 inline std::size_t GetNumPCIeDevices() { return 1; }
