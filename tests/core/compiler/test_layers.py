@@ -57,6 +57,18 @@ def test_attention(dev, causal, masked):
         np.testing.assert_allclose(got, want, 2**-8, 1e-6 if dev.name == "cpu" else 2**-7)
 
 
+@pytest.mark.parametrize("dtype", [bool, BFLOAT16])
+def test_attention_of_broadcast_arrays(dev, dtype):
+    def attend(q, k, v, mask):
+        return ops.attention(np.broadcast_to(q, (2, 5, 6)), k, np.broadcast_to(v, (7, 4)), mask)
+
+    kernel, arrays = dev.kernel(attend), (normal(2, 5, 1), normal(7, 6), normal(7, 1))
+    for shape in (2, 5, 1), (2, 1, 1), (2, 1, 7):
+        mask = (np.arange(np.prod(shape)).reshape(shape) % 3).astype(dtype)
+        got, want = kernel(*arrays, mask).numpy(), attend(*arrays, mask)
+        np.testing.assert_allclose(got.astype(float), want.astype(float), 2**-7, 2**-7)
+
+
 def test_a_finite_mask_hides_no_row(dev):
     """Transformers masks with the lowest float, and a row that has only that weighs its keys alike."""
     q, k, v = (normal(1, 3, 4, seed=seed) for seed in range(3))

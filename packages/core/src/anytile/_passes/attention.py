@@ -54,16 +54,20 @@ class _Attention:
         self._host_nodes, self._scale = (scale,), self._out.scalar("scalar0", FLOAT32)
         self._mask_type = arrays[3].dtype if arrays[3:] else None
 
-        def legal(access: Access, axis: int, *, is_written: bool = False) -> Access:
+        def legal(name: str, access: Access, axes: tuple[int, int]) -> Access:
             if access.dtype not in target.types:
                 access = access._replace(
                     dtype=BFLOAT16 if access.dtype == BOOL else FLOAT32, stands_for=access
                 )
-            return legal_access(group, target, access, len(group.sizes) + axis, is_written=is_written)
+            # A mask's block leaves out the axes that it is broadcast along.
+            spanned = (len(group.sizes) + axis for axis in axes if name != "mask" or access.strides[axis])
+            return legal_access(
+                group, target, access, max(spanned, default=None), is_written=name == "result"
+            )
 
         named = zip(_ARRAYS.items(), arrays, strict=False)
-        self._accesses = {name: legal(access, axes[1]) for (name, axes), access in named}
-        self._accesses["result"] = legal(group.writes[0], _VALUE_WIDTH, is_written=True)
+        self._accesses = {name: legal(name, access, axes) for (name, axes), access in named}
+        self._accesses["result"] = legal("result", group.writes[0], _RESULT)
         self._group = replace(group, writes=(self._accesses["result"],))
         for name, access in self._accesses.items():
             self._out.array(name, access.dtype, is_written=name == "result")

@@ -58,12 +58,17 @@ def _run_axis(group: Group, target: Target, access: Access) -> int | None:
     return max(spanned, default=None)
 
 
+def _run_length(group: Group, axis: int | None) -> int:
+    """A DMA repeats no element, so an array that is broadcast along the axis must be copied in full."""
+    return 1 if axis is None else (*group.sizes, group.inner)[axis]
+
+
 def _is_legal(group: Group, target: Target, access: Access, axis: int | None, is_written: bool) -> bool:
     if target.word == 1:
         return True
     shape = group.shape_of(access)
     jumps = [step for other, step in enumerate(access.steps) if other != axis and shape[other] > 1]
-    run = 1 if axis is None else shape[axis]
+    run = _run_length(group, axis)
     # A read may run on to the end of a word, and so may a write that ends its array.
     whole_words = [access.offset, *jumps, *[run] * (is_written and (bool(jumps) or access.is_part))]
     is_contiguous = axis is None or run == 1 or access.steps[axis] == 1
@@ -76,7 +81,7 @@ def _packed(group: Group, target: Target, access: Access, axis: int | None) -> A
     per_word = max(1, target.word // access.dtype.itemsize)
     pitch = per_word
     if axis is not None:
-        steps[axis], pitch = 1, -(-shape[axis] // per_word) * per_word
+        steps[axis], pitch = 1, -(-_run_length(group, axis) // per_word) * per_word
     for other in reversed(range(len(steps))):
         if other != axis and access.steps[other]:
             steps[other], pitch = pitch, pitch * shape[other]
