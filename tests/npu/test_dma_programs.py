@@ -196,6 +196,20 @@ def test_a_hang_names_the_lock_the_descriptor_and_the_holder(npu, mlir):
             program("%mem", channel("MM2S", 1, link("MM2S", "b", "len = 5 sizes = [3, 2] strides = [8, 1]"))),
             "reach element 16",
         ),
+        (
+            program("%mem", channel("MM2S", 1, link("MM2S", "b", "", "{pad_value = 1 : i32}"))),
+            "would ignore a descriptor's pad_value",
+        ),
+        (
+            program("%mem", channel("S2MM", 1, link("S2MM", "b"), options="{pad_value = 1 : i32}")),
+            "only a memory tile's output channels pad",
+        ),
+        (
+            program("%mem", channel("S2MM", 1, link("S2MM", "b"), options="{out_of_order}")),
+            "out_of_order of aie.dma is not supported",
+        ),
+        ('aie.core(%core2) { aie.end } {elf_file = "a.elf"}', "elf_file of aie.core is not supported"),
+        ("aie.shim_dma_allocation @fast(%shim, MM2S, 1) {plio = true}", "plio is not supported"),
         ("aie.cascade_flow(%core2, %core3)", "a cascade leads to the next core east or south"),
     ],
 )
@@ -392,6 +406,7 @@ def test_a_sequence_writes_memory_locks_descriptors_and_queues(npu, mlir):
     ("write", "message"),
     [
         ("row = 2, address = 0x3f000, value = 1", "writes the register 0x3f000 of core .* not simulated"),
+        ("row = 2, address = 0x1de10, value = 0x110", "sets the bits 0x10 .* compression"),
         ("row = 2, address = 0x8000, value = 1", "where there is no buffer"),
         ("row = 2, address = 0x1de14, value = 5", "descriptor 5 of core .* has not been written"),
         ("row = 2, address = 0x1de04, value = 5", "S2MM 0 of core .* no FIFO or flow has that channel"),

@@ -48,7 +48,7 @@ int main(int count, char** words) {
 }
 """
 PYTHON_HOSTS = """
-import numpy as np, pyxrt
+import sys, numpy as np, pyxrt
 import aie.iron as iron
 from aie.utils import DefaultNPURuntime, NPUKernel
 
@@ -59,13 +59,24 @@ print([DefaultNPURuntime.run_test(kernel, [x, y], {1: 10 * x.numpy() + 1}) for _
 device, xclbin, code = pyxrt.device(0), pyxrt.xclbin("final.xclbin"), open("insts.bin", "rb").read()
 device.register_xclbin(xclbin)
 run = pyxrt.kernel(pyxrt.hw_context(device, xclbin.get_uuid()), "MLIR_AIE")
-buffers = [pyxrt.bo(device, size, pyxrt.bo.host_only, 0) for size in (len(code), 16, 16)]
+kinds = (len(code), pyxrt.bo.cacheable), (16, pyxrt.bo.host_only), (16, pyxrt.bo.host_only)
+buffers = [pyxrt.bo(device, size, flags, 0) for size, flags in kinds]
 for buffer, data in zip(buffers, (code, x.numpy())):
     buffer.write(data, 0)
     buffer.sync(pyxrt.xclBOSyncDirection.XCL_BO_SYNC_BO_TO_DEVICE)
 run(3, buffers[0], len(code) // 4, *buffers[1:]).wait()
 buffers[2].sync(pyxrt.xclBOSyncDirection.XCL_BO_SYNC_BO_FROM_DEVICE)
 print(buffers[2].read(16, 0).view(np.int32).tolist())
+for mistake in (
+    lambda: run(3, buffers[0], 8, *buffers[1:]),
+    lambda: run(3, buffers[1], 4, *buffers[1:]),
+    lambda: pyxrt.run(run).wait(),
+    lambda: [pyxrt.hw_context(device, xclbin.get_uuid()) for _ in range(6)],
+):
+    try:
+        mistake()
+    except Exception as error:
+        print(error, file=sys.stderr)
 
 from aie.utils.xrt import execute, setup_aie
 app = setup_aie("final.xclbin", "insts.bin", 4, np.int32, None, None, 2, np.int32)
@@ -107,6 +118,21 @@ def test_pythons_hosts_run_it_too(project):
     ran = sdk(project, "python3 hosts.py")
     assert ran.stdout == "[0, 1]\n[1, 11, 21, 31]\n[3, 13]\nfound\n"
     assert "argument 2 of the sequence has 16 bytes, and the host's buffer has 8" in ran.stderr
+    for complaint in ("count of words", "bo.cacheable", "was not started", "all 6 hardware contexts"):
+        assert complaint in ran.stderr
+
+
+def test_peano_keeps_the_flags_that_matter_and_tells_make_of_headers(tmp_path):
+    (folder := tmp_path / "my $ headers").mkdir()
+    for name in ("first", "second"):
+        (folder / f"{name}.h").write_text(f"#if ONE\n#define {name} 1\n#endif\n")
+    (tmp_path / "k.cc").write_text("static_assert(first == second && char(-1) > 0);\n")
+    (tmp_path / "Makefile").write_text("k.o:\n\t@echo stale\n-include k.d\n")
+    peano = '"$PEANO_INSTALL_DIR/bin/clang++" --target=aie2-none-unknown-elf -c k.cc'
+    flags = "-MMD -MP -DONE -funsigned-char -idirafter 'my $ headers' -include first.h -imacros second.h"
+    ran = sdk(tmp_path, f"{peano} {flags}; make -q; touch -d tomorrow my*/second.h; make; {peano} @flags")
+    assert "stale" in ran.stdout, ran.stderr
+    assert "@flags is not simulated" in ran.stderr
 
 
 def test_a_hang_is_explained_and_ends_the_host(project, tmp_path):

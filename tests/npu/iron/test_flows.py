@@ -74,6 +74,27 @@ def test_a_hang_points_at_the_python_of_its_descriptor(npu):
     )
 
 
+@pytest.mark.parametrize("keeps", [False, True])
+def test_a_core_gets_a_packets_header_only_if_the_flow_keeps_it(npu, keeps):
+    shim, tile, count = Tile(0, 0), Tile(0, 2), 16 + keeps
+    results = iron.ObjectFifo(result := np.ndarray[(count,), np.dtype[np.int32]])
+
+    def read(results):
+        words = results.acquire(1)
+        for i in range_(count):
+            words[i] = _chains.get_stream(np.int32, np.int32(0))
+        results.release(1)
+
+    def sequence(x, y):
+        aiex.npu_dma_memcpy_nd("in", 5, x, sizes=[1, 1, 1, 16], packet=(0, 7))
+        results.cons().drain(y, wait=True)
+
+    runtime, port = iron.Runtime(sequence, [VECTOR, result]), _chains.WireBundle.Core
+    runtime.add_flow(iron.PacketFlow(7, shim, tile, dst_port=port, keep_pkt_header=keeps, shim_symbol="in"))
+    program = iron.Program(NPU1Col1(), runtime, [iron.Worker(read, [results.prod()], tile)])
+    assert npu.kernel(program)(X).numpy().tolist() == [7] * keeps + X.tolist()
+
+
 def test_the_placer_lines_up_a_cascade(npu):
     source = """#include <aie_api/aie.hpp>
         extern "C" void head(int* x) { put_mcd(v16int32(aie::load_v<16>(x))); }

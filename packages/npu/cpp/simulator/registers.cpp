@@ -11,7 +11,8 @@ using std::int64_t, std::uint32_t;
 
 constexpr int64_t word = 4;
 constexpr uint32_t descriptor_bytes = 0x20, lock_bytes = 0x10, channel_bytes = 8, largest_lock_value = 63;
-constexpr uint32_t channel_reset = 1 << 1;
+// In a channel's control register. Bit 0 is reserved, and bits 8 to 15 only label its tokens.
+constexpr uint32_t channel_reset = 1 << 1, channel_idle_bits = 0xff01;
 
 // clang-format off
 constexpr BitField shim_fields[] = {
@@ -165,8 +166,14 @@ void Registers::write(uint32_t address, uint32_t value, uint32_t mask, sim::Site
     if (index == 1) slot.argument = nullptr;
     slot.hold(nullptr, -1);
   } else if (const uint32_t at = offset - map.channels; at < 2 * map.channel_count * channel_bytes) {
-    // Each channel has a control register and then a queue. Of the first, only the reset moves data.
+    // Each channel has a control register and then a queue.
     if (at % channel_bytes) return push(place, at / channel_bytes, merged(0), site);
+    if (const uint32_t modes = merged(0) & ~(channel_reset | channel_idle_bits)) {
+      sim::fault(site,
+                 "sets the bits %#x that control a DMA channel of %s; compression, pauses, out-of-order "
+                 "descriptors and finish-on-TLAST are not simulated",
+                 modes, spell(place).c_str());
+    }
     if (!(merged(0) & channel_reset)) return;
     if (place.row == 0) sim::fault(site, "pauses a shim's DMA channel, which is not simulated");
     const uint32_t number = at / channel_bytes;

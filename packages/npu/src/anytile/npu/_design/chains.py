@@ -28,6 +28,8 @@ def check_chains(design: Design) -> None:
         queue.append(chain)
         if not 1 <= chain.runs <= descriptors.LARGEST_REPEAT:
             exceeds(chain.site, f"{chain.port} has the repeat_count {chain.runs - 1}, and the limit is 255")
+        if chain.pad_word and (chain.port.tile.kind is not AIETileType.MemTile or not chain.port.sends):
+            exceeds(chain.site, f"{chain.port} has a pad value, and only a memory tile's output channels pad")
         if chain.pad_word and design.target.arch is not AIEArch.AIE2p:
             exceeds(
                 chain.site, f"{chain.port} has a pad value, and {design.target.name} pads only with zeros"

@@ -6,7 +6,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from anytile.npu._design.errors import exceeds, refuse
+from anytile.npu._design.errors import exceeds, refuse, refuse_attribute
 from anytile.npu._design.netlist import Chain, Channel, Descriptor, Design, Flow, LockUse, Port, Tile
 from anytile.npu._mlir import aie, aiex, dma
 from anytile.npu._mlir.syntax import Mixed, Packet, site_of
@@ -75,6 +75,8 @@ def read_allocation(design: Design, op: dma.AllocationOp) -> None:
     port = _port(design, op, op.tile, "DMA", op.channel, sends=op.direction == "MM2S")
     if not port.tile.kind.is_shim:
         refuse(op, f"{op.sym_name} names a channel of {port.tile}, which is not a shim")
+    if op.plio:
+        refuse(op, f"{op.sym_name}: plio is not supported")
     if op.sym_name in design.allocations or op.sym_name in design.fifos:
         refuse(op, f"two channels or FIFOs are named {op.sym_name!r}")
     design.allocations[op.sym_name] = Channel(
@@ -104,6 +106,7 @@ def read_program(design: Design, op: dma.ProgramOp) -> None:
         refuse(op, f"{op.name} programs a {_PROGRAMS[type(op)].noun}, and {tile} is not one")
     for start in (each for each in op.walk() if isinstance(each, dma.ChannelOp)):
         port = _port(design, start, op.tile, "DMA", start.channel, sends=start.direction == "MM2S")
+        refuse_attribute(start, "out_of_order")
         if isinstance(start, dma.StartChannelOp):
             links, loops_to = follow(design, start.first, start)
         else:
@@ -113,9 +116,8 @@ def read_program(design: Design, op: dma.ProgramOp) -> None:
         if not links:
             refuse(start, f"{port} needs an aie.dma_bd")
         descriptors = [_loaded(design, bd, descriptor) for bd, descriptor in links]
-        pad_word = start.pad_value or max((bd.pad_value for bd, _ in links), key=abs)
         runs = start.repeat_count + 1
-        design.chains.append(Chain(port, descriptors, loops_to, runs, pad_word, site_of(start)))
+        design.chains.append(Chain(port, descriptors, loops_to, runs, start.pad_value, site_of(start)))
 
 
 Link = tuple[dma.DescriptorOp, Descriptor]
@@ -147,6 +149,8 @@ def _read_block(design: Design, block: Block) -> list[Link]:
             refuse([*moves, *uses][0], f"a block of a chain has one aie.dma_bd, not {len(moves)}")
         return []
     (move,), headers = moves, [op for op in block.ops if isinstance(op, dma.HeaderOp)]
+    if move.pad_value:
+        refuse(move, "aiecc would ignore a descriptor's pad_value; give it to aie.dma_start or aie.dma")
     if move.offset_parameter:
         refuse(
             move, f"{move.offset_parameter} must be a scratchpad parameter, and its descriptor a sequence's"

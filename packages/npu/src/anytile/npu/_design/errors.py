@@ -1,4 +1,4 @@
-"""The three ways to object to a design, each with the user's line."""
+"""The ways to object to a design, each with the user's line."""
 
 import warnings
 from typing import NoReturn, TypeAlias
@@ -16,6 +16,12 @@ Where: TypeAlias = Site | Operation | None
 def refuse(where: Where, message: str) -> NoReturn:
     """For what makes no sense, or what AMD's compiler does not take."""
     raise CompileError(located(where, message))
+
+
+def refuse_attribute(op: Operation, name: str) -> None:
+    """For one of mlir-aie's that changes what a design does, and that the simulator lacks."""
+    if name in op.attributes:
+        refuse(op, f"the attribute {name} of {op.name} is not supported")
 
 
 def exceeds(where: Where, message: str) -> NoReturn:

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, ModuleOp
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from anytile.npu._design import channels
-from anytile.npu._design.errors import exceeds, refuse
+from anytile.npu._design.errors import exceeds, refuse, refuse_attribute
 from anytile.npu._design.netlist import (
     Argument,
     ArrayType,
@@ -302,6 +302,7 @@ class _Reader:
             refuse(op, f"only a core runs code, and {tile} is not one")
         if any(core.tile is tile for core in self.design.cores):
             exceeds(op, f"{tile} has two programs, and a core runs one")
+        refuse_attribute(op, "elf_file")
         core = Core(tile, op, op.stack_size or DEFAULT_STACK_BYTES, self._reachable(op, (), set()))
         self.design.cores.append(core)
         for inner in core.ops:

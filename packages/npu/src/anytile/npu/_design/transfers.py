@@ -10,7 +10,7 @@ from anytile.npu._design import descriptors
 from anytile.npu._design.chains import check_descriptor
 from anytile.npu._design.channels import channel_of, constant, follow
 from anytile.npu._design.descriptors import Pattern
-from anytile.npu._design.errors import doubt, exceeds, refuse
+from anytile.npu._design.errors import doubt, exceeds, refuse, refuse_attribute
 from anytile.npu._design.netlist import Channel, Design, Port
 from anytile.npu._design.read import argument_behind, array_type
 from anytile.npu._mlir import aie, aiex, dma
@@ -156,6 +156,7 @@ class _SequenceChecker:
 
     def _note(self, op: dma.DescriptorOp | aiex.CopyOp, end: Channel, numbers: list[int | None]) -> None:
         """What holds for every descriptor, whether or not its numbers are known."""
+        refuse_attribute(op, "offset_state_table_idx")
         array, count = op.array, self._design.target.limits(end.tile.kind).descriptors
         if not -isinstance(op, aiex.CopyOp) <= (number := op.bd_id or 0) < count:
             exceeds(

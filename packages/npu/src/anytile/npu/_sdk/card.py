@@ -17,7 +17,7 @@ from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
 import anytile
-from anytile import CompileError, Report
+from anytile import CompileError, Report, ResourceError
 from anytile.backend import Pointer
 from anytile.npu._design import elaborate
 from anytile.npu._design.netlist import Argument, Parameter
@@ -26,9 +26,11 @@ from anytile.npu._mlir import aie
 from anytile.npu._runtimes import Launcher, Value
 from anytile.npu._sdk import SETTINGS
 from anytile.npu._sdk.products import Bundle
+from anytile.npu._target import AIEArch
 
 SCRATCHPAD_BYTES = 128
 _PAGE_BYTES = 4096
+_HARDWARE_CONTEXTS = {AIEArch.AIE2: 6, AIEArch.AIE2p: 16}
 
 
 class Address(NamedTuple):
@@ -54,6 +56,11 @@ def open_card() -> NpuDevice:
     card = anytile.device(given["spec"], timeout=given["timeout"], schedule_seed=given["seed"])
     assert isinstance(card, NpuDevice)
     return card
+
+
+def check_room_for_context(card: NpuDevice, taken: int) -> None:
+    if taken >= _HARDWARE_CONTEXTS[card.target.arch]:
+        raise ResourceError(f"all {taken} hardware contexts are taken; drop one first")
 
 
 def _load(card: NpuDevice, module: ModuleOp, bundle: Bundle) -> _Loaded:

@@ -140,6 +140,17 @@ class Bundle:
         return cls._of(_unpack("instructions", instruction_words(data), what)[0][1])
 
     @classmethod
+    def sent(cls, data: bytes) -> Self:
+        """The instructions that a host gives to a run."""
+        try:
+            return cls.instructions(data, "it")
+        except CompileError:
+            raise CompileError(
+                "the run has not got the whole of the simulator's instructions; build them under "
+                "`anytile sdk npu`, sync their buffer to the device, and pass their count of words"
+            ) from None
+
+    @classmethod
     def _of(cls, fields: Mapping[str, Any]) -> Self:
         candidates = {
             symbol: [

@@ -3,12 +3,13 @@
 import enum
 import functools
 import types
+import weakref
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from anytile.npu._sdk.card import SCRATCHPAD_BYTES, Address, Context, open_card
+from anytile.npu._sdk.card import SCRATCHPAD_BYTES, Address, Context, check_room_for_context, open_card
 from anytile.npu._sdk.products import Bundle
 
 __all__ = [
@@ -27,10 +28,13 @@ __all__ = [
 xclBOSyncDirection = enum.IntEnum(
     "xclBOSyncDirection", "XCL_BO_SYNC_BO_TO_DEVICE XCL_BO_SYNC_BO_FROM_DEVICE", start=0
 )
-ert_cmd_state = enum.IntEnum("ert_cmd_state", {"ERT_CMD_STATE_COMPLETED": 4, "ERT_CMD_STATE_TIMEOUT": 8})
+ert_cmd_state = enum.IntEnum(
+    "ert_cmd_state", {"ERT_CMD_STATE_NEW": 1, "ERT_CMD_STATE_COMPLETED": 4, "ERT_CMD_STATE_TIMEOUT": 8}
+)
 
 _OPCODE = 3
 _card = functools.cache(open_card)
+_contexts = weakref.WeakSet[Context]()
 
 
 class _Named(NamedTuple):
@@ -71,7 +75,9 @@ class hw_context:
         self._is_full = isinstance(uuid, elf)
         if not self._is_full and uuid not in card._registered:
             raise RuntimeError("the xclbin is not registered; call device.register_xclbin first")
+        check_room_for_context(_card(), len(_contexts))
         self._context = Context(_card(), uuid._kernels)
+        _contexts.add(self._context)
 
 
 class bo:
@@ -81,6 +87,7 @@ class bo:
 
     def __init__(self, card: device, size: int, flags: int, group: int) -> None:
         self._host, self._card = np.zeros(size, np.uint8), np.zeros(size, np.uint8)
+        self._flags = flags
 
     def size(self) -> int:
         return self._host.size
@@ -126,12 +133,21 @@ class kernel:
 ext = types.SimpleNamespace(kernel=kernel, bo=lambda card, size: bo(card, size, bo.host_only, 0))
 
 
+def _instructions(opcode: Any = None, words: Any = None, count: Any = None) -> Bundle:
+    if opcode != _OPCODE or not isinstance(words, bo) or not isinstance(count, int | np.integer):
+        raise RuntimeError(f"a kernel takes the opcode {_OPCODE}, and then its instructions and their count")
+    if not words._flags & bo.cacheable:
+        raise RuntimeError("the firmware reads instructions only from a buffer with the flag bo.cacheable")
+    return Bundle.sent(words._card[: 4 * int(count)].tobytes())
+
+
 class run:
     """One that hangs or faults raises as it starts."""
 
     def __init__(self, function: kernel) -> None:
         self._kernel, self._scratchpad = function, bo(device(), SCRATCHPAD_BYTES, bo.host_only, 0)
         self._arguments: dict[int, bo | int] = {}
+        self._has_finished = False
 
     def set_arg(self, index: int, value: bo | int) -> None:
         self._arguments[index] = value
@@ -142,18 +158,19 @@ class run:
     def start(self) -> None:
         context, name = self._kernel._context, self._kernel._name
         given = [self._arguments.get(index) for index in range(1 + max(self._arguments, default=-1))]
-        program = context.kernels[name]
+        program, self._has_finished = context.kernels[name], False
         if not self._kernel._is_full:
-            opcode, instructions, _, *given = given
-            if opcode != _OPCODE or not isinstance(instructions, bo):
-                raise RuntimeError(
-                    f"a kernel takes the opcode {_OPCODE}, and then its instructions and their count"
-                )
-            program = Bundle.instructions(instructions._card.tobytes(), "argument 1")
+            program, given = _instructions(*given[:3]), given[3:]
         values = [Address(n._card) if isinstance(n, bo) else None if n is None else int(n) for n in given]
         context.run(name, program, values, self._scratchpad._card.tobytes())
+        self._has_finished = True
 
     def wait(self, timeout: int = 0) -> ert_cmd_state:
+        if not self._has_finished:
+            raise RuntimeError("the run was not started, or its start failed")
         return ert_cmd_state(4)
 
-    state = wait2 = wait
+    wait2 = wait
+
+    def state(self) -> ert_cmd_state:
+        return ert_cmd_state(4 if self._has_finished else 1)

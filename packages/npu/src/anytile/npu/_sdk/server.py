@@ -14,16 +14,14 @@ from typing import BinaryIO
 import numpy as np
 
 from anytile import CompileError, DeadlockError, ResourceError
-from anytile.npu._sdk.card import Address, Context, open_card
+from anytile.npu._sdk.card import Address, Context, check_room_for_context, open_card
 from anytile.npu._sdk.products import Bundle
-from anytile.npu._target import AIEArch
 
 _NUMBER = struct.Struct("Q")
-_HARDWARE_CONTEXTS = {AIEArch.AIE2: 6, AIEArch.AIE2p: 16}
 
 
 def server(arguments: Sequence[str]) -> None:
-    unpack = functools.lru_cache(16)(Bundle.instructions)
+    unpack = functools.lru_cache(16)(Bundle.sent)
     contexts: dict[bytes, Context] = {}
     hung: set[Context] = set()
     with open(0, "rb") as requests, open(0, "wb", closefd=False) as replies, open_card() as card:
@@ -39,7 +37,7 @@ def server(arguments: Sequence[str]) -> None:
                 return [b"hung"]
             try:
                 if instructions:
-                    context.run(kernel.decode(), unpack(instructions, "argument 1"), values, scratchpad)
+                    context.run(kernel.decode(), unpack(instructions), values, scratchpad)
                 else:  # a full ELF has one design, with its instructions
                     context.run(*next(iter(context.kernels.items())), values, scratchpad)
             except DeadlockError as error:
@@ -53,10 +51,7 @@ def server(arguments: Sequence[str]) -> None:
             reply = [b""]
             try:
                 if verb == b"open":
-                    if len(contexts) == _HARDWARE_CONTEXTS[card.target.arch]:
-                        raise ResourceError(
-                            f"all {len(contexts)} hardware contexts are taken; drop one first"
-                        )
+                    check_room_for_context(card, len(contexts))
                     contexts[name] = Context(card, Bundle.kernels(fields[0], "the file"))
                 elif verb == b"close":
                     hung.discard(contexts.pop(name))

@@ -1,6 +1,7 @@
 """The stand-ins for Peano's `clang++`, `llvm-objcopy` and `aiecc`."""
 
 import argparse
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,12 +14,13 @@ from anytile.backend.sim import Worker
 from anytile.npu._design import elaborate
 from anytile.npu._design.place import doubt_search
 from anytile.npu._mlir import aie, objectfifo, text
-from anytile.npu._project import Project
+from anytile.npu._project import Project, outside_headers
 from anytile.npu._sdk.products import DEFAULT_KERNEL, Bundle, Object, instruction_text
 from anytile.npu._simulator.linking import Linker
 from anytile.npu._source import Source
 
-_PATH_FLAG = re.compile(r"(-I|-isystem|-iquote|-include)(.*)")
+_PATH_FLAG = re.compile(r"(-I|-isystem|-iquote|-idirafter|-include|-imacros)(.*)")
+_TYPE_FLAG = re.compile(r"-f(no-)?((un)?signed-char|short-enums|pack-struct(=\d+)?)")
 
 # What changes how AMD's compiler works, but not what the design computes.
 _UNUSED_SWITCHES = """-v --verbose --no-compile-host --no-aiesim --no-xchesscc --no-xbridge --xchesscc
@@ -33,28 +35,53 @@ def peano(arguments: Sequence[str]) -> None:
     parser.add_argument("--target", "-target", required=True)
     parser.add_argument("-c", action="store_true", required=True)
     parser.add_argument("-o", type=Path)
+    parser.add_argument("-MD", "-MMD", action="store_true")
+    parser.add_argument("-MF", type=Path)
+    parser.add_argument("-MT")
     given, rest = parser.parse_known_args(arguments)
     if (arch := given.target.partition("-")[0]) not in ("aie2", "aie2p"):
         parser.error(f"the target must be aie2 or aie2p, not {given.target}")
-    flags = list(_preprocessor_flags(rest))
+    flags = list(_meaningful_flags(rest))
     files = [Path(each) for each in rest if each[:1] != "-" and Path(each).suffix in (".cc", ".cpp", ".c")]
     if len(files) != 1:
         parser.error(f"it compiles one source file, not {len(files)}")
     source = Source(files[0], text=read_source(files[0]), flags=flags)
     unit = (project := Project()).add(source, Source("."))
     Linker(arch, Worker(0)).compile(project.files, [unit])
-    (given.o or Path(f"{files[0].stem}.o")).write_bytes(Object(arch, source).pack())
+    (output := given.o or Path(f"{files[0].stem}.o")).write_bytes(Object(arch, source).pack())
+    if given.MD:
+        (given.MF or output.with_suffix(".d")).write_bytes(_rules(given.MT or _for_make(output), source))
 
 
-def _preprocessor_flags(arguments: Sequence[str]) -> Iterator[str]:
-    """With absolute paths, as the design is linked and run in other folders."""
+def _rules(target: str, source: Source) -> bytes:
+    """The object depends on each header, which has a rule too, so that it may be deleted."""
+    paths = outside_headers([source.text or ""], source.flags, source.path.parent)
+    headers = [_for_make(path) for path in paths if os.path.isfile(path)]  # noqa: PTH113 (it never raises)
+    lines = [" ".join([f"{target}:", _for_make(source.path), *headers]), *(f"{each}:" for each in headers)]
+    return os.fsencode("".join(f"{line}\n" for line in lines))
+
+
+def _for_make(path: Path) -> str:
+    return re.sub(r"([ #:])", r"\\\1", str(path)).replace("$", "$$")
+
+
+def _meaningful_flags(arguments: Sequence[str]) -> Iterator[str]:
+    """Those that change what the source means. Paths are absolute, as it is run in other folders."""
     remaining = iter(arguments)
     for flag in remaining:
         if flag.startswith(("-D", "-U")):
             yield flag + (next(remaining, "") if len(flag) == 2 else "")
         elif named := _PATH_FLAG.fullmatch(flag):
-            path = Path(named[2] or next(remaining, "")).absolute()
-            yield from [named[1], str(path)] if named[1] == "-include" else [f"{named[1]}{path}"]
+            path = Path(named[2] or next(remaining, ""))
+            if named[1] in ("-include", "-imacros"):
+                # -imacros would come before the prelude. A file that is not here is in an include folder.
+                yield from ["-include", str(path.absolute() if path.exists() else path)]
+            else:
+                yield f"{named[1]}{path.absolute()}"
+        elif _TYPE_FLAG.fullmatch(flag):
+            yield flag
+        elif flag.startswith(("@", "-Wp,", "-Xpreprocessor")):
+            raise CompileError(f"{flag} is not simulated; give its options directly")
 
 
 def objcopy(arguments: Sequence[str]) -> None:

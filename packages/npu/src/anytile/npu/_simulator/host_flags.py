@@ -44,7 +44,8 @@ def host_flags(arch: str) -> list[str]:
 def defer_macros(flags: Iterable[str]) -> tuple[list[str], dict[str, str]]:
     """The user's flags with their macros moved to a file, and that file.
 
-    It is read after the prelude, whose own names a macro such as `-DN=64` would otherwise replace.
+    It is read after the prelude, whose own names a macro such as `-DN=64` would otherwise replace, and
+    before any file that the user's own `-include` names.
     """
     kept, lines = [], []
     for flag in flags:
@@ -55,4 +56,4 @@ def defer_macros(flags: Iterable[str]) -> tuple[list[str], dict[str, str]]:
             lines.append(f"#undef {flag[2:]}\n\n")
         else:
             kept.append(flag)
-    return [*kept, "-include", _MACROS_FILE], {_MACROS_FILE: "".join(lines)}
+    return ["-include", _MACROS_FILE, *kept], {_MACROS_FILE: "".join(lines)}

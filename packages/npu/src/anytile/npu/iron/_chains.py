@@ -101,7 +101,7 @@ def packetflow(
     keep_pkt_header: bool | None = None,
 ) -> None:
     """Each destination is `{"dest": tile, "port": bundle, "channel": number}`."""
-    op = dma.PacketFlowOp(packet_id=packet_of((0, pkt_id)).pkt_id, keep_pkt_header=keep_pkt_header or None)
+    op = dma.PacketFlowOp(packet_id=packet_of((0, pkt_id)).pkt_id, keep_pkt_header=keep_pkt_header)
     ends: list[tuple[dma.PacketSourceOp | dma.PacketDestOp, int, int]] = [
         (dma.PacketSourceOp(tile_value(source)), source_port, source_channel)
     ]
