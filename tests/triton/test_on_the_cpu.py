@@ -9,6 +9,7 @@ import torch
 import triton
 import triton.language as tl
 from torch.testing import assert_close
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 import anytile as at
 import anytile.triton
@@ -346,3 +347,14 @@ def test_a_softmax_of_extremes(cpu):
     x = torch.tensor([[1, torch.nan, 2], [-torch.inf] * 3, [torch.inf, 0, 0], [3e38, -3e38, -torch.inf]])
     usual.softmax[(4,)](x, out := torch.empty(4, 3), 3, 3, BLOCK=4)
     exactly(out, x.softmax(1))
+
+
+@triton.jit
+def corner(x, out, shift):
+    out.store([0, 0], x.load([1, 4]) + shift)
+
+
+def test_descriptors_from_the_host(cpu):
+    x, out = torch.randn(2, 8), torch.empty(2, 4)
+    corner[(1,)](*(TensorDescriptor.from_tensor(each, [2, 4]) for each in (x, out)), 2.0)
+    exactly(out, torch.stack([x[1, 4:], torch.zeros(4)]) + 2)

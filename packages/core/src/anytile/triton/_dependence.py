@@ -1,5 +1,6 @@
 """Tells whether the rounds of a loop, run as an axis, have met in memory."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,9 +9,10 @@ import numpy as np
 from anytile._dtypes import Array
 from anytile.triton._addresses import Access
 from anytile.triton._programs import Programs
-from anytile.triton._values import Pointer
+from anytile.triton._values import Pointer, extent
 
 READ, WRITE = "read", "write"
+_AT_A_TIME = 1 << 20
 
 
 class Touch(NamedTuple):
@@ -32,31 +34,33 @@ def are_independent(touches: Sequence[Touch], of_grid: int) -> bool:
             continue
         if any(touch.pointer.data for touch in own):
             return False
-        writers = np.zeros(size, np.int32)  # a round's number, from 1
+        writers = np.zeros(size, np.int32)
         for touch in (each for each in own if each.effect != READ):
-            for number, offsets in _by_round(touch, of_grid):
-                writers[offsets] = number + 1
+            for rounds, offsets in _elements(touch, of_grid):
+                writers[offsets] = rounds
         for touch in own:
-            for number, offsets in _by_round(touch, of_grid):
-                if ((found := writers[offsets]) != number + 1).any(where=found > 0):
+            for rounds, offsets in _elements(touch, of_grid):
+                if ((found := writers[offsets]) != rounds).any(where=found > 0):
                     return False
     return True
 
 
-def _by_round(touch: Touch, of_grid: int) -> Iterator[tuple[int, Array]]:
-    """A round at a time, as all of a launch's addresses might not fit in memory."""
+def _elements(touch: Touch, of_grid: int) -> Iterator[tuple[Array, Array]]:
+    """The round of each, counted from 1, and its offset. All at once might not fit in memory."""
     programs, (region, mask, _) = touch.programs, touch.access
-    numbers = np.asarray(sum(programs.ids(of_grid)))
-    sums = [each.within(region).terms for each in (touch.pointer.known, *mask.negatives)]
-    for place in np.ndindex(numbers.shape):
-        index = [n if count > 1 else None for n, count in zip(place, numbers.shape, strict=True)]
-        offsets, *negatives = (np.asarray(sum(_at(term, index) for term in terms)) for terms in sums)
+    numbers = [x[(..., *[None] * len(region))] for x in programs.ids(of_grid)]
+    sums = [numbers, *(each.within(region).terms for each in (touch.pointer.known, *mask.negatives))]
+    count = max(programs.shape)
+    axis, step = (
+        programs.shape.index(count),
+        max(_AT_A_TIME * count // math.prod((*programs.shape, *extent(region))), 1),
+    )
+    for start in range(0, count, step):
+        some = (*[slice(None)] * axis, slice(start, start + step))
+        rounds, offsets, *negatives = np.broadcast_arrays(
+            *(sum(x[some] if x.ndim and x.shape[axis] > 1 else x for x in terms) for terms in sums)
+        )
         is_active = (offsets >= 0) & (offsets < touch.size)
         for negative in negatives:
-            is_active = is_active & (negative < 0)
-        yield int(numbers[place]), np.broadcast_to(offsets, is_active.shape)[is_active]
-
-
-def _at(term: Array, index: Sequence[int | None]) -> Array:
-    sizes = zip(index, term.shape, strict=False)
-    return term[tuple(slice(None) if n is None or size == 1 else slice(n, n + 1) for n, size in sizes)]
+            is_active &= negative < 0
+        yield rounds[is_active] + 1, offsets[is_active]

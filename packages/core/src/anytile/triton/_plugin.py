@@ -36,6 +36,7 @@ class _Options:
     debug: bool = False
     num_warps: int = 4
     num_ctas: int = 1
+    cluster_dims: tuple[int, int, int] = (1, 1, 1)
     num_stages: int = 1
     maxnreg: int | None = None
     ir_override: str | None = None
@@ -110,7 +111,8 @@ def _simplified(module: Any, metadata: dict[str, Any]) -> Any:
     passes.common.add_cse(manager)
     passes.common.add_licm(manager)  # so that a step that never changes is plain to see
     passes.common.add_symbol_dce(manager)
-    manager.run(module, "make_ttir")
+    label = () if triton.__version__.startswith("3.5.") else ("make_ttir",)
+    manager.run(module, *label)
     metadata.update(name=module.get_entry_func_name(), shared=1)  # host code divides by `shared`
     return module
 

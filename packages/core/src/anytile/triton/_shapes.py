@@ -37,7 +37,7 @@ class Shapes:
 
     tt_expand_dims = tt_reshape
 
-    def _reshaped(self, value: Value, shape: Shape) -> Value:
+    def _reshaped(self, value: Value, shape: Shape) -> Any:
         rank = self._rank
 
         def reshaped(x: Any) -> Any:
