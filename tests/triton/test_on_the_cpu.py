@@ -358,3 +358,16 @@ def test_descriptors_from_the_host(cpu):
     x, out = torch.randn(2, 8), torch.empty(2, 4)
     corner[(1,)](*(TensorDescriptor.from_tensor(each, [2, 4]) for each in (x, out)), 2.0)
     exactly(out, torch.stack([x[1, 4:], torch.zeros(4)]) + 2)
+
+
+@triton.jit
+def across_and_down(x):
+    place = x + tl.arange(0, 2)[:, None] * 2 + tl.arange(0, 2)[None, :]
+    values = tl.load(place)
+    weights = tl.exp(values - tl.max(values, 1)[:, None])
+    tl.store(place, weights / tl.sum(weights, 0)[None, :])
+
+
+def test_a_sum_along_another_axis_is_no_softmax(cpu):
+    across_and_down[(1,)](x := torch.tensor([[1, torch.nan], [1, 0]]))
+    exactly(x, torch.tensor([[0.5, torch.nan], [0.5, torch.nan]]))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from anytile._dtypes import Shape
 from anytile.triton._ttir import Module, Operation
 
 _SPREADING = frozenset({"tt.broadcast", "tt.expand_dims", "tt.splat"})
@@ -72,10 +73,16 @@ def _softmax(exp: Operation, graph: _Graph) -> None:
     for divide in graph.users(exp):
         if divide.name != "arith.divf" or divide.operands[0] != exp.results[0]:
             continue
-        if not (total := graph.reduction(divide.operands[1], exp.results[0], "arith.addf")):
+        total = graph.reduction(divide.operands[1], exp.results[0], "arith.addf")
+        if _rows(total) != _rows(peak):
             continue
         # Triton's `/` may be two units out, and a sum of at least one has a normal reciprocal.
         divide.name = "anytile.scale_down"
         if len(graph.users(exp)) == 2 and all(len(graph.users(each)) == 1 for each in (*peak, shift, *total)):
             # Only the quotients are seen, and a NaN reaches them all through the sum.
             next(each for each in peak if each.regions).bodies[0].operations[0].name = "arith.maximumf"
+
+
+def _rows(reduction: list[Operation]) -> list[tuple[str, Shape]]:
+    """Equal for two reductions of like blocks, if they combine the same elements."""
+    return [(each.attribute(r"axis = (\d+)"), each.shape) for each in reduction if each.regions]

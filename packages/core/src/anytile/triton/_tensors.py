@@ -1,6 +1,7 @@
 """A pointer can reach any element that its tensor spans, so a kernel gets each as one flat array."""
 
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -56,12 +57,14 @@ def flatten(tensors: Sequence[Any], names: Sequence[str]) -> tuple[list[Any], tu
         for x, name in zip(tensors, names, strict=True)
     ]
     homes, punned = _merged([own for own in owns if own])
-    arrays, found, numbers = list[Any](), list[Tensor](), dict[_Stretch, int]()
+    arrays: list[Any] = []
+    found: list[Tensor] = []
+    numbers: dict[_Stretch, int] = {}
     for tensor, name, own in zip(tensors, names, owns, strict=True):
         if not own:
             found.append(_of_buffer(tensor, name, arrays))
             continue
-        low, high, dtype = home = homes[own]
+        low, high, dtype = home = homes.get(own, own)
         if (number := numbers.setdefault(home, len(arrays))) == len(arrays):
             arrays.append(
                 np.asarray(_Bytes(tensors, low, high - low)).view(dtype) if high > low else np.zeros(1, dtype)
@@ -93,10 +96,10 @@ def _span(shape: Sequence[int], strides: Sequence[int], name: str) -> int:
 
 
 def _merged(stretches: Sequence[_Stretch]) -> tuple[dict[_Stretch, _Stretch], set[_Stretch]]:
-    """For each, one that covers all of its type that it overlaps; and those of them that still overlap."""
-    ordered = sorted(stretches, key=lambda each: each.low)
+    """If any overlap: for each, one that covers its like that it meets; and those that still overlap."""
+    ordered = sorted(stretches, key=operator.itemgetter(0))
     if all(a.high <= b.low for a, b in itertools.pairwise(ordered)):
-        return {each: each for each in ordered}, set()
+        return {}, set()
     groups: list[list[_Stretch]] = []
     latest: dict[tuple[DType, int], list[_Stretch]] = {}
     for each in ordered:
