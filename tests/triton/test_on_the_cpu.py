@@ -371,3 +371,14 @@ def across_and_down(x):
 def test_a_sum_along_another_axis_is_no_softmax(cpu):
     across_and_down[(1,)](x := torch.tensor([[1, torch.nan], [1, 0]]))
     exactly(x, torch.tensor([[0.5, torch.nan], [0.5, torch.nan]]))
+
+
+@triton.jit
+def pick(x, places, out):
+    lanes = tl.arange(0, 4)
+    tl.store(out + lanes, tl.load(x + tl.load(places + lanes), lanes < 3, -1.0))
+
+
+def test_a_few_uneven_places_near_the_end_need_no_gather(npu):
+    pick[(1,)](torch.arange(9.0), torch.tensor([0, 7, 8, 0]), out := torch.empty(4))
+    assert out.tolist() == [0, 7, 8, -1]

@@ -19,7 +19,7 @@ _VERSIONS = "3.5", "3.6", "3.7", "3.8", "3.9"
 def use(device: str | Device, *, profile: bool = False) -> Iterator[Run]:
     """Inside this, every Triton launch of the process runs on `device`: a spec, or an open device."""
     _check_triton()
-    from triton import backends, runtime
+    from triton import backends, knobs, runtime
 
     from anytile.triton import _plugin
 
@@ -31,6 +31,9 @@ def use(device: str | Device, *, profile: bool = False) -> Iterator[Run]:
         # Asking for the active driver would start a GPU's, or fail where there is none.
         stack.callback(runtime.driver.set_active, runtime.driver._active)
         runtime.driver.set_active(_plugin.Driver())
+        # Triton's cache ignores a kernel's path, so its IR could send an error to another file's line.
+        stack.enter_context(knobs.compilation.scope())
+        knobs.compilation.always_compile = True
         _plugin.runs.append(run := Run(opened, profile))
         stack.callback(_plugin.runs.remove, run)
         yield run

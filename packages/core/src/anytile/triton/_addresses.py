@@ -56,7 +56,7 @@ class Addresses:
                 {r.start, r.stop} | {cut for cut in (written.cuts[n] if written else ()) if cut in r}
                 for n, r in enumerate(region)
             ]
-            access = Access(region, rest, self._windows(pointer.known, cuts, is_written=bool(written)))
+            access = Access(region, rest, self._windows(pointer, cuts, is_written=bool(written)))
             if self._is_safe(pointer, access, overwrites=bool(written) and not combines):
                 return access
         access = self._checked(pointer, access._replace(windows=None))
@@ -72,8 +72,7 @@ class Addresses:
             overwrites and (access.rest.negatives or access.rest.data),
         )
         return access.windows is not None and all(
-            tensor.start <= layout.ends[0]
-            and layout.ends[1] < tensor.stop
+            _lies_in(layout, tensor)
             and not (rewrites and layout.repeats((*self._box.programs.shape, *extent(part))))
             for part, layout in access.windows.items()
         )
@@ -86,11 +85,13 @@ class Addresses:
         return access
 
     def _windows(
-        self, offsets: Known, cuts: Sequence[set[int]], *, is_written: bool
+        self, pointer: Pointer, cuts: Sequence[set[int]], *, is_written: bool
     ) -> dict[Region, Layout] | None:
         windows: dict[Region, Layout] = {}
         for part in regions(cuts):
-            found = self._layout(offsets.within(part), is_written=is_written)
+            found = self._layout(
+                pointer.known.within(part), self._tensors[pointer.tensor], is_written=is_written
+            )
             if isinstance(found, Layout):
                 windows[part] = found
             elif found:
@@ -99,12 +100,12 @@ class Addresses:
                     each | {part[n].start + point for point in points if n == axis}
                     for n, each in enumerate(cuts)
                 ]
-                return self._windows(offsets, finer, is_written=is_written)
+                return self._windows(pointer, finer, is_written=is_written)
             else:
                 return None
         return windows
 
-    def _layout(self, offsets: Known, *, is_written: bool) -> Layout | _Cut | None:
+    def _layout(self, offsets: Known, tensor: Tensor, *, is_written: bool) -> Layout | _Cut | None:
         """Or else where to cut the block. It may regroup the programs."""
         box = self._box
         terms = [box.padded(term, offsets.shape) for term in offsets.terms]
@@ -125,6 +126,8 @@ class Addresses:
             table, programs_differ = box.padded(offsets.whole, offsets.shape), True
             box.programs.agree(table - starts, insist=False)
             layout = _layouts.fit(int(table.flat[0]), [table.ravel() - table.flat[0]], table.shape)
+        if layout and layout.lengths != layout.wanted and not _lies_in(layout, tensor):
+            layout = None  # it runs on past the block's last element
         if layout and (not is_written or layout.can_take(full)):
             return layout
         if self._gathers:
@@ -165,6 +168,11 @@ class Addresses:
 
     def _refuse(self, what: str) -> NoReturn:
         self._box.trace.refuse(f"{what}, as this device cannot gather or scatter; run this kernel on cpu")
+
+
+def _lies_in(layout: Layout, tensor: Tensor) -> bool:
+    low, high = layout.ends
+    return tensor.start <= low and high < tensor.stop
 
 
 def _described(tensor: Tensor) -> str:
