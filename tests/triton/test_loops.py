@@ -64,3 +64,47 @@ def test_a_narrow_sum_is_rounded_at_each_round(cpu):
 def test_a_fault_in_the_last_of_many_rounds(cpu):
     with pytest.raises(at.KernelFault, match="reaches element 40,000 of x"):
         add_up[(1,)](torch.ones(40_000), torch.empty(1), 40_001)
+
+
+@triton.jit
+def add_up_some(x, out, lengths):
+    rounds = tl.load(lengths + 1) if tl.load(lengths) > 0 else 3
+    add_up(x, out, rounds)
+
+
+@pytest.mark.parametrize(("is_given", "want"), [(1, 5), (0, 3)])
+def test_a_length_that_a_branch_on_an_input_chooses(cpu, is_given, want):
+    add_up_some[(1,)](torch.ones(8), out := torch.empty(1), torch.tensor([is_given, 5]).int())
+    assert out == want
+
+
+@triton.jit
+def smear(x, out):
+    lanes = tl.program_id(0) * 16 + tl.arange(0, 4)
+    for number in range(8):
+        tl.atomic_add(out + lanes + number, tl.load(x + lanes))
+
+
+def test_rounds_that_overlap_do_not_part_the_programs(npu, monkeypatch):
+    monkeypatch.setattr("anytile.triton._plans._MOST_BOXES", 2)
+    smear[(3,)](torch.ones(48), out := torch.zeros(3, 16))
+    assert out.tolist() == [[1, 2, 3, 4, 4, 4, 4, 4, 3, 2, 1, 0, 0, 0, 0, 0]] * 3
+
+
+@triton.jit
+def iterate(x, ROUNDS: tl.constexpr):
+    for half in range(2):
+        place = x + half * 32 + tl.arange(0, 32)
+        value = tl.load(place)
+        for _ in range(ROUNDS):
+            value = tl.sin(value)
+        tl.store(place, value)
+
+
+@pytest.mark.parametrize(
+    ("rounds", "error", "advice"),
+    [(60, at.ResourceError, "fewer than its 60 rounds"), (9000, at.CompileError, r"after \d+ rounds")],
+)
+def test_a_kernel_that_is_too_large_names_the_loop_to_shorten(rounds, error, advice):
+    with at.triton.use("tenstorrent"), pytest.raises(error, match=rf"{advice}.*\n.*range\(ROUNDS\):$"):
+        iterate[(1,)](torch.ones(64), rounds)

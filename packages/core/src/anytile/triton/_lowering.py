@@ -13,6 +13,7 @@ from anytile.triton._blocks import Blocks
 from anytile.triton._box import Box
 from anytile.triton._computing import Computer
 from anytile.triton._dependence import are_independent
+from anytile.triton._limits import Unrolled
 from anytile.triton._loops import Rounds, advanced, can_advance, independent_rounds
 from anytile.triton._memory import Arrays, Memory
 from anytile.triton._programs import Programs, Regroup
@@ -42,8 +43,17 @@ class Printed(NamedTuple):
 class Lowering:
     """A method with the name of an operation lowers it, here or in one of the helpers."""
 
-    def __init__(self, module: Module, slices: Slices, grid: Sequence[int], box: Box, arrays: Arrays) -> None:
+    def __init__(
+        self,
+        module: Module,
+        slices: Slices,
+        grid: Sequence[int],
+        box: Box,
+        arrays: Arrays,
+        unrolled: Unrolled,
+    ) -> None:
         self._module, self._slices, self._grid, self._box, self._arrays = module, slices, grid, box, arrays
+        self._unrolled = unrolled
         self._values: dict[int, Typed] = {}
         self._memory, self._computer = Memory(box, arrays), Computer(box, slices.steering)
         self._helpers = self._computer, Shapes(box.rank), Blocks(box, self._computer, self._values)
@@ -117,8 +127,14 @@ class Lowering:
                 return results
         for number in range(rounds):
             counter = Typed(start.value + step.value * number, start.dtype)
-            carried = tuple(self._run(operation.bodies[0], (counter, *carried)))
+            carried = self._run_round(operation, number, (counter, *carried))
         return carried
+
+    def _run_round(self, loop: Operation, number: int, arguments: Sequence[Typed]) -> tuple[Typed, ...]:
+        before = len(nodes := self._box.trace.nodes)
+        results = self._run(loop.bodies[-1], arguments)
+        self._unrolled.add(loop.line, len(nodes) - before, number + 1)
+        return tuple(results)
 
     def _as_an_axis(
         self, operation: Operation, count: int, starts: Sequence[Typed], step: Typed
@@ -168,7 +184,7 @@ class Lowering:
     ) -> list[Pieces]:
         """Gives each accumulator's total over those rounds."""
         box, rank = Box(self._box.trace, rounds), self._box.rank
-        inner = Lowering(self._module, self._slices, self._grid, box, self._arrays)
+        inner = Lowering(self._module, self._slices, self._grid, box, self._arrays, self._unrolled)
 
         def seen(x: Typed) -> Typed:
             return Typed(deepened(x.value, rank, box.rank), x.dtype)
@@ -198,7 +214,7 @@ class Lowering:
             if not self._box.one(condition.array):
                 break
             self._need_few(rounds)
-            carried = tuple(self._run(operation.bodies[1], passed))
+            carried = self._run_round(operation, rounds, passed)
         return passed
 
     def _spin(self, test: Block, line: str) -> Sequence[Typed]:

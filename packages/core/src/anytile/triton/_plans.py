@@ -12,11 +12,13 @@ from anytile._backend.buffer import HostBuffer
 from anytile._backend.device import BaseDevice
 from anytile._backend.traced import TracedKernel
 from anytile._dtypes import Array, computed_type, is_float
+from anytile._errors import CompileError, ResourceError
 from anytile._trace.recording import MAX_ARGUMENTS, Recording
 from anytile._trace.tracer import Tracer
 from anytile.triton._arithmetic import TYPES, rounded
 from anytile.triton._box import Box
 from anytile.triton._idioms import simplify
+from anytile.triton._limits import Unrolled
 from anytile.triton._lowering import Lowering, Printed
 from anytile.triton._memory import Arrays
 from anytile.triton._programs import Programs, Regroup
@@ -77,8 +79,12 @@ class Plan:
                 part = _Part(None, {}, label=source.name, plan=self, stale=self.written)  # type: ignore[arg-type]
                 kernel = device.kernel(part)
                 assert isinstance(kernel, TracedKernel)
-                kernel.specialise(kernel.operands(inputs))
+                # Built now, so that no part has written anything if a later one does not fit.
+                _ = kernel.specialise(kernel.operands(inputs)).executable
                 self.parts.append((kernel, part))
+        except (CompileError, ResourceError) as error:
+            error.args = (part.unrolled.explained(error, source.module.entry.line),)
+            raise
         finally:
             self._inputs = ()
 
@@ -106,6 +112,7 @@ class _Part(Recording):
     stale: frozenset[int]
     boxes: list[Programs] = field(default_factory=list)
     prints: list[Printed] = field(default_factory=list)
+    unrolled: Unrolled = field(default_factory=Unrolled)
 
     @property
     def name(self) -> str:
@@ -122,6 +129,7 @@ class _Part(Recording):
             [x._position for x in arguments],
         )
         pending, prints = plan.pending if is_first else self.boxes[::-1], []
+        self.unrolled.clear()
         while pending and not (is_first and self.boxes and len(trace.nodes) > _NODES_OF_A_PART):
             programs, undo = pending.pop(), arrays.checkpoint()
             try:
@@ -137,6 +145,8 @@ class _Part(Recording):
             else:
                 self.boxes.extend([programs] * is_first)
                 plan.boxes += is_first
+            finally:
+                self.unrolled.total = len(trace.nodes)
         self.prints[:] = (printed for printed, _ in prints)
         written = {n for n, x in enumerate(arguments) if x._position != before[n]}
         plan.written |= written
@@ -160,7 +170,7 @@ class _Part(Recording):
             x = Tracer(trace, passed[number]._position, computed_type(dtype))
             return computed(Pieces.of((), rounded(x, dtype) if is_float(dtype) else x), dtype)
 
-        lowering = Lowering(source.module, source.slices, plan.grid, box, arrays)
+        lowering = Lowering(source.module, source.slices, plan.grid, box, arrays, self.unrolled)
         trace.replayed_line = source.module.entry.line
         with np.errstate(all="ignore"):
             lowering.call(source.module.entry, [*map(parameter, range(len(source.types)))])

@@ -105,8 +105,12 @@ class Programs:
         self.separate(offsets)
 
     def separate(self, table: Array | None = None) -> None:
-        """Cuts an axis into single programs, if there is one along which the table may change."""
-        for axis, count in enumerate(self.shape if table is None else table.shape[: len(self.axes)]):
+        """Cuts an axis into single programs, if there is one along which the table may change.
+
+        A loop's rounds go first, as unrolling it may keep the programs together.
+        """
+        counts = enumerate(self.shape if table is None else table.shape[: len(self.axes)])
+        for axis, count in sorted(counts, key=lambda each: -max(self.axes[each[0]].of_grid, 2)):
             if count > 1:
                 self._cut(axis, range(1, count))
 

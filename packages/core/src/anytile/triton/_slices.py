@@ -59,7 +59,7 @@ def _flows(
             first, second = (body.arguments for body in bodies)
             yield from ((first, operands), (first, ends[1]), (second, ends[0][1:]), (results, ends[0][1:]))
         case "scf.if":
-            yield from ((results, end) for end in ends if results)
+            yield from ((results, end) for end in (*ends, [operands[0]] * len(results)) if results)
         case "cf.br" | "cf.cond_br":
             blocks = function.regions[0]
             yield from ((blocks[label].arguments, passed) for label, passed in operation.successors)
