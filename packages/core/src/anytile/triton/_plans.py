@@ -50,7 +50,7 @@ class Source:
         """The scalars that a plan holds for."""
         self.passed = [n for n in scalars if numbers[n] not in steering]
         self.used_pointers = [n for n in self.pointers if numbers[n] in self.slices.used]
-        self.pointer_names = [self.names[n] for n in self.used_pointers]
+        self.pointer_names = tuple(self.names[n] for n in self.used_pointers)
 
 
 class Plan:

@@ -33,13 +33,14 @@ class Run:
         """One for each launch, with `profile=True`. The autotuner's trials are left out."""
         self._profile = profile
         self._plans: dict[tuple[Any, ...], list[Plan]] = {}
-        self._last: tuple[Plan, list[Any]] | None = None
+        self._last: tuple[Plan, list[Any], object] | None = None
+        """With the arguments, which keep its inputs' memory alive."""
 
     def export(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write the last launch as a project for the vendor's own tools, and return its files."""
         if not self._last:
             raise ValueError("export: no kernel has been launched yet; launch it first")
-        (plan, inputs), files = self._last, dict[str, str]()
+        (plan, inputs, _), files = self._last, dict[str, str]()
         for number, (kernel, _) in enumerate(plan.parts, 1):
             specs = kernel.specs(kernel.operands(inputs))
             own = kernel.sources(*inputs) | dict(host_files(kernel.schedule(*inputs), specs))
@@ -64,7 +65,7 @@ class Run:
             plan = Plan(self.device, source, grid, tensors, values, inputs)
             plans[:] = plan, *plans[: _MOST_PLANS_OF_A_KIND - 1]
 
-        self._last, reports = (plan, inputs), []
+        self._last, reports = (plan, inputs, arguments), []
         for kernel, part in plan.parts:
             if self._profile:
                 results, report = kernel.run_profiled(inputs)

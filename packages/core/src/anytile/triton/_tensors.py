@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -26,6 +27,11 @@ class Tensor(NamedTuple):
     """Whether another array has some of its array's memory, as another type."""
 
 
+_Flat = tuple[list[Any], tuple[Tensor, ...]]
+_MOST_SEEN = 4096
+_seen: dict[object, _Flat] = {}
+
+
 class _Stretch(NamedTuple):
     """Of the host's memory."""
 
@@ -35,10 +41,9 @@ class _Stretch(NamedTuple):
 
 
 class _Bytes:
-    """Keeps the tensors alive while NumPy looks at their memory."""
+    """It does not keep the memory alive, so an array of it is read only in a launch on that memory."""
 
-    def __init__(self, owners: object, address: int, nbytes: int) -> None:
-        self._owners = owners
+    def __init__(self, address: int, nbytes: int) -> None:
         self.__array_interface__ = {
             "data": (address, False),
             "shape": (nbytes,),
@@ -47,7 +52,20 @@ class _Bytes:
         }
 
 
-def flatten(tensors: Sequence[Any], names: Sequence[str]) -> tuple[list[Any], tuple[Tensor, ...]]:
+def flatten(tensors: Sequence[Any], names: tuple[str, ...]) -> _Flat:
+    """PyTorch's allocator reuses its addresses, so its tensors are remembered by those."""
+    plain = getattr(sys.modules.get("torch"), "Tensor", None)
+    if not all(type(x) is plain and x.is_cpu for x in tensors):
+        return _flattened(tensors, names)
+    key = names, *[(x.data_ptr(), x.shape, x.stride(), x.dtype) for x in tensors]
+    if (found := _seen.get(key)) is None:
+        if len(_seen) >= _MOST_SEEN:
+            _seen.clear()
+        found = _seen[key] = _flattened(tensors, names)
+    return found
+
+
+def _flattened(tensors: Sequence[Any], names: Sequence[str]) -> _Flat:
     """Tensors that overlap share an array, so that each sees what is written through the other.
 
     The arrays are in the arguments' order, so that where the tensors happen to lie makes no new plan.
@@ -67,7 +85,7 @@ def flatten(tensors: Sequence[Any], names: Sequence[str]) -> tuple[list[Any], tu
         low, high, dtype = home = homes.get(own, own)
         if (number := numbers.setdefault(home, len(arrays))) == len(arrays):
             arrays.append(
-                np.asarray(_Bytes(tensors, low, high - low)).view(dtype) if high > low else np.zeros(1, dtype)
+                np.asarray(_Bytes(low, high - low)).view(dtype) if high > low else np.zeros(1, dtype)
             )
         size = dtype.itemsize
         found.append(Tensor(name, number, (own.low - low) // size, (own.high - low) // size, home in punned))
