@@ -45,12 +45,17 @@ class Affine(NamedTuple):
 
     def at(self, coordinates: Sequence["Affine"], rank: int) -> "Affine":
         """With each of its variables replaced by a function of `rank` others."""
-        offset, steps = self.offset, [0] * rank
-        for step, each in zip(self.steps, coordinates, strict=True):
-            if step:
-                offset += step * each.offset
-                steps = [total + step * own for total, own in zip(steps, each.steps, strict=True)]
-        return Affine(offset, tuple(steps))
+        return _composed(self, tuple(coordinates), rank)
+
+
+@functools.lru_cache(4096)  # a function's layers repeat
+def _composed(outer: Affine, coordinates: tuple[Affine, ...], rank: int) -> Affine:
+    offset, steps = int(outer.offset), [0] * rank
+    for step, each in zip(outer.steps, coordinates, strict=True):
+        if step:
+            offset += int(step * each.offset)
+            steps = [total + int(step * own) for total, own in zip(steps, each.steps, strict=True)]
+    return Affine(offset, tuple(steps))
 
 
 Coordinates: TypeAlias = tuple[Affine, ...]

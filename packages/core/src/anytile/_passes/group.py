@@ -139,6 +139,9 @@ class Group:
         else:
             runs += ([axis] for axis in range(leading, len(self.sizes)))
 
+        if min(self.sizes, default=1) > 1 and runs == [[axis] for axis in range(len(self.sizes))]:
+            return self
+
         def merged(access: Access) -> Access:
             # Any stride serves on an axis of one, and this one gives the kernel that other lengths get.
             strides = (access.strides[run[-1]] if run and self.sizes[run[-1]] > 1 else 1 for run in runs)

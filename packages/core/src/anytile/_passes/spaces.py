@@ -4,6 +4,7 @@ An array's coordinates are followed back through views and broadcasts to the arg
 nothing.
 """
 
+import functools
 import heapq
 import math
 from collections import Counter
@@ -51,11 +52,15 @@ class Space:
 
     def place(self, shape: Shape, *, per_row: bool = False) -> Coordinates | None:
         """The coordinates of an array that has one element for each point, or for each row."""
-        axes = [axis for axis, size in enumerate(self.sizes[: len(self.sizes) - per_row]) if size != 1]
-        if without_ones(shape) != tuple(self.sizes[axis] for axis in axes):
-            return None
-        remaining = iter(axes)
-        return tuple(along(None if size == 1 else next(remaining), self.rank) for size in shape)
+        return _placed(shape, self.sizes[: len(self.sizes) - per_row], self.rank)
+
+
+@functools.lru_cache(1024)
+def _placed(shape: Shape, sizes: Shape, rank: int) -> Coordinates | None:
+    if without_ones(shape) != without_ones(sizes):
+        return None
+    axes = (axis for axis, size in enumerate(sizes) if size != 1)
+    return tuple(along(None if size == 1 else next(axes), rank) for size in shape)
 
 
 @dataclass
@@ -160,13 +165,9 @@ class Dataflow:
                 return [(each, at if self.nodes[each].shape else ()) for each in node.operands]
             case _:
                 wanted = [at[len(at) - len(self.nodes[each].shape) :] for each in node.operands]
-        zero = along(None, rank)
+        operands = zip(node.operands, wanted, strict=True)
         return [
-            (
-                operand,
-                tuple(zero if n == 1 else c for n, c in zip(self.nodes[operand].shape, cs, strict=True)),
-            )
-            for operand, cs in zip(node.operands, wanted, strict=True)
+            (each, _broadcast(self.nodes[each].shape, coordinates, rank)) for each, coordinates in operands
         ]
 
     def _operands_to_store(self, node: Node) -> set[int]:
@@ -226,6 +227,11 @@ class Dataflow:
             if place in self._strides
             else row_major(self.nodes[position].shape)
         )
+
+
+@functools.lru_cache(4096)
+def _broadcast(shape: Shape, at: Coordinates, rank: int) -> Coordinates:
+    return tuple(along(None, rank) if size == 1 else each for size, each in zip(shape, at, strict=True))
 
 
 def loaded_by(spaces: Iterable[Space]) -> set[int]:
