@@ -79,8 +79,8 @@ class Run:
 
     def _plans_for(self, kind: tuple[Any, ...]) -> list[Plan]:
         if (plans := self._plans.get(kind)) is None:
-            if len(self._plans) == _MOST_KINDS:
-                del self._plans[next(iter(self._plans))]
+            for oldest in list(self._plans)[:-_MOST_KINDS]:
+                self._plans.pop(oldest, None)  # another thread may have been first
             plans = self._plans[kind] = []
         return plans
 
@@ -106,7 +106,7 @@ def _print(prints: Sequence[Printed], results: Sequence[Any]) -> None:
     for programs, operation, count in prints:
         reached, *values = (np.asarray(x) for x in itertools.islice(remaining, count))
         ids = [np.broadcast_to(sum(programs.ids(n)), programs.shape) for n in range(3)]
-        signs = operation.attribute(r"isSigned = array<i32: ([^>]*)>").split(", ")
+        signs = operation.attribute(r'isSigned = array<i32: ([^>]*)>[^"]*$').split(", ")
         for place in np.ndindex(programs.shape):
             if not np.broadcast_to(reached, programs.shape)[place]:
                 continue
@@ -115,7 +115,7 @@ def _print(prints: Sequence[Printed], results: Sequence[Any]) -> None:
                 sys.stdout.write(f"{head}{operation.message}\n")
             for number, (x, sign) in enumerate(zip(values, signs, strict=False)):
                 block = np.broadcast_to(x, (*programs.shape, *x.shape[len(place) :]))[place]
-                is_hex = "hex = true" in operation.text
+                is_hex = "hex = true" in operation.text.rpartition('"')[2]
                 block = (
                     block.view(f"u{block.itemsize}")
                     if is_hex or (sign == "0" and block.dtype.kind == "i")
