@@ -182,7 +182,7 @@ def interop(session: nox.Session) -> None:
     pytest(
         session, "tests/interop", "tests/core/cpu/test_calls.py", "examples/acme/tests", "--dist", "loadfile"
     )
-    pytest(session, "tests/torch")
+    pytest(session, "tests/pytorch")
     with tempfile.TemporaryDirectory() as folder, session.chdir(folder):
         session.run("mypy", "--strict", shutil.copy(ROOT / "examples/typed_app.py", "."))
 
@@ -193,9 +193,9 @@ def triton(session: nox.Session) -> None:
     install_torch(session)
     install(session, VENDORS, "triton==3.9.*")
     session.env["TRITON_CACHE_DIR"] = str((session.cache_dir / "triton").absolute())
-    pytest(session, "tests/triton")
+    pytest(session, "tests/triton_kernels")
     session.install("triton==3.5.*")
-    pytest(session, "tests/triton", "-k", "cpu")
+    pytest(session, "tests/triton_kernels", "-k", "cpu")
 
 
 @nox.session(name="cpu-vendor", default=False)
