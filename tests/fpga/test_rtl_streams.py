@@ -74,6 +74,16 @@ def test_a_fork_that_rejoins_keeps_the_full_rate(ecp5, tmp_path):
     assert "stage2" in json.dumps(json.loads((tmp_path / "trace.json").read_text()))
 
 
+def test_a_wide_join_keeps_the_full_rate_and_loses_no_word(ecp5, stalling):
+    def weighted(x, y):
+        return sum(at.stage(term) for term in (x, -x * 2, abs(x), -y, abs(y)))
+
+    kernel, (x, y) = ecp5.kernel(weighted), whole_numbers(2, 600)
+    assert any("has_spare" in text for text in kernel.sources(x, y).values())
+    assert kernel.profile(x, y).cycles - kernel.profile(x[:100], y[:100]).cycles == 500
+    assert_ulp(stalling.kernel(weighted)(x, y), reference(weighted, x, y))
+
+
 def test_an_early_result_may_overwrite_a_late_input(ecp5):
     a, b = whole_numbers(2, 3, 200)
     bias, both = whole_numbers(200), ecp5.buffer(b)

@@ -9,6 +9,7 @@ from anytile.kernels.fpga.rtl.pipeline import Value, wire
 FIFO_LATENCY = 3
 FULL_RATE_DEPTH = 4
 """Enough for a FIFO to pass a word on every clock."""
+SKID_WORDS = 2
 
 
 class Stream:
@@ -74,6 +75,23 @@ def fifo(m: Module, name: str, depth: int, source: Stream, sink: Stream) -> dict
         o_level=level,
     )
     return {"level": level, "full": ~source.ready, "push": source.valid & source.ready}
+
+
+def far_fifo(m: Module, name: str, depth: int, source: Stream, sink: Stream) -> dict[str, Value]:
+    """A FIFO whose last two words lie in registers beside the reader, so that no handshake goes far."""
+    near = sink.like(f"{name}_near")
+    signals = fifo(m, name, max(depth - SKID_WORDS, 1), source, near)
+    spare, has_spare = Signal(len(sink.payload), name=f"{name}_spare"), Signal(name=f"{name}_has_spare")
+    m.d.comb += near.ready.eq(~has_spare)
+    with m.If(~has_spare):
+        m.d.sync += [spare.eq(near.payload), has_spare.eq(near.valid)]
+    with m.If(~sink.valid | sink.ready):
+        m.d.sync += [
+            sink.payload.eq(Mux(has_spare, spare, near.payload)),
+            sink.valid.eq(has_spare | near.valid),
+            has_spare.eq(0),
+        ]
+    return signals | {"level": signals["level"] + has_spare + sink.valid}
 
 
 def credit_fifo(m: Module, latency: int, entering: Value, source: Stream, sink: Stream) -> Value:

@@ -17,6 +17,7 @@ from anytile.kernels.fpga.rtl.pipeline import Value
 
 # Short rows come no faster than the loop of a reduction turns over, which takes at least this many clocks.
 _CLOCKS_A_ROW = 3
+_MOST_NEAR_FIFOS = 4  # more than this cannot all be placed beside the unit that joins them
 
 
 class Top:
@@ -99,7 +100,10 @@ class Top:
         self._sinks |= {(node, unit): stream for node, stream in inputs.items()}
         made = [node for node in unit.inputs if node in partition.producers]
         self._starts[unit] = max(map(self._arrival, made), default=0)
-        self._latencies[unit] = built.latency
+        self._latencies[unit] = built.latency + self._is_wide(unit)
+
+    def _is_wide(self, unit: Unit) -> bool:
+        return sum(node in self._partition.producers for node in unit.inputs) > _MOST_NEAR_FIFOS
 
     def _arrival(self, node: int) -> int:
         """When a stream's first word can come out of a FIFO. An input is read when it is first needed."""
@@ -123,7 +127,9 @@ class Top:
                 depth = FULL_RATE_DEPTH + slack + rows * self._request.row_words
             name = f"{source.name}_to_{unit.name}"
             branches.append(source.like(name))
-            self._add_fifo(name, depth, branches[-1], sink, (producer or source).name, unit.name)
+            is_far = self._is_wide(unit)
+            depth += streams.SKID_WORDS * is_far
+            self._add_fifo(name, depth, branches[-1], sink, (producer or source).name, unit.name, is_far)
         for index, result in enumerate(partition.results):
             if result == node:
                 branches.append(source.like(f"out{index}"))
@@ -131,12 +137,19 @@ class Top:
         streams.broadcast(self.module, source, branches)
 
     def _add_fifo(
-        self, name: str, planned: int, source: Stream, sink: Stream, producer: str, consumer: str
+        self,
+        name: str,
+        planned: int,
+        source: Stream,
+        sink: Stream,
+        producer: str,
+        consumer: str,
+        is_far: bool = False,
     ) -> None:
         depth = dict(self._request.depths).get(name, planned)
         self._fifos.append(Fifo(name, depth, planned, -(-len(source.data) // 8), producer, consumer))
         entry = source.like(f"{name}_entry") if name in self._request.adjustable else source
-        signals = streams.fifo(self.module, name, depth, entry, sink)
+        signals = (streams.far_fifo if is_far else streams.fifo)(self.module, name, depth, entry, sink)
         for suffix, value in signals.items():
             self._probe(f"{name}_{suffix}", value)
         if entry is not source:
