@@ -51,6 +51,8 @@ def patching_arguments(function: Function, groups: Sequence[Group]) -> tuple[lis
 
 def replaced_in_step(function: Function, groups: Sequence[Group]) -> frozenset[int]:
     """The arguments changed in place that are read for the last time by when their new values are written."""
+    if not function.updated:
+        return frozenset()
     uses, first = _Uses(groups), len(function.results) - len(function.updated)
     return frozenset(
         argument

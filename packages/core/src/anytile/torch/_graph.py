@@ -40,7 +40,8 @@ class Graph:
         """Changes to integer inputs, which wait till the device has read them."""
         self._before = [node for node in self._on_host if node not in self._counters]
         self._outputs = list(nodes[-1].args[0])
-        self._computed = [*dict.fromkeys(node for node in self._outputs if node in set(self._on_device))]
+        on_device = set(self._on_device)
+        self._computed = [*dict.fromkeys(node for node in self._outputs if node in on_device)]
         # The code after the graph may count on a result's strides.
         self._orders = [order_in_memory(node.meta["val"]) for node in self._computed]
 

@@ -13,8 +13,9 @@ from anytile._backend.device import BaseDevice
 from anytile._backend.traced import TracedKernel
 from anytile._dtypes import Array, computed_type, is_float
 from anytile._errors import CompileError, ResourceError
-from anytile._trace.recording import MAX_ARGUMENTS, Recording
+from anytile._trace.recording import MAX_ARGUMENTS
 from anytile._trace.tracer import Tracer
+from anytile._trace.translation import Translation
 from anytile.triton._arithmetic import TYPES, rounded
 from anytile.triton._box import Box
 from anytile.triton._idioms import simplify
@@ -105,7 +106,7 @@ def _elements(array: Any) -> Array:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Part(Recording):
+class _Part(Translation):
     """Some of a plan's boxes. It takes them from those that are pending when it is first traced."""
 
     plan: Plan
@@ -113,14 +114,7 @@ class _Part(Recording):
     boxes: list[Programs] = field(default_factory=list)
     prints: list[Printed] = field(default_factory=list)
     unrolled: Unrolled = field(default_factory=Unrolled)
-
-    @property
-    def name(self) -> str:
-        return self.label
-
-    @property
-    def arity(self) -> range:
-        return range(1, MAX_ARGUMENTS + 1)
+    most_arrays = MAX_ARGUMENTS
 
     def call(self, arguments: Sequence[Any], stand_in: Callable[[Any], Any] | None) -> Any:
         plan, trace, is_first = self.plan, arguments[0]._trace, not self.boxes
