@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
+import gc
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,6 +34,18 @@ if TYPE_CHECKING:
 _KINDS = {AIETileType.CoreTile: TileKind.COMPUTE, AIETileType.MemTile: TileKind.MEMORY}
 _BYTES = np.dtype(np.uint8)
 _INTEGER_TYPES = tuple(np.dtype(f"{sign}{size}") for sign in "iu" for size in (1, 2, 4, 8))
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Reading a design makes many objects and little garbage, and sweeping them takes a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class NpuDevice(DesignDevice):
@@ -114,6 +128,7 @@ class NpuDevice(DesignDevice):
 
         return generate(kernel, geometry, self.target, options, self.mlir_aie)
 
+    @_without_collection()
     def load(
         self, sources: Mapping[str, str], signature: Signature, options: list[Place]
     ) -> backend.Launcher:

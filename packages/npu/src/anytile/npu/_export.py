@@ -32,11 +32,16 @@ def project_files(
     edited = any(isinstance(op, aie.LogicalTileOp) for op in module.walk())
     design = pin_tiles(module := module.clone())
 
+    for core in design.cores:
+        if core.op.link_files or core.op.link_merge_files:  # aiecc lists them again, from the functions
+            core.op.link_files = core.op.link_merge_files = ()
+            edited = True
+
     names: dict[str, str] = {}
     objects: dict[str, dict[Unit, None]] = {}
     for symbol, units in _units(libraries).items():
         function = design.functions[symbol]
-        if not (linked := linked_with(design, function)):
+        if not (linked := [name for each in linked_with(design, function) for name in each]):
             function.attributes["link_with"] = StringAttr(_DEFAULT_OBJECT)
             linked, edited = [_DEFAULT_OBJECT], True
         for name in linked:
@@ -74,12 +79,13 @@ def _link_with(op: Operation) -> str | None:
     return name.data if isinstance(name, StringAttr) else None
 
 
-def linked_with(design: Design, function: func.FuncOp) -> list[str]:
-    """Until 2026 a core, not a function, named the object file."""
+def linked_with(design: Design, function: func.FuncOp) -> list[list[str]]:
+    """The object file that the function names, or else those of each core that calls it."""
     if name := _link_with(function):
-        return [name]
-    callers = (core for core in design.cores if function.sym_name.data in called_by(core))
-    return [core.op.link_with for core in callers if core.op.link_with]
+        return [[name]]
+    callers = (core.op for core in design.cores if function.sym_name.data in called_by(core))
+    lists = ([*filter(None, [op.link_with]), *op.link_files, *op.link_merge_files] for op in callers)
+    return list(filter(None, lists))
 
 
 def _inside_project(name: str, number: int, files: Collection[str]) -> str:

@@ -20,3 +20,6 @@ VENDOR = Vendor(
     obstacle=_obstacle,
     sdk="anytile.npu._sdk:environment",
 )
+
+SDK_SETTINGS = "ANYTILE_NPU_SDK"
+"""The variable that tells the stand-ins of `anytile sdk` which device is the card."""

@@ -32,6 +32,7 @@ from anytile.npu._export import project_files
 from anytile.npu._mlir import text
 from anytile.npu._mlir.migration import migrate
 from anytile.npu._mlir.versions import Version
+from anytile.npu._models import SDK_SETTINGS
 from anytile.npu._project import DESIGN_FILE, Project, Unit
 from anytile.npu._runtimes import Candidates, Launcher, Value, check_runnable
 from anytile.npu._simulator.linking import Library, Linker, plain_name
@@ -78,7 +79,8 @@ class ResolvedProgram:
         return text.print_module(self.module)
 
     def __str__(self) -> str:
-        return self.text
+        """Under `anytile sdk`, a Makefile hands this to an aiecc that can cite the script's own lines."""
+        return self.text + (text.sites_comment(self.module) if SDK_SETTINGS in os.environ else "")
 
     def __anytile_npu__(self) -> ResolvedProgram:
         return self

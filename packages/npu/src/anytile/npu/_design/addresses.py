@@ -31,6 +31,9 @@ def addresses(design: Design, pools: list[layout.Pool]) -> dict[Allocation, int]
         if tile.kind is not AIETileType.CoreTile and sum(map(layout.aligned, wanted.values())) > memory:
             continue  # some go to its neighbours
         banks = _BANKS[tile.kind]
+        for each in wanted:
+            if isinstance(each, Buffer) and each.bank not in (None, *range(banks)):
+                exceeds(each.site, f"{each.name} is in bank {each.bank}, and {tile} has 0 to {banks - 1}")
         free = {each: wanted[each] for each in sorted(wanted, key=lambda x: -wanted[x]) if each not in fixed}
         banked = (
             None if tile.allocation == "basic-sequential" else _in_banks(free, fixed, stack, memory, banks)
@@ -81,7 +84,7 @@ def _in_banks(
         return None
     found, first = {}, 0
     for each, size in sizes.items():
-        pinned = [each.bank % banks] if isinstance(each, Buffer) and each.bank is not None else []
+        pinned = [each.bank] if isinstance(each, Buffer) and each.bank is not None else []
         for bank in pinned or ((first + step) % banks for step in range(banks)):
             if (start := layout.aligned(tops[bank])) + size <= (bank + 1) * bank_bytes:
                 found[each], tops[bank], first = start, start + size, bank + 1

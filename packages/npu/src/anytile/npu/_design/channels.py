@@ -149,6 +149,7 @@ def _read_block(design: Design, block: Block) -> list[Link]:
             refuse([*moves, *uses][0], f"a block of a chain has one aie.dma_bd, not {len(moves)}")
         return []
     (move,), headers = moves, [op for op in block.ops if isinstance(op, dma.HeaderOp)]
+    refuse_attribute(move, "out_of_order_id")
     if move.pad_value:
         refuse(move, "aiecc would ignore a descriptor's pad_value; give it to aie.dma_start or aie.dma")
     if move.offset_parameter:

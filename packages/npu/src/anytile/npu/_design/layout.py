@@ -97,7 +97,17 @@ def dma_ends(design: Design) -> list[End]:
 
 
 def ports(design: Design) -> Ports:
-    """Each end gets the DMA channel that it asks for, or else the first free one, in the FIFOs' order."""
+    """Each end gets the DMA channel that it asks for, or else the first free one, in the FIFOs' order.
+
+    The design must be placed.
+    """
+    if ports not in design.derived:
+        design.derived[ports] = _assign_ports(design)
+    found: Ports = design.derived[ports]
+    return found
+
+
+def _assign_ports(design: Design) -> Ports:
     taken: dict[tuple[Place, bool], set[int]] = defaultdict(set)
     for port in (port for port in design.own_ports if not port.is_cores):
         taken[port.tile.place, port.sends].add(port.number)

@@ -102,6 +102,7 @@ class Fifo:
     via_dma: bool = False
     in_packets: bool = False
     """Its packets have an id of their own and lose their headers, so only routing can tell."""
+    packet_id: int | None = None
     synchronized: bool = True
     delegate: Tile | None = None
 
@@ -310,7 +311,7 @@ class Design:
     keeps_state: bool = True
     """Whether a launch goes on from where the last one left the array."""
     derived: dict[object, Any] = field(default_factory=dict)
-    """What a runtime made of its array. Copies that differ only in sequence and initial values share this."""
+    """What follows from its array. Copies that differ only in sequence and initial values share this."""
 
     @property
     def own_ports(self) -> list[Port]:

@@ -81,6 +81,8 @@ def _place_cores(design: Design) -> None:
             raise ResourceError(located(tile.site, f"the design needs {len(cores)} cores, and {reason}"))
         tile.col, tile.row = free
         taken[free] = tile
+    if all(len(places) == 1 for places in options.values()):
+        return
     in_order = {tile: tile.place for tile in cores}
     _bring_neighbours_together(design, options, taken)
     design.moved = [tile for tile in cores if tile.place != in_order[tile]]

@@ -26,7 +26,7 @@ from anytile.npu._design.netlist import (
 )
 from anytile.npu._mlir import aie, aiex, dma, objectfifo, standard
 from anytile.npu._mlir.operation import AieOp
-from anytile.npu._mlir.syntax import SubviewType, numpy_type, site_of
+from anytile.npu._mlir.syntax import Packet, SubviewType, numpy_type, site_of
 from anytile.npu._target import DEFAULT_STACK_BYTES, TARGETS, AIETileType
 
 DEEPEST_CALLS = 16
@@ -209,6 +209,10 @@ class _Reader:
             refuse(op, f"FIFO {name}: aiecc would ignore pad_value; write padValue, which is a 32-bit word")
         for feature in ["plio"] if op.plio else op.attributes.keys() & {"iterate_bds"}:
             refuse(op, f"FIFO {name}: {feature} is not supported")
+        if op.packet_id is not None:
+            if not op.in_packets:
+                refuse(op, f"FIFO {name} has a packet_id, so it needs the attribute packet too")
+            channels.checked(Packet(0, op.packet_id), op)
         if (op.stream_ends, op.stream_port) not in [(None, None), (0, 0), (1, 0), (2, 0)]:
             refuse(op, f"FIFO {name}: aie_stream is 0, 1 or 2, and goes with aie_stream_port = 0")
         if not op.consumers or len(op.from_stream) != len(op.consumers):
@@ -229,6 +233,7 @@ class _Reader:
             pad_word=op.pad_word,
             via_dma=op.via_dma or op.repeat_count is not None or op.consumer_type is not None,
             in_packets=op.in_packets,
+            packet_id=op.packet_id,
             synchronized=not op.disable_synchronization,
         )
         pins = {n: pin for n, pin in enumerate(op.consumer_channels, 1) if pin >= 0} | {

@@ -26,7 +26,9 @@ class _Net(NamedTuple):
     @property
     def packet(self) -> object:
         fifo = self.flow.fifo
-        return fifo.name if fifo and fifo.in_packets else self.flow.packet
+        if fifo is None or not fifo.in_packets:
+            return self.flow.packet
+        return fifo.name if fifo.packet_id is None else fifo.packet_id
 
 
 class _Link:

@@ -6,7 +6,7 @@ import math
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
-from anytile.npu._design import descriptors
+from anytile.npu._design import descriptors, layout
 from anytile.npu._design.chains import check_descriptor
 from anytile.npu._design.channels import channel_of, constant, follow
 from anytile.npu._design.descriptors import Pattern
@@ -15,7 +15,7 @@ from anytile.npu._design.netlist import Channel, Design, Port
 from anytile.npu._design.read import argument_behind, array_type
 from anytile.npu._mlir import aie, aiex, dma
 from anytile.npu._mlir.syntax import Pairs
-from anytile.npu._target import LARGEST_LOCK_VALUE, MOST_HOST_ARGUMENTS, WORD, AIEArch
+from anytile.npu._target import LARGEST_LOCK_VALUE, MOST_HOST_ARGUMENTS, WORD, AIEArch, AIETileType
 
 _BURST_BYTES = (64, 128, 256)
 _AIE2P_BURST_BYTES = (*_BURST_BYTES, 512)
@@ -96,14 +96,14 @@ class _SequenceChecker:
             refuse(op, "a task needs an aie.dma_bd")
         if not 0 <= (repeats := constant(op.repeat_count) or 0) < descriptors.LARGEST_REPEAT:
             exceeds(op, f"a transfer's repeat_count is {repeats}, and the limit is 255")
-        for descriptor, rest_of_it in chain:
+        for descriptor, settings in chain:
             buffer = self._design.buffers.get(descriptor.array)
             if buffer is None and not end.tile.kind.is_shim:
                 refuse(descriptor, f"a task on {end.tile} needs an aie.buffer")
             if descriptor.iteration:
                 refuse(descriptor, "a task iterates by the outermost of four sizes, and takes no iteration")
             port = end.port or Port(end.tile, False, end.sends, 0)
-            check_descriptor(self._design, port, rest_of_it, buffer)
+            check_descriptor(self._design, port, settings, buffer)
             offset, length, sizes, strides = descriptor.pattern
             if len(sizes) > 4:
                 exceeds(op, f"the transfer on {end.name} has {len(sizes)} dimensions, and the limit is 4")
@@ -157,11 +157,12 @@ class _SequenceChecker:
     def _note(self, op: dma.DescriptorOp | aiex.CopyOp, end: Channel, numbers: list[int | None]) -> None:
         """What holds for every descriptor, whether or not its numbers are known."""
         refuse_attribute(op, "offset_state_table_idx")
-        array, count = op.array, self._design.target.limits(end.tile.kind).descriptors
-        if not -isinstance(op, aiex.CopyOp) <= (number := op.bd_id or 0) < count:
-            exceeds(
-                op, f"a transfer uses descriptor {number}, and a {end.tile.kind.noun} has 0 to {count - 1}"
-            )
+        array, port = op.array, end.port or Port(end.tile, False, end.sends, 0)
+        usable = layout.descriptor_numbers(self._design.target, port)
+        is_left_open = op.bd_id is None or (isinstance(op, aiex.CopyOp) and op.bd_id == -1)
+        if not is_left_open and op.bd_id not in usable:
+            owner = port if end.tile.kind is AIETileType.MemTile else f"a {end.tile.kind.noun}"
+            exceeds(op, f"a transfer uses descriptor {op.bd_id}, and {owner} has {usable[0]} to {usable[-1]}")
         bursts = _AIE2P_BURST_BYTES if self._design.target.arch is AIEArch.AIE2p else _BURST_BYTES
         if (burst := op.burst_length) not in (0, *bursts):
             exceeds(op, f"a transfer's burst_length is {burst}, and {self._design.target.name} has {bursts}")

@@ -18,7 +18,6 @@ from xdsl.traits import IsTerminator, NoTerminator, SymbolTable
 from anytile.npu._mlir import syntax
 from anytile.npu._mlir.operation import AieOp, operation
 from anytile.npu._mlir.properties import (
-    ANY,
     BOOL,
     I32,
     TEXT,
@@ -26,6 +25,7 @@ from anytile.npu._mlir.properties import (
     attribute,
     choice,
     defaulted,
+    listed,
     number,
     optional,
     required,
@@ -197,7 +197,8 @@ class CoreOp(AieOp):
     body = region_def()
     stack_size = optional(I32)
     link_with = optional(TEXT)
-    link_files = optional(ANY)
+    link_files = defaulted(listed(TEXT), ())
+    link_merge_files = defaulted(listed(TEXT), ())
     dynamic_objfifo_lowering = optional(BOOL)
     awaits_parameters = optional(BOOL, "emit_parameter_sync_preamble")
     SYNTAX: ClassVar[str] = "(%tile) {body}{}"

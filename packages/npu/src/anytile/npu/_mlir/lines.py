@@ -3,6 +3,7 @@
 A design's cores differ only in the names of their values and symbols, and so do most lines of a sequence.
 """
 
+import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -20,6 +21,8 @@ _LINE = re.compile(rf"(?:%(\w+) = )?([a-z]{_PLAIN}(?:{_DICTIONARY}{_PLAIN})?)(?=
 _VALUE = re.compile(r"%([\w$.-]+)")
 _SYMBOL = re.compile(r'(?:(?<=@)|(?<=sym_name = "))[\w$.]+')
 _OFFSET = re.compile(r"(?<=[>] offset = )[1-9]\d{0,8}\b")
+
+_string, _reference = map(functools.lru_cache(4096), (StringAttr, SymbolRefAttr))
 
 
 class Line(NamedTuple):
@@ -77,9 +80,9 @@ class Model(NamedTuple):
 
         def renamed(attribute: Attribute) -> Attribute:
             if isinstance(attribute, StringAttr) and attribute.data in names:
-                return StringAttr(names[attribute.data])
+                return _string(names[attribute.data])
             if isinstance(attribute, SymbolRefAttr) and attribute.root_reference.data in names:
-                return SymbolRefAttr(names[attribute.root_reference.data])
+                return _reference(names[attribute.root_reference.data])
             return ArrayAttr(map(renamed, attribute.data)) if isinstance(attribute, ArrayAttr) else attribute
 
         properties, attributes = (

@@ -15,6 +15,7 @@ from anytile.npu._mlir.aie import DENSE
 from anytile.npu._mlir.operation import AieOp, operation
 from anytile.npu._mlir.properties import (
     BOOL,
+    I8,
     I32,
     I32_ARRAY,
     I64,
@@ -72,6 +73,7 @@ class FifoOp(AieOp):
     via_dma = defaulted(BOOL, False, "via_DMA")
     plio = defaulted(BOOL, False)
     in_packets = defaulted(BOOL, False, "packet")
+    packet_id = optional(I8)
     disable_synchronization = defaulted(BOOL, False)
     stream_ends = optional(I32, "aie_stream")
     """Which ends are a core's own stream port: 0 the producer, 1 the consumer, or 2 both."""

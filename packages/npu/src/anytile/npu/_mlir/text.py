@@ -3,8 +3,10 @@
 import bisect
 import importlib
 import io
+import json
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
 
@@ -26,10 +28,11 @@ DEEPEST_NESTING = 48
 _TRACING = re.compile(r"^[ \t]*aie\.trace(?:\.\w+.*|[ \t]+@[^{}\n]*\{(?s:.*?)^[ \t]*\}.*)", re.MULTILINE)
 _MEMREF = r"memref<[1-9]\d{0,9}x(?:i8|i32|bf16|f32)>"
 _PLAIN_TYPE = re.compile(rf"{_MEMREF}|!aie\.objectfifo(?:subview)?<{_MEMREF}>")
+_PLAIN_DICTIONARY = re.compile(r"\{\w+ = (?:true|\d+ : i32)(?:, \w+ = (?:true|\d+ : i32))*\}")
 _ALLOCATION_BY_COLUMN = re.compile(r"aie\.shim_dma_allocation +@(\w+) *\((\w+), *(\d+), *(\d+)\)")
 _FORMER_CONTROL_PORT = re.compile(r'(packet_(?:source|dest) *<[^,\n]*, *"?)Ctrl\b')
 _LOCATION = re.compile(r"^(#\w+) = (loc\(.*\))", re.MULTILINE)
-
+_SITES = "// The line that recorded each operation, for anytile's messages: "
 
 # Ours, and former names.
 _OWN_OPS: dict[str, type[Operation]] = {
@@ -70,6 +73,11 @@ def _context() -> Context:
 @lru_cache(1024)
 def _plain_type(text: str) -> Attribute:
     return Parser(_context(), text).parse_type()
+
+
+@lru_cache(1024)
+def _plain_dictionary(text: str) -> Mapping[str, Attribute]:
+    return Parser(_context(), text).parse_optional_attr_dict()
 
 
 class _Parser(Parser):
@@ -121,6 +129,12 @@ class _Parser(Parser):
         self._resume_from(plain.end())
         return _plain_type(plain[0])
 
+    def parse_optional_attr_dict(self) -> dict[str, Attribute]:
+        if not (plain := _PLAIN_DICTIONARY.match(self._text, self.pos)):
+            return super().parse_optional_attr_dict()
+        self._resume_from(plain.end())
+        return dict(_plain_dictionary(plain[0]))
+
     def parse_region(self, arguments: Sequence[Parser.Argument] | None = None) -> Region:
         """Adds the empty yield that MLIR leaves out. xDSL's own way to do so is not safe among threads."""
         region = super().parse_region(arguments)
@@ -144,8 +158,10 @@ class _Parser(Parser):
 
 def _prepared(text: str) -> str:
     """The same lines, without the tracer's settings, and in the forms that xDSL reads."""
-    text = _TRACING.sub(lambda match: "\n" * match[0].count("\n"), text.removeprefix("\ufeff"))
-    text = re.sub(r"\bscf\.while(?=\s*:)", "scf.while ()", text)
+    text = text.removeprefix("\ufeff")
+    if "aie.trace" in text:
+        text = _TRACING.sub(lambda match: "\n" * match[0].count("\n"), text)
+    text = re.sub(r"scf\.while(?=\s*:)", "scf.while ()", text)
     text = _FORMER_CONTROL_PORT.sub(r"\1TileControl", text)
     # Until December 2025 a shim's channel gave its column, and at first its name was a global's.
     if names := {match[1] for match in _ALLOCATION_BY_COLUMN.finditer(text)}:
@@ -153,6 +169,8 @@ def _prepared(text: str) -> str:
         text = re.sub(declaration, lambda match: "" if match[1] in names else match[0], text)
         by_tile = r"%shim_of_\1 = aie.tile(\4, 0) aie.shim_dma_allocation @\1(%shim_of_\1, \2, \3)"
         text = _ALLOCATION_BY_COLUMN.sub(by_tile, text)
+    if "loc(" not in text:
+        return text
     # MLIR defines its locations after their uses. Only a plain file and line is of use here.
     plain = {name: place for name, place in _LOCATION.findall(text) if "#" not in place}
     return re.sub(r"\bloc\((#\w+)\)", lambda match: plain.get(match[1], ""), _LOCATION.sub("", text))
@@ -172,9 +190,28 @@ def parse_module(text: str, file: str = "aie.mlir") -> builtin.ModuleOp:
     except (DiagnosticException, RecursionError, TypeError, ValueError) as error:
         reason = "it nests too deep" if isinstance(error, RecursionError) else error
         raise CompileError(f"{file}:{parser.line_at(parser.pos)}: cannot read MLIR: {reason}") from None
+    with suppress(TypeError, ValueError):  # there is no such comment, or it was edited
+        set_sites(module, json.loads(text.partition(_SITES)[2].partition("\n")[0]))
     verify(module, parser.copies)
     lines.remember(parser.models)
     return module
+
+
+def sites(module: builtin.ModuleOp) -> list[tuple[str, int] | None]:
+    return [(site.file, site.line) if site else None for site in map(syntax.site_of, module.walk())]
+
+
+def set_sites(module: builtin.ModuleOp, given: Sequence[tuple[str, int] | None]) -> None:
+    """Unless the module has gained or lost operations since they were listed."""
+    if len(ops := list(module.walk())) == len(given):
+        for op, site in zip(ops, given, strict=True):
+            if site:
+                syntax.set_site(op, *site)
+
+
+def sites_comment(module: builtin.ModuleOp) -> str:
+    """A last line, from which `parse_module` learns where in Python a design was written."""
+    return f"{_SITES}{json.dumps(sites(module))}\n"
 
 
 def verify(module: builtin.ModuleOp, copies: Collection[Operation] = ()) -> None:

@@ -14,10 +14,8 @@ from anytile import DeviceUnavailable
 from anytile.backend import DeviceSpec
 from anytile.backend.build import cached_folder, compile_library, resource, write_sources
 from anytile.backend.sim import check_schedule_seed
+from anytile.npu._models import SDK_SETTINGS
 from anytile.npu._target import TARGETS, AIEArch
-
-SETTINGS = "ANYTILE_NPU_SDK"
-"""The variable that tells the stand-ins which device is the card."""
 
 _AIE_MODULE = """\
 # A command finds this on its path. It makes way for the real stand-in.
@@ -77,7 +75,7 @@ def environment(spec: DeviceSpec, *, profile: bool) -> Iterator[Mapping[str, str
     seed = check_schedule_seed(spec.options.get("schedule_seed"))
     root = _installed()
     yield {
-        SETTINGS: json.dumps(
+        SDK_SETTINGS: json.dumps(
             {"spec": spec.name, "timeout": spec.timeout, "seed": seed, "profile": profile, "root": str(root)}
         ),
         "ANYTILE_NPU_SERVER": str(root / "libexec/server"),

@@ -23,8 +23,8 @@ from anytile.npu._design import elaborate
 from anytile.npu._design.netlist import Argument, Parameter
 from anytile.npu._device import NpuDevice
 from anytile.npu._mlir import aie
+from anytile.npu._models import SDK_SETTINGS
 from anytile.npu._runtimes import Launcher, Value
-from anytile.npu._sdk import SETTINGS
 from anytile.npu._sdk.products import Bundle
 from anytile.npu._target import AIEArch
 
@@ -48,7 +48,7 @@ class _Loaded(NamedTuple):
 
 def settings() -> dict[str, Any]:
     """Those of the `anytile sdk` that this process runs under, if any."""
-    return dict(json.loads(os.environ.get(SETTINGS, "{}")))
+    return dict(json.loads(os.environ.get(SDK_SETTINGS, "{}")))
 
 
 def open_card() -> NpuDevice:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
 
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
 import anytile
@@ -17,7 +18,6 @@ from anytile.npu._design.netlist import Design
 from anytile.npu._device import NpuDevice
 from anytile.npu._export import linked_with
 from anytile.npu._mlir import text
-from anytile.npu._mlir.syntax import set_site, site_of
 from anytile.npu._project import Project, Unit
 from anytile.npu._source import Source
 
@@ -76,6 +76,16 @@ class Object:
         return [cls(arch, Source(**source)) for arch, source in _unpack("object", path.read_bytes(), path)]
 
 
+def _object_files(design: Design, function: func.FuncOp) -> list[str]:
+    """Those that every core which calls it links with."""
+    lists = linked_with(design, function)
+    if not (common := [name for name in next(iter(lists), ()) if all(name in each for each in lists)]):
+        files = " and ".join(dict.fromkeys(name for each in lists for name in each)) or "no file"
+        symbol = function.sym_name.data
+        refuse(function, f"{symbol} is linked with {files}; name its one object file with link_with")
+    return common
+
+
 @dataclass(frozen=True)
 class Bundle:
     """A whole design. An xclbin and its instructions each hold it, as the simulator needs it in one piece."""
@@ -99,11 +109,7 @@ class Bundle:
         project, candidates, plain = Project(), {}, Source(".")
         for symbol, function in design.external_functions.items():
             found = [*(sources or {}).get(symbol, ())]
-            names = [] if found else list(dict.fromkeys(linked_with(design, function)))
-            if not found and len(names) != 1:
-                files = " and ".join(names) or "no file"
-                refuse(function, f"{symbol} is linked with {files}; name its one object file with link_with")
-            for name in names:
+            for name in [] if found else _object_files(design, function):
                 if (path := next((at / name for at in folders if (at / name).is_file()), None)) is None:
                     refuse(function, f"{symbol} is linked with {name}, which is not in {folders[0]}")
                 for each in Object.read(path):
@@ -111,8 +117,9 @@ class Bundle:
                         refuse(function, f"{name} is compiled for {each.arch}, not for {design.target.name}")
                     found.append(each.source)
             candidates[symbol] = [project.add(source, plain) for source in found]
-        sites = [(site.file, site.line) if site else None for site in map(site_of, module.walk())]
-        return cls(design.target.name, text.print_module(module), sites, project.files, candidates)
+        return cls(
+            design.target.name, text.print_module(module), text.sites(module), project.files, candidates
+        )
 
     def check(self, design: Design) -> None:
         """Raise what a link would. A design may be built for another chip than the card's."""
@@ -122,10 +129,7 @@ class Bundle:
 
     def module(self) -> ModuleOp:
         module = text.parse_module(self.mlir)
-        if len(ops := list(module.walk())) == len(self.sites):
-            for op, site in zip(ops, self.sites, strict=True):
-                if site:
-                    set_site(op, *site)
+        text.set_sites(module, self.sites)
         return module
 
     def pack(self, kind: Kind, kernel: str = DEFAULT_KERNEL) -> bytes:

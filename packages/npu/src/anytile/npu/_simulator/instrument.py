@@ -6,6 +6,7 @@ compiles the result; an export has the text as it was.
 """
 
 import bisect
+import functools
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -47,6 +48,7 @@ class _Edit(NamedTuple):
     replaced: int = 0
 
 
+@functools.lru_cache(64)
 def mark(text: str) -> str:
     code = _NOT_CODE.sub(_blanked, text)
     return _edited(text, [*_promises(code, _Directives(text, code)), *_shifts(code)])

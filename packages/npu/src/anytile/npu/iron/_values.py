@@ -49,11 +49,12 @@ def constant(number: Any, kind: Attribute | None = None) -> "Scalar":
     """Without `kind`, a Python integer is 32 bits wide if it fits, and so is a float."""
     if not isinstance(number, _NUMBERS):
         raise TypeError(f"expected a number, not {number!r}{user_line()}")
-    if kind is None:
-        usual = (
-            np.float32 if isinstance(number, float) else np.int32 if abs(int(number)) < 1 << 31 else np.int64
-        )
-        kind = element_type(type(number) if isinstance(number, np.generic | bool) else usual)
+    if kind is None and isinstance(number, np.generic | bool):
+        kind = element_type(type(number))
+    elif kind is None and isinstance(number, float):
+        kind = builtin.f32
+    elif kind is None:
+        kind = builtin.i32 if -(1 << 31) <= number < 1 << 31 else builtin.i64
     if is_float(kind):
         floating: Any = kind
         rounded = float(np.array(float(number), numpy_type(kind)))

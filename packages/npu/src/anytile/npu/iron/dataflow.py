@@ -134,6 +134,8 @@ class ObjectFifo:
         """The producer's end, the same at every call. `tile` is the shim, if the host is the producer."""
         if self._prod is None:
             self._prod = ObjectFifoHandle(self, True, depth, channel=channel, tile=tile)
+        elif channel not in (None, self._prod.channel):
+            raise ValueError(f"{self._prod} exists already, so give its first call the channel={user_line()}")
         elif tile is not None:
             self._prod._pin(tile)
         return self._prod

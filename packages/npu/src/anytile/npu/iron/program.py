@@ -48,7 +48,7 @@ class Module(ResolvedProgram):
         with suppress(AnytileError):  # what does not fit, or does not run here, can still be printed
             place(design := read(self.module))
             doubt_search(design)
-        return self.text
+        return super().__str__()
 
 
 def _connected(starts: Sequence[ObjectFifoHandle]) -> tuple[list[ObjectFifo], list[ObjectFifoEndpoint]]:
