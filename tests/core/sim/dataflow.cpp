@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "anytile/sim.hpp"
+#include "anytile/checks.hpp"
 
 namespace sim = anytile::sim;
 
@@ -23,7 +23,12 @@ enum Code {
   TRANSFER,
   MISBEHAVE,
   PRINT,
-  STORE
+  STORE,
+  READ,
+  WRITE,
+  COPY,
+  ZONE,
+  EVENT
 };
 
 // In a block of the engine's rather than static, because `attach` gives each actor its own statics.
@@ -35,6 +40,7 @@ struct World {
   sim::Link* link;
   sim::Block* block;
   std::uint32_t* memory;
+  sim::Shadow* shadow;
 };
 
 World* world;
@@ -73,6 +79,7 @@ void misbehave(int kind, int operand) {
 
 void follow(void* script) {
   const int* start = static_cast<const int*>(script);
+  sim::Strand& strand = *sim::current->strand;
   int rounds = 0;
   for (const int* step = start;; step += 3) {
     const int a = step[1], b = step[2];
@@ -119,6 +126,23 @@ void follow(void* script) {
       case STORE:
         world->memory[a] += b;
         break;
+      case READ:
+        if (const sim::Taint taint = world->shadow->read(strand, a, b, sim::Site::here())) {
+          std::printf("%zu good, then %s\n", world->shadow->good_bytes(a, b), sim::explain(taint));
+        }
+        break;
+      case WRITE:
+        world->shadow->write(strand, a, b, sim::Site::here());
+        break;
+      case COPY:
+        world->shadow->copy(strand, b, *world->shadow, strand, a, 100, sim::Site::here());
+        break;
+      case ZONE:
+        a ? sim::begin_zone(a == 1 ? "outer" : "inner") : sim::end_zone();
+        break;
+      case EVENT:
+        sim::event("tick");
+        break;
     }
   }
 }
@@ -133,6 +157,7 @@ extern "C" void begin(std::uintptr_t memory) {
   world->link = &engine.add_link("DRAM", 8);
   world->block = &engine.add_block("object x", 100);
   world->memory = reinterpret_cast<std::uint32_t*>(memory);
+  if (sim::checks_all) world->shadow = &engine.add_shadow("memory", {}, 1 << 20);
 }
 
 extern "C" void add_channel(const char* name, int depth) {

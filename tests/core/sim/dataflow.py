@@ -9,6 +9,7 @@ from anytile import _jit, _sim
 END, RESERVE, PUSH, WAIT, POP, WORK, REPEAT, SIGNAL, AWAIT, POLL, TRANSFER, MISBEHAVE, PRINT, STORE = range(
     14
 )
+READ, WRITE, COPY, ZONE, EVENT = range(14, 19)
 SEGFAULT, ABORT, RECURSE, SPIN, WRITE_AT, EXIT, BREAK_RULE = range(7)
 
 SOURCE = Path(__file__).with_suffix(".cpp").read_text()

@@ -1,7 +1,7 @@
 import random
 
 import pytest
-from dataflow import AWAIT, POLL, PRINT, REPEAT, SIGNAL, SOURCE, STORE, Program, send, take
+from dataflow import AWAIT, POLL, PRINT, REPEAT, RESERVE, SIGNAL, SOURCE, STORE, WAIT, Program, send, take
 
 import anytile as at
 from anytile._backend.memory import shared_memory
@@ -56,6 +56,28 @@ def test_unbalanced_counts_are_shown_when_no_depth_helps(worker):
         in str(error)
     )
     assert "q: reader at (0, 0) produced 2 items, and compute at (1, 0) consumed 0" in str(error)
+
+
+def test_depth_is_no_remedy_for_a_missing_pop(worker):
+    reader, writer = [*send("a"), *send("b"), (REPEAT, 8)], [(WAIT, "b", 1), *take("a"), (REPEAT, 8)]
+    error = diagnose(Program({"a": 2, "b": 2}, [("reader", reader), ("writer", writer)]), worker)
+    assert error.depths is None
+    assert str(error).splitlines()[-2:] == [
+        "  b: reader at (0, 0) produced 8 items, and writer at (1, 0) consumed 0",
+        f"    a pop is missing in writer at (1, 0), after the wait at dataflow.cpp:{line_of('->wait(b)')}",
+    ]
+
+
+def test_what_is_left_in_another_channel_does_not_cost_the_advice(worker):
+    program = Program({"q": 1, "table": 1}, [("loop", [*send("table"), *send("q", 3), *take("q", 3)])])
+    assert diagnose(program, worker).depths == {"q": 3}
+
+
+def test_a_missing_push_is_named(worker):
+    error = diagnose(Program({"q": 2}, [("reader", [(RESERVE, "q", 1)]), ("writer", take("q"))]), worker)
+    assert str(error).endswith(
+        f"no push has followed the room that was reserved at dataflow.cpp:{line_of('->reserve(')}"
+    )
 
 
 def test_actors_stuck_in_the_same_way_are_one_entry(worker):

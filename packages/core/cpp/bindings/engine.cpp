@@ -54,14 +54,17 @@ class Recorder {
     for (const auto& actor : engine_.actors) {
       actors.append(nb::make_tuple(text(actor.label), place(actor.where), since_start(actor.now),
                                    actor.stalled, actor.done, actor.daemon, site(actor.site),
-                                   wait(actor.wait), stalls(actor), since_start(actor.traced_until)));
+                                   wait(actor.wait), stalls(actor), since_start(actor.traced_until),
+                                   waits(actor), marks(actor)));
     }
     for (const auto& channel : engine_.channels) {
       channels.append(nb::make_tuple(
           text(channel.label), place(channel.where), channel.depth(), channel.slot_bytes, channel.unit,
           channel.pushed() - channel.popped_earlier, channel.popped() - channel.popped_earlier,
           channel.preloaded, std::max(channel.high_water, channel.filled()), index(channel.producer),
-          index(channel.consumer), channel.reports_leftovers));
+          index(channel.consumer), channel.reports_leftovers,
+          channel.reserved > channel.pushed() ? site(channel.reserve_site) : nb::none(),
+          channel.awaited > channel.popped() ? site(channel.wait_site) : nb::none()));
     }
     for (const auto& link : engine_.links) {
       links.append(nb::make_tuple(link.label, link.bytes_per_cycle, link.bytes));
@@ -120,6 +123,21 @@ class Recorder {
     return nb::bytes(rows.data(), rows.size() * sizeof(std::uint64_t));
   }
 
+  static nb::list waits(const sim::ActorState& actor) {
+    nb::list rows;
+    for (const auto& [why, cycles] : actor.waits) rows.append(nb::make_tuple(text(why), cycles));
+    return rows;
+  }
+
+  nb::list marks(const sim::ActorState& actor) const {
+    nb::list rows;
+    for (const auto& [start, end, name] : actor.marks) {
+      rows.append(nb::make_tuple(text(name), since_start(start),
+                                 since_start(end == sim::Mark::open ? actor.now : end)));
+    }
+    return rows;
+  }
+
   const sim::EngineState& engine_;
   std::unordered_map<const void*, std::size_t> actors_, channels_, reason_indices_;
   std::vector<const char*> reasons_;
@@ -176,6 +194,7 @@ void bind_engine(nb::module_& module) {
            nb::arg("seed").none())
       .def_ro("state", &Session::state)
       .def("launch", &Session::launch);
+  module.def("set_checks_all", [](bool all) { sim::checks_all = all; });
   module.def("progress", sim::progress);
   module.def("supervise", [](std::uintptr_t page, std::size_t bytes, int parent) {
     sim::supervise(reinterpret_cast<std::byte*>(page), bytes, parent);

@@ -9,6 +9,9 @@
 namespace anytile::sim {
 namespace {
 
+// A waiter that is further behind than this is ordered after more changes than it need be.
+constexpr std::size_t max_remembered_changes = 256;
+
 ChannelState& state(Channel* channel) { return *static_cast<ChannelState*>(channel); }
 
 bool satisfied(Wait::Kind kind, std::uint32_t word, std::uint32_t wanted) {
@@ -26,6 +29,18 @@ void block_on(ChannelState& channel, ActorState*& seat, Wait::Kind kind, std::ui
 
 void wake_if(ActorState*& seat, std::uint32_t available) {
   if (seat && seat->wait.wanted <= available) active->make_ready(*std::exchange(seat, nullptr));
+}
+
+// A waiter looks at the last slot that it needs, which may be any of these.
+void stamp_slots(std::vector<Stamp>& ring, std::uint64_t mask, std::uint64_t first, std::uint32_t slots) {
+  if (!current || slots == 0) return;
+  ring.resize(mask + 1);
+  current->strand->release(ring[first & mask]);
+  for (std::uint32_t slot = 1; slot < slots; ++slot) ring[(first + slot) & mask] = ring[first & mask];
+}
+
+void acquire_slot(const std::vector<Stamp>& ring, std::uint64_t position) {
+  if (!ring.empty()) current->strand->acquire(ring[position]);
 }
 
 }  // namespace
@@ -68,10 +83,14 @@ void Channel::reserve(std::uint32_t slots, Site site) {
   ChannelState& self = state(this);
   current->site = site;
   if (!self.producer) self.producer = &running();
+  self.reserve_site = site;
   active->shuffle();
   while (room() < slots) block_on(self, self.blocked_producer, Wait::room, slots);
-  if (slots > 0 && pushed_ + slots > depth_) {
-    current->stall_until(self.pop_times[(pushed_ + slots - 1 - depth_) & self.mask], self.until_free.c_str());
+  self.reserved = pushed_ + slots;
+  if (slots > 0 && self.reserved > depth_) {
+    const std::uint64_t last = (self.reserved - 1 - depth_) & self.mask;
+    current->stall_until(self.pop_times[last], self.until_free.c_str());
+    acquire_slot(self.pop_stamps, last);
   }
 }
 
@@ -79,16 +98,22 @@ void Channel::wait(std::uint32_t slots, Site site) {
   ChannelState& self = state(this);
   current->site = site;
   if (!self.consumer) self.consumer = &running();
+  self.wait_site = site;
   active->shuffle();
   while (filled() < slots) block_on(self, self.blocked_consumer, Wait::filled, slots);
+  self.awaited = popped_ + slots;
   if (slots > 0) {
-    current->stall_until(self.push_times[(popped_ + slots - 1) & self.mask], self.until_filled.c_str());
+    const std::uint64_t last = (self.awaited - 1) & self.mask;
+    current->stall_until(self.push_times[last], self.until_filled.c_str());
+    acquire_slot(self.push_stamps, last);
   }
 }
 
 void Channel::push_at(std::uint32_t slots, Cycles time) {
   ChannelState& self = state(this);
   if (slots > room()) fault({}, "pushes %u into %s, which has room for %u", slots, name(), room());
+  if (tracks_order) [[unlikely]]
+    stamp_slots(self.push_stamps, self.mask, pushed_, slots);
   self.fill(slots, time);
   tick();
   wake_if(self.blocked_consumer, filled());
@@ -98,6 +123,8 @@ void Channel::push_at(std::uint32_t slots, Cycles time) {
 void Channel::pop_at(std::uint32_t slots, Cycles time) {
   ChannelState& self = state(this);
   if (slots > filled()) fault({}, "pops %u from %s, which holds %u", slots, name(), filled());
+  if (tracks_order) [[unlikely]]
+    stamp_slots(self.pop_stamps, self.mask, popped_, slots);
   self.drain(slots, time);
   tick();
   wake_if(self.blocked_producer, room());
@@ -119,6 +146,17 @@ void Channel::preload(std::uint32_t slots) {
 
 void Channel::allow_leftovers() { state(this).reports_leftovers = false; }
 
+void SemaphoreState::acquire(auto satisfied) {
+  auto first = changes.end() - 1;
+  while (first != changes.begin() && satisfied(first->value) && satisfied(first[-1].value)) --first;
+  current->strand->acquire(first->stamp);
+}
+
+void Semaphore::observe() {
+  auto& self = *static_cast<SemaphoreState*>(this);
+  if (tracks_order) self.acquire([&](std::uint32_t word) { return word == *self.word; });
+}
+
 void Semaphore::wait(Until until, std::uint32_t value, Site site) {
   auto& self = *static_cast<SemaphoreState*>(this);
   const Wait::Kind kind = until == Until::equal ? Wait::equal : Wait::at_least;
@@ -129,6 +167,7 @@ void Semaphore::wait(Until until, std::uint32_t value, Site site) {
     active->block({.kind = kind, .wanted = value, .semaphore = &self});
   }
   current->stall_until(self.last_change, self.label.c_str());
+  if (tracks_order) self.acquire([&](std::uint32_t word) { return satisfied(kind, word, value); });
 }
 
 void Semaphore::changed(Cycles time) {
@@ -136,6 +175,11 @@ void Semaphore::changed(Cycles time) {
   self.last_change = std::max(self.last_change, time);
   active->last_signal = time;
   if (current) expect(*current);
+  if (tracks_order && current) {
+    current->strand->release_into(self.changes.emplace_back(self.changes.back()).stamp);
+    if (self.changes.size() > max_remembered_changes) self.changes.pop_front();
+  }
+  self.changes.back().value = *self.word;
   tick();
   std::erase_if(self.waiters, [&](ActorState* waiter) {
     const bool wakes = satisfied(waiter->wait.kind, *self.word, waiter->wait.wanted);
@@ -160,6 +204,7 @@ Semaphore& Engine::add_semaphore(const char* name, Place place, const volatile s
   semaphore.label = name;
   semaphore.where = place;
   semaphore.word = word;
+  semaphore.changes.push_back({*word, {}});
   return semaphore;
 }
 

@@ -14,8 +14,6 @@ namespace {
 constexpr std::uint64_t max_idle_polls = 100'000;
 // Pollers get a turn this often even while other actors keep each other busy.
 constexpr std::uint64_t dispatches_per_poll = 4096;
-constexpr std::size_t max_traced_stalls = 200'000;
-constexpr std::size_t min_traced_stalls_per_actor = 500;
 constexpr std::size_t max_warnings = 32;
 
 std::uint64_t unwatched_progress = 0;
@@ -31,7 +29,7 @@ void actor_main() noexcept {
 }
 
 std::string vformat(const char* format, std::va_list arguments) {
-  char text[2048];
+  char text[4096];
   std::vsnprintf(text, sizeof text, format, arguments);
   return text;
 }
@@ -47,6 +45,11 @@ ActorState::ActorState(Named named, void (*body)(void*), void* context)
   this->context = context;
 }
 
+std::string Named::with_place() const {
+  const std::string place = "(" + std::to_string(where.col) + ", " + std::to_string(where.row) + ")";
+  return where.col < 0 || label.find(place) != label.npos ? label : label + " at " + place;
+}
+
 const char* Actor::name() const { return static_cast<const ActorState*>(this)->label.c_str(); }
 
 Place Actor::place() const { return static_cast<const ActorState*>(this)->where; }
@@ -60,27 +63,12 @@ void Actor::set_group(int group) {
   static_cast<ActorState*>(this)->group = group;
 }
 
-void Actor::stall_until(Cycles time, const char* why) {
-  if (time <= now) return;
-  auto& self = *static_cast<ActorState*>(this);
-  self.stalled += time - now;
-  if (active->tracing && !self.traced_until) {
-    if (!self.stalls.empty() && self.stalls.back().end == now && self.stalls.back().why == why) {
-      self.stalls.back().end = time;
-    } else if (++active->traced_stalls <= max_traced_stalls ||
-               self.stalls.size() < min_traced_stalls_per_actor) {
-      self.stalls.push_back({now, time, why});
-    } else {
-      self.traced_until = now;
-    }
-  }
-  now = time;
-}
-
 EngineState::EngineState(std::optional<std::uint64_t> schedule_seed, bool tracing) : tracing(tracing) {
   if (active) throw std::logic_error("a process runs one engine at a time");
   if (schedule_seed) random_.emplace(*schedule_seed);
   active = this;
+  tracks_order = false;
+  on_access = nullptr;
 }
 
 EngineState::~EngineState() {
@@ -178,6 +166,7 @@ void EngineState::leave() {
 Actor& Engine::add_actor(const char* name, Place place, void (*body)(void*), void* context) {
   ActorState& actor = active->actors.emplace_back(Named{name, place}, body, context);
   actor.now = current ? current->now : active->origin;
+  actor.strand = &active->new_strand(actor);
   active->arrivals.push_back(&actor);
   ++active->unfinished;
   return actor;
@@ -219,6 +208,7 @@ void fault(Site site, const char* format, ...) {
   va_end(arguments);
   if (!current) throw std::runtime_error(found.message);
   if (!site.file) found.site = current->site;
+  if (site.line == Site::in_code) found.site = {interned(spell_with_callers(site)), 0};
   active->fault = std::move(found);
   active->leave();
 }

@@ -13,23 +13,31 @@ void truncate(auto& things, std::size_t count) {
 }  // namespace
 
 void EngineState::make_resident() {
-  resident_ = {actors.size(), channels.size(), semaphores.size(),
-               links.size(),  blocks.size(),   regions.size()};
+  resident_ = {actors.size(), channels.size(), semaphores.size(), links.size(),
+               blocks.size(), shadows.size(),  strands_used_,     regions.size()};
 }
 
 void EngineState::begin_launch(bool traces) {
-  for (const ActorState& actor : actors) origin = std::max(origin, actor.now);
+  for (const ActorState& actor : actors) {
+    origin = std::max(origin, actor.now);
+    if (actor.done) actor.strand->release_into(earlier_launches_);
+  }
+  strands_used_ = resident_.strands;
   for (; actors.size() > resident_.actors; actors.pop_back()) forget(actors.back());
   truncate(channels, resident_.channels);
   truncate(semaphores, resident_.semaphores);
   truncate(links, resident_.links);
   truncate(blocks, resident_.blocks);
+  truncate(shadows, resident_.shadows);
   truncate(regions, resident_.regions);
 
   for (ActorState& actor : actors) {
     actor.now = origin;
     actor.stalled = 0;
     actor.stalls.clear();
+    actor.waits.clear();
+    actor.marks.clear();
+    actor.open_zones.clear();
     actor.traced_until.reset();
   }
   for (ChannelState& channel : channels) {
@@ -41,7 +49,7 @@ void EngineState::begin_launch(bool traces) {
     link.windows.clear();
   }
   tracing = traces;
-  traced_stalls = idle_polls_ = 0;
+  traced_stalls = traced_marks = idle_polls_ = 0;
   warnings.clear();
 }
 

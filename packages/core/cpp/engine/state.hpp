@@ -6,10 +6,12 @@
 #include <optional>
 #include <random>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "anytile/sim.hpp"
+#include "anytile/checks.hpp"
 #include "fiber.hpp"
+#include "shadow.hpp"
 
 #pragma GCC visibility push(default)
 namespace anytile::sim {
@@ -19,6 +21,8 @@ struct ActorState;
 struct Named {
   std::string label;
   Place where;
+
+  std::string with_place() const;
 };
 
 struct LibraryState : Library {
@@ -52,14 +56,29 @@ struct ChannelState : Channel, Named {
   bool reports_leftovers = true;
   std::uint64_t popped_earlier = 0;  // in a session's launches before this one
 
+  // How far each end's last wait reached, and where it was made.
+  std::uint64_t awaited = 0, reserved = 0;
+  Site wait_site, reserve_site;
+
   // When each of the last `depth` slots was pushed and popped, in rings whose size is `mask + 1`.
   std::uint64_t mask;
   std::vector<Cycles> push_times, pop_times;
+  std::vector<Stamp> push_stamps, pop_stamps;  // empty until order is tracked
   Cycles last_push = 0, last_pop = 0;
   std::uint32_t high_water = 0;
 };
 
 struct SemaphoreState : Semaphore, Named {
+  struct Change {
+    std::uint32_t value;
+    Stamp stamp;  // of this change and those before it
+  };
+
+  // Orders the running actor after the earliest change since which the word has always `satisfied` it. The
+  // host may have run later ones, but a chip need not have.
+  void acquire(auto satisfied);
+
+  std::deque<Change> changes;
   const volatile std::uint32_t* word = nullptr;
   Cycles last_change = 0;
   std::vector<ActorState*> waiters;
@@ -109,6 +128,15 @@ struct Stall {
   const char* why;
 };
 
+// A zone, or with no `end` an event. A zone that is still open ends at `open`.
+struct Mark {
+  static constexpr Cycles open = ~Cycles{0};
+
+  Cycles start;
+  std::optional<Cycles> end;
+  const char* name;
+};
+
 struct ActorState : Actor, Named {
   ActorState(Named named, void (*body)(void*), void* context);
 
@@ -121,8 +149,11 @@ struct ActorState : Actor, Named {
   std::vector<StaticsCopy> statics;
 
   Cycles stalled = 0;
-  std::vector<Stall> stalls;           // when tracing, up to a limit
-  std::optional<Cycles> traced_until;  // set once the limit is met
+  std::vector<Stall> stalls;                          // when tracing, up to a limit
+  std::optional<Cycles> traced_until;                 // set once the limit is met
+  std::vector<std::pair<const char*, Cycles>> waits;  // when tracing: the total for each reason
+  std::vector<Mark> marks;
+  std::vector<std::size_t> open_zones;  // positions in `marks`, or past its end for one that was not kept
 };
 
 struct Region {
@@ -151,6 +182,7 @@ class EngineState : public Engine {
   // Drops what the last launch added, and starts the counts again. Clocks go on from `origin`.
   void begin_launch(bool traces);
 
+  Strand& new_strand(const Named& named);
   void make_ready(ActorState& actor);
   // These three are called by the running actor.
   void block(Wait wait);
@@ -162,7 +194,7 @@ class EngineState : public Engine {
 
   bool tracing;
   Cycles origin = 0;
-  std::size_t traced_stalls = 0;
+  std::size_t traced_stalls = 0, traced_marks = 0;
   Cycles last_signal = 0;
   std::size_t unfinished = 0;  // daemons aside
   std::vector<ActorState*> arrivals, pollers;
@@ -172,6 +204,8 @@ class EngineState : public Engine {
   std::deque<SemaphoreState> semaphores;
   std::deque<LinkState> links;
   std::deque<BlockState> blocks;
+  std::deque<ShadowState> shadows;
+  Histories histories;
   std::vector<Region> regions;
   std::vector<std::string> warnings;
   std::optional<Fault> fault;
@@ -192,8 +226,12 @@ class EngineState : public Engine {
   void maybe_yield();
 
   struct {
-    std::size_t actors, channels, semaphores, links, blocks, regions;
+    std::size_t actors, channels, semaphores, links, blocks, shadows, strands, regions;
   } resident_{};
+  // A launch takes over the strands of the one before, so that stamps do not grow with each.
+  std::deque<Strand> strands_;
+  std::size_t strands_used_ = 0;
+  Stamp earlier_launches_;
   std::optional<std::mt19937_64> random_;
   std::deque<Group> groups_;
   std::deque<int> queued_groups_;
@@ -203,6 +241,11 @@ class EngineState : public Engine {
 
 extern EngineState* active;
 extern volatile std::uint64_t* progress_counter;
+
+// A copy that lasts as long as the process. Equal texts give the same one.
+const char* interned(std::string_view text);
+// As `spell`, for what the running actor is doing now: its callers are searched for the user's line too.
+std::string spell_with_callers(Site site);
 
 inline ActorState& running() { return *static_cast<ActorState*>(current); }
 inline void tick() { *progress_counter = *progress_counter + 1; }

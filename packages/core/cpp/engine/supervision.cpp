@@ -69,7 +69,7 @@ void say_bad_access(const void* address, const ucontext_t& context) {
   say("crashed with a segmentation fault, through %s pointer", null ? "a null or invalid" : "a wild");
 }
 
-void say_where_and_exit(const void* interrupted) {
+[[noreturn]] void say_where_and_exit(const void* interrupted) {
   const Place place = current ? current->place() : Place{};
   const Site site = current ? current->site : Site{};
   say("%s", current ? current->name() : "");
@@ -114,11 +114,6 @@ void on_signal(int signal, siginfo_t* information, void* context) {
   say_where_and_exit(instruction_pointer(*static_cast<ucontext_t*>(context)));
 }
 
-void on_exit_call() {
-  say("called exit()");
-  say_where_and_exit(nullptr);
-}
-
 // PR_SET_PDEATHSIG would fire when the thread that started us ends, not the process.
 void die_with(int parent) {
   sigset_t all;
@@ -129,6 +124,11 @@ void die_with(int parent) {
 }
 
 }  // namespace
+
+void die(const char* cause) {
+  say("%s", cause);
+  say_where_and_exit(nullptr);
+}
 
 SettingUp::SettingUp() { *progress_counter = *progress_counter | setting_up_bit; }
 
@@ -154,7 +154,7 @@ void supervise(std::byte* page, std::size_t bytes, int parent) {
   for (int signal : {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL, SIGTRAP, SIGALRM}) {
     sigaction(signal, &action, nullptr);
   }
-  std::atexit(on_exit_call);
+  std::atexit([] { die("called exit()"); });
   std::thread(die_with, parent).detach();
 }
 

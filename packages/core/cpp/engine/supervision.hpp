@@ -13,6 +13,9 @@ namespace anytile::sim {
 // The process and its group are killed if `parent` dies.
 void supervise(std::byte* page, std::size_t bytes, int parent);
 
+// Ends the process as a crash does, for what goes wrong where no actor is running.
+[[noreturn]] void die(const char* cause);
+
 // While one lives, the progress counter has its top bit set, and the parent allows more time: loading
 // kernels and laying out a chip is slow on a busy machine, and no sign of a kernel that hangs.
 struct SettingUp {

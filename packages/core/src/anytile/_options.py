@@ -1,7 +1,26 @@
-"""Checks keyword options against the signature that will take them."""
+"""Options: those that a signature takes as keywords, and those that a command sets for its children."""
 
 import inspect
+import os
 from collections.abc import Callable, Mapping
+
+CHECK_VARIABLE = "ANYTILE_CHECK"
+DEBUG_VARIABLE = "ANYTILE_DEBUG"
+
+
+def checks_all(check: object = None) -> bool:
+    """What `check=` means. None leaves it to the environment."""
+    name = "check" if check is not None else CHECK_VARIABLE
+    if check is None:
+        check = os.environ.get(CHECK_VARIABLE) or "default"
+    if not isinstance(check, str) or check.strip().lower() not in ("default", "all"):
+        raise ValueError(f"device: {name} must be 'default' or 'all', not {check!r}")
+    return check.strip().lower() == "all"
+
+
+def is_debugging() -> bool:
+    """Whether this is under `anytile debug`."""
+    return bool(os.environ.get(DEBUG_VARIABLE))
 
 
 def check_options(operation: str, taker: Callable[..., object], options: Mapping[str, object]) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from anytile._errors import DeviceUnavailable
+from anytile._options import check_options, checks_all
 from anytile._protocols import Device
 
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ class DeviceSpec:
     index: int = 0
     timeout: float = 30.0
     options: Mapping[str, Any] = field(default_factory=dict)
+    checks_all: bool = False
+    """Whether a simulator makes the checks that are too slow to be the default."""
 
     @property
     def name(self) -> str:
@@ -61,18 +64,31 @@ class DeviceInfo:
 
 
 def device(
-    spec: str, *, runtime: str | None = None, index: int = 0, timeout: float | None = None, **options: Any
+    spec: str,
+    *,
+    runtime: str | None = None,
+    index: int = 0,
+    timeout: float | None = None,
+    check: str | None = None,
+    **options: Any,
 ) -> Device:
     """Open `vendor` or `vendor:model`, in any letter case.
 
-    `index` picks a card, and `timeout` is how many seconds a launch may go without progress. Raises
-    `DeviceUnavailable` if the spec is unknown or its runtime is missing: nothing falls back.
+    `index` picks a card, and `timeout` is how many seconds a launch may go without progress. `check="all"`
+    adds a simulator's slow checks. Raises `DeviceUnavailable` if the spec is unknown or its runtime is
+    missing: nothing falls back.
     """
-    return _construct(*resolve(spec, runtime=runtime, index=index, timeout=timeout, **options))
+    return _construct(*resolve(spec, runtime=runtime, index=index, timeout=timeout, check=check, **options))
 
 
 def resolve(
-    spec: str, *, runtime: str | None = None, index: int = 0, timeout: float | None = None, **options: Any
+    spec: str,
+    *,
+    runtime: str | None = None,
+    index: int = 0,
+    timeout: float | None = None,
+    check: str | None = None,
+    **options: Any,
 ) -> tuple[Vendor, DeviceSpec]:
     """Check a request as `device` does, and open nothing."""
     if not isinstance(spec, str):
@@ -92,7 +108,7 @@ def resolve(
     if obstacle := vendor.obstacle(model, runtime):
         raise DeviceUnavailable(f"cannot open {full_name} ({runtime}): {obstacle}")
     seconds = float(timeout or vendor.timeout)
-    return vendor, DeviceSpec(name, model, runtime, int(index), seconds, options)
+    return vendor, DeviceSpec(name, model, runtime, int(index), seconds, options, checks_all(check))
 
 
 def devices() -> list[DeviceInfo]:
@@ -157,8 +173,6 @@ def _choose(kind: str, wanted: str, known: Iterable[str]) -> str:
 
 def _construct(vendor: Vendor, spec: DeviceSpec) -> Device:
     import pkgutil
-
-    from anytile._options import check_options
 
     try:
         device_class: Callable[..., Device] = pkgutil.resolve_name(vendor.device)

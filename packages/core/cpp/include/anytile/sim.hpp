@@ -19,10 +19,15 @@ namespace anytile::sim {
 
 using Cycles = std::uint64_t;
 
+class Shadow;  // these two are in checks.hpp
+class Strand;
+
 // A line of the user's source. As a default argument, `Site site = Site::here()` is the caller's.
 struct Site {
   const char* file = nullptr;
   int line = 0;
+
+  static constexpr int in_code = -1;  // as a line: see `code_site`
 
   static constexpr Site here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
     return {file, line};
@@ -44,9 +49,10 @@ class Library {
 
 class Actor {
  public:
-  void* context = nullptr;  // the vendor's own state; the body's argument
-  Cycles now = 0;           // add to it for work done
-  Site site;                // where the actor last was; waits set it, and a crash reports it
+  void* context = nullptr;   // the vendor's own state; the body's argument
+  Cycles now = 0;            // add to it for work done
+  Site site;                 // where the actor last was; waits set it, and a crash reports it
+  Strand* strand = nullptr;  // whose order its channels and semaphores pass on; its own, unless changed
 
   const char* name() const;
   Place place() const;
@@ -108,6 +114,8 @@ class Semaphore {
   void wait(Until until, std::uint32_t value, Site site = Site::here());
   // Call after any store to the word, with the time at which the store lands.
   void changed(Cycles time);
+  // For a kernel that loads the word itself: puts what it does next after the stores that gave this value.
+  void observe();
   // Names an actor that is expected to change it, for a deadlock report. Others are learnt as they do.
   void expect(Actor& signaller);
 };
@@ -168,6 +176,10 @@ class Engine {
   // The first link added is the one that a report compares the run with.
   Link& add_link(const char* name, double bytes_per_cycle);
   Block& add_block(const char* name, std::size_t bytes);
+  // It starts after what the running actor has done, and after the earlier launches.
+  Strand& add_strand(const char* name, Place place);
+  // Its bytes start unwritten. It takes a sixteenth of their size, as they are used.
+  Shadow& add_shadow(const char* name, Place place, std::size_t bytes);
 
   // Called, off any fiber, before an actor runs whose group is not the last one's. It must not fault.
   void on_enter(void (*enter)(void* context, int group), void* context);
@@ -189,6 +201,11 @@ void poll(Site site = Site::here());
 
 // Adds a line to the report, and warns the user; the run goes on. A repeated line is kept once.
 void warn(const char* format, ...) __attribute__((format(printf, 1, 2)));
+
+// These show on the running actor's timeline, at its clock. Zones nest. A name must outlive the run.
+void begin_zone(const char* name);
+void end_zone();
+void event(const char* name);
 
 // Holds the time-out off. Channels do this themselves; work in the worker that has no engine calls it.
 void progress();

@@ -227,7 +227,8 @@ class BaseDevice:
 
     def __reduce__(self) -> tuple[Any, ...]:
         spec = self.spec
-        return _reopen, (spec.name, spec.runtime, spec.index, spec.timeout, dict(spec.options))
+        options = {**spec.options, **({"check": "all"} if spec.checks_all else {})}
+        return _reopen, (spec.name, spec.runtime, spec.index, spec.timeout, options)
 
     def __deepcopy__(self, memo: Any) -> Self:
         """A copy of a buffer or kernel stays on the device of its original."""

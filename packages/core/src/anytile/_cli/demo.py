@@ -8,12 +8,14 @@ import click
 import numpy as np
 
 import anytile as at
+from anytile._cli.settings import check_option
 from anytile._dtypes import BFLOAT16
 
 _ERASE_LINE = "\r\x1b[K"
 
 
 @click.command(epilog="\b\nExample:\n  anytile demo")
+@check_option
 def demo() -> None:
     """Run exp and vecadd on every installed device, and check them."""
     from anytile.testing import assert_ulp, reference  # it would slow the start of every command

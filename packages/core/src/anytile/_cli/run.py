@@ -8,6 +8,7 @@ import numpy as np
 
 from anytile._cli.arrays import check_outputs, read_array, write_arrays
 from anytile._cli.kernels import dtype_option, kernel_options, open_kernel
+from anytile._cli.settings import check_option
 from anytile._dtypes import BFLOAT16, Array, DType, is_float, round_once
 from anytile._ir.primitives import cast
 
@@ -28,6 +29,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.argument("inputs", metavar="INPUT...", nargs=-1)
 @click.option("-o", "--output", "outputs", type=_FILE, multiple=True, help="A .npy or .safetensors file.")
 @dtype_option(help="Convert the inputs to this element type.")
+@check_option
 @click.option("--profile", is_flag=True, help="Print where the time went.")
 @click.option("--trace", type=_FILE, help="Write Chrome trace JSON, which Perfetto opens.")
 @click.option("--force", is_flag=True, help="Replace a file that holds anything but a result or trace.")

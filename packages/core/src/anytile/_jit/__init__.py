@@ -11,12 +11,14 @@ from anytile._jit.compiler import (
 )
 from anytile._jit.files import read_source, resource
 from anytile._jit.includes import possible_includes
+from anytile._jit.kernels import KernelChecks
 from anytile._jit.locks import hold
 from anytile._jit.origins import Origins
 from anytile._jit.store import within_entry
 
 __all__ = [
     "SIMULATOR_FLAGS",
+    "KernelChecks",
     "Origins",
     "activity",
     "cached_folder",

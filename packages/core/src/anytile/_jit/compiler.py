@@ -19,6 +19,7 @@ from anytile._errors import CompileError, DeviceUnavailable
 from anytile._jit.cache import cached_folder, fingerprint, restore
 from anytile._jit.files import resource, write_sources
 from anytile._jit.includes import SEARCH_VARIABLES, listed_files, possible_includes, search_folders
+from anytile._jit.kernels import KernelChecks, own_warnings, show_once
 from anytile._jit.locks import no_fork
 from anytile._jit.store import within_entry
 
@@ -31,6 +32,7 @@ SIMULATOR_FLAGS = ("-g1", "-fstack-clash-protection", "-fno-strict-aliasing")
 _SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".c")
 _SYSTEM_HEADERS = ("/usr/include/", "/usr/lib/gcc", "/usr/lib/llvm", "/usr/lib/clang")  # too many to hash
 _MAX_DIAGNOSTIC_LINES = 60
+_WARNINGS_FILE = ".warnings.json"
 _CPU_FIELDS = ("model name", "flags", "Features", "CPU implementer", "CPU part")
 
 
@@ -44,6 +46,7 @@ def compile_library(
     installed_dirs: Sequence[Path] = (),
     link_flags: Sequence[str] = (),
     prelude: str | None = None,
+    checks: KernelChecks | None = None,
 ) -> Path:
     """Compile `sources`, which map file names to text, into a shared library, unless the cache has it.
 
@@ -56,7 +59,12 @@ def compile_library(
 
     `prelude` names a heavy header, on the include path, to put before each unit. It is precompiled once for
     each set of flags.
+
+    `checks` is for a kernel that runs on the engine.
     """
+    if checks:
+        flags = [*checks.flags(), *flags, *checks.last_flags()]
+        link_flags = [*link_flags, *checks.link_flags()]
     compiler = host_compiler()
     if units is None:
         units = [file for file in sources if file.lower().endswith(_SOURCE_SUFFIXES)]
@@ -72,14 +80,19 @@ def compile_library(
         restore(" ".join([*command, *link_flags]))
         write_sources(sources, folder)
         prelude_flags, included = _precompile(prelude, command, toolchain) if prelude else ([], [])
-        _build([*command, *installed, *prelude_flags], units, link_flags, folder, name)
+        output = _build([*command, *installed, *prelude_flags], units, link_flags, folder, name)
+        if checks and checks.is_users and (found := own_warnings(output, installed_dirs)):
+            (folder / _WARNINGS_FILE).write_text(json.dumps(found))
         archives = [Path(flag) for flag in link_flags if flag.startswith("/") and flag.endswith((".a", ".o"))]
         included = sorted({*included, *archives, *_dependencies(folder, sources, command)})
         # The loader knows a library by its path, so one made from other headers needs another name.
         (folder / ".linked").rename(folder / f"{fingerprint(included)}.so")
         return included
 
-    return next(cached_folder(key, build, doing=f"compiling {name}").glob("*.so"))
+    entry = cached_folder(key, build, doing=f"compiling {name}")
+    if checks and (entry / _WARNINGS_FILE).exists():
+        show_once(json.loads((entry / _WARNINGS_FILE).read_bytes()))
+    return next(entry.glob("*.so"))
 
 
 def load_library(path: Path, declarations: str) -> Any:
@@ -141,22 +154,24 @@ def _interface(declarations: str) -> Any:
 
 def _build(
     command: list[str], units: Sequence[str], link_flags: Sequence[str], folder: Path, name: str
-) -> None:
+) -> str:
+    """Returns the compiler's diagnostics."""
+
     def compiling(number: int, unit: str) -> list[str]:
         path = f"./{unit}" if unit.startswith(("-", "@")) else unit
         return [*command, "-MD", "-MF", f".{number}.d", "-MT", "unit", "-x", "c++", path, "-x", "none"]
 
     linking = ["-shared", "-o", ".linked", *link_flags]
     if len(units) == 1:
-        _run([*compiling(0, units[0]), *linking], folder, name)
-        return
+        return _run([*compiling(0, units[0]), *linking], folder, name)
     objects = [f".{number}.o" for number in range(len(units))]
     steps = [[*compiling(n, unit)[:-2], "-c", "-o", objects[n]] for n, unit in enumerate(units)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(lambda step: _run(step, folder, name), steps))
+        output = "".join(pool.map(lambda step: _run(step, folder, name), steps))
     _run([*command, *objects, *linking], folder, name)
     for file in objects:
         (folder / file).unlink()
+    return output
 
 
 def _precompile(header: str, command: list[str], toolchain: object) -> tuple[list[str], list[Path]]:
@@ -176,7 +191,7 @@ def _precompile(header: str, command: list[str], toolchain: object) -> tuple[lis
     return ["-include", str(folder / "prelude.h")], list(map(Path, included))
 
 
-def _run(command: Sequence[str], folder: Path, name: str) -> None:
+def _run(command: Sequence[str], folder: Path, name: str) -> str:
     # Vendors read the diagnostics, so they must not be translated.
     environment = os.environ | {"LC_ALL": "C"}
     quiet = subprocess.DEVNULL
@@ -186,11 +201,11 @@ def _run(command: Sequence[str], folder: Path, name: str) -> None:
         )
     with process:
         try:
-            output = process.communicate()[1]
+            output = process.communicate()[1].decode(errors="replace")
         finally:
             process.kill()
     if status := process.returncode:
-        lines = output.decode(errors="replace").splitlines()
+        lines = output.splitlines()
         if len(lines) > _MAX_DIAGNOSTIC_LINES:
             # Warnings must not crowd out the first error.
             first_error = next((n for n, line in enumerate(lines) if "error" in line), 0)
@@ -199,6 +214,7 @@ def _run(command: Sequence[str], folder: Path, name: str) -> None:
         ending = f"was killed ({signal.strsignal(-status)})" if status < 0 else f"ended with status {status}"
         diagnostics = "\n".join(lines) or f"{command[0]} {ending}"
         raise CompileError(f"{name} does not compile:\n{diagnostics}")
+    return output
 
 
 def _dependencies(folder: Path, sources: Mapping[str, str], command: Sequence[str]) -> list[Path]:

@@ -15,14 +15,14 @@ from anytile._protocols import TileKind
 from anytile._report.text import headline
 
 if TYPE_CHECKING:
-    from anytile._report.report import ActorReport, Report
+    from anytile._report.report import ActorReport, Mark, Report
 
 _MARGIN, _TOP = 16, 78
 _LABEL_WIDTH, _LANE_WIDTH, _LANE_HEIGHT = 170, 520, 15
 _GRID_WIDTH, _LABELLED_CELL = 220, 26
 _MAX_LANES, _MAX_LABEL = 24, 26
 
-_INK, _FAINT = "#1f2933", "#7b8794"
+_INK, _FAINT, _ZONE = "#1f2933", "#7b8794", "#c2410c"
 _STALLED, _BUSY = (246, 224, 186), (31, 111, 178)
 _KINDS = {TileKind.COMPUTE: "core", TileKind.MEMORY: "mem", TileKind.IO: "I/O"}
 _IDLE = {TileKind.COMPUTE: "#eef1f4", TileKind.MEMORY: "#dfe9df", TileKind.IO: "#e9e2ee"}
@@ -110,6 +110,7 @@ def _draw_lanes(canvas: _Canvas, lanes: Sequence[tuple[str, ActorReport]], cycle
             pixels = len(list(run))
             canvas.box(x, top, pixels, _LANE_HEIGHT - 3, _shade(load))
             x += pixels
+        _draw_marks(canvas, actor.timeline.marks if actor.timeline else (), left, top, cycles)
         canvas.text(
             left + _LANE_WIDTH + 36, top + 10, f"{actor.busy / cycles:.0%}", anchor="end", colour=_FAINT
         )
@@ -117,6 +118,23 @@ def _draw_lanes(canvas: _Canvas, lanes: Sequence[tuple[str, ActorReport]], cycle
         x = left + _LANE_WIDTH * quarter // 4
         canvas.text(x, _TOP - 8, f"{cycles * quarter // 4:,}", anchor=anchor, colour=_FAINT)
     canvas.text(left - 8, _TOP - 8, "cycle", anchor="end", colour=_FAINT)
+
+
+def _draw_marks(canvas: _Canvas, marks: Sequence[Mark], left: int, top: int, cycles: int) -> None:
+    """A zone is a bar under its lane, and an event a tick across it. Each pixel shows one of each."""
+    drawn = set()
+    for name, start, end in marks:
+        x = min(start * _LANE_WIDTH // cycles, _LANE_WIDTH - 1)
+        if (x, end is None) in drawn:
+            continue
+        drawn.add((x, end is None))
+        if end is None:
+            canvas.box(left + x, top, 1, _LANE_HEIGHT - 3, _INK, f"{name}, at cycle {start:,}")
+        else:
+            width = max(1, min(end, cycles) * _LANE_WIDTH // cycles - x - 1)
+            canvas.box(
+                left + x, top + _LANE_HEIGHT - 5, width, 3, _ZONE, f"{name}, for {end - start:,} cycles"
+            )
 
 
 def _loads(actor: ActorReport, cycles: int) -> list[float]:

@@ -3,12 +3,20 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 if TYPE_CHECKING:
     from anytile._protocols import Tile
+
+
+class Mark(NamedTuple):
+    """A zone that a kernel named or, with no end, an event."""
+
+    name: str
+    start: int
+    end: int | None
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,7 @@ class Timeline:
     stalls: bytes = b""
     """Rows of three 64-bit words: start, end, and a position in `reasons`."""
     reasons: tuple[str, ...] = ()
+    marks: tuple[Mark, ...] = ()
 
     def spans(self) -> Iterator[tuple[int, int, str | None]]:
         """Start, end and reason, which is None while busy."""
@@ -38,6 +47,8 @@ class ActorReport:
     stalled: int
     tile: tuple[int, int] | None = None
     timeline: Timeline | None = field(default=None, repr=False)
+    waits: Mapping[str, int] = field(default_factory=dict)
+    """The stalled cycles by what it waited for, the most first."""
 
 
 @dataclass(frozen=True)
@@ -71,9 +82,13 @@ class Report:
     actors: Mapping[str, ActorReport] = field(default_factory=dict)
     channels: Mapping[str, ChannelReport] = field(default_factory=dict)
     link: LinkReport | None = None
+    memory: Mapping[tuple[int, int], Mapping[str, int]] = field(default_factory=dict)
+    """For each tile that is used, by column and row: the bytes of each thing in its memory."""
     notes: tuple[str, ...] = ()
     """What was amiss but not fatal, such as data left in a channel."""
     launches: int = 1
+    design_changes: int = 0
+    """How often the call made the device load another design: other programs and routes."""
     host_bytes: int = field(default=0, compare=False)
     """What the host copied or rearranged for this call."""
     title: str = ""

@@ -1,19 +1,23 @@
 """One report for launches that ran one after another."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from anytile._report.report import ActorReport, ChannelReport, Report, Timeline
+from anytile._report.report import ActorReport, ChannelReport, Mark, Report, Timeline
 
 
 def in_sequence(reports: Sequence[Report]) -> Report:
-    """An actor's or a channel's name starts with its launch's, as its sources' do."""
+    """An actor's or a channel's name starts with its launch's, as its sources' do.
+
+    A tile's memory is as it was at its fullest.
+    """
     if len(reports) == 1:
         return reports[0]
     actors: dict[str, ActorReport] = {}
     channels: dict[str, ChannelReport] = {}
+    memory: dict[tuple[int, int], Mapping[str, int]] = {}
     start = 0
     for number, report in enumerate(reports, 1):
         for name, actor in report.actors.items():
@@ -21,6 +25,8 @@ def in_sequence(reports: Sequence[Report]) -> Report:
                 actor, timeline=actor.timeline and _delayed(actor.timeline, start)
             )
         channels |= {f"launch{number}/{name}": channel for name, channel in report.channels.items()}
+        for tile, contents in report.memory.items():
+            memory[tile] = max(memory.get(tile, {}), contents, key=lambda each: sum(each.values()))
         start += report.cycles or 0
     links = [report.link for report in reports if report.link]
     return Report(
@@ -30,7 +36,9 @@ def in_sequence(reports: Sequence[Report]) -> Report:
         channels=channels,
         link=replace(links[0], nbytes=sum(link.nbytes for link in links)) if links else None,
         notes=tuple(note for report in reports for note in report.notes),
+        memory=memory,
         launches=len(reports),
+        design_changes=sum(report.design_changes for report in reports),
     )
 
 
@@ -39,6 +47,13 @@ def _delayed(timeline: Timeline, cycles: int) -> Timeline:
         [cycles, cycles, 0], np.uint64
     )
     wait = np.array([0, cycles, len(timeline.reasons)] if cycles else [], np.uint64)
+    marks = tuple(
+        Mark(name, start + cycles, None if end is None else end + cycles)
+        for name, start, end in timeline.marks
+    )
     return Timeline(
-        timeline.end + cycles, wait.tobytes() + stalls.tobytes(), (*timeline.reasons, "earlier launches")
+        timeline.end + cycles,
+        wait.tobytes() + stalls.tobytes(),
+        (*timeline.reasons, "earlier launches"),
+        marks,
     )

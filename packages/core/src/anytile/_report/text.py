@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from anytile import _text
 
 if TYPE_CHECKING:
-    from anytile._report.report import Report
+    from anytile._report.report import ActorReport, Report
 
 _SATURATED = 0.8
 _MAX_ROWS = 24
+_MAX_LISTED = 3
 
 
 def headline(report: Report) -> str:
@@ -43,18 +44,58 @@ def describe(report: Report) -> str:
             f"{_text.size(report.link.nbytes)} crossed {report.link.name}: {report.bandwidth_used:.0%} of "
             f"the limit of {report.link.bytes_per_cycle:.4g} bytes a cycle."
         )
-    actors = [("actor", "busy", "stalled")]
+    if report.design_changes:
+        summary.append(f"The device changed its design {_text.count(report.design_changes, 'time')}.")
+    actors = [("actor", "busy", "stalled", "waited for")]
     for label, names in _rows(report.actors):
         alike = [report.actors[name] for name in names]
-        actors.append((label, _range(a.busy for a in alike), _range(a.stalled for a in alike)))
+        actors.append((label, _range(a.busy for a in alike), _range(a.stalled for a in alike), _waits(alike)))
     channels = [("channel", "depth", "high water", "items", "traffic")]
     for label, names in _rows(report.channels):
         merged = [report.channels[name] for name in names]
         fill = _range(c.depth for c in merged), _range(c.high_water for c in merged)
         traffic = f"{sum(c.items for c in merged):,}", _text.size(sum(c.nbytes for c in merged))
         channels.append((label, *fill, *traffic))
-    tables = [_text.table(rows) for rows in (actors, channels) if len(rows) > 1]
+    tables = [
+        _text.table(rows) for rows in (actors, channels, _marks(report), _memory(report)) if len(rows) > 1
+    ]
     return "\n\n".join(["\n".join([*summary, *report.notes]), *tables])
+
+
+def _waits(actors: Sequence[ActorReport]) -> str:
+    totals = sum((Counter(actor.waits) for actor in actors), Counter[str]())
+    return ", ".join(
+        f"{why} {cycles / totals.total():.0%}" for why, cycles in totals.most_common(_MAX_LISTED)
+    )
+
+
+def _marks(report: Report) -> list[tuple[str, ...]]:
+    lengths: dict[str, list[int | None]] = defaultdict(list)
+    for actor in report.actors.values():
+        for name, start, end in actor.timeline.marks if actor.timeline else ():
+            lengths[name].append(None if end is None else end - start)
+    rows: list[tuple[str, ...]] = [("zone or event", "times", "cycles each")]
+    for name, found in list(lengths.items())[:_MAX_ROWS]:
+        zones = [length for length in found if length is not None]
+        rows.append((name, f"{len(found):,}", _range(zones) if zones else ""))
+    return rows
+
+
+def _memory(report: Report) -> list[tuple[str, ...]]:
+    """Past a screenful, tiles that hold as much are one row."""
+    capacities = {(tile.col, tile.row): tile.memory for tile in report.tiles}
+    alike = defaultdict(list)
+    for tile, contents in report.memory.items():
+        alike[tile if len(report.memory) <= _MAX_ROWS else sum(contents.values())].append(tile)
+    rows: list[tuple[str, ...]] = [("tile", "memory used", "largest")]
+    for first, *others in alike.values():
+        contents = Counter(report.memory[first])
+        used = _text.size(contents.total())
+        if capacity := capacities.get(first):
+            used += f" of {_text.size(capacity)}"
+        largest = ", ".join(f"{name} {_text.size(size)}" for name, size in contents.most_common(_MAX_LISTED))
+        rows.append((f"{first} and {len(others)} more" if others else str(first), used, largest))
+    return rows
 
 
 def _rows(names: Iterable[str]) -> list[tuple[str, list[str]]]:

@@ -1,4 +1,4 @@
-"""Turns a dead worker's last words (see cpp/engine/supervision.hpp) into a message."""
+"""Turns a dead worker's last words (see cpp/engine/supervision.hpp), and places in code, into text."""
 
 import os
 import re
@@ -9,6 +9,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from anytile._jit import resource, within_entry
+
+_PLACE_IN_CODE = re.compile("\x01([^\x02]*)\x02([\\d ]+)\x02([^\x03]*)\x03")  # see cpp/engine/sites.cpp
+
+
+def with_source_lines(message: str) -> str:
+    def line(place: re.Match[str]) -> str:
+        frames = [field for offset in place[2].split() for field in (place[1], offset)]
+        return source_line(frames) or place[3] or "an unknown line"
+
+    return _PLACE_IN_CODE.sub(line, message)
 
 
 def explain_death(last_words: bytes, status: int | None, timeout: float) -> str:

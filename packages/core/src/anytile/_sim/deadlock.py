@@ -29,18 +29,49 @@ def describe_waits(outcome: Outcome) -> str:
     return "\n".join(lines)
 
 
-def describe_counts(outcome: Outcome) -> str:
-    """What each side did to the channels that actors wait on."""
-    awaited = [a.wait.channel for a in outcome.actors if a.wait and a.wait.channel is not None]
+def describe_counts(outcome: Outcome, push: str, pop: str) -> str:
+    """What each side did to the channels that actors wait on, and what the other side has left undone."""
     lines: dict[object, str] = {}
-    for channel in (outcome.channels[index] for index in awaited):
+    for wait in (actor.wait for actor in outcome.actors):
+        if not wait or wait.channel is None:
+            continue
+        channel = outcome.channels[wait.channel]
+        line = _counts(outcome, channel)
+        if wait.kind == "filled" and channel.unpushed_at:
+            line += f"\n    no {push} has followed the room that was reserved at {channel.unpushed_at}"
+        elif wait.kind == "room" and channel.unpopped_at:
+            line += f"\n    no {pop} has followed the wait at {channel.unpopped_at}"
+        lines.setdefault((_family(channel.name), channel.pushed, channel.popped), line)
+    return "\n".join(_capped(list(lines.values())))
+
+
+def describe_surplus(hung: Outcome, deepened: Outcome, push: str, pop: str) -> str:
+    """The channels that let a run finish only by growing to hold what is never taken out of them."""
+    declared = {(channel.name, channel.place): channel.depth for channel in hung.channels}
+    lines: dict[object, str] = {}
+    for channel in deepened.channels:
+        if not channel.leftovers or channel.depth <= declared.get(
+            (channel.name, channel.place), channel.depth
+        ):
+            continue
+        missing = f"a {pop} is missing in {_side(deepened, channel.consumer, 'its consumer')}"
+        if channel.unpopped_at:
+            missing += f", after the wait at {channel.unpopped_at}"
+        if channel.popped:
+            missing += f"; or {_side(deepened, channel.producer, 'its producer')} has a {push} too many"
         lines.setdefault(
             (_family(channel.name), channel.pushed, channel.popped),
-            f"  {channel.name}: {_side(outcome, channel.producer, 'the producer')} produced "
-            f"{_text.count(channel.pushed, channel.unit)}, and "
-            f"{_side(outcome, channel.consumer, 'the consumer')} consumed {channel.popped:,}",
+            f"{_counts(deepened, channel)}\n    {missing}",
         )
     return "\n".join(_capped(list(lines.values())))
+
+
+def _counts(outcome: Outcome, channel: Channel) -> str:
+    return (
+        f"  {channel.name}: {_side(outcome, channel.producer, 'the producer')} produced "
+        f"{_text.count(channel.pushed, channel.unit)}, and "
+        f"{_side(outcome, channel.consumer, 'the consumer')} consumed {channel.popped:,}"
+    )
 
 
 def _with_likely_peers(outcome: Outcome, actor: Actor) -> Actor:

@@ -27,6 +27,9 @@ class Resizing:
     """The depths that had to grow, as the user would write them."""
     misfit: Callable[[Depths], str | None] = lambda depths: None
     """Given every depth: why they do not fit the chip, with the tile, the amount and the limit."""
+    push: str = "push"
+    pop: str = "pop"
+    """What the user calls the two ends' operations, for a message that says that one is missing."""
 
 
 def search(choices: Mapping[str, Sequence[int]], finishes: Callable[[Depths], bool]) -> dict[str, int] | None:

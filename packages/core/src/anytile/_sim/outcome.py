@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from anytile import _native, _text
-from anytile._report import ActorReport, ChannelReport, LinkReport, Report, Timeline
+from anytile._report import ActorReport, ChannelReport, LinkReport, Mark, Report, Timeline
+from anytile._sim.crash import with_source_lines
 
 Place: TypeAlias = tuple[int, int] | None
 
@@ -33,6 +35,8 @@ class Actor(NamedTuple):
     wait: Wait | None
     stalls: bytes
     traced_until: int | None
+    waits: list[tuple[str, int]]
+    marks: list[tuple[str, int, int | None]]
 
     def __str__(self) -> str:
         return (
@@ -55,6 +59,14 @@ class Channel(NamedTuple):
     producer: int | None
     consumer: int | None
     reports_leftovers: bool
+    unpushed_at: str | None
+    """Where its producer reserved room that it has not pushed."""
+    unpopped_at: str | None
+    """Where its consumer waited for what it has not popped."""
+
+    @property
+    def leftovers(self) -> int:
+        return max(0, self.pushed - self.popped - self.preloaded) if self.reports_leftovers else 0
 
 
 class Fault(NamedTuple):
@@ -97,15 +109,16 @@ class Outcome:
     def describe_fault(self) -> str:
         assert self.fault
         who = "a kernel" if self.fault.actor is None else f"{self.actors[self.fault.actor]}:"
-        return f"{who} {self.fault.message}" + (f"\n  at {self.fault.site}" if self.fault.site else "")
+        where = f"\n  at {self.fault.site}" if self.fault.site else ""
+        return with_source_lines(f"{who} {self.fault.message}{where}")
 
     def notes(self) -> list[str]:
         """The kernels' warnings, and the data that they left in channels."""
         left: dict[str, list[Channel]] = {}
         for channel in self.channels:
-            if channel.reports_leftovers and channel.pushed - channel.popped > channel.preloaded:
+            if channel.leftovers:
                 left.setdefault(channel.name, []).append(channel)
-        notes = list(self.warnings)
+        notes = list(dict.fromkeys(map(with_source_lines, self.warnings)))
         for name, (first, *others) in left.items():
             where = f" at {first.place}" if first.place else ""
             where += f" and on {_text.count(len(others), 'more tile')}" if others else ""
@@ -126,9 +139,16 @@ class Outcome:
             # An actor that was still waiting when the run ended has been stalled since.
             waiting = 0 if actor.done else max(0, cycles - actor.clock)
             end = actor.clock if actor.traced_until is None else actor.traced_until
-            timeline = Timeline(end, actor.stalls, self.reasons)
+            timeline = Timeline(end, actor.stalls, self.reasons, tuple(starmap(Mark, actor.marks)))
+            waits: Counter[str] = Counter()
+            for reason, stalled in [*actor.waits, ("the end of the run", waiting)]:
+                waits[reason] += stalled
             actors[name] = ActorReport(
-                actor.clock - actor.stalled, actor.stalled + waiting, actor.place, timeline
+                actor.clock - actor.stalled,
+                actor.stalled + waiting,
+                actor.place,
+                timeline,
+                dict((+waits).most_common()),
             )
 
         channels: dict[str, ChannelReport] = {}

@@ -25,7 +25,8 @@ def serve(channel_descriptor: int, control_descriptor: int, parent: int) -> None
 
 def _answer(payload: bytearray, descriptors: list[int]) -> bytes:
     try:
-        function, args = wire.unpack(payload, descriptors)
+        function, args, checks_all = wire.unpack(payload, descriptors)
+        _native.set_checks_all(checks_all)
         _native.progress()  # the time-out starts here, after any imports
         return pickle.dumps((function(*args), None))
     except Exception as error:

@@ -3,11 +3,12 @@
 import numbers
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 from anytile._caller import user_frame
 from anytile._errors import DeadlockError, KernelFault, ResourceError
 from anytile._report import Report
-from anytile._sim.deadlock import describe_counts, describe_waits
+from anytile._sim.deadlock import describe_counts, describe_surplus, describe_waits
 from anytile._sim.depths import Depths, Resizing, search
 from anytile._sim.outcome import Outcome, run_engine
 from anytile._sim.worker import Worker
@@ -58,13 +59,17 @@ def check_schedule_seed(seed: object) -> int | None:
 def explain_deadlock(
     outcome: Outcome, worker: Worker, seed: int | None, resizing: Resizing | None
 ) -> DeadlockError:
-    waits, counts = describe_waits(outcome), describe_counts(outcome)
+    waits = describe_waits(outcome)
+    counts = describe_counts(outcome, *((resizing.push, resizing.pop) if resizing else ("push", "pop")))
     if not resizing or not resizing.choices:
         return DeadlockError(f"{waits}\n{counts}".rstrip())
 
+    def trial(depths: Depths) -> tuple[bool, tuple[Any, ...]]:
+        return worker.call(run_engine, resizing.build(depths), seed, False, silent=True)
+
     def finishes(depths: Depths) -> bool:
         try:
-            return worker.call(run_engine, resizing.build(depths), seed, False, silent=True)[0]
+            return trial(depths)[0]
         except (KernelFault, ResourceError, MemoryError):
             return False
 
@@ -73,6 +78,11 @@ def explain_deadlock(
         cap = max(legal[-1] for legal in resizing.choices.values())
         verdict = f"No depths up to {cap:,} let it finish" + ("; compare the counts:" if counts else ".")
         return DeadlockError(f"{waits}\n{verdict}\n{counts}".rstrip())
+
+    if surplus := describe_surplus(outcome, Outcome.of(*trial(found)), resizing.push, resizing.pop):
+        return DeadlockError(
+            f"{waits}\nMore depth would only hide that the counts do not balance:\n{surplus}"
+        )
 
     depths = resizing.as_written(
         {name: depth for name, depth in found.items() if depth > resizing.choices[name][0]}

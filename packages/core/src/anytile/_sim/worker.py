@@ -39,8 +39,11 @@ _SETTING_UP = 1 << 63  # in the progress counter: see cpp/engine/supervision.hpp
 class Worker:
     """Starts on first use, and again after a crash or in a forked child. Calls from threads take turns."""
 
-    def __init__(self, timeout: float, *, environment: Mapping[str, str] | None = None) -> None:
-        self.timeout = timeout
+    def __init__(
+        self, timeout: float, *, checks_all: bool = False, environment: Mapping[str, str] | None = None
+    ) -> None:
+        """`checks_all` is what the engine's variable of that name holds in the process."""
+        self.timeout, self.checks_all = timeout, checks_all
         self._environment = dict(environment or {})
         self.lock = threading.RLock()
         self._process: _Process | None = None
@@ -69,7 +72,7 @@ class Worker:
         `sys.stdout` and `sys.stderr`. A `silent` call prints nothing and changes no shared memory. Raises
         `KernelFault` if the worker dies, or goes `timeout` seconds without calling `progress()`.
         """
-        payload, descriptors = wire.pack((function, args), private=silent)
+        payload, descriptors = wire.pack((function, args, self.checks_all), private=silent)
         with self.lock:
             self.start()
             assert self._process

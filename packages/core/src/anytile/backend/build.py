@@ -3,6 +3,7 @@
 from anytile._files import replacing, write_whole
 from anytile._jit import (
     SIMULATOR_FLAGS,
+    KernelChecks,
     Origins,
     activity,
     cached_folder,
@@ -20,10 +21,12 @@ from anytile._jit.cache import digest
 from anytile._jit.compiler import BASE_FLAGS, host_compiler, host_cpu
 from anytile._jit.files import write_sources
 from anytile._jit.includes import listed_files, search_folders
+from anytile._options import is_debugging
 
 __all__ = [
     "BASE_FLAGS",
     "SIMULATOR_FLAGS",
+    "KernelChecks",
     "Origins",
     "activity",
     "cached_folder",
@@ -33,6 +36,7 @@ __all__ = [
     "fingerprint",
     "host_compiler",
     "host_cpu",
+    "is_debugging",
     "listed_files",
     "load_library",
     "missing_compiler",
