@@ -73,7 +73,8 @@ class KernelChecks:
 
 def own_warnings(output: str, installed_dirs: Sequence[Path]) -> list[tuple[str, ...]]:
     """The file, line and text of each warning in a compiler's output that is about a file of the user's."""
-    others = ["/usr", *anytile.__path__, *(folder.absolute() for folder in installed_dirs)]
+    others = [Path(folder).absolute() for folder in ("/usr", *anytile.__path__)]
+    others += [folder.absolute() for folder in installed_dirs]
 
     def is_own(file: str) -> bool:
         if not os.path.isabs(file):  # noqa: PTH117
