@@ -200,6 +200,8 @@ def test_a_circular_buffer_must_fit_the_buffer_that_it_lies_on(wormhole, blackho
     with pytest.raises(TypeError, match="memory='l1'"):
         program.circular_buffer(CORES, 0, pages=1, dtype=bfloat16, on=wormhole.empty(8, bfloat16))
     program.circular_buffer(CORES, 0, pages=1, dtype=bfloat16, on=shard)
+    with pytest.warns(RuntimeWarning, match=r"cb1 lies on a buffer that has no shard on core \(7, 7\)"):
+        metal.Program().circular_buffer([*CORES, (7, 7)], 1, pages=1, dtype=bfloat16, on=shard)
     program.reader("void kernel_main() {}", CORES)
     with pytest.raises(ValueError, match="a buffer that this device does not have"):
         blackhole.run(program)

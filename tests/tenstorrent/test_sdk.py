@@ -34,6 +34,7 @@ def host(tmp_path_factory):
 def printed(host):
     result = sdk(host, "all")
     assert result.returncode == 0, result.stderr
+    assert result.stderr.count("warning: SetRuntimeArgs names core") == 1
     return result.stdout
 
 
@@ -65,6 +66,8 @@ def test_a_refusal_is_an_exception(printed):
         rf"core \(8, 0\) is outside the 8 x 8 compute grid.*cases.cpp:{line}\)",
         "CompileError: reader.cpp uses no_such_call",
         'there is no kernel file "missing.cpp"',
+        r"GetRuntimeArgs names core \(x=1,y=0\), but the kernel from .*cases.cpp",
+        "common run-time arguments are set once",
         "the device has been closed",
     ]:
         assert re.search(message, printed), printed

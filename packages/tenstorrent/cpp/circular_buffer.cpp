@@ -123,8 +123,7 @@ void check_trespass(const Processor& self, CircularBuffer& cb, const CircularBuf
     cb.trespass.reset();
     return sim::warn(
         "%s, near %s:%d, uses a page of cb%u that it does not hold, which is a race unless its semaphores "
-        "order "
-        "them; %s",
+        "order them; %s",
         by->actor->name(), last_call.file, last_call.line, cb.index, trespass_remedy(!back));
   }
   fault(site, "%s page %u of cb%u, which %s %s; there, %s", back ? "fills" : "takes", page, cb.index,
@@ -163,8 +162,7 @@ void advance(Processor& self, Site site, CircularBuffer& cb, CircularBuffer::End
   if (pages > cb.pages - end.page) {
     fault(site,
           "%s %u pages of cb%u from page %u, which straddles the end of its %u; make the buffer a multiple "
-          "of %u "
-          "pages",
+          "of %u pages",
           verb, pages, cb.index, end.page, cb.pages, pages);
   }
   if (cb.trespass) check_trespass(self, cb, end, pages);

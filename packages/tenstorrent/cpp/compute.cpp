@@ -21,8 +21,7 @@ Tile high_halves(Tile tile) {
   if (any != 0 && any >> 16 == 0) {
     warn_near(
         "packs UInt16 from a 32-bit Dst, which takes the high half of each word, and only the low halves "
-        "hold "
-        "anything; use fp32_dst=False, or typecast_tile to UInt16 first");
+        "hold anything; use fp32_dst=False, or typecast_tile to UInt16 first");
   }
   return tile;
 }
@@ -157,8 +156,7 @@ Tile& ComputeUnit::overwrite_dst(Site site, uint32_t index) {
   if (!is_packers() && math_section().packed >> index & 1) {
     fault(site,
           "changes Dst tile %u out of Dst's protocol, after packing it: the packer sees a tile only as it is "
-          "at "
-          "tile_regs_commit; release Dst and acquire it again",
+          "at tile_regs_commit; release Dst and acquire it again",
           index);
   }
   section(turn()).written |= 1u << index;

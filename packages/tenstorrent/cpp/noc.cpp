@@ -188,8 +188,7 @@ Processor& issue(Site site, Route route, Cast cast = Cast::one) {
   if (link.file && cast == Cast::one) {
     fault(site,
           "uses NoC %u for one destination while the linked multicast from %s:%d holds its path, which hangs "
-          "the "
-          "chip; pass linked=false to the last multicast before this",
+          "the chip; pass linked=false to the last multicast before this",
           route.noc, link.file, link.line);
   }
   link = route.linked ? site : Site{};
@@ -229,8 +228,7 @@ void for_each_target(Processor& self, Site site, uint64_t rectangle, uint32_t co
     if (chip->endpoint(each.x, each.y).core) continue;
     fault(site,
           "multicasts to a corner at NoC coordinates (%u, %u), which are out of range: no worker is there; "
-          "give "
-          "get_noc_multicast_addr the device.noc_coords(core) of two corners",
+          "give get_noc_multicast_addr the device.noc_coords(core) of two corners",
           each.x, each.y);
   }
   const Corner low = route.noc == 0 ? start : end, high = route.noc == 0 ? end : start;
@@ -259,8 +257,7 @@ void for_each_target(Processor& self, Site site, uint64_t rectangle, uint32_t co
   if (found != count || count == 0) {
     fault(site,
           "multicasts with num_dests = %u, but the rectangle reaches %u cores%s; the chip hangs unless they "
-          "are "
-          "equal and above 0",
+          "are equal and above 0",
           count, found, loopback ? "" : ", not counting the sender");
   }
   // An idle core that merely lies in the rectangle has nothing to be overwritten.

@@ -42,38 +42,38 @@ uint32_t vectors_of(const SfpuCall& call) {
 void give_sfpu_to_packer(bool gives) { running().sfpu_thread = gives ? pack_thread : math_thread; }
 
 void init_sfpu(Site site, const char* caller, Sfpu operation, uint32_t scale) {
-  if (!unit_on(running().sfpu_thread, site)) return;
-  ComputeUnit& self = *running().compute;
-  self.sfpu_ready = true;
-  self.spend(cost::init);
+  ComputeUnit* self = unit_on(running().sfpu_thread, site);
+  if (!self) return;
+  self->sfpu_ready = true;
+  self->spend(cost::init);
   if (constants_of(operation) == Sfpu::identity) return;
-  self.sfpu_constants = constants_of(operation);
-  self.sfpu_loader = caller;
-  self.sfpu_scale = scale;
+  self->sfpu_constants = constants_of(operation);
+  self->sfpu_loader = caller;
+  self->sfpu_scale = scale;
 }
 
 void sfpu(Site site, const SfpuCall& given) {
-  if (!unit_on(running().sfpu_thread, site)) return;
-  ComputeUnit& self = *running().compute;
-  self.check_started(site, given.caller);
+  ComputeUnit* self = unit_on(running().sfpu_thread, site);
+  if (!self) return;
+  self->check_started(site, given.caller);
   const Sfpu constants = constants_of(given.operation);
-  if (constants != Sfpu::identity && self.sfpu_loader && constants != self.sfpu_constants) {
+  if (constants != Sfpu::identity && self->sfpu_loader && constants != self->sfpu_constants) {
     fault(site,
           "calls %s without its init: the SFPU holds the constants of %s; call %s_init first, with the same "
           "template arguments",
-          given.caller, self.sfpu_loader, given.caller);
+          given.caller, self->sfpu_loader, given.caller);
   }
-  if (constants == Sfpu::identity ? !self.sfpu_ready : !self.sfpu_loader) {
+  if (constants == Sfpu::identity ? !self->sfpu_ready : !self->sfpu_loader) {
     const bool scalar = std::strstr(given.caller, "_unary_tile");
     fault(site, "calls %s without its init; call %s_init first", given.caller,
           scalar ? "binop_with_scalar_tile" : given.caller);
   }
 
   SfpuCall call = given;
-  if (call.operation == Sfpu::exp_approx) call.parameters[0] = self.sfpu_scale;
+  if (call.operation == Sfpu::exp_approx) call.parameters[0] = self->sfpu_scale;
   static constexpr Tile blank = {};
   const auto operand = [&](uint32_t index) -> const Tile& {
-    return index == SfpuCall::unused ? blank : self.read_dst(site, index);
+    return index == SfpuCall::unused ? blank : self->read_dst(site, index);
   };
   const Tile &a = operand(call.a), *b = &operand(call.b), *c = &operand(call.c);
   Tile second, third;
@@ -89,41 +89,41 @@ void sfpu(Site site, const SfpuCall& given) {
 
   const uint32_t vectors = vectors_of(call);
   if (vectors == ~0u) [[likely]] {
-    apply_sfpu(call, self.options.fp32_dst, a, *b, *c, self.overwrite_dst(site, call.out));
+    apply_sfpu(call, self->options.fp32_dst, a, *b, *c, self->overwrite_dst(site, call.out));
   } else {
     Tile result;
-    apply_sfpu(call, self.options.fp32_dst, a, *b, *c, result);
-    Tile& into = self.update_dst(site, call.out);
+    apply_sfpu(call, self->options.fp32_dst, a, *b, *c, result);
+    Tile& into = self->update_dst(site, call.out);
     for (uint32_t word = 0; word < tile_elements; ++word) {
       if (vectors >> (word / (2 * lane_count) * 2 + word % 2) & 1) into.words[word] = result.words[word];
     }
   }
-  self.spend((constants == Sfpu::identity ? 5 : 20) * cost::sfpu_instruction);
+  self->spend((constants == Sfpu::identity ? 5 : 20) * cost::sfpu_instruction);
 }
 
 void sfpu_cumsum(Site site, uint32_t dst, bool first) {
-  if (!unit_on(running().sfpu_thread, site)) return;
-  ComputeUnit& self = *running().compute;
-  if (!self.sfpu_ready) fault(site, "calls cumsum_tile without its init; call cumsum_tile_init first");
-  if (first) std::ranges::fill(self.running_sums, 0);
-  sum_down(self.options.fp32_dst, self.running_sums, self.update_dst(site, dst));
-  self.spend(5 * cost::sfpu_instruction);
+  ComputeUnit* self = unit_on(running().sfpu_thread, site);
+  if (!self) return;
+  if (!self->sfpu_ready) fault(site, "calls cumsum_tile without its init; call cumsum_tile_init first");
+  if (first) std::ranges::fill(self->running_sums, 0);
+  sum_down(self->options.fp32_dst, self->running_sums, self->update_dst(site, dst));
+  self->spend(5 * cost::sfpu_instruction);
 }
 
 void sfpu_reduce(Site site, PoolType pool, ReduceDim dimension, DataFormat format, uint32_t dst,
                  uint32_t columns, uint32_t rows) {
-  if (!unit_on(running().sfpu_thread, site)) return;
-  ComputeUnit& self = *running().compute;
-  if (!self.sfpu_ready) fault(site, "calls sfpu_reduce without its init; call sfpu_reduce_init first");
+  ComputeUnit* self = unit_on(running().sfpu_thread, site);
+  if (!self) return;
+  if (!self->sfpu_ready) fault(site, "calls sfpu_reduce without its init; call sfpu_reduce_init first");
   if (columns == 0 || (dimension == ReduceDim::REDUCE_COL && columns * rows != 1)) {
     fault(site, "calls sfpu_reduce on %u by %u tiles, but columns are reduced one tile at a time", rows,
           columns);
   }
   for (uint32_t first = dst; first < dst + rows * columns; first += columns) {
-    for (uint32_t index = first; index < first + columns; ++index) self.update_dst(site, index);
-    reduce_on_sfpu(pool, dimension, format, self.options.fp32_dst, &self.update_dst(site, first), columns);
-    self.mark_reduced();
-    self.spend(columns * 10 * cost::sfpu_instruction);
+    for (uint32_t index = first; index < first + columns; ++index) self->update_dst(site, index);
+    reduce_on_sfpu(pool, dimension, format, self->options.fp32_dst, &self->update_dst(site, first), columns);
+    self->mark_reduced();
+    self->spend(columns * 10 * cost::sfpu_instruction);
   }
 }
 

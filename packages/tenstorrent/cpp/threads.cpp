@@ -88,8 +88,8 @@ uint32_t collect(Site site, ThreadId from, ThreadId to) {
 }
 
 SplitThreads::SplitThreads(Processor& unpack, Processor& math, Processor& pack, uint32_t dst_sections)
-    : partners{{{&math, &connect("math calls", 1, "call", math, unpack)},
-                {&pack, &connect("pack calls", 1, "call", pack, unpack)}}},
+    : partners{{{&math, &connect("the calls that math shares with unpack", 1, "call", math, unpack)},
+                {&pack, &connect("the calls that pack shares with unpack", 1, "call", pack, unpack)}}},
       dst(connect("Dst", dst_sections, "section", math, pack)) {
   dst.allow_leftovers();
 }

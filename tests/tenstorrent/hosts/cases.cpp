@@ -45,7 +45,9 @@ void shards(Device* device) {
     binary_op_init_common(0, 0, 1);
     add_tiles_init(0, 0);
     acquire_dst();
-    if (get_arg_val<uint32_t>(0)) add_block(0, 0, 0, 0, 0, 2);
+    add_block(0, 0, 0, 0, 0, 2);
+    fill_tile_init();
+    if (!get_arg_val<uint32_t>(0)) fill_tile(0, 0), fill_tile(1, 0);
     pack_block(0, 1, 2);
     release_dst();
   })";
@@ -82,6 +84,17 @@ void refusals(Device* device) {
       [&] {
         Program program;
         CreateKernel(program, "missing.cpp", core, ComputeConfig{});
+      },
+      [&] {
+        Program program;
+        const KernelHandle kernel = CreateKernelFromString(program, "", core, ComputeConfig{});
+        SetRuntimeArgs(program, kernel, CoreRange({0, 0}, {2, 0}), {1});
+        GetRuntimeArgs(program, kernel, {1, 0});
+      },
+      [&] {
+        Program program;
+        const KernelHandle kernel = CreateKernelFromString(program, "", core, ComputeConfig{});
+        for (uint32_t value : {1, 2}) SetCommonRuntimeArgs(program, kernel, {value});
       },
       [&] { CloseDevice(device), run(device, ""); },
   };

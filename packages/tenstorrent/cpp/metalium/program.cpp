@@ -10,12 +10,15 @@ struct Program::Parts {
   struct Placed {
     CoreRangeSet cores;
     std::source_location origin;
+
+    std::string line() const { return fmt::format("{}:{}", origin.file_name(), origin.line()); }
   };
   struct Kernel : Placed {
     std::optional<std::string> path, source;
     AnyKernelConfig config;
     std::map<CoreCoord, RuntimeArgsData> args = {};
     RuntimeArgsData common_args = {};
+    bool has_stray_args = false;
   };
   struct CircularBuffer : Placed {
     CircularBufferConfig config;
@@ -63,8 +66,8 @@ void set_args(RuntimeArgsData& held, std::span<const uint32_t> args) {
 
 Json placed(const Parts::Placed& part, const Json& rest) {
   const auto as_pair = [](const CoreCoord& core) { return Json::list({core.x, core.y}); };
-  return Json::list({Json::each(corerange_to_cores(part.cores, std::nullopt, true), as_pair),
-                     fmt::format("{}:{}", part.origin.file_name(), part.origin.line()), rest});
+  return Json::list(
+      {Json::each(corerange_to_cores(part.cores, std::nullopt, true), as_pair), part.line(), rest});
 }
 
 Json options_of(const DataMovementConfig& config) {
@@ -180,7 +183,7 @@ uint32_t CreateSemaphore(Program& program, const std::variant<CoreRange, CoreRan
   const CoreRangeSet cores = set_of(given);
   std::set<uint32_t> taken;
   for (const Parts::Semaphore& other : program.parts().semaphores) {
-    if (cores.subtract(other.cores).num_cores() < cores.num_cores()) taken.insert(other.id);
+    if (cores.intersects(other.cores)) taken.insert(other.id);
   }
   uint32_t id = 0;
   while (taken.contains(id)) ++id;
@@ -196,8 +199,17 @@ CircularBufferConfig& GetCircularBufferConfig(Program& program, CBHandle handle)
 
 void SetRuntimeArgs(const Program& program, KernelHandle kernel, const AnyCores& cores,
                     std::span<const uint32_t> args) {
-  for (const CoreCoord& core : corerange_to_cores(set_of(cores)))
-    set_args(GetRuntimeArgs(program, kernel, core), args);
+  Parts::Kernel& found = kernel_of(program, kernel);
+  for (const CoreCoord& core : corerange_to_cores(set_of(cores))) {
+    if (found.cores.contains(core)) {
+      set_args(found.args[core], args);
+    } else if (!std::exchange(found.has_stray_args, true)) {
+      fmt::println(stderr,
+                   "warning: SetRuntimeArgs names core {}, but the kernel from {} is on {}; a debug build of "
+                   "Metalium stops at that",
+                   core, found.line(), found.cores);
+    }
+  }
 }
 
 void SetRuntimeArgs(const Program& program, KernelHandle kernel, const std::vector<CoreCoord>& cores,
@@ -209,11 +221,16 @@ void SetRuntimeArgs(const Program& program, KernelHandle kernel, const std::vect
 }
 
 void SetCommonRuntimeArgs(const Program& program, KernelHandle kernel, std::span<const uint32_t> args) {
-  set_args(GetCommonRuntimeArgs(program, kernel), args);
+  RuntimeArgsData& held = GetCommonRuntimeArgs(program, kernel);
+  TT_FATAL(held.empty(), "common run-time arguments are set once; change them through GetCommonRuntimeArgs");
+  held.assign(args.begin(), args.end());
 }
 
 RuntimeArgsData& GetRuntimeArgs(const Program& program, KernelHandle kernel, const CoreCoord& core) {
-  return kernel_of(program, kernel).args[core];
+  Parts::Kernel& found = kernel_of(program, kernel);
+  TT_FATAL(found.cores.contains(core), "GetRuntimeArgs names core {}, but the kernel from {} is on {}", core,
+           found.line(), found.cores);
+  return found.args[core];
 }
 RuntimeArgsData& GetCommonRuntimeArgs(const Program& program, KernelHandle kernel) {
   return kernel_of(program, kernel).common_args;

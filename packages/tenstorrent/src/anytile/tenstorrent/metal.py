@@ -3,6 +3,7 @@
 import copy
 import operator
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -167,6 +168,7 @@ class Program:
         )
         if on is not None:
             self._held.append(on)
+            _warn_of_cores_without_shards(on, places, indices[0])
 
     def semaphore(self, cores: _Cores, initial: int = 0) -> int:
         """Give each core a semaphore, and return the id that `get_semaphore` takes on all of them."""
@@ -322,6 +324,18 @@ def _address_on(buffer: object, offset: int, size: int) -> int | None:
             f"{len(buffer._extent):,} on each core; use fewer pages ({_origin()})"
         )
     return buffer._extent.start + offset
+
+
+def _warn_of_cores_without_shards(buffer: TenstorrentBuffer, cores: Iterable[Core], index: int) -> None:
+    """Metalium lets it pass, as a buffer has its addresses on every core."""
+    sharding = buffer._region.sharding
+    if sharding and (bare := set(cores) - set(sharding.cores[: sharding.shards])):
+        warnings.warn(
+            f"circular_buffer: cb{index} lies on a buffer that has no shard on core {min(bare)}, so its "
+            f"pages there are no part of that buffer ({_origin()})",
+            RuntimeWarning,
+            stacklevel=user_frame()[1],
+        )
 
 
 def _check_neighbours(new: KernelSpec, old: KernelSpec) -> None:

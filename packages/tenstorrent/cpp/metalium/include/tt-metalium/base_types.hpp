@@ -16,6 +16,7 @@
 #include <set>
 #include <source_location>
 #include <span>
+#include <stdexcept>
 #include <tt_stl/assert.hpp>
 #include <tuple>
 #include <unordered_map>
@@ -41,7 +42,11 @@ using ChipId = int;
 enum class ARCH { WORMHOLE_B0 = 2, BLACKHOLE = 3, Invalid = 0xff };
 
 constexpr uint32_t tile_size(DataFormat format) { return anytile::tensix::tile_bytes(format); }
-constexpr uint32_t datum_size(DataFormat format) { return anytile::tensix::element_bits(format) / 8; }
+constexpr uint32_t datum_size(DataFormat format) {
+  if (anytile::tensix::is_block_float(format))
+    throw std::invalid_argument("a block float has no size of its own; use tile_size");
+  return anytile::tensix::element_bits(format) / 8;
+}
 
 constexpr auto div_up(auto amount, auto unit) { return (amount + unit - 1) / unit; }
 constexpr auto round_up(auto amount, auto unit) { return div_up(amount, unit) * unit; }

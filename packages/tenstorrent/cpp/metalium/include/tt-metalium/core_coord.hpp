@@ -71,6 +71,9 @@ class CoreRangeSet {
   std::size_t size() const { return ranges_.size(); }
   uint32_t num_cores() const;
   bool contains(const CoreCoord&) const;
+  bool contains(const CoreRangeSet& other) const { return other.subtract(*this).empty(); }
+  bool intersects(const CoreRangeSet& other) const { return !intersection(other).empty(); }
+  CoreRangeSet intersection(const CoreRangeSet& other) const { return subtract(subtract(other)); }
   CoreRange bounding_box() const;
   CoreRangeSet merge(const CoreRangeSet&) const;
   CoreRangeSet subtract(const CoreRangeSet&) const;

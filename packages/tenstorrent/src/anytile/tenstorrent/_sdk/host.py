@@ -103,7 +103,7 @@ def _add_kernel(
     add(
         cores=cores,
         kernel=source if path is None else Path(path),
-        args={(x, y): words for x, y, words in args if (x, y) in cores},
+        args={(x, y): words for x, y, words in args},
         **rest | {"defines": dict(rest["defines"]), "named_args": dict(sorted(rest["named_args"]))},
         **options,
     )

@@ -101,7 +101,7 @@ class Simulator:
         except KernelFault as fault:
             raise KernelFault(_CODE_ADDRESS.sub(_as_source_line, str(fault))) from None
         except DeadlockError as error:
-            if any(len(each.libraries) > 1 for each in launch.kernels):
+            if any(len(each.libraries) > 1 for each in launch.kernels) and _may_be_guards(str(error)):
                 raise DeadlockError(f"{error}\n{_THREAD_RULES}", error.depths) from None
             raise
 
@@ -208,6 +208,12 @@ def _as_source_line(address: re.Match[str]) -> str:
     """A load or a store is known by its library and its offset there."""
     line = source_line(address.groups())
     return f"\n  at {line}" if line else ""
+
+
+def _may_be_guards(deadlock: str) -> bool:
+    """A thread that skips a call ends early, leaves its partners waiting, or never touches a buffer."""
+    causes = deadlock.partition("Stuck behind them")[0]
+    return any(sign in causes for sign in ("has finished", "shares with unpack", "in Dst", "nothing has"))
 
 
 def _channel(index: int) -> str:
