@@ -49,8 +49,9 @@ Library& Library::open(const char* path) {
 
   LibraryState& library = loaded[path];
   library.handle = handle;
-  library.statics = reinterpret_cast<std::byte*>(segment.base + segment.start);
-  library.pristine.assign(library.statics, library.statics + (segment.end - segment.start));
+  library.statics_ = reinterpret_cast<std::byte*>(segment.base + segment.start);
+  library.static_bytes_ = segment.end - segment.start;
+  library.pristine.assign(library.statics_, library.statics_ + library.static_bytes_);
   return library;
 }
 
@@ -68,8 +69,8 @@ void Actor::attach(Library& library) {
 
 void StaticsCopy::swap_in() {
   if (library->resident == bytes.data()) return;
-  if (library->resident) std::memcpy(library->resident, library->statics, bytes.size());
-  std::memcpy(library->statics, bytes.data(), bytes.size());
+  if (library->resident) std::memcpy(library->resident, library->statics(), bytes.size());
+  std::memcpy(library->statics(), bytes.data(), bytes.size());
   library->resident = bytes.data();
 }
 

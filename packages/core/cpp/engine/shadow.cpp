@@ -22,6 +22,17 @@ Site lasting(Site site) {
 
 std::string at(Site site) { return site.file ? std::string(" at ") + spell(site) : ""; }
 
+std::size_t leading_bytes(const Shadow& shadow, std::size_t offset, std::size_t bytes, bool tainted) {
+  std::size_t found = 0;
+  while (found < bytes) {
+    const auto [number, length] =
+        static_cast<const ShadowState&>(shadow).run_at(offset + found, bytes - found);
+    if ((active->histories[number].taint != 0) != tainted) break;
+    found += length;
+  }
+  return found;
+}
+
 }  // namespace
 
 Number Histories::after(const Step& step, auto make) {
@@ -210,13 +221,11 @@ void Shadow::forget(std::size_t offset, std::size_t bytes) {
 void Shadow::bless(std::size_t offset, std::size_t bytes) { state(this).retaint(offset, bytes, 0); }
 
 std::size_t Shadow::good_bytes(std::size_t offset, std::size_t bytes) const {
-  std::size_t good = 0;
-  while (good < bytes) {
-    const auto [number, length] = static_cast<const ShadowState*>(this)->run_at(offset + good, bytes - good);
-    if (active->histories[number].taint != 0) break;
-    good += length;
-  }
-  return good;
+  return leading_bytes(*this, offset, bytes, false);
+}
+
+std::size_t Shadow::tainted_bytes(std::size_t offset, std::size_t bytes) const {
+  return leading_bytes(*this, offset, bytes, true);
 }
 
 Taint unwritten(const char* what, const Strand& reader, Site site) {

@@ -27,9 +27,8 @@ struct Named {
 
 struct LibraryState : Library {
   void* handle = nullptr;
-  std::byte* statics = nullptr;
   std::vector<std::byte> pristine;
-  std::byte* resident = nullptr;  // the copy that `statics` holds now
+  std::byte* resident = nullptr;  // the copy that `statics()` holds now
 };
 
 struct StaticsCopy {

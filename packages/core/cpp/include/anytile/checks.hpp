@@ -18,7 +18,8 @@ namespace anytile::sim {
 
 // Whether the device was opened with check="all".
 extern bool checks_all;
-// Whether this engine has a shadow. Until it has, strands and stamps do nothing.
+// Whether this engine has a shadow. Until it has, strands and stamps do nothing. A vendor may clear it
+// during a run, and must then leave its shadows alone.
 extern bool tracks_order;
 
 // The events that are known to have happened at some point: the latest of each strand, by rising strand.
@@ -88,6 +89,8 @@ class Shadow {
   void bless(std::size_t offset, std::size_t bytes);
   // How many bytes from `offset` on are good data, up to `bytes`.
   std::size_t good_bytes(std::size_t offset, std::size_t bytes) const;
+  // And how many are not.
+  std::size_t tainted_bytes(std::size_t offset, std::size_t bytes) const;
 
   // For memory where working programs race.
   bool races_are_warnings = false;

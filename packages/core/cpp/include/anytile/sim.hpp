@@ -45,6 +45,14 @@ class Library {
  public:
   static Library& open(const char* path);  // throws std::runtime_error
   void* find(const char* symbol) const;    // null if there is none
+
+  // Its writable data, which is the running actor's copy if that is attached.
+  std::byte* statics() const { return statics_; }
+  std::size_t static_bytes() const { return static_bytes_; }
+
+ private:
+  std::byte* statics_ = nullptr;
+  std::size_t static_bytes_ = 0;
 };
 
 class Actor {

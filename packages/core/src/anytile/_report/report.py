@@ -87,7 +87,7 @@ class Report:
     notes: tuple[str, ...] = ()
     """What was amiss but not fatal, such as data left in a channel."""
     launches: int = 1
-    design_changes: int = 0
+    design_changes: int = field(default=0, compare=False)
     """How often the call made the device load another design: other programs and routes."""
     host_bytes: int = field(default=0, compare=False)
     """What the host copied or rearranged for this call."""
