@@ -74,14 +74,17 @@ def test_a_fork_that_rejoins_keeps_the_full_rate(ecp5, tmp_path):
     assert "stage2" in json.dumps(json.loads((tmp_path / "trace.json").read_text()))
 
 
-def test_a_wide_join_keeps_the_full_rate_and_loses_no_word(ecp5, stalling):
+def test_a_spread_circuit_keeps_the_full_rate_and_loses_no_word(ecp5, stalling):
     def weighted(x, y):
-        return sum(at.stage(term) for term in (x, -x * 2, abs(x), -y, abs(y)))
+        total = sum(at.stage(term) for term in (x, -x * 2, abs(x), -y, abs(y)))
+        return total, total.sum(-1)
 
     kernel, (x, y) = ecp5.kernel(weighted), whole_numbers(2, 600)
-    assert any("has_spare" in text for text in kernel.sources(x, y).values())
-    assert kernel.profile(x, y).cycles - kernel.profile(x[:100], y[:100]).cycles == 500
-    assert_ulp(stalling.kernel(weighted)(x, y), reference(weighted, x, y))
+    assert any("has_spare" in text and "clears" in text for text in kernel.sources(x, y).values())
+    assert kernel.profile(x, y).cycles - kernel.profile(x[:120], y[:120]).cycles == 480
+    for shape in (300, 2), (6, 100):
+        inputs = x.reshape(shape), y.reshape(shape)
+        assert_ulp(stalling.kernel(weighted)(*inputs), reference(weighted, *inputs))
 
 
 def test_an_early_result_may_overwrite_a_late_input(ecp5):

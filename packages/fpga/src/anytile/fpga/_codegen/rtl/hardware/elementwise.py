@@ -47,6 +47,7 @@ class Elementwise:
         streams: Mapping[int, Stream],
         scalars: Mapping[int, Value],
         operators: list[str],
+        is_spread: bool,
     ) -> None:
         """`streams` has the unit's inputs and outputs by node, and `scalars` the kernel's by position."""
         self.module = m = Module()
@@ -87,8 +88,8 @@ class Elementwise:
             m.d.comb += [has_room.eq(~computed.valid | computed.ready), path.advance.eq(has_room)]
         else:
             results = computed.like("results")
-            m.d.comb += has_room.eq(credit_fifo(m, self.latency, self.busy, computed, results))
-            self.latency += FIFO_LATENCY
+            m.d.comb += has_room.eq(credit_fifo(m, self.latency, self.busy, computed, results, is_spread))
+            self.latency += FIFO_LATENCY + is_spread
         outputs = [streams[node] for node in words]
         m.d.comb += Cat(output.data for output in outputs).eq(results.data)
         m.d.comb += [Cat(output.keep, output.last).eq(Cat(results.keep, results.last)) for output in outputs]

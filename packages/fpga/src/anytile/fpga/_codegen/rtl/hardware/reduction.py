@@ -6,7 +6,7 @@ from anytile.backend import Primitive
 from anytile.fpga._codegen.rtl.hardware.datapath import Datapath, Timed, as_f32
 from anytile.fpga._codegen.rtl.hardware.streams import Stream
 from anytile.kernels.fpga.rtl import operator
-from anytile.kernels.fpga.rtl.pipeline import wire
+from anytile.kernels.fpga.rtl.pipeline import delay, wire
 
 # Each reduction's operator, and the float32 that changes no result of it.
 REDUCERS = {
@@ -14,6 +14,7 @@ REDUCERS = {
     Primitive.MAXIMUM: ("f32_maximum", 0xFF80_0000),
     Primitive.MINIMUM: ("f32_minimum", 0x7F80_0000),
 }
+_SPREAD_LAG = 2
 
 
 class Reduction:
@@ -22,10 +23,16 @@ class Reduction:
     That loop holds a partial result in each of its stages. It moves only when a word arrives, so stalls
     never change the order of a sum. After a row's last word the input waits while the partial results are
     combined in pairs. A sum's loop is wider than float32, or its error would grow with the row.
+
+    The loop's control reads no data. So in a circuit that is spread over the chip it runs some clocks ahead,
+    and what moves the loop's thousand flip-flops comes straight from a register.
     """
 
-    def __init__(self, combiner: Primitive, source: Stream, sink: Stream, operators: list[str]) -> None:
+    def __init__(
+        self, combiner: Primitive, source: Stream, sink: Stream, operators: list[str], is_spread: bool
+    ) -> None:
         self.module = Module()
+        self._lag = _SPREAD_LAG * is_spread
         self._operators = operators
         self._operator, identity = REDUCERS[combiner]
         self._identity = Const(identity, 32)
@@ -66,19 +73,29 @@ class Reduction:
         a, b = (Signal(width, name=operand, reset_less=True) for operand in "ab")
 
         turn = wire(m, Mux(folding, ~is_done, source.valid), "turn")
-        emerging = combine.instantiate(m, "partial", turn, a, b)
+        moves = delay(m, turn, self._lag, "moves")
+        emerging = combine.instantiate(m, "partial", moves, a, b)
         is_emerging = occupied[-1]
+        word, identity = Cat(extra_bits, source.data), Cat(extra_bits, self._identity)
         m.d.comb += source.ready.eq(~folding)
+        if self._lag:
+            folds = delay(m, folding, self._lag, "folds")
+            word = Cat(extra_bits, delay(m, source.data, self._lag, "word"))
+            with m.If(moves):
+                m.d.sync += [a.eq(Mux(folds, waiting, word)), b.eq(emerging)]
+            with m.If(delay(m, turn & ~is_emerging, self._lag, "clears")):
+                m.d.sync += b.eq(identity)
+            with m.If(delay(m, turn & folding & is_emerging, self._lag, "waits")):
+                m.d.sync += waiting.eq(emerging)
         with m.If(turn):
-            m.d.sync += [
-                a.eq(Mux(folding, waiting, Cat(extra_bits, source.data))),
-                b.eq(Mux(is_emerging, emerging, Cat(extra_bits, self._identity))),
-                occupied.eq(Cat(~folding | (is_emerging & is_waiting), occupied[:-1])),
-            ]
+            if not self._lag:
+                m.d.sync += [a.eq(Mux(folding, waiting, word)), b.eq(Mux(is_emerging, emerging, identity))]
+            m.d.sync += occupied.eq(Cat(~folding | (is_emerging & is_waiting), occupied[:-1]))
             with m.If(~folding):
                 m.d.sync += folding.eq(source.last)
             with m.Elif(is_emerging):
-                m.d.sync += waiting.eq(emerging)
+                if not self._lag:
+                    m.d.sync += waiting.eq(emerging)
                 with m.If(is_waiting | occupied[:-1].any()):
                     m.d.sync += is_waiting.eq(~is_waiting)
                 with m.Else():
@@ -90,7 +107,7 @@ class Reduction:
             narrow = operator("f56_to_f32")
             self._operators.append("f56_to_f32")
             result, rounding = narrow.instantiate(m, "total", Const(1), waiting), narrow.latency
-        done_for = Signal(rounding, name="done_for")
+        done_for = Signal(self._lag + rounding, name="done_for")
         m.d.sync += done_for.eq(Cat(is_done, done_for))
         m.d.comb += [
             sink.payload.eq(Cat(result, Const(1), Const(1))),
@@ -98,4 +115,4 @@ class Reduction:
         ]
         with m.If(sink.valid & sink.ready):
             m.d.sync += [is_done.eq(0), done_for.eq(0)]
-        return stages * (stages.bit_length() + 1) + 1 + rounding
+        return stages * (stages.bit_length() + 1) + 1 + len(done_for)

@@ -78,29 +78,38 @@ def fifo(m: Module, name: str, depth: int, source: Stream, sink: Stream) -> dict
 
 
 def far_fifo(m: Module, name: str, depth: int, source: Stream, sink: Stream) -> dict[str, Value]:
-    """A FIFO whose last two words lie in registers beside the reader, so that no handshake goes far."""
+    """A FIFO whose last two words lie in registers beside the reader, so that no handshake goes far.
+
+    A word takes a clock longer to cross it.
+    """
+    if depth <= SKID_WORDS:
+        return fifo(m, name, depth, source, sink)
     near = sink.like(f"{name}_near")
-    signals = fifo(m, name, max(depth - SKID_WORDS, 1), source, near)
-    spare, has_spare = Signal(len(sink.payload), name=f"{name}_spare"), Signal(name=f"{name}_has_spare")
-    m.d.comb += near.ready.eq(~has_spare)
+    signals = fifo(m, name, depth - SKID_WORDS, source, near)
+    head, spare = (Signal(len(sink.payload), name=f"{name}_{n}", reset_less=True) for n in ("head", "spare"))
+    has_spare = Signal(name=f"{name}_has_spare")
+    m.d.comb += [near.ready.eq(~has_spare), sink.payload.eq(head)]
     with m.If(~has_spare):
         m.d.sync += [spare.eq(near.payload), has_spare.eq(near.valid)]
     with m.If(~sink.valid | sink.ready):
         m.d.sync += [
-            sink.payload.eq(Mux(has_spare, spare, near.payload)),
+            head.eq(Mux(has_spare, spare, near.payload)),
             sink.valid.eq(has_spare | near.valid),
             has_spare.eq(0),
         ]
     return signals | {"level": signals["level"] + has_spare + sink.valid}
 
 
-def credit_fifo(m: Module, latency: int, entering: Value, source: Stream, sink: Stream) -> Value:
+def credit_fifo(
+    m: Module, latency: int, entering: Value, source: Stream, sink: Stream, is_far: bool = False
+) -> Value:
     """End a pipeline that never stalls in a FIFO, and return whether that has room for one more word.
 
     A word takes its place in the FIFO as it enters the pipeline, `latency` clocks before it gets there.
     """
-    depth = latency + FULL_RATE_DEPTH
-    fifo(m, f"{sink.name}_fifo", depth, source, sink)
+    depth = latency + FULL_RATE_DEPTH + is_far
+    # The registers of a far FIFO may be empty while its RAM is full, so they are no places to count on.
+    (far_fifo if is_far else fifo)(m, f"{sink.name}_fifo", depth + SKID_WORDS * is_far, source, sink)
     taken, has_room = Signal(range(depth + 1), name="places_taken"), Signal(name="has_room", init=1)
     with m.If(entering != (sink.valid & sink.ready)):
         m.d.sync += [

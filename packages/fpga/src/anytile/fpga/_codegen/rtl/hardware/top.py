@@ -17,7 +17,8 @@ from anytile.kernels.fpga.rtl.pipeline import Value
 
 # Short rows come no faster than the loop of a reduction turns over, which takes at least this many clocks.
 _CLOCKS_A_ROW = 3
-_MOST_NEAR_FIFOS = 4  # more than this cannot all be placed beside the unit that joins them
+# With more than this, a circuit spreads too far over the chip for a control signal to cross it in a clock.
+_MOST_NEAR_UNITS, _MOST_NEAR_FIFOS = 10, 4
 
 
 class Top:
@@ -41,6 +42,10 @@ class Top:
         self._sinks: dict[tuple[int, Unit], Stream] = {}
         self._starts: dict[Unit, int] = {}
         self._latencies: dict[Unit, int] = {}
+        widest_join = max(
+            (sum(node in partition.producers for node in unit.inputs) for unit in partition.units), default=0
+        )
+        self._is_spread = len(partition.units) > _MOST_NEAR_UNITS or widest_join > _MOST_NEAR_FIFOS
 
         self._add_inputs()
         for unit in partition.units:
@@ -86,24 +91,22 @@ class Top:
         built: Elementwise | Reduction | Matmul
         match unit.kind:
             case Kind.REDUCE:
-                built = Reduction(first.detail, ends[first.args[0]], ends[unit.nodes[0]], self._operators)
+                source, sink = ends[first.args[0]], ends[unit.nodes[0]]
+                built = Reduction(first.detail, source, sink, self._operators, self._is_spread)
             case Kind.MATMUL:
                 left, right = (ends[arg] for arg in first.args)
                 built = Matmul(left, right, ends[unit.nodes[0]], self._operators)
                 depth = max(self._request.row_words, FULL_RATE_DEPTH)
                 self._add_fifo("partial_sums", depth, built.sums_out, built.sums_in, unit.name, unit.name)
             case _:
-                built = Elementwise(partition, unit, ends, self._scalars, self._operators)
+                built = Elementwise(partition, unit, ends, self._scalars, self._operators, self._is_spread)
         self.module.submodules[unit.name] = built.module
         self._probe(f"{unit.name}_busy", built.busy)
         self._sources |= outputs
         self._sinks |= {(node, unit): stream for node, stream in inputs.items()}
         made = [node for node in unit.inputs if node in partition.producers]
         self._starts[unit] = max(map(self._arrival, made), default=0)
-        self._latencies[unit] = built.latency + self._is_wide(unit)
-
-    def _is_wide(self, unit: Unit) -> bool:
-        return sum(node in self._partition.producers for node in unit.inputs) > _MOST_NEAR_FIFOS
+        self._latencies[unit] = built.latency + self._is_spread
 
     def _arrival(self, node: int) -> int:
         """When a stream's first word can come out of a FIFO. An input is read when it is first needed."""
@@ -127,9 +130,8 @@ class Top:
                 depth = FULL_RATE_DEPTH + slack + rows * self._request.row_words
             name = f"{source.name}_to_{unit.name}"
             branches.append(source.like(name))
-            is_far = self._is_wide(unit)
-            depth += streams.SKID_WORDS * is_far
-            self._add_fifo(name, depth, branches[-1], sink, (producer or source).name, unit.name, is_far)
+            depth += streams.SKID_WORDS * self._is_spread
+            self._add_fifo(name, depth, branches[-1], sink, (producer or source).name, unit.name)
         for index, result in enumerate(partition.results):
             if result == node:
                 branches.append(source.like(f"out{index}"))
@@ -137,19 +139,14 @@ class Top:
         streams.broadcast(self.module, source, branches)
 
     def _add_fifo(
-        self,
-        name: str,
-        planned: int,
-        source: Stream,
-        sink: Stream,
-        producer: str,
-        consumer: str,
-        is_far: bool = False,
+        self, name: str, planned: int, source: Stream, sink: Stream, producer: str, consumer: str
     ) -> None:
         depth = dict(self._request.depths).get(name, planned)
         self._fifos.append(Fifo(name, depth, planned, -(-len(source.data) // 8), producer, consumer))
         entry = source.like(f"{name}_entry") if name in self._request.adjustable else source
-        signals = (streams.far_fifo if is_far else streams.fifo)(self.module, name, depth, entry, sink)
+        signals = (streams.far_fifo if self._is_spread else streams.fifo)(
+            self.module, name, depth, entry, sink
+        )
         for suffix, value in signals.items():
             self._probe(f"{name}_{suffix}", value)
         if entry is not source:
