@@ -69,11 +69,7 @@ class Array {
     dram_ = &engine_.add_link("DRAM", nb::cast<double>(image.attr("dram_bytes_per_cycle")));
     fabric_.columns = nb::cast<int>(image.attr("columns"));
     fabric_.has_spare_column = nb::cast<bool>(image.attr("has_spare_column"));
-    for (nb::handle site : image.attr("sites")) {
-      files_.push_back(nb::cast<Path>(site[0]).string());
-      fabric_.sites.push_back(
-          {files_.back().empty() ? nullptr : files_.back().c_str(), nb::cast<int>(site[1])});
-    }
+    read_sites(image.attr("sites"));
     for (int number = 1; number <= nb::cast<int>(image.attr("arguments")); ++number) {
       fabric_.objects.push_back({"argument " + std::to_string(number) + " of the sequence"});
     }
@@ -83,13 +79,9 @@ class Array {
     for (const auto& packed : unpack<PackedDescriptor>(image.attr("descriptors"))) {
       read_descriptor(fabric_.descriptors.emplace_back(), packed);
     }
-    for (const auto& packed : unpack<PackedDescriptor>(image.attr("templates"))) {
-      read_descriptor(fabric_.templates.emplace_back(), packed);
-    }
     for (nb::handle record : image.attr("functions")) add_function(Fields(record), image.attr("trampolines"));
 
-    read_script(sequence_, Fields(image.attr("sequence")));
-    initial_registers_ = sequence_.registers;
+    read_sequence(image);
     for (nb::handle record : image.attr("dmas")) add_dma(Fields(record));
     for (nb::handle record : image.attr("cores")) add_core(Fields(record));
     for (nb::handle record : image.attr("routes")) add_route(Fields(record));
@@ -102,6 +94,12 @@ class Array {
       const bool fills = lock.ledger.counts_filled;
       lock.ledger.objects->connect(fills ? actor : nullptr, fills ? nullptr : actor);
     }
+  }
+
+  // Between launches. The array goes on as it was.
+  void replace_sequence(nb::handle instructions) {
+    read_sites(instructions.attr("sites"));
+    read_sequence(instructions);
   }
 
   // An argument is the address and size of an array, or a scalar and -1.
@@ -122,6 +120,28 @@ class Array {
   }
 
  private:
+  void read_sites(nb::handle sites) {
+    fabric_.sites.clear();
+    nb::object last;
+    const char* file = nullptr;
+    for (nb::handle site : sites) {
+      if (nb::object path = site[0]; !path.is(last)) {
+        const std::string& name = *files_.insert(nb::cast<Path>(last = path).string()).first;
+        file = name.empty() ? nullptr : name.c_str();
+      }
+      fabric_.sites.push_back({file, nb::cast<int>(site[1])});
+    }
+  }
+
+  void read_sequence(nb::handle holder) {
+    fabric_.templates.clear();
+    for (const auto& packed : unpack<PackedDescriptor>(holder.attr("templates"))) {
+      read_descriptor(fabric_.templates.emplace_back(), packed);
+    }
+    read_script(sequence_, Fields(holder.attr("sequence")));
+    initial_registers_ = sequence_.registers;
+  }
+
   void add_buffer(Fields record) {
     Object& object = fabric_.objects.emplace_back(Object{record.next<std::string>()});
     object.size = record.next<std::int64_t>();
@@ -312,7 +332,7 @@ class Array {
   Sequence sequence_{fabric_};
   std::vector<Word> initial_registers_;
   std::vector<sim::Channel*> ledgers_;
-  std::deque<std::string> files_;
+  std::set<std::string> files_;
   std::deque<Core> cores_;
   std::deque<Cascade> cascades_;
 };
@@ -332,7 +352,10 @@ nb::dict describe(const RegisterMap& map) {
 
 NB_MODULE(_native, module) {
   using namespace anytile::npu;
-  nb::class_<Array>(module, "Array").def(nb::init<nb::handle>()).def("launch", &Array::launch);
+  nb::class_<Array>(module, "Array")
+      .def(nb::init<nb::handle>())
+      .def("replace_sequence", &Array::replace_sequence)
+      .def("launch", &Array::launch);
   module.def("register_map", [](int row) { return describe(RegisterMap::of_row(row)); });
 
   module.def("exports", [](const Path& library, const std::string& symbol) {

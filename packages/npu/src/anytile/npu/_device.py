@@ -102,9 +102,10 @@ class NpuDevice(DesignDevice):
         return [(tile.col, tile.row) for tile in tiles]
 
     def target_for(self, group: Group, options: list[Place]) -> backend.Target:
-        from anytile.npu._codegen import sizing
+        from anytile.npu._codegen import mapping, sizing
 
-        return sizing.target_for(group, self.target, options)
+        cores = mapping.teams(self.target, options)
+        return sizing.target_for(group, len(cores), len(cores[0]))
 
     def launch(
         self, function: Function, group: Group, native: str | None, options: list[Place]
@@ -112,14 +113,28 @@ class NpuDevice(DesignDevice):
         from anytile.backend.ir import convert_types, within_reach
 
         longest_stride = WORD * self.target.limits(AIETileType.ShimNOCTile).stride
-        group = convert_types(group, self.compiler_target, function.name)
-        return super().launch(function, within_reach(group, longest_stride), native, options)
+        group = within_reach(convert_types(group, self.compiler_target, function.name), longest_stride)
+        return self._shared_launch(function, group, options) or super().launch(
+            function, group, native, options
+        )
 
     def launch_routine(self, function: Function, group: Group, options: list[Place]) -> backend.Launch:
         from anytile.backend.ir import BlockLaunch
         from anytile.npu._codegen import sizing
 
-        return BlockLaunch(self, sizing.attention(group, function.name, self.target, options), options)
+        return self._shared_launch(function, group, options) or BlockLaunch(
+            self, sizing.attention(group, function.name, self.target, options), options
+        )
+
+    def _shared_launch(self, function: Function, group: Group, options: list[Place]) -> backend.Launch | None:
+        from anytile.npu._codegen import shared
+
+        if not (
+            planned := shared.decodes(function) and shared.plan(group, function.name, self.target, options)
+        ):
+            return None
+        tiled, layout, code = planned
+        return shared.SharedLaunch(self, tiled, options, layout, code, self.mlir_aie)
 
     def generate_for(
         self, kernel: BlockKernel, geometry: Geometry, options: list[Place]
@@ -137,7 +152,12 @@ class NpuDevice(DesignDevice):
         headers = tuple(name for name in sources if name.endswith(".h"))
         units = [Unit(name, headers=headers, generated=True) for name in sources if name.endswith(".cc")]
         launch = self.launcher(design, sources, dict.fromkeys(design.external_functions, units))
-        return lambda arguments: launch(self._sequence_arguments(signature, arguments), arguments.profile)
+        spare = (
+            self._spare_with(sources[_packing.CODE_FILE]) if _packing.CODE_FILE in sources else self._spare
+        )
+        return lambda arguments: launch(
+            [*self._sequence_arguments(signature, arguments), spare], arguments.profile
+        )
 
     def _sequence_arguments(self, signature: Signature, arguments: Arguments) -> list[Pointer]:
         arrays, geometry = arguments.arrays, arguments.geometry
@@ -147,7 +167,7 @@ class NpuDevice(DesignDevice):
         ]
         starts, nbytes = _packing.packing(len(scalars), sizes)
         if not nbytes:
-            return [*arrays, self._spare]
+            return [*arrays]
         packed, copied = self.allocate((nbytes,), _BYTES), arrays[: len(starts)]
         for pointer in copied:
             pointer.buffer.view()  # fetches it from a card
@@ -157,11 +177,18 @@ class NpuDevice(DesignDevice):
         _packing.pack(scalars, data, starts, packed.view())
         packed.written()
         backend.count_host_bytes(nbytes)
-        return [*arrays[len(starts) :], Pointer(packed, 0), self._spare]
+        return [*arrays[len(starts) :], Pointer(packed, 0)]
 
     @functools.cached_property
     def _spare(self) -> Pointer:
         return Pointer(self.allocate((_packing.SPARE_BYTES,), _BYTES), 0)
+
+    def _spare_with(self, listing: str) -> Pointer:
+        code = np.frombuffer(_packing.code_bytes(listing), _BYTES)
+        spare = self.allocate((_packing.SPARE_BYTES + code.size,), _BYTES)
+        spare.view()[_packing.SPARE_BYTES :] = code
+        spare.written()
+        return Pointer(spare, 0)
 
     def exported_driver(self) -> Mapping[str, str]:
         from anytile.npu._vendor.card import exported_files

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from anytile.backend import BlockKernel
 from anytile.backend.ir import Geometry, Indices, programs
 from anytile.npu._codegen import cpp
-from anytile.npu._codegen.design import design
+from anytile.npu._codegen.design import design, project
 from anytile.npu._codegen.mapping import Place, best_layout
-from anytile.npu._makefile import makefile
-from anytile.npu._mlir import text, versions
-from anytile.npu._project import DESIGN_FILE, Unit
+from anytile.npu._mlir import versions
 from anytile.npu._target import Target
 
 
@@ -24,11 +22,4 @@ def generate(
     unit, sources = cpp.unit(kernel, cores)
     layout = best_layout(kernel, indices, stages, geometry.grid or (1,), chip, places, cores[0].room())
     mlir = design(layout, cores, f"{unit}.o", geometry.spans)
-    if version != versions.RELEASE:
-        versions.restate(module := text.parse_module(mlir), version)
-        mlir = text.print_module(module)
-    return {
-        DESIGN_FILE: mlir,
-        **sources,
-        "Makefile": makefile(chip.arch.name.lower(), {f"{unit}.o": [Unit(f"{unit}.cc")]}, version),
-    }
+    return project(mlir, unit, sources, chip, version)

@@ -5,7 +5,7 @@ give a block, and calls a function for each step.
 """
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -16,6 +16,10 @@ from anytile.npu._codegen.mapping import Channel, Layout, Place, Reach
 from anytile.npu._codegen.memory import ALIGNMENT, STACK_BYTES, packet_bytes, round_up
 from anytile.npu._codegen.sequence import write_sequence
 from anytile.npu._codegen.writer import DesignWriter, Value, memref
+from anytile.npu._makefile import makefile
+from anytile.npu._mlir import text, versions
+from anytile.npu._project import DESIGN_FILE, Unit
+from anytile.npu._target import Target
 
 _BYTES = np.dtype(np.int8)
 
@@ -36,6 +40,17 @@ def design(layout: Layout, cores: Sequence[Core], object_file: str, spans: Seque
                 _Core(out, layout, core, column, lane, stage).write(places[stage])
     write_sequence(out, layout, spans)
     return out.text()
+
+
+def project(
+    mlir: str, unit: str, sources: Mapping[str, str], chip: Target, version: versions.Version
+) -> dict[str, str]:
+    """All of a launch's files. `unit` is the name of the `.cc` file among the `sources`."""
+    if version != versions.RELEASE:
+        versions.restate(module := text.parse_module(mlir), version)
+        mlir = text.print_module(module)
+    rules = makefile(chip.arch.name.lower(), {f"{unit}.o": [Unit(f"{unit}.cc")]}, version)
+    return {DESIGN_FILE: mlir, **sources, "Makefile": rules}
 
 
 def _fifos(out: DesignWriter, layout: Layout, channel: Channel, copy: int) -> None:

@@ -210,6 +210,21 @@ class Layout:
         return Channel(name, frozenset(ports), reach, nbytes, descriptors)
 
 
+def _repeats(program: Program) -> list[flat.Repeat]:
+    return [part.repeat for part in steps.outside(program.parts) if isinstance(part, steps.Rounds)]
+
+
+def dependence(indices: Indices, stages: Sequence[Program]) -> dict[Port | None, set[int]]:
+    """A `Layout`'s axes."""
+    axes: dict[Port | None, set[int]] = {}
+    for stage, is_written in (stages[0], False), (stages[-1], True):
+        for port in (port for step in stage.steps for port in step.ports if port.is_written == is_written):
+            window = port.window
+            axes[port] = indices.grid_axes([window.offset, *window.strides, *window.bounds] if window else [])
+    axes[None] = indices.grid_axes(limit for each in _repeats(stages[0]) for limit in (each.start, each.stop))
+    return axes
+
+
 def best_layout(
     kernel: BlockKernel,
     indices: Indices,
@@ -226,16 +241,10 @@ def best_layout(
             f"{indices.name} has {len(stages)} stages, each of which takes a core, and {holder} has "
             f"{len(places)}; use fewer calls of anytile.stage, or a wider device"
         )
-    axes: dict[Port | None, set[int]] = {}
-    for stage, is_written in (stages[0], False), (stages[-1], True):
-        for port in (port for step in stage.steps for port in step.ports if port.is_written == is_written):
-            window = port.window
-            axes[port] = indices.grid_axes([window.offset, *window.strides, *window.bounds] if window else [])
-    repeats = [part.repeat for part in steps.outside(stages[0].parts) if isinstance(part, steps.Rounds)]
-    axes[None] = indices.grid_axes(limit for each in repeats for limit in (each.start, each.stop))
+    axes = dependence(indices, stages)
     cores, pairs = teams(chip, places, len(stages)), [factors(stages[0])]
     # Two streams can feed only two lanes. One can alternate between factors that are whole, and all it has.
-    if len(axes) == 4 and pairs[0] and all(indices.known.get(each.stop) == 1 for each in repeats):
+    if len(axes) == 4 and pairs[0] and all(indices.known.get(each.stop) == 1 for each in _repeats(stages[0])):
         pairs.append([])
     narrowed = ([team[:lanes] for team in cores] for lanes in range(len(cores[0]), 0, -1))
     # All axes of one program are alike.

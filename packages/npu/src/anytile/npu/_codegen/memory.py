@@ -48,12 +48,14 @@ def packet_bytes(ports: Iterable[Port], resized: Callable[[Shape], Shape] = tupl
 class Kept:
     """The one buffer of a core's own: the work area of its products, its scratches, and its slots."""
 
-    def __init__(self, kernel: BlockKernel, indices: Indices, program: Program) -> None:
+    def __init__(
+        self, kernel: BlockKernel, indices: Indices, program: Program, *, has_work_area: bool = True
+    ) -> None:
         products = (each for each in program.instructions if isinstance(each, flat.AddProducts))
         self._products = [
             (each.sums.shape[-2], each.left.shape[-1 - each.are_transposed[0]])
             for each in products
-            if each.left.dtype == BFLOAT16
+            if each.left.dtype == BFLOAT16 and has_work_area
         ]
         holders, slots = program.slots()
         self._blocks = [

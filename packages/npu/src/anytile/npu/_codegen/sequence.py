@@ -28,7 +28,8 @@ _MOST_ELEMENTS = (1 << 31) - 1
 _WORDS = np.dtype(np.int32)
 
 
-def write_sequence(out: DesignWriter, layout: Layout, spans: Sequence[int]) -> None:
+def write_sequence(out: DesignWriter, layout: Layout, spans: Sequence[int], code_bytes: int = 0) -> None:
+    """If there is code, each column gets it first."""
     signature = layout.kernel.signature
     arrays = signature.arrays
     if max(spans) >= _MOST_ELEMENTS:
@@ -37,7 +38,11 @@ def write_sequence(out: DesignWriter, layout: Layout, spans: Sequence[int]) -> N
             "call it on fewer rows at a time"
         )
     sizes = [round_up(span * each.dtype.itemsize, WORD) for span, each in zip(spans, arrays, strict=True)]
-    items = Transfers(layout, sizes).items()
+    inlet, code = layout.channels[0], Descriptor(SPARE, Affine(SPARE_BYTES), ((code_bytes, 1),))
+    items: list[Item] = [
+        Task(f"{inlet.name}{copy}", inlet.descriptors, (code,)) for copy in layout.copies(inlet) if code_bytes
+    ]
+    items += Transfers(layout, sizes).items()
     if (count := _count(items)) > _MOST_DESCRIPTORS:
         raise ResourceError(
             f"these arrays would take {count:,} transfers, and the NPU's driver has room for about "
@@ -49,7 +54,7 @@ def write_sequence(out: DesignWriter, layout: Layout, spans: Sequence[int]) -> N
         each.name: (size, each.dtype) for each, size in list(zip(arrays, sizes, strict=True))[len(starts) :]
     }
     arguments |= {"packed": (packed_bytes, _WORDS)} if packed_bytes else {}
-    arguments["spare"] = SPARE_BYTES, _WORDS
+    arguments["spare"] = SPARE_BYTES + code_bytes, _WORDS
     homes = {number: (each.name, 0) for number, each in enumerate(arrays)} | {SPARE: ("spare", 0)}
     homes |= {number: ("packed", start) for number, start in (*enumerate(starts), (SCALARS, 0))}
     types = {name: memref(size // dtype.itemsize, dtype) for name, (size, dtype) in arguments.items()}

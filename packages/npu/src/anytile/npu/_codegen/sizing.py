@@ -36,11 +36,10 @@ _ATTENTION_BLOCKS = (32, 32), (24, 32), (16, 32), (16, 16), (8, 16), (4, 16), (4
 """Of queries and keys."""
 
 
-def target_for(group: Group, chip: Chip, places: Sequence[Place]) -> Target:
-    cores = teams(chip, places)
-    columns, lanes = len(cores), len(cores[0])
+def target_for(group: Group, columns: int, lanes: int, room: int = ROOM) -> Target:
+    """For so many columns and lanes of cores, of which each has `room` bytes for blocks."""
     try:
-        probe = _Probe(group, target := replace(TARGET, holds_rows=True))
+        probe = _Probe(group, target := replace(TARGET, holds_rows=True), room)
     except (CompileError, TypeError):
         return TARGET  # core will say the same, with the function's name
     *batch, height, width = (1, *group.sizes)
@@ -53,18 +52,18 @@ def target_for(group: Group, chip: Chip, places: Sequence[Place]) -> Target:
             TARGET, block=(height, row), dot_block=(height, row, round_up(group.inner, 2)), stack=stack
         )
     if _runs_down(group):
-        across = _balanced(height, math.ceil(columns * lanes / matrices), 1024, 2 * LANES)
-        probe = _Probe(group, target := replace(TARGET, across=math.prod(TARGET.block)))
+        across = balanced(height, math.ceil(columns * lanes / matrices), 1024, 2 * LANES)
+        probe = _Probe(group, target := replace(TARGET, across=math.prod(TARGET.block)), room)
         return replace(target, across=probe.largest((1, n, 1) for n in range(across, 0, -2 * LANES))[1])
     if group.inner:
-        across = _balanced(width, math.ceil(columns / matrices), _LARGEST_SIDE, LANES)
+        across = balanced(width, math.ceil(columns / matrices), _LARGEST_SIDE, LANES)
         if row <= across or (row <= _LARGEST_SIDE and matrices * height >= _LARGEST_SIDE * columns):
             across = row
         # Where two sides of a product are short, the third is longer, so that a step is worth its locks.
         inner = min(round_up(group.inner, 2), _longest(max(height, across)))
         heights = range(_longest(max(across, inner)), 0, -4)
         tallest = probe.largest((rows, across, inner) for rows in heights)[0]
-        rows = _balanced(height, math.ceil(lanes / math.ceil(matrices / columns)), tallest, 4)
+        rows = balanced(height, math.ceil(lanes / math.ceil(matrices / columns)), tallest, 4)
         return replace(TARGET, dot_block=(min(rows, round_up(height, 2)), across, inner))
     if len(group.sizes) == 1 and not group.reduces:
         # Cheap work wants large objects, over which the cost of each lock and descriptor is spread.
@@ -72,9 +71,9 @@ def target_for(group: Group, chip: Chip, places: Sequence[Place]) -> Target:
         return replace(TARGET, block=probe.largest((1, most >> n, 1) for n in range(6))[:2])
 
     if not probe.fits(1, row, 1) or (row > _LARGEST_BLOCK and not group.reduces):
-        probe = _Probe(group, target := replace(TARGET, branches_on_data=False))
+        probe = _Probe(group, target := replace(TARGET, branches_on_data=False), room)
         widest = probe.largest((1, _LARGEST_BLOCK >> n, 1) for n in range(8))[1]
-        return replace(target, block=(1, _balanced(width, 1, widest, 32)))
+        return replace(target, block=(1, balanced(width, 1, widest, 32)))
     heights = range(_LARGEST_BLOCK // row, 0, -1)
     tallest = probe.largest((rows, row, 1) for rows in (*heights[:: 1 + len(heights) // 32], 1))[0]
     if tallest < 2 or (row >= 1024 and matrices * height <= columns * lanes):
@@ -82,7 +81,7 @@ def target_for(group: Group, chip: Chip, places: Sequence[Place]) -> Target:
     # A block needs no filler if its bytes are aligned, and a value for each row must fill whole words.
     unit = max(2, ALIGNMENT // math.gcd(ALIGNMENT, row * narrowest))
     unit = unit if unit <= min(tallest, height) else 2
-    rows = _balanced(height, math.ceil(columns * lanes / matrices), tallest // unit * unit, unit)
+    rows = balanced(height, math.ceil(columns * lanes / matrices), tallest // unit * unit, unit)
     return replace(target, block=(rows, row))
 
 
@@ -116,7 +115,7 @@ def _stack(group: Group, probe: "_Probe", row: int, cores: int) -> int:
     stacks = range(_STACKED // (tallest * widest), 0, -1)
     most = next((n for n in stacks if probe.fits(2 * n * tallest, widest, widest)), 1)
     unit = ALIGNMENT // math.gcd(ALIGNMENT, row * probe.narrowest)  # so that no block needs filler
-    return _balanced(count, cores, most // unit * unit, unit) if unit <= most else most
+    return balanced(count, cores, most // unit * unit, unit) if unit <= most else most
 
 
 def _runs_down(group: Group) -> bool:
@@ -137,7 +136,7 @@ def _longest(others: int) -> int:
     return _LARGEST_SIDE * min(max(LANES // others, 1) ** 2, 8)
 
 
-def _balanced(length: int, cores: int, most: int, unit: int) -> int:
+def balanced(length: int, cores: int, most: int, unit: int) -> int:
     """The smallest block that takes no more rounds than one of `most`."""
     rounds = math.ceil(length / most / cores)
     return round_up(math.ceil(length / rounds / cores), unit)
@@ -146,7 +145,8 @@ def _balanced(length: int, cores: int, most: int, unit: int) -> int:
 class _Probe:
     """What a core holds does not depend on the blocks' sizes, so one tiling shows it for all."""
 
-    def __init__(self, group: Group, target: Target) -> None:
+    def __init__(self, group: Group, target: Target, room: int) -> None:
+        self._reserved = ROOM - room
         tiled = tile(group, target, "probe")
         indices = Indices(tiled.kernel, tiled.geometry.indices)
         self.narrowest = min(array.dtype.itemsize for array in tiled.signature.arrays)
@@ -165,7 +165,9 @@ class _Probe:
         def resized(shape: Shape) -> Shape:
             return tuple(sizes.get(size, size) for size in shape)
 
-        return all(packet_bytes(ports, resized) <= core.room(resized) for ports, core in self._cores)
+        return all(
+            self._reserved + packet_bytes(ports, resized) <= core.room(resized) for ports, core in self._cores
+        )
 
     def largest(self, blocks: Iterable[tuple[int, int, int]]) -> tuple[int, int, int]:
         """The first that fits. If none does, the design's checker will say what is short."""

@@ -5,7 +5,7 @@ import gc
 import warnings
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from anytile import Report
 from anytile.backend.sim import Resizing, Session, Worker, simulate
@@ -22,6 +22,8 @@ class Context:
 
     pickled: bytes
     keeps_state: bool
+    is_shared: bool = False
+    """Whether launches bring their own instructions, and so need nothing that earlier ones left."""
     is_loaded: bool = False
 
 
@@ -39,22 +41,37 @@ class Contexts:
         self._first, self._seed = first, schedule_seed
         self._seats = [_Seat(first)]
         """The one that was used last is at the end."""
+        self._on_array: Callable[[], Context | None] = lambda: None
 
     def launch(
-        self, context: Context, arguments: image.Arguments, profile: bool, resizing: Callable[[], Resizing]
+        self,
+        context: Context,
+        instructions: bytes | None,
+        arguments: image.Arguments,
+        profile: bool,
+        resizing: Callable[[], Resizing],
     ) -> Report | None:
+        """`instructions` take the place of the design's own sequence."""
         with self._first.lock:  # a device's launches take turns, and a fork renews this lock
             seat = self._seat(context)
-            if seat.session is not None:
-                job = functools.partial(image.launch, arguments)
+            is_change = self._on_array() is not context or (context.keeps_state and not context.is_loaded)
+            self._on_array = weakref.ref(context)
+            if seat.session is None:
+                whole = functools.partial(image.launch_afresh, context.pickled, arguments)
+                report = simulate(
+                    seat.worker, whole, profile=profile, schedule_seed=self._seed, resizing=resizing
+                )
+            else:
+                start = functools.partial(image.launch_with, instructions) if instructions else image.launch
                 context.is_loaded = True
                 try:
-                    return seat.session.launch(job, profile=profile, resizing=resizing)
+                    report = seat.session.launch(
+                        functools.partial(start, arguments), profile=profile, resizing=resizing
+                    )
                 except Exception:
                     context.is_loaded = False  # and the error says so
                     raise
-            whole = functools.partial(image.launch_afresh, context.pickled, arguments)
-            return simulate(seat.worker, whole, profile=profile, schedule_seed=self._seed, resizing=resizing)
+        return report and replace(report, design_changes=int(is_change))
 
     def _seat(self, context: Context) -> _Seat:
         seat = next((each for each in self._seats if each.context() is context), None)
@@ -68,7 +85,10 @@ class Contexts:
             if seat and seat.session:
                 seat.session.close()
             context.is_loaded = False
-            warnings.warn(f"this design starts afresh, as {why}", RuntimeWarning, stacklevel=user_frame()[1])
+            if not context.is_shared:
+                warnings.warn(
+                    f"this design starts afresh, as {why}", RuntimeWarning, stacklevel=user_frame()[1]
+                )
         if seat is None:
             seat = self._vacant_seat()
             if context.keeps_state:

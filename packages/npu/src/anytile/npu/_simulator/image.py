@@ -141,6 +141,14 @@ class Image(NamedTuple):
     cores: tuple[Core, ...]
 
 
+class Instructions(NamedTuple):
+    """The fields of an image that are its sequence's."""
+
+    sites: tuple[tuple[str, int], ...]
+    templates: bytes
+    sequence: Script
+
+
 _unpickled = functools.lru_cache(32)(pickle.loads)
 
 
@@ -154,6 +162,11 @@ def launch(arguments: Arguments, array: _native.Array) -> object:
         [(each, -1) if isinstance(each, int) else (each[0].address + each[1], each[2]) for each in arguments]
     )
     return array, arguments
+
+
+def launch_with(instructions: bytes, arguments: Arguments, array: _native.Array) -> object:
+    array.replace_sequence(pickle.loads(instructions))
+    return launch(arguments, array)
 
 
 def launch_afresh(pickled: bytes, arguments: Arguments) -> object:

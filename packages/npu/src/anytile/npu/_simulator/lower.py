@@ -12,7 +12,7 @@ from anytile.npu._design.errors import refuse
 from anytile.npu._design.netlist import Buffer, Chain, Design, End, Fifo, Flow, Port
 from anytile.npu._simulator import image
 from anytile.npu._simulator.core_script import CoreScript
-from anytile.npu._simulator.numbering import Numbering
+from anytile.npu._simulator.numbering import Numbering, first_buffer
 from anytile.npu._simulator.sequence_script import SequenceScript
 from anytile.npu._target import LARGEST_LOCK_VALUE, AIEArch, AIETileType
 
@@ -26,7 +26,7 @@ class Lowered:
 
     def __init__(self, design: Design, functions: Mapping[str, image.Function], trampolines: str) -> None:
         assert design.sequence is not None
-        if (key := (len(design.arguments), *functions)) not in design.derived:
+        if (key := (first_buffer(design), *functions)) not in design.derived:
             design.derived[key] = _Array(design, list(functions))
         self._array: _Array = design.derived[key]
         self.design, self.pools = design, self._array.pools
@@ -34,9 +34,7 @@ class Lowered:
 
         self._numbering = numbering = self._array.as_declared.numbering.copy()
         numbering.design, numbering.descriptors = design, []
-        numbering.objects |= {
-            each: n for n, each in enumerate(design.buffers.values(), len(design.arguments))
-        }
+        numbering.objects |= {each: n for n, each in enumerate(design.buffers.values(), first_buffer(design))}
         self._sequence = SequenceScript(numbering, self._array.ports).script(design.sequence)
 
     def make_image(self, pools: list[layout.Pool]) -> image.Image:
@@ -52,7 +50,7 @@ class Lowered:
             design.target.columns,
             design.target.arch is AIEArch.AIE2,
             tuple((site.file, site.line) if site else ("", 0) for site in self._numbering.sites),
-            len(design.arguments),
+            first_buffer(design),
             tuple(buffers),
             loaded.ledgers,
             loaded.locks,

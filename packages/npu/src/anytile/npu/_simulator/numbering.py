@@ -9,8 +9,14 @@ from anytile.npu._design import descriptors
 from anytile.npu._design.netlist import Buffer, Descriptor, Design, Lock, LockUse, Port
 from anytile.npu._mlir.syntax import Site
 from anytile.npu._simulator import image
+from anytile.npu._target import MOST_HOST_ARGUMENTS
 
 _LEVELS = 4
+
+
+def first_buffer(design: Design) -> int:
+    """There is room for the arguments of any sequence, so one array's numbers serve for them all."""
+    return max(len(design.arguments), MOST_HOST_ARGUMENTS)
 
 
 class Numbering:
@@ -36,7 +42,7 @@ class Numbering:
 
     def add_buffer(self, buffer: image.Buffer) -> int:
         self.buffers.append(buffer)
-        return len(self.design.arguments) + len(self.buffers) - 1
+        return first_buffer(self.design) + len(self.buffers) - 1
 
     def channel(self, port: Port) -> int:
         return self.channels.setdefault(port.key, (len(self.channels), port))[0]

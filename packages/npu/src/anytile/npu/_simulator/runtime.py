@@ -4,6 +4,7 @@ import functools
 import math
 import pickle
 import warnings
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 
 from anytile import CompileError, Report
@@ -12,6 +13,7 @@ from anytile.backend.build import compile_library
 from anytile.backend.sim import Worker
 from anytile.backend.support import user_frame
 from anytile.npu._design.netlist import Core, Design, located
+from anytile.npu._packing import CODE_FILE, array_name
 from anytile.npu._runtimes import Candidates, Launcher, Value, argument_sizes, called_by
 from anytile.npu._simulator import depths, frames, image
 from anytile.npu._simulator.contexts import Context, Contexts
@@ -24,6 +26,7 @@ class Simulator:
     def __init__(self, worker: Worker, linker: Linker, schedule_seed: int | None) -> None:
         self._contexts = Contexts(worker, schedule_seed)
         self._linker = linker
+        self._shared = weakref.WeakValueDictionary[object, Context]()
 
     def load(self, design: Design, sources: Mapping[str, str], candidates: Candidates) -> Launcher:
         declared = design.external_functions
@@ -43,8 +46,16 @@ class Simulator:
         self._check_stacks(design, sources, libraries)
         library = compile_library({"calls.cpp": trampolines(names.values())}, name="calls") if names else ""
         lowered = Lowered(design, functions, str(library))
-        context = Context(pickle.dumps(lowered.make_image(lowered.pools)), design.keeps_state)
-        return functools.partial(self._launch, lowered, context)
+        made = lowered.make_image(lowered.pools)
+        if design.keeps_state or CODE_FILE not in sources:
+            return functools.partial(
+                self._launch, lowered, Context(pickle.dumps(made), design.keeps_state), None
+            )
+        # The channels differ if a `postprocess` has made the sequence use one that leads nowhere.
+        if (context := self._shared.get(key := (array_name(sources), made.dmas))) is None:
+            context = self._shared[key] = Context(pickle.dumps(made), keeps_state=True, is_shared=True)
+        instructions = pickle.dumps(image.Instructions(made.sites, made.templates, made.sequence))
+        return functools.partial(self._launch, lowered, context, instructions)
 
     def _check_stacks(
         self, design: Design, sources: Mapping[str, str], libraries: Mapping[str, Library]
@@ -58,7 +69,12 @@ class Simulator:
                 warnings.warn(located(core.op, message), RuntimeWarning, stacklevel=user_frame()[1])
 
     def _launch(
-        self, lowered: Lowered, context: Context, values: Sequence[Value], profile: bool
+        self,
+        lowered: Lowered,
+        context: Context,
+        instructions: bytes | None,
+        values: Sequence[Value],
+        profile: bool,
     ) -> Report | None:
         design = lowered.design
         arguments = [
@@ -74,7 +90,7 @@ class Simulator:
             return functools.partial(image.launch_afresh, pickle.dumps(variant), arguments)
 
         resizing = functools.partial(depths.resizing, lowered, job)
-        return self._contexts.launch(context, arguments, profile, resizing)
+        return self._contexts.launch(context, instructions, arguments, profile, resizing)
 
     def close(self) -> None:
         self._contexts.close()
