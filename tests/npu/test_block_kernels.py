@@ -11,7 +11,6 @@ from anytile._dtypes import BFLOAT16, BOOL, FLOAT32, INT32, INT64
 from anytile._ir import block
 from anytile._ir.builder import KernelBuilder
 from anytile._ir.primitives import Primitive
-from anytile._passes.affine import looked_up
 from anytile._passes.binding import Geometry
 from anytile.testing._interpreter import interpret
 
@@ -56,9 +55,6 @@ class Writer(KernelBuilder):
     def store(self, value, *window):
         self.emit(block.Store, [], block.Window(len(self.arrays) - 1, *window), value)
 
-    def look_up(self, array, position):
-        return self.cast(self.load(INT32, (), array, position, (), ()), INT64)
-
     def reduce(self, name, value):
         shape = *value.shape[:-1], 1
         return self.define(block.Reduce, value.dtype, shape, Primitive(name), value, value.shape[-1])
@@ -72,8 +68,7 @@ class Writer(KernelBuilder):
     def results(self, dev):
         """The device's and the interpreter's."""
         kernel = self.finish("written", len(self.grid))
-        tables = {number: self.arrays[number].ravel() for number in looked_up(kernel)}
-        geometry = Geometry(self.grid, self._sizes, tuple(array.size for array in self.arrays), 1, tables)
+        geometry = Geometry(self.grid, self._sizes, tuple(array.size for array in self.arrays), 1)
         self.sources = dev.generate_for(kernel, geometry, dev.kernel_options())
         found = []
         for run in dev.load(self.sources, kernel.signature, None), functools.partial(interpret, [kernel]):
@@ -88,23 +83,21 @@ def whole_numbers(dtype, *shapes):
     return [rng.integers(-4, 5, shape).astype(dtype) for shape in shapes]
 
 
-def paged_product(lengths, pages, sides=(3, 5)):
+def paged_product(rows, columns):
     """Each sequence multiplies the first so many rows of its pages, which have 8 each, by one matrix."""
-    rows, columns = sides
     left, right, result = whole_numbers(
-        BFLOAT16, (10, 8, rows * 4), (8, columns * 16), (len(lengths), rows * 4, columns * 16)
+        BFLOAT16, (10, 8, rows * 4), (8, columns * 16), (5, rows * 4, columns * 16)
     )
-    arrays = [np.array(lengths, INT32), np.array(pages, INT32), left, right, result.astype(FLOAT32)]
-    out = Writer(arrays, (len(lengths), rows, columns))
+    out = Writer([left, right, result.astype(FLOAT32)], (5, rows, columns))
     sequence, row, column = out.ids
-    length = out.look_up(0, sequence)
+    length = out.remainder(out.multiply(sequence, 19), 25)
 
     def step(counter, sums):
-        page = out.look_up(1, out.add(out.multiply(sequence, len(pages[0])), counter))
+        page = out.remainder(out.multiply(out.add(sequence, counter), 7), 10)
         start = out.add(out.multiply(page, left[0].size), out.multiply(row, 4))
         used = out.minimum(out.subtract(length, out.multiply(counter, 8)), 8)
-        a = out.load(BFLOAT16, (4, 8), 2, start, (1, rows * 4), (4, used), fill=0)
-        b = out.load(BFLOAT16, (8, 16), 3, out.multiply(column, 16), (columns * 16, 1), (8, 16))
+        a = out.load(BFLOAT16, (4, 8), 0, start, (1, rows * 4), (4, used), fill=0)
+        b = out.load(BFLOAT16, (8, 16), 1, out.multiply(column, 16), (columns * 16, 1), (8, 16))
         return [out.dot(a, b, sums)]
 
     (sums,) = out.loop(out.floor_divide(out.add(length, 7), 8), [out.full((4, 16), 0)], step)
@@ -116,22 +109,8 @@ def paged_product(lengths, pages, sides=(3, 5)):
 
 
 @pytest.mark.parametrize("sides", [(3, 5), (1, 1), (7, 1)])
-def test_lengths_and_a_page_table(dev, sides):
-    pages = [[9, 2, 4], [0, -1, -1], [-1, -1, -1], [7, 7, 1], [3, 8, -1]]
-    np.testing.assert_array_equal(*paged_product([19, 8, 0, 24, 9], pages, sides).results(dev))
-
-
-@pytest.mark.parametrize(
-    ("length", "page", "message"),
-    [
-        (9, 10, "outside array2, which has 960"),
-        (9, -1, "outside array2"),
-        (17, 0, "element 2 of array1, which has 2"),
-    ],
-)
-def test_an_index_out_of_range_is_refused(dev, length, page, message):
-    with pytest.raises(IndexError, match=message):
-        paged_product([length], [[0, page]]).results(dev)
+def test_lengths_and_pages_that_differ_by_program(dev, sides):
+    np.testing.assert_array_equal(*paged_product(*sides).results(dev))
 
 
 def attention(heads, length, causal, side=32, width=64):

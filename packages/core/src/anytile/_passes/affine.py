@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from anytile._dtypes import BOOL, Array, is_float
+from anytile._dtypes import BOOL, is_float
 from anytile._errors import CompileError
 from anytile._ir import block
 from anytile._ir.block import BlockKernel, Index, Instruction, Value
@@ -82,10 +82,8 @@ class Affine:
 class Indices:
     """What a kernel's integer scalars are made from, given those that come with the launch."""
 
-    def __init__(
-        self, kernel: BlockKernel, given: Mapping[str, int], tables: Mapping[int, Array] | None = None
-    ) -> None:
-        self.name, self.arrays, self.tables = kernel.signature.name, kernel.signature.arrays, tables or {}
+    def __init__(self, kernel: BlockKernel, given: Mapping[str, int]) -> None:
+        self.name = kernel.signature.name
         arguments = zip(kernel.body.arguments, kernel.signature.scalars, strict=True)
         self.known: dict[Index, int] = {value: given[p.name] for value, p in arguments if p.name in given}
         self.makers: dict[Value, Instruction] = {}
@@ -122,21 +120,6 @@ class Indices:
         """Those whose program ids any of these depends on."""
         makers = map(self.makers.get, self.sources(indices))
         return {each.axis for each in makers if isinstance(each, block.ProgramId)}
-
-
-def looked_up(kernel: BlockKernel) -> set[int]:
-    """The integer inputs on which an address or a bound depends, or a loop or a branch round an access."""
-    indices, wanted = Indices(kernel, {}), list[Index]()
-    for access in kernel.body.accesses():
-        wanted += access.window.offset, *access.window.strides, *access.window.bounds
-    for each in kernel.body.walk():
-        if any(any(region.accesses()) for region in each.regions):
-            wanted.append(each.count if isinstance(each, block.Loop | block.Fold) else each.operands[0])
-    loads = (
-        each for each in map(indices.makers.get, indices.sources(wanted)) if isinstance(each, block.Load)
-    )
-    arrays = ((each.window.array, indices.arrays[each.window.array]) for each in loads)
-    return {number for number, array in arrays if array.dtype.kind == "i" and not array.is_written}
 
 
 class Scope:
@@ -180,8 +163,6 @@ class Scope:
                 return Affine(int(self[source].fixed() != 0)) if value.dtype == BOOL else self[source]
             case block.Apply(_, primitive, operands):
                 return self._apply(primitive, operands)
-            case block.Load(_, window) as load if window.array in self._indices.tables:
-                return self._look_up(load)
             case block.Branch(results, condition, if_true, if_false):
                 return self[(if_true if self[condition].fixed() else if_false).yields[results.index(value)]]
             case block.Fold(_, count, Primitive() as combiner, body):
@@ -193,20 +174,8 @@ class Scope:
         raise CompileError(
             f"cannot compile {self._indices.name} for this device: its transfers are planned before the "
             "launch, so an address, a bound or a branch round an access can depend only on sizes, program "
-            f"ids, counters and single elements of integer inputs{maker.line if maker else ''}"
+            f"ids and counters{maker.line if maker else ''}"
         )
-
-    def _look_up(self, load: block.Load) -> Affine:
-        window, indices = load.window, self._indices
-        if not all(self.clamped(bound, 1) for bound in window.bounds):
-            return self[load.fill or 0]
-        table, position = indices.tables[window.array], self[window.offset].fixed()
-        if not 0 <= position < table.size:
-            raise IndexError(
-                f"{indices.name} reads element {position:,} of {indices.arrays[window.array].name}, which "
-                f"has {table.size:,}{load.line}"
-            )
-        return Affine(int(table[position]))
 
     def _apply(self, primitive: Primitive, operands: Sequence[Value]) -> Affine:
         a, b, c = (*(self[each] for each in operands), Affine(0), Affine(0))[:3]

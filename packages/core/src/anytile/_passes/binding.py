@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from anytile._dtypes import Array, Shape
+from anytile._dtypes import Shape
 from anytile._ir.block import BlockKernel, Signature, Value
 from anytile._passes.group import Access, Group
 
@@ -19,11 +19,6 @@ class Geometry:
     """For each array, the elements from its first to its furthest."""
     elements: int
     """The points of the iteration space, which say how much work it is."""
-    tables: Mapping[int, Array] = field(default_factory=dict)
-    """The flat contents of the arrays that `looked_up` numbers, for a device whose host plans its transfers.
-
-    Its sources then serve these contents alone.
-    """
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from anytile._ir.function_builder import FunctionBuilder
 from anytile._ir.primitives import cost, identity
 from anytile._passes import flatten as flat
 from anytile._passes import rows, steps
-from anytile._passes.affine import Affine, Counter, Indices, Scope, Varies, looked_up
+from anytile._passes.affine import Affine, Counter, Indices, Scope, Varies
 from anytile._passes.attention import Sharing, tile_attention
 from anytile._passes.binding import Binding, Geometry, Tiled
 from anytile._passes.expand import expand
@@ -75,7 +75,6 @@ __all__ = [
     "identity",
     "legalise",
     "literal",
-    "looked_up",
     "matrix",
     "programs",
     "rearranges",

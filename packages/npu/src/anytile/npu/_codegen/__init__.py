@@ -15,7 +15,7 @@ def generate(
     kernel: BlockKernel, geometry: Geometry, chip: Target, places: Sequence[Place], version: versions.Version
 ) -> dict[str, str]:
     """For the cores at `places`. Only the MLIR holds the sizes."""
-    indices, name = Indices(kernel, geometry.indices, geometry.tables), kernel.signature.name
+    indices, name = Indices(kernel, geometry.indices), kernel.signature.name
     stages = programs(kernel, indices)
     prefixes = [f"{name}_stage{n}_" for n in range(len(stages))] if stages[1:] else [f"{name}_step"]
     cores = [cpp.Core(kernel, indices, *each) for each in zip(stages, prefixes, strict=True)]

@@ -131,12 +131,6 @@ class Layout:
         """A program past the end of the grid computes on filler, if other cores wait for it."""
         return not all(each < size for each, size in zip(ids, self.grid, strict=True))
 
-    def may_steer(self, port: Port) -> bool:
-        """Whether a core may count its steps by it, and so needs it even if it is idle."""
-        return bool(
-            port.window and port.window.array in self.indices.tables and self.axes[port] <= self.axes[None]
-        )
-
     def programs(self, column: int, lane: int) -> list[int]:
         """A core's `Axis` for each of the grid's, as in kernels/npu/blocks.h."""
         first, second = (self.ids([Affine(n)] * len(self.grid), column, Affine(0)) for n in range(2))

@@ -108,13 +108,9 @@ class Transfers:
 
         def blocks(ports: list[Port], lane: Affine) -> list[Item]:
             scope = first.beside(layout.lane_axis, lane)
-            is_idle, items = layout.is_idle(scope.ids), list[Item]()
-            for port in ports:
-                is_filler = is_idle and not layout.may_steer(port)
-                items += (
-                    _filler(empty, packet_bytes([port])) if is_filler else self._block(empty, port, scope)
-                )
-            return items
+            if layout.is_idle(scope.ids):
+                return [item for port in ports for item in _filler(empty, packet_bytes([port]))]
+            return [item for port in ports for item in self._block(empty, port, scope)]
 
         once, own = layout.parts(channel, packet)
         rest = -(packet_bytes(once) + layout.lanes * packet_bytes(own)) % channel.nbytes
@@ -135,8 +131,6 @@ class Transfers:
             return _filler(empty, nbytes)
         *outer, last = [axis for axis in axes if axis.size > 1] or [_Axis(1, 1, 0)]
         start = scope[window.offset] * itemsize
-        if self._layout.indices.tables:
-            self._check_reach(port, start, axes)
         if last.bound > 1 and last.stride != itemsize:
             outer, last = [*outer, last], _Axis(1, 1, 0)
         run, pitch = (round_up(count * itemsize, WORD) for count in (last.bound, last.size))
@@ -163,18 +157,6 @@ class Transfers:
             return inside + _filler(empty, room - bound * each)
 
         return part(start, outer, nbytes)
-
-    def _check_reach(self, port: Port, start: Affine, axes: Sequence[_Axis]) -> None:
-        assert port.window
-        reaches, size = [(axis.bound - 1) * axis.stride for axis in axes], self._sizes[port.window.array]
-        if (
-            start + sum(min(each, 0) for each in reaches) < 0
-            or not start + sum(max(each, 0) for each in reaches) < size
-        ):
-            raise IndexError(
-                f"{self._layout.indices.name}: an index leads outside {port.name}, which has "
-                f"{size // port.dtype.itemsize:,} elements{port.line}"
-            )
 
     def _repeat(self, count: int, body: _Body) -> list[Item]:
         """Cuts the loop wherever its rounds stop being alike, as at a ragged edge."""
