@@ -64,6 +64,13 @@ def test_a_token_loads_one_design_and_the_next_loads_none(dev):
     )
 
 
+def test_it_can_be_turned_off():
+    with at.device("npu", shared_design=False) as apart:
+        assert not any(name.endswith("code.txt") for name in apart.kernel(layer).sources(*layer_inputs()))
+    with pytest.raises(TypeError, match="True or False, not 'no'"):
+        at.device("npu", shared_design="no")
+
+
 def test_a_launch_that_cannot_be_interpreted_is_counted(dev):
     def scrambled(x, w, bits):
         return ((((x @ w @ w).astype(np.int32) << bits).astype(bfloat16) @ w) @ w,)

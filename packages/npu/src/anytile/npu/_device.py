@@ -55,12 +55,22 @@ class NpuDevice(DesignDevice):
     word = WORD
 
     def __init__(
-        self, spec: DeviceSpec, *, schedule_seed: int | None = None, mlir_aie: str = RELEASE
+        self,
+        spec: DeviceSpec,
+        *,
+        schedule_seed: int | None = None,
+        mlir_aie: str = RELEASE,
+        shared_design: bool = True,
     ) -> None:
         self.target = TARGETS[spec.model]
         super().__init__(spec, _tiles(self.target))
         self.arch = self.target.arch.name.lower()
         self.mlir_aie = check_version(mlir_aie)
+        if shared_design not in (False, True):
+            raise TypeError(
+                f"device {spec.name}: shared_design= must be True or False, not {shared_design!r}"
+            )
+        self._shares_design = shared_design
         seed = check_schedule_seed(schedule_seed)
         if seed is not None and spec.runtime != "sim":
             raise TypeError(
@@ -129,9 +139,9 @@ class NpuDevice(DesignDevice):
     def _shared_launch(self, function: Function, group: Group, options: list[Place]) -> backend.Launch | None:
         from anytile.npu._codegen import shared
 
-        if not (
-            planned := shared.decodes(function) and shared.plan(group, function.name, self.target, options)
-        ):
+        if not (self._shares_design and shared.decodes(function)):
+            return None
+        if not (planned := shared.plan(group, function.name, self.target, options)):
             return None
         tiled, layout, code = planned
         return shared.SharedLaunch(self, tiled, options, layout, code, self.mlir_aie)
