@@ -65,6 +65,8 @@ def test_depths_that_would_not_fit(npu, mlir):
           aiex.npu.dma_memcpy_nd(%x[0, 0, 0, 0][1, 1, 1, 20480][0, 0, 0, 1])
             {id = 0 : i64, issue_token = true, metadata = @in} : memref<20480xi32>
           aiex.npu.dma_wait {symbol = @in}
+          aiex.npu.dma_memcpy_nd(%x[0, 0, 0, 0][1, 1, 1, 4][0, 0, 0, 1])
+            {id = 1 : i64, metadata = @gate} : memref<20480xi32>
         }""",
     )
     error = failure(at.DeadlockError, npu, design, ones(20480))

@@ -190,7 +190,9 @@ def test_a_sync_names_a_pinned_channel(npu, mlir):
 def test_a_lock_holds_63(npu, mlir):
     def kernel(step):
         return npu.kernel(
-            mlir.through_core(step, declare='%l = aie.lock(%core2) {init = 1 : i32, sym_name = "l"}')
+            mlir.through_core(
+                step, mlir.add("%y", "%x"), declare='%l = aie.lock(%core2) {init = 1 : i32, sym_name = "l"}'
+            )
         )
 
     with pytest.warns(
@@ -206,14 +208,15 @@ def test_aiecc_aligns_buffers_for_npu1s_vectors_only(mlir):
     source = mlir.write(
         "copy.cc",
         "#include <aie_api/aie.hpp>\n"
-        'extern "C" void copy(int* x, int* y) { aie::store_v(y, aie::load_v<16>(x)); }',
+        'extern "C" void copy(int* x, int* y) {\n'
+        "  for (int i = 0; i < COUNT; i += 8) aie::store_v(y + i, aie::load_v<8>(x + i));\n}",
     )
 
     def run(device, count, stack):
         design = mlir.calling("copy", f"{count}xi32")
         written = design.read_text().replace("npu1_1col", "npu2_1col")
         design.write_text(written.replace("aie.end\n}", f"aie.end\n}} {{stack_size = {stack} : i32}}", 1))
-        device.kernel(design, link=source)(X[:count])
+        device.kernel(design, link=source, defines={"COUNT": count})(X[:count])
 
     with at.device("npu:npu2") as npu2:
         run(npu2, 24, 1024)

@@ -66,6 +66,11 @@ void* symbol_in(const sim::Library& library, const std::string& symbol) {
 class Array {
  public:
   explicit Array(nb::handle image) {
+    is_checked_ = nb::cast<bool>(image.attr("is_checked"));
+    fabric_.may_repeat_calls = nb::cast<bool>(image.attr("may_repeat_calls"));
+    results_ = nb::cast<std::vector<int>>(image.attr("results"));
+    allowance.renew();
+    if (is_checked_) sim::on_access = observe;
     dram_ = &engine_.add_link("DRAM", nb::cast<double>(image.attr("dram_bytes_per_cycle")));
     fabric_.columns = nb::cast<int>(image.attr("columns"));
     fabric_.has_spare_column = nb::cast<bool>(image.attr("has_spare_column"));
@@ -112,9 +117,15 @@ class Array {
       if (bytes < 0) sequence_.registers[index].integer = value;
       ++index;
     }
+    for (const int number : results_) {
+      Object& result = fabric_.objects.at(number);
+      result.shadow = nullptr;
+      result.has_garbage = false;
+      if (allowance.lasts()) add_shadow(result, true);
+    }
     const auto body = [](void* self) {
       static_cast<Array*>(self)->sequence_.launch();
-      for (Core& core : static_cast<Array*>(self)->cores_) core.allow_held_objects();
+      for (Core& core : static_cast<Array*>(self)->cores_) core.finish_launch();
     };
     sequence_.actor = &engine_.add_actor(sequence_.name.c_str(), {}, body, this);
   }
@@ -142,18 +153,30 @@ class Array {
     initial_registers_ = sequence_.registers;
   }
 
+  static void observe(const void* address, std::size_t bytes, bool is_store, const void* caller) {
+    static_cast<Core*>(sim::current->context)
+        ->inspector.observe(address, bytes, is_store, sim::code_site(caller));
+  }
+
+  // Programs that work on a card race there too, as when a core reads a parameter that has not changed.
+  void add_shadow(Object& object, bool is_written) {
+    object.shadow = &engine_.add_shadow(object.name.c_str(), object.place, object.size);
+    object.shadow->races_are_warnings = true;
+    if (is_written) object.shadow->bless(0, object.size);
+  }
+
   void add_buffer(Fields record) {
     Object& object = fabric_.objects.emplace_back(Object{record.next<std::string>()});
     object.size = record.next<std::int64_t>();
     sim::Block& block = engine_.add_block(object.name.c_str(), object.size);
     object.data = block.data;
     object.guard = &block;
-    if (const nb::handle initial = record.next(); !initial.is_none()) {
-      std::memcpy(block.data, nb::bytes(initial).data(), object.size);
-    }
+    const nb::handle initial = record.next();
+    if (!initial.is_none()) std::memcpy(block.data, nb::bytes(initial).data(), object.size);
     object.misaligned = record.next<bool>();
     object.place = record.place();
     object.address = record.next<std::int64_t>();
+    if (is_checked_) add_shadow(object, !initial.is_none());
   }
 
   void add_ledger(Fields record) {
@@ -212,11 +235,13 @@ class Array {
   void add_function(Fields record, nb::handle trampolines) {
     sim::Library& library = sim::Library::open(record.next<Path>().c_str());
     const sim::Library& calls = sim::Library::open(nb::cast<Path>(trampolines).c_str());
+    const auto symbol = record.next<std::string>();
     fabric_.functions.push_back({
-        symbol_in(library, record.next<std::string>()),
+        symbol_in(library, symbol),
         reinterpret_cast<decltype(Function::trampoline)>(symbol_in(calls, record.next<std::string>())),
         reinterpret_cast<decltype(&anytile_aie_core)>(symbol_in(library, "anytile_aie_core"))(),
         &library,
+        symbol,
     });
   }
 
@@ -237,6 +262,7 @@ class Array {
     agent.actor = &engine_.add_actor(
         agent.name.c_str(), place, [](void* self) { static_cast<T*>(self)->run(); }, &agent);
     agent.actor->set_daemon();
+    agent.strand = agent.actor->strand;
   }
 
   void add_dma(Fields record) {
@@ -246,7 +272,11 @@ class Array {
     Dma& dma = fabric_.dmas.emplace_back(std::move(name), std::move(subject), place, sends,
                                          record.next<int>(), sequence_);
     dma.outlet.dram = dram_;
-    if (sends) add_daemon(dma, place);
+    if (sends) {
+      add_daemon(dma, place);
+    } else {
+      dma.strand = &engine_.add_strand(dma.name.c_str(), place);
+    }
 
     dma.pad_word = record.next<std::int64_t>();
     dma.when_stopped = record.next<std::string>();
@@ -277,6 +307,7 @@ class Array {
     fabric_.tiles_with_code.emplace(place.col, place.row);
     core.outlet.dram = dram_;
     core.inlet.agent().name = core.name;
+    core.inlet.agent().strand = &engine_.add_strand(core.name.c_str(), place);
     for (const Instruction& instruction : core.code) {
       if (instruction.opcode == Opcode::call)
         core.actor->attach(*fabric_.functions.at(instruction.a).library);
@@ -328,6 +359,8 @@ class Array {
 
   sim::Engine& engine_ = sim::engine();
   sim::Link* dram_;
+  bool is_checked_;
+  std::vector<int> results_;
   Fabric fabric_;
   Sequence sequence_{fabric_};
   std::vector<Word> initial_registers_;

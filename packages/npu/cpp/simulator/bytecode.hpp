@@ -34,6 +34,7 @@ namespace anytile::npu {
   X(object) /* to = the held object #b of window #a */                                                      \
   X(wait_for_lock) X(take_lock) X(give_lock) /* lock #a, and the value b */                                 \
   X(put_word) X(get_word) /* a to its stream, or `to` from it */                                            \
+  X(event) /* number #a, for the timeline */                                                                \
   /* The sequence's. */                                                                                     \
   X(set_lock) /* lock #a to b */                                                                            \
   X(configure) /* to = a task for channel #a, from the list at #b */                                        \

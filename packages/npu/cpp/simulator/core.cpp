@@ -19,15 +19,31 @@ Core::Core(Fabric& fabric) : Script(fabric) {
 
 void Core::add_window(Window window) {
   if (window.released) window.released->expect(*this);
+  for (std::size_t index = 0; index < window.depth; ++index)
+    fabric_.objects[window.first + index].is_fifos = window.released;
   windows_.push_back(std::move(window));
 }
 
-void Core::allow_held_objects() {
+void Core::finish_launch() {
   for (const Window& window : windows_) {
     if (!window.acquired || !window.acquired->ledger.counts_filled) continue;
     sim::Channel& objects = *window.acquired->ledger.objects;
     if (window.held > 0 && std::cmp_less_equal(objects.filled(), window.held)) objects.allow_leftovers();
+    if (window.repeats > 0 && std::cmp_greater(objects.filled(), window.held)) {
+      sim::warn(
+          "%s has acquired the same object of %s again and again at %s, while newer ones wait; a release is "
+          "missing",
+          name.c_str(), window.fifo.c_str(), sim::spell(site(*window.acquired_at)));
+    }
   }
+}
+
+std::string Core::overdue(const Lock& lock) const {
+  const auto window = std::ranges::find(windows_, &lock, &Window::released);
+  if (window == windows_.end() || !window->acquired_at) return "";
+  // A core that has not been round its loop, or to its end, may still come to the release.
+  if (window->repeats == 0 && !has_ended_ && last_acquire_ >= window->acquired_at) return "";
+  return std::string("; no release has followed the acquire at ") + sim::spell(site(*window->acquired_at));
 }
 
 void Core::interact(const Instruction& i) {
@@ -42,9 +58,11 @@ void Core::interact(const Instruction& i) {
       return put(Kind::stream, &registers[i.a], sizeof(std::uint32_t), false, site(i));
     case Opcode::get_word:
       return get(Kind::stream, &(registers[i.to] = {}), sizeof(std::uint32_t), site(i));
+    case Opcode::event:
+      return sim::event(i.a ? "event1" : "event0");
     case Opcode::give_lock:
       sim::current->now += timing::lock;
-      if (Lock& lock = fabric_.locks[i.a]; !lock.release(lock_value(i))) {
+      if (Lock& lock = fabric_.locks[i.a]; !lock.release(lock_value(i), *this)) {
         sim::warn("%s releases %s past the 0 to 63 that a lock holds, so the release is lost (%s:%d)",
                   name.c_str(), lock.name.c_str(), site(i).file, site(i).line);
       }
@@ -61,29 +79,34 @@ void Core::call(const Instruction& i) {
   const Function& function = fabric_.functions[i.a];
   const std::span pairs(lists.data() + i.b + 2, 2 * lists[i.b + 1]);
   arguments_.clear();
+  objects_.clear();
   for (std::size_t at = 0; at < pairs.size(); at += 2) {
     Word& argument = arguments_.emplace_back(registers[pairs[at]]);
-    if (pairs[at + 1] >= 0)
-      argument.pointer = address(i, argument.integer, registers[pairs[at + 1]].integer, 0);
+    if (pairs[at + 1] < 0) continue;
+    objects_.push_back(&fabric_.objects[argument.integer]);
+    argument.pointer = address(i, argument.integer, registers[pairs[at + 1]].integer, 0);
   }
 
   sim::current->site = site(i);
   *function.state = state_;
-  function.trampoline(function.address, arguments_.data(), &registers[i.to]);
+  if (allowance.lasts()) {
+    inspector.run({&function, arguments_.data(), &registers[i.to], site(i)}, objects_,
+                  inspected_.insert(&i).second);
+  } else {
+    function.trampoline(function.address, arguments_.data(), &registers[i.to]);
+  }
   state_ = *function.state;
   // Scalar C++ counts no instructions, so it is charged by the element.
   const sim::Cycles counted = state_.take_cycles();
   sim::current->now += timing::call + (counted ? counted : lists[i.b]);
 
-  for (std::size_t at = 0; at < pairs.size(); at += 2) {
-    if (pairs[at + 1] < 0) continue;
-    const Object& object = fabric_.objects[registers[pairs[at]].integer];
-    object.guard->check(site(i));
-    if (object.misaligned && counted && object.size >= widest_vector_bytes) [[unlikely]] {
+  for (const Object* object : objects_) {
+    object->guard->check(site(i));
+    if (object->misaligned && counted && object->size >= widest_vector_bytes) [[unlikely]] {
       sim::warn(
           "%s gives %s to a kernel that uses vectors, and aiecc may not align it for them, so a card may "
           "read or write the wrong bytes; make the stack and each buffer of this core a multiple of 64 bytes",
-          name.c_str(), object.name.c_str());
+          name.c_str(), object->name.c_str());
     }
   }
 }
@@ -110,13 +133,19 @@ void Core::explain(Report& report) const {
 
 void Core::acquire(const Instruction& i) {
   Window& window = windows_[i.a];
-  if (i.b <= window.held) return;
+  last_acquire_ = &i;
+  if (i.b <= window.held) {
+    window.repeats += window.acquired_at == &i;
+    if (!window.acquired_at) window.acquired_at = &i;
+    return;
+  }
   if (window.acquired) {
     take({window.acquired, (i.b - window.held) * window.per_object}, window.held, site(i));
   } else if (std::cmp_greater(i.b, window.depth)) {
     sim::fault(site(i), "acquires %d of %s, which has %zu", i.b, window.fifo.c_str(), window.depth);
   }
   for (; window.held < i.b; ++window.held) fabric_.objects[window.object(window.held)].held = true;
+  window.acquired_at = &i;
 }
 
 void Core::release(const Instruction& i) {
@@ -125,15 +154,22 @@ void Core::release(const Instruction& i) {
     sim::fault(site(i), "releases %d of %s, but holds %d; acquire an object before releasing it", i.b,
                window.fifo.c_str(), window.held);
   }
-  for (int index = 0; index < i.b; ++index) fabric_.objects[window.object(index)].held = !window.released;
+  for (int index = 0; index < i.b; ++index) {
+    Object& object = fabric_.objects[window.object(index)];
+    object.held = !window.released;
+    object.released_at = site(i);
+  }
+  window.acquired_at = nullptr;
+  window.repeats = 0;
   window.oldest = window.object(i.b) - window.first;
   window.held -= i.b;
   if (!window.released) return;
   actor->now += timing::lock;
-  window.released->release(i.b * window.per_object);
+  window.released->release(i.b * window.per_object, *this);
 }
 
 void Core::put(Kind kind, const void* data, std::size_t bytes, bool last, sim::Site where) {
+  if (!inspector.allows_streams()) return;
   last_wait_ = actor->now;
   if (kind == Kind::cascade) {
     if (!cascade_out) sim::fault(where, "writes to its cascade, and no cascade flow begins here");
@@ -145,6 +181,7 @@ void Core::put(Kind kind, const void* data, std::size_t bytes, bool last, sim::S
 }
 
 void Core::get(Kind kind, void* data, std::size_t bytes, sim::Site where) {
+  if (!inspector.allows_streams()) return;
   last_wait_ = actor->now;
   if (kind == Kind::cascade) {
     if (!cascade_in) sim::fault(where, "reads from its cascade, and no cascade flow ends here");

@@ -1,6 +1,7 @@
 // A core: its program, its calls of kernels, and its use of locks and streams.
 #pragma once
 
+#include "inspector.hpp"
 #include "script.hpp"
 
 namespace anytile::npu {
@@ -15,8 +16,11 @@ class Core final : public Script, aie::Ports, sim::Obstacle {
 
   using Script::Window;
   void add_window(Window window);
-  // What it still holds, such as weights or the last rows of a window, was meant to stay.
-  void allow_held_objects();
+  // What it still holds, such as weights or the last rows of a window, was meant to stay, unless more waits.
+  void finish_launch();
+  std::string overdue(const Lock& lock) const override;
+
+  Inspector inspector{fabric_};
 
  private:
   void interact(const Instruction& instruction) override;
@@ -31,6 +35,9 @@ class Core final : public Script, aie::Ports, sim::Obstacle {
 
   aie::CoreState state_;
   std::vector<Word> arguments_;
+  std::vector<const Object*> objects_;  // among them
+  std::set<const Instruction*> inspected_;
+  const Instruction* last_acquire_ = nullptr;
   Acquisition awaited_;
   std::uint32_t held_while_waiting_ = 0;
 };

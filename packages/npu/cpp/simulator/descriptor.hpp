@@ -39,6 +39,7 @@ struct Descriptor {
 
   int number = -1;  // among its tile's, or -1 until it has one
   sim::Site site;
+  sim::Site written_at;  // by the sequence. Hangs leave it out for FIFOs, so that like DMAs are listed as one
   // In a FIFO's chain: the bytes of the object that earlier descriptors move, and that all do.
   std::int64_t object_before = 0, object_bytes = 0;
   sim::Cycles overwritten = never;  // when the sequence wrote another over it
@@ -53,6 +54,7 @@ struct Task {
   std::int64_t runs = 1;
   bool issues_token = false;
   sim::Cycles started = 0;
+  sim::Stamp after = {};  // what the sequence had done by then
 };
 
 }  // namespace anytile::npu

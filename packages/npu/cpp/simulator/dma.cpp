@@ -50,6 +50,7 @@ Dma::Dma(std::string name, std::string subject, sim::Place place, bool sends, in
 
 void Dma::start(const Task& task) {
   queue_.emplace_back(task).started = sim::current ? sim::current->now : 0;
+  if (sim::current) sim::current->strand->release(queue_.back().after);
   for (const auto& descriptor : task.chain) {
     bytes_started_ += task.runs * descriptor->pattern.length();
     if (descriptor->release) descriptor->release->expect(*this);
@@ -76,6 +77,7 @@ void Dma::load() {
   if (queue_.empty()) return;
   const Task& task = queue_.front();
   descriptor_ = task.chain[link_].get();
+  if (sim::tracks_order) strand->acquire(task.after);
   if (descriptor_->overwritten < std::max(idle_since_, task.started)) {
     sim::warn(
         "a %s of %s was still in flight when its descriptor, number %d of %s, went to another transfer, so a "
@@ -118,7 +120,8 @@ void Dma::run() {
     if (turn % longest_turn == longest_turn - 1) sim::poll({});
     const Descriptor& now = *descriptor_;
     actor->stall_until(ready_at, stall);
-    if (!now.padding.levels.empty()) {
+    const bool pads = !now.padding.levels.empty();
+    if (pads) {
       padded_.clear();
       now.padding.expand(cursor.position(), pad_word, padded_);
       cursor = {padded_.data(), Pattern(0, std::ssize(padded_))};
@@ -130,7 +133,7 @@ void Dma::run() {
       outlet.send(word, now.site);
       header_bytes_ += outlet.bytes_sent - before;
     }
-    outlet.send(cursor, now.site);
+    outlet.send(cursor, now.site, pads ? nullptr : &now);
     outlet.end_packet();
     finish_descriptor();
   }
@@ -143,7 +146,7 @@ void Dma::received(std::int64_t bytes) {
 
 void Dma::finish_descriptor() {
   const Descriptor& done = *descriptor_;
-  if (done.release && !done.release->release(done.release_value)) {
+  if (done.release && !done.release->release(done.release_value, *this)) {
     sim::warn("%s releases %s past the 0 to 63 that a lock holds, so the release is lost (%s:%d)",
               name.c_str(), done.release->name.c_str(), done.site.file, done.site.line);
   }
@@ -167,7 +170,8 @@ void Dma::finish_task() {
         queued_tasks, transfer(), subject.c_str());
   }
   if (queue_.front().issues_token) {
-    tokens_.push_back({last_finish_, tasks_started_ - (queue_.size() - 1)});
+    tokens_.push_back({last_finish_, tasks_started_ - (queue_.size() - 1), {}});
+    strand->release(tokens_.back().after);
     if (is_awaited_) sequence_.actor->wake();
   }
   queue_.pop_front();
@@ -179,6 +183,7 @@ void Dma::await_token(sim::Site site) {
   for (is_awaited_ = true; tokens_.empty();) sim::suspend(token_wait_, site);
   is_awaited_ = false;
   sim::current->stall_until(tokens_.front().time, "a transfer");
+  sim::current->strand->acquire(tokens_.front().after);
   tasks_awaited_ = tokens_.front().tasks_finished;
   tokens_.pop_front();
 }
@@ -230,6 +235,7 @@ void Dma::keep_host_arrays() {
       if (!copy) {
         copy = std::make_shared<Copy>(Copy{array, {array.data, array.data + array.size}});
         copy->object.data = copy->bytes.data();
+        copy->object.shadow = nullptr;
       }
       if (descriptor.get() == descriptor_ && state_ == State::running) {
         cursor.rebase(array.data, copy->object.data);

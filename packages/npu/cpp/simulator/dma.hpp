@@ -44,6 +44,7 @@ class Dma final : public Agent, public Sink, sim::Obstacle {
   void retry() override;
   Agent& agent() override { return *this; }
   void received(std::int64_t bytes) override;
+  const Descriptor* descriptor() const override { return descriptor_; }
   std::string refusal(Report& report) const override;
 
  private:
@@ -51,6 +52,7 @@ class Dma final : public Agent, public Sink, sim::Obstacle {
   struct Token {
     sim::Cycles time;
     std::uint64_t tasks_finished;
+    sim::Stamp after;
   };
   struct TokenWait final : sim::Obstacle {
     explicit TokenWait(const Dma& dma) : dma(dma) {}

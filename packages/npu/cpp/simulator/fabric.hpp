@@ -17,6 +17,7 @@ struct Function {
   void (*trampoline)(void* function, const Word* arguments, Word* result);
   aie::CoreState* state;
   sim::Library* library;
+  std::string name;
 };
 
 struct Fabric {
@@ -32,6 +33,9 @@ struct Fabric {
   std::vector<Descriptor> templates;    // what is constant in those that the sequence writes
   std::vector<Function> functions;
   std::vector<sim::Site> sites;
+
+  bool may_repeat_calls = false;  // not under a debugger, whose breakpoints would stop in the trials
+  std::set<std::tuple<const char*, int, int>> trespasses;  // the calls that were warned of, and on which side
 };
 
 }  // namespace anytile::npu

@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <bit>
 
+#include "tracking.hpp"
+
 namespace anytile::npu {
 namespace {
+
+constexpr std::int64_t steps_a_release = 8;
 
 std::string stall_name(const std::string& name, const Lock::Ledger& ledger) {
   if (!ledger.objects) return name;
@@ -28,12 +32,17 @@ Lock::Lock(std::string name, std::uint32_t initial, std::uint32_t limit, Ledger 
       given_(initial) {}
 
 sim::Cycles Lock::take(const Acquisition& wanted, const Agent& taker, sim::Site site) {
-  if (wanted.exact) return last_change_;
+  if (wanted.exact) {
+    if (sim::tracks_order) taker.strand->acquire(latest_);
+    return last_change_;
+  }
   if (wanted.value == 0) return 0;
   taken_ += wanted.value;
   holder_ = &taker;
   taken_at_ = site;
-  const sim::Cycles time = times_[(taken_ - 1) & (times_.size() - 1)];
+  const std::size_t last = (taken_ - 1) & (times_.size() - 1);
+  const sim::Cycles time = times_[last];
+  if (sim::tracks_order && !stamps_.empty()) taker.strand->acquire(stamps_[last]);
   if (!waiters_.empty()) changed();  // one may wait for the lower value
   return time;
 }
@@ -46,7 +55,7 @@ void Lock::expect(Agent& releaser) {
   if (std::ranges::find(releasers, &releaser) == releasers.end()) releasers.push_back(&releaser);
 }
 
-bool Lock::release(std::int64_t amount) {
+bool Lock::release(std::int64_t amount, const Agent& by) {
   if (ledger.objects) {
     // This comes first, as it may let other actors run.
     unbooked_ += amount;
@@ -57,15 +66,21 @@ bool Lock::release(std::int64_t amount) {
     sim::progress();
   }
   const std::int64_t wanted = value() + amount, reached = std::clamp<std::int64_t>(wanted, 0, limit_);
-  set(reached);
+  set(reached, by);
   return reached == wanted;
 }
 
-void Lock::set(std::uint32_t wanted) {
+void Lock::set(std::uint32_t wanted, const Agent& by) {
   if (wanted == value()) return;
   last_change_ = std::max(last_change_, sim::current->now);
   holder_ = nullptr;
   if (wanted < value()) taken_ = given_ - wanted;
+  if (allowance.lasts()) {
+    by.strand->release_into(latest_);
+    stamps_.resize(times_.size());
+    for (auto unit = given_; unit < taken_ + wanted; ++unit) stamps_[unit & (times_.size() - 1)] = latest_;
+    allowance.spend(steps_a_release);
+  }
   while (value() < wanted) times_[given_++ & (times_.size() - 1)] = last_change_;
   if (!waiters_.empty()) changed();
 }
@@ -82,7 +97,11 @@ void Lock::changed() {
 std::string Lock::explain(const Acquisition& wanted, std::uint32_t held, Report& report) const {
   using std::to_string;
   bool can_change = false;
-  for (const Agent* releaser : releasers) can_change |= releaser->blame(report);
+  std::string overdue;
+  for (const Agent* releaser : releasers) {
+    can_change |= releaser->blame(report);
+    overdue += releaser->overdue(*this);
+  }
 
   if (sim::Channel* fifo = ledger.objects) {
     report.channel(*fifo);
@@ -92,10 +111,10 @@ std::string Lock::explain(const Acquisition& wanted, std::uint32_t held, Report&
     const std::string of_depth = " of " + to_string(fifo->depth());
     if (ledger.counts_filled) {
       return objects + ", which holds " + to_string(fifo->filled()) + of_depth +
-             (can_change ? "" : "; nothing fills it");
+             (can_change ? overdue : "; nothing fills it");
     }
     return "room for " + objects + ", which has " + to_string(fifo->room()) + of_depth + " free" +
-           (can_change ? "" : "; nothing empties it");
+           (can_change ? overdue : "; nothing empties it");
   }
 
   std::string text = name + (wanted.exact ? " to equal " : " to reach ") + to_string(wanted.value) +

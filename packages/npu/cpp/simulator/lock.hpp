@@ -1,13 +1,15 @@
 // The chip's locks, which are counting semaphores, and the agents that use them.
 #pragma once
 
-#include <anytile/sim.hpp>
+#include <anytile/checks.hpp>
 #include <string>
 #include <vector>
 
 namespace anytile::npu {
 
 using Report = sim::Obstacle::Report;
+
+class Lock;
 
 // A core, a DMA channel or the sequence.
 class Agent {
@@ -16,18 +18,19 @@ class Agent {
   // A channel that receives has no actor: it is run by those of the agents that send to it.
   sim::Actor* actor = nullptr;
   std::vector<Agent*> senders;
+  sim::Strand* strand = nullptr;
 
   // A lock that it enlisted with has changed.
   virtual void retry() { actor->wake(); }
   sim::Actor* driver() const { return actor || senders.empty() ? actor : senders[0]->actor; }
   // Names the actors that could move it on, and returns whether there are any.
   bool blame(Report& report) const;
+  // To follow the account of a wait for `lock`, if this should have released it by now.
+  virtual std::string overdue(const Lock&) const { return ""; }
 
  protected:
   ~Agent() = default;
 };
-
-class Lock;
 
 struct Acquisition {
   Lock* lock = nullptr;
@@ -61,8 +64,8 @@ class Lock {
   sim::Cycles take(const Acquisition& wanted, const Agent& taker, sim::Site site);
   void enlist(Agent& waiter);
   // These two happen at the running actor's time. `release` returns false if the lock overflowed.
-  bool release(std::int64_t amount);
-  void set(std::uint32_t value);
+  bool release(std::int64_t amount, const Agent& by);
+  void set(std::uint32_t value, const Agent& by);
 
   void expect(Agent& releaser);
   // What follows "waits for". A core may hold some of a FIFO's objects already.
@@ -73,6 +76,8 @@ class Lock {
 
   const std::uint32_t limit_;
   std::vector<sim::Cycles> times_;  // a ring, whose size is a power of two
+  std::vector<sim::Stamp> stamps_;  // beside the times, while order is tracked
+  sim::Stamp latest_;
   std::uint64_t given_ = 0, taken_ = 0;
   sim::Cycles last_change_ = 0;
   std::uint32_t unbooked_ = 0;

@@ -15,6 +15,11 @@ struct Object {
   bool misaligned = false;            // on a card, for the widest vectors
   sim::Place place = {};
   std::int64_t address = -1;  // in its tile's memory, where that is known
+
+  sim::Shadow* shadow = nullptr;     // none for an array that is only read, or once tracking has ended
+  bool is_fifos = false;             // so that the FIFO's locks order all accesses to it
+  sim::Site released_at = {};        // by a core, last
+  mutable bool has_garbage = false;  // for a result: whether this launch has said so
 };
 
 inline std::string spell(sim::Place place) {

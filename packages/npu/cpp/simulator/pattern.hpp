@@ -77,6 +77,13 @@ class Cursor {
   bool is_contiguous() const { return pattern_.is_contiguous(); }
 
   std::byte* position() const { return run_start_ + within_run_; }
+  // Where the pattern begins.
+  std::byte* origin() const {
+    std::byte* start = run_start_;
+    for (int level = 0; level < pattern_.count_; ++level)
+      start -= indices_[level] * pattern_.loops_[level].stride;
+    return start;
+  }
   void rebase(const std::byte* from, std::byte* to) { run_start_ = to + (run_start_ - from); }
 
   // Steps over `bytes` of a contiguous pattern, and returns where they start.
@@ -85,6 +92,16 @@ class Cursor {
     within_run_ += bytes;
     remaining_ -= bytes;
     return start;
+  }
+
+  // Steps over `bytes`, and calls `visit(start, bytes)` for each run of them.
+  void skip(std::int64_t bytes, auto visit) {
+    for (remaining_ -= bytes; bytes > 0;) {
+      const std::int64_t step = std::min(pattern_.run_ - within_run_, bytes);
+      visit(position(), step);
+      bytes -= step;
+      if ((within_run_ += step) == pattern_.run_) next_run();
+    }
   }
 
   void gather(std::byte* to, std::int64_t bytes) {

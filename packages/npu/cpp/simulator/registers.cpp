@@ -4,6 +4,8 @@
 #include <cinttypes>
 #include <string_view>
 
+#include "tracking.hpp"
+
 namespace anytile::npu {
 namespace {
 
@@ -152,13 +154,15 @@ void Registers::write(uint32_t address, uint32_t value, uint32_t mask, sim::Site
 
   if (offset < map.memory_bytes) {
     const Object& object = buffer(place, offset, site);
+    if (object.shadow && allowance.lasts())
+      object.shadow->write(*writer_.strand, offset - object.address, word, site);
     uint32_t held;
     std::memcpy(&held, object.data + (offset - object.address), sizeof held);
     held = merged(held);
     std::memcpy(object.data + (offset - object.address), &held, sizeof held);
   } else if (const uint32_t at = offset - map.locks; at < map.lock_count * lock_bytes) {
     Lock& written = lock(place, at / lock_bytes, site);
-    written.set(merged(written.value()) & largest_lock_value);
+    written.set(merged(written.value()) & largest_lock_value, writer_);
   } else if (const uint32_t at = offset - map.descriptors; at < map.descriptor_count * descriptor_bytes) {
     Slot& slot = slots(place)[at / descriptor_bytes];
     const uint32_t index = at % descriptor_bytes / word;

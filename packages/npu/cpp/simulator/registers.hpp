@@ -38,7 +38,7 @@ struct Slot {
 
 class Registers {
  public:
-  explicit Registers(Fabric& fabric) : fabric_(fabric) {}
+  Registers(Fabric& fabric, const Agent& writer) : fabric_(fabric), writer_(writer) {}
 
   std::vector<Slot>& slots(sim::Place place);
   // Those of `dma`'s tile that it can run: a memory tile's odd channels have the upper half.
@@ -65,6 +65,7 @@ class Registers {
   };
 
   Fabric& fabric_;
+  const Agent& writer_;
   std::map<std::pair<int, int>, BareMemory> bare_memories_;
   std::map<std::pair<int, int>, std::vector<Slot>> slots_;
 };

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "scalars.hpp"
+#include "tracking.hpp"
 
 namespace anytile::npu {
 namespace {
@@ -51,6 +52,21 @@ std::byte* Script::address(const Instruction& instruction, int64_t number, int64
   return object.data + offset;
 }
 
+inline std::byte* Script::access(const Instruction& i, bool is_store) {
+  const int64_t number = registers[i.a].integer, offset = registers[i.b].integer;
+  const int64_t bytes = storage_bytes(Storage{i.c});
+  std::byte* const place = address(i, number, offset, bytes);
+  if (!allowance.lasts()) [[likely]]
+    return place;
+  allowance.spend(1);
+  if (sim::Shadow* shadow = fabric_.objects[number].shadow; shadow && is_store) {
+    shadow->write(*strand, offset, bytes, site(i), std::exchange(loaded_, 0));
+  } else if (const sim::Taint taint = shadow ? shadow->read(*strand, offset, bytes, site(i)) : 0) {
+    loaded_ = taint;
+  }
+  return place;
+}
+
 void Script::run() {
   sim::Cycles& clock = actor->now;
   Word* const r = registers.data();
@@ -78,7 +94,7 @@ void Script::run() {
     // clang-format off
     switch (i.opcode) {
       using enum Opcode;
-      case halt: clock += cycles; return;
+      case halt: clock += cycles; has_ended_ = true; return;
       case move: r[i.to] = r[i.a]; break;
       case select: r[i.to] = r[r[i.c].integer ? i.a : i.b]; break;
       case jump_unless: if (!a()) jump(); break;
@@ -129,8 +145,8 @@ void Script::run() {
       case float_bits: r[i.to].integer = 0; npu::store(Storage{i.c}, &r[i.to], r[i.a]); break;
       case bits_float: r[i.to] = npu::load(Storage{i.c}, &r[i.a]); break;
 
-      case load: r[i.to] = npu::load(Storage{i.c}, address(i, a(), b(), storage_bytes(Storage{i.c}))); break;
-      case store: npu::store(Storage{i.c}, address(i, a(), b(), storage_bytes(Storage{i.c})), r[i.to]); break;
+      case load: r[i.to] = npu::load(Storage{i.c}, access(i, false)); break;
+      case store: npu::store(Storage{i.c}, access(i, true), r[i.to]); break;
       case object: r[i.to].integer = windows_[i.a].object(i.b); break;
       case copy: copy_memory(i); break;
       default:
@@ -165,10 +181,10 @@ int64_t Script::quotient(const Instruction& i) {
 }
 
 void Script::copy_memory(const Instruction& i) {
-  const auto place = [&](int at) {
-    return address(i, registers[lists[at]].integer, registers[lists[at + 1]].integer, i.c);
-  };
-  std::memmove(place(i.b + 2), place(i.b), i.c);
+  const auto listed = [&](int index) { return registers[lists[i.b + index]].integer; };
+  std::memmove(address(i, listed(2), listed(3), i.c), address(i, listed(0), listed(1), i.c), i.c);
+  sim::Shadow *from = fabric_.objects[listed(0)].shadow, *to = fabric_.objects[listed(2)].shadow;
+  if (from && to && allowance.lasts()) to->copy(*strand, listed(3), *from, *strand, listed(1), i.c, site(i));
   sim::current->now += i.c / sizeof(std::int32_t);
 }
 

@@ -34,6 +34,8 @@ class Script : public Agent {
     std::string fifo;
     std::size_t oldest = 0;
     std::int32_t held = 0;
+    const Instruction* acquired_at = nullptr;  // until the next release
+    std::uint64_t repeats = 0;                 // how often that has run again, and got the same objects
 
     std::size_t object(std::size_t index) const {
       const std::size_t slot = oldest + index;
@@ -44,10 +46,14 @@ class Script : public Agent {
   Fabric& fabric_;
   std::vector<Window> windows_;
   sim::Cycles last_wait_ = 0;
+  bool has_ended_ = false;
 
  private:
   std::int64_t quotient(const Instruction& instruction);
   void copy_memory(const Instruction& instruction);
+  std::byte* access(const Instruction& instruction, bool is_store);
+
+  sim::Taint loaded_ = 0;  // registers have no shadow, so garbage is taken to go to the next store
 };
 
 }  // namespace anytile::npu

@@ -73,6 +73,7 @@ Descriptor Sequence::read_descriptor(const Instruction& i, const std::int32_t*& 
         fifo);
   }
   made.array = &array;
+  made.written_at = site(i);
   made.pattern = pattern;
   made.iterations = sizes[0];
   made.step = step;
@@ -137,7 +138,7 @@ void Sequence::interact(const Instruction& i) {
   switch (i.opcode) {
     case Opcode::set_lock:
       sim::progress();
-      return fabric_.locks[i.a].set(lock_value(i));
+      return fabric_.locks[i.a].set(lock_value(i), *this);
     case Opcode::await_token:
       return fabric_.dmas[i.a].await_token(site(i));
     case Opcode::sync:
@@ -195,6 +196,7 @@ void Sequence::use_task(const Instruction& i) {
 void Sequence::launch() {
   tasks_.clear();
   tasks_configured_ = 0;
+  strand = actor->strand;
   last_wait_ = actor->now;
   tiles.begin_launch();
   run();

@@ -8,6 +8,7 @@ namespace {
 constexpr std::uint32_t packet_id_mask = 31;
 // What the switches on the way to a core hold. AMD publishes no figure, and a real route holds more.
 constexpr std::size_t inlet_words = 4;
+constexpr std::int64_t steps_a_hop = 4;
 
 }  // namespace
 
@@ -16,11 +17,11 @@ void Sink::wake_senders() {
   waiting_.clear();
 }
 
-void Outlet::send(Cursor& data, sim::Site site) {
+void Outlet::send(Cursor& data, sim::Site site, const Descriptor* source) {
   while (routes.empty()) await(nullptr, site);
-  if (routes[0].packet < 0) return deliver(data, routes[0].stops, site);
+  if (routes[0].packet < 0) return deliver(data, routes[0].stops, site, source);
   if (!route_) begin_packet(data, site);
-  deliver(data, route_->stops, site);
+  deliver(data, route_->stops, site, source);
 }
 
 void Outlet::begin_packet(Cursor& data, sim::Site site) {
@@ -45,7 +46,7 @@ void Outlet::begin_packet(Cursor& data, sim::Site site) {
     if (stop.keeps_header) keeping_header_.push_back(stop);
   }
   Cursor word(reinterpret_cast<std::byte*>(&header), Pattern(0, sizeof header));
-  if (!keeping_header_.empty()) deliver(word, keeping_header_, site);
+  if (!keeping_header_.empty()) deliver(word, keeping_header_, site, nullptr);
 }
 
 void Outlet::end_packet() {
@@ -63,7 +64,8 @@ void Outlet::await(Sink* sink, sim::Site site) {
   sim::suspend(*this, site);
 }
 
-void Outlet::deliver(Cursor& data, const std::vector<Route::Stop>& stops, sim::Site site) {
+void Outlet::deliver(Cursor& data, const std::vector<Route::Stop>& stops, sim::Site site,
+                     const Descriptor* source) {
   sim::Actor& actor = *sim::current;
   while (data.remaining() > 0) {
     std::int64_t bytes = data.remaining();
@@ -74,6 +76,7 @@ void Outlet::deliver(Cursor& data, const std::vector<Route::Stop>& stops, sim::S
       bytes = std::min(bytes, sink->cursor.remaining());
       loads_descriptor &= !sink->is_a_cores;
     }
+    if (allowance.lasts()) track(data, stops, bytes, source);
     copy(data, stops, bytes);
     bytes_sent += bytes;
 
@@ -87,6 +90,18 @@ void Outlet::deliver(Cursor& data, const std::vector<Route::Stop>& stops, sim::S
       if (sink->is_host) cross_dram();
     }
     for (const auto& [sink, _] : stops) sink->received(bytes);
+  }
+}
+
+void Outlet::track(const Cursor& data, const std::vector<Route::Stop>& stops, std::int64_t bytes,
+                   const Descriptor* source) {
+  stretches_.assign(1, {bytes, 0});
+  if (source) track_read(*source, *sender_.strand, data, bytes, stretches_);
+  for (const auto& [sink, _] : stops) {
+    sim::Strand& strand = *sink->agent().strand;
+    strand.follow(*sender_.strand);
+    allowance.spend(steps_a_hop);
+    if (const Descriptor* filled = sink->descriptor()) track_write(*filled, strand, sink->cursor, stretches_);
   }
 }
 
@@ -136,6 +151,7 @@ void Inlet::received(std::int64_t) {
 std::uint32_t Inlet::get(sim::Site site) {
   for (core_waits_ = true; words_.empty();) sim::suspend(*this, site);
   core_waits_ = false;
+  if (sim::tracks_order) core_.strand->follow(*port_.strand);
   const Word word = words_.front();
   sim::current->stall_until(word.time, "its stream");
   if (words_.size() == inlet_words) ready_at = sim::current->now;

@@ -4,8 +4,7 @@
 #include <array>
 #include <deque>
 
-#include "lock.hpp"
-#include "pattern.hpp"
+#include "tracking.hpp"
 
 namespace anytile::npu {
 
@@ -22,6 +21,7 @@ class Sink {
 
   virtual Agent& agent() = 0;
   virtual void received(std::int64_t bytes) = 0;
+  virtual const Descriptor* descriptor() const { return nullptr; }  // that `cursor` walks
   // Why it takes no data, to follow the name of one that sends to it.
   virtual std::string refusal(Report& report) const = 0;
 
@@ -55,12 +55,15 @@ class Outlet final : sim::Obstacle {
   std::uint64_t bytes_sent = 0;
 
   // The running actor blocks until all is sent. Where the routes are packets', the first word is a header.
-  void send(Cursor& data, sim::Site site);
+  // `source` is the descriptor that `data` walks, if one does.
+  void send(Cursor& data, sim::Site site, const Descriptor* source = nullptr);
   void end_packet();
 
  private:
   void begin_packet(Cursor& data, sim::Site site);
-  void deliver(Cursor& data, const std::vector<Route::Stop>& stops, sim::Site site);
+  void deliver(Cursor& data, const std::vector<Route::Stop>& stops, sim::Site site, const Descriptor* source);
+  void track(const Cursor& data, const std::vector<Route::Stop>& stops, std::int64_t bytes,
+             const Descriptor* source);
   void await(Sink* sink, sim::Site site);
   void copy(Cursor& data, const std::vector<Route::Stop>& stops, std::int64_t bytes);
   void explain(Report& report) const override;
@@ -70,6 +73,7 @@ class Outlet final : sim::Obstacle {
   Sink* awaited_ = nullptr;
   std::vector<Route::Stop> keeping_header_;
   std::vector<std::byte> in_flight_;
+  std::vector<Stretch> stretches_;
 };
 
 // A core's own input from the switch.

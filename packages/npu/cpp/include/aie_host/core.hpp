@@ -32,6 +32,16 @@ AIE_HOST_INLINE void count_store(unsigned bits) { core.stores += units(bits, bus
 AIE_HOST_INLINE void count_op(unsigned bits) { core.vector_ops += units(bits, register_bits); }
 AIE_HOST_INLINE void count_move(unsigned bits) { core.moves += units(bits, register_bits); }
 
+// At the time that the call has come to, though its cycles go on the clock only when it returns.
+inline void mark(const char* name) {
+  anytile::sim::Actor* const actor = anytile::sim::current;
+  if (!actor || core.is_trial) return;
+  const uint64_t so_far = anytile::aie::CoreState(core).take_cycles();
+  actor->now += so_far;
+  anytile::sim::event(name);
+  actor->now -= so_far;
+}
+
 // A rule on an argument that AMD's headers leave unchecked in a release build.
 AIE_HOST_INLINE void require(bool holds, const char* rule, long actual, Site site) {
   if (!holds) [[unlikely]] {

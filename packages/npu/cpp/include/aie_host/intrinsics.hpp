@@ -353,6 +353,6 @@ inline int get_coreid() {
   return id.col << 16 | id.row;
 }
 
-// Marks for the chip's trace unit. The simulator traces whole calls.
-inline void event0() {}
-inline void event1() {}
+// Marks for the chip's trace unit, which go on the core's timeline.
+inline void event0() { aie::detail::mark("event0"); }
+inline void event1() { aie::detail::mark("event1"); }

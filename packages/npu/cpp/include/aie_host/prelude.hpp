@@ -13,6 +13,7 @@
 #include "lookup.hpp"
 #include "memory.hpp"
 #include "mmul.hpp"
+#include "signature.hpp"
 #include "streams.hpp"
 
 // The host's clang would refuse the pragmas that mlir-aie's own copy of this header has for Peano.

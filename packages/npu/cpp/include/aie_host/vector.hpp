@@ -38,6 +38,15 @@ AIE_HOST_INLINE void check_alignment(const void* address, const char* access, Si
   }
 }
 
+// Unlike GCC's own memcpy, this is seen by the checks on memory.
+template <size_t Size>
+AIE_HOST_INLINE void copy_unaligned(void* to, const void* from) {
+  struct [[gnu::may_alias]] Bytes {
+    unsigned char each[Size];
+  };
+  *static_cast<Bytes*>(to) = *static_cast<const Bytes*>(from);
+}
+
 // Narrows the lanes of an accumulator to T under the core's modes.
 template <class T, class V>
 AIE_HOST_INLINE V narrow(V lanes, int shift = 0) {
@@ -158,14 +167,14 @@ class vector : public detail::Pieces<vector, T, T, N> {
   AIE_HOST_INLINE void load_unaligned(const T* from, unsigned /*aligned_elems*/ = 1) {
     detail::count_load(this->bits() + detail::bus_bits);
     detail::count_move(this->bits());
-    __builtin_memcpy(static_cast<void*>(this), from, sizeof *this);
+    detail::copy_unaligned<sizeof *this>(this, from);
   }
 
   template <aie_dm_resource = aie_dm_resource::none>
   AIE_HOST_INLINE void store_unaligned(T* to, unsigned /*aligned_elems*/ = 1) const {
     detail::count_load(this->bits() + detail::bus_bits);
     detail::count_store(this->bits() + detail::bus_bits);
-    __builtin_memcpy(static_cast<void*>(to), this, sizeof *this);
+    detail::copy_unaligned<sizeof *this>(to, this);
   }
 };
 

@@ -18,6 +18,7 @@ class Ports {
 
 struct CoreState {
   Ports* ports = nullptr;
+  bool is_trial = false;  // a call that the simulator will take back
 
   // The two mode registers, as the chip encodes them. A core starts on floor, without saturation.
   std::uint32_t rounding = 0;

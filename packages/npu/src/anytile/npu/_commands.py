@@ -9,6 +9,7 @@ import click
 
 from anytile import DeviceUnavailable
 from anytile.backend.build import read_source
+from anytile.backend.cli import check_option
 from anytile.backend.support import missing_extra
 
 _EXAMPLES = """\b
@@ -22,6 +23,7 @@ Examples:
 @click.option("--device", metavar="SPEC", help="The NPU that runs its designs. [default: the one each names]")
 @click.option("--runtime", type=click.Choice(["sim", "vendor"], case_sensitive=False), help="[default: sim]")
 @click.option("--profile", is_flag=True, help="Report on the last launch of each design.")
+@check_option
 @click.argument("script", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("arguments", metavar="[ARG]...", nargs=-1, type=click.UNPROCESSED)
 def iron(

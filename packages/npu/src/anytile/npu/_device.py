@@ -76,7 +76,7 @@ class NpuDevice(DesignDevice):
             raise TypeError(
                 f"device {spec.name}: schedule_seed= is for the simulator, not for {spec.runtime}"
             )
-        self._worker = Worker(spec.timeout)
+        self._worker = Worker(spec.timeout, checks_all=spec.checks_all)
         self.linker = Linker(self.arch, self._worker)
         if spec.runtime == "sim":
             self._runtime: Runtime = Simulator(self._worker, self.linker, seed)

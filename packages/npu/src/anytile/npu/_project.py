@@ -27,6 +27,8 @@ class Unit:
     renamed: tuple[tuple[str, str], ...] = ()
     """Pairs of a function's name in the C++ and its symbol in the design."""
     generated: bool = False
+    folder: str = field(default="", compare=False)
+    """Where the user keeps the file and those headers, for a debugger."""
 
 
 def outside_headers(texts: Iterable[str], flags: Sequence[str], folder: Path) -> list[Path]:
@@ -78,7 +80,8 @@ class Project:
         headers_read = outside_headers([texts[source.path.name]], flags, folder)
         self._origins.append(Origins([source.path] if source.text is None else [], headers_read))
         file, *headers = (prefix + name for name in texts)
-        return self.units.setdefault(source, Unit(file, flags, tuple(headers), source.renamed))
+        origin = str(folder) if os.path.isfile(source.path) else ""  # noqa: PTH113
+        return self.units.setdefault(source, Unit(file, flags, tuple(headers), source.renamed, folder=origin))
 
     def is_current(self) -> bool:
         """Whether every file that the sources are made from is as it was when they were added."""

@@ -25,7 +25,7 @@ def read_generated(text: str) -> Design:
     # A `postprocess` may have rearranged the text, or made the sequence use a lock or a buffer.
     is_apart = set(_VALUE.findall(array)).isdisjoint(_VALUE.findall(sequence))
     if not (heading and _SEQUENCE.fullmatch(sequence) and is_apart and "runtime_sequence" not in array):
-        return elaborate(parse_module(text))
+        return dataclasses.replace(elaborate(parse_module(text)), is_generated=True)
     tables: dict[str, bytes] = {}
 
     def set_aside(table: re.Match[str]) -> str:
@@ -39,7 +39,7 @@ def read_generated(text: str) -> Design:
         value: dataclasses.replace(each, initial=tables.get(each.name, each.initial))
         for value, each in design.buffers.items()
     }
-    design = dataclasses.replace(design, arguments=[], buffers=buffers)
+    design = dataclasses.replace(design, arguments=[], buffers=buffers, is_generated=True)
     module = parse_module(heading[0] + "\n" * array.count("\n", heading.end()) + sequence)
     read_sequence(design, next(op for op in module.walk() if isinstance(op, aie.SequenceOp)))
     check_sequence(design)

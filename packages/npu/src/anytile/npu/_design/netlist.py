@@ -308,6 +308,7 @@ class Design:
     """They are the last of the arguments."""
     moved: list[Tile] = field(default_factory=list)
     """The cores that the placer's search moved, as the design did not fit with them in order."""
+    is_generated: bool = False
     keeps_state: bool = True
     """Whether a launch goes on from where the last one left the array."""
     derived: dict[object, Any] = field(default_factory=dict)

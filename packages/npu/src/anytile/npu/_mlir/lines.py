@@ -22,7 +22,7 @@ _VALUE = re.compile(r"%([\w$.-]+)")
 _SYMBOL = re.compile(r'(?:(?<=@)|(?<=sym_name = "))[\w$.]+')
 _OFFSET = re.compile(r"(?<=[>] offset = )[1-9]\d{0,8}\b")
 
-_string, _reference = map(functools.lru_cache(4096), (StringAttr, SymbolRefAttr))
+_string, _reference = functools.lru_cache(4096)(StringAttr), functools.lru_cache(4096)(SymbolRefAttr)
 
 
 class Line(NamedTuple):

@@ -74,10 +74,9 @@ def environment(spec: DeviceSpec, *, profile: bool) -> Iterator[Mapping[str, str
         raise TypeError(f"device {spec.name} has no option {name}; it takes schedule_seed")
     seed = check_schedule_seed(spec.options.get("schedule_seed"))
     root = _installed()
+    card = {"spec": spec.name, "timeout": spec.timeout, "seed": seed, "checks_all": spec.checks_all}
     yield {
-        SDK_SETTINGS: json.dumps(
-            {"spec": spec.name, "timeout": spec.timeout, "seed": seed, "profile": profile, "root": str(root)}
-        ),
+        SDK_SETTINGS: json.dumps(card | {"profile": profile, "root": str(root)}),
         "ANYTILE_NPU_SERVER": str(root / "libexec/server"),
         "NPU2": "1" if target.arch is AIEArch.AIE2p else "0",
         "PEANO_INSTALL_DIR": str(root / "peano"),

@@ -53,7 +53,8 @@ def settings() -> dict[str, Any]:
 
 def open_card() -> NpuDevice:
     given = settings()
-    card = anytile.device(given["spec"], timeout=given["timeout"], schedule_seed=given["seed"])
+    check = "all" if given["checks_all"] else None
+    card = anytile.device(given["spec"], timeout=given["timeout"], check=check, schedule_seed=given["seed"])
     assert isinstance(card, NpuDevice)
     return card
 

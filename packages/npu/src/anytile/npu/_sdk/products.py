@@ -156,11 +156,9 @@ class Bundle:
 
     @classmethod
     def _of(cls, fields: Mapping[str, Any]) -> Self:
-        candidates = {
-            symbol: [
-                Unit(each["file"], (*each["flags"],), (*each["headers"],), (*map(tuple, each["renamed"]),))
-                for each in units
-            ]
-            for symbol, units in fields["candidates"].items()
-        }
+        def unit(each: Mapping[str, Any]) -> Unit:
+            lists = (*each["flags"],), (*each["headers"],), (*map(tuple, each["renamed"]),)
+            return Unit(each["file"], *lists, folder=each.get("folder", ""))
+
+        candidates = {symbol: list(map(unit, units)) for symbol, units in fields["candidates"].items()}
         return cls(fields["model"], fields["mlir"], fields["sites"], fields["files"], candidates)

@@ -15,6 +15,7 @@ from anytile.npu._design import elaborate
 from anytile.npu._design.place import doubt_search
 from anytile.npu._mlir import aie, objectfifo, text
 from anytile.npu._project import Project, outside_headers
+from anytile.npu._sdk.card import settings
 from anytile.npu._sdk.products import DEFAULT_KERNEL, Bundle, Object, instruction_text
 from anytile.npu._simulator.linking import Linker
 from anytile.npu._source import Source
@@ -47,7 +48,7 @@ def peano(arguments: Sequence[str]) -> None:
         parser.error(f"it compiles one source file, not {len(files)}")
     source = Source(files[0], text=read_source(files[0]), flags=flags)
     unit = (project := Project()).add(source, Source("."))
-    Linker(arch, Worker(0)).compile(project.files, [unit])
+    Linker(arch, Worker(0, checks_all=settings().get("checks_all", False))).compile(project.files, [unit])
     (output := given.o or Path(f"{files[0].stem}.o")).write_bytes(Object(arch, source).pack())
     if given.MD:
         (given.MF or output.with_suffix(".d")).write_bytes(_rules(given.MT or _for_make(output), source))

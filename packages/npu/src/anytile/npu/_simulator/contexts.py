@@ -107,7 +107,7 @@ class Contexts:
             gc.collect()  # a kernel refers to itself, so one that was dropped may still hold a seat
         seat = vacant()
         if seat is None and len(self._seats) < MOST_CONTEXTS:
-            self._seats.append(seat := _Seat(Worker(self._first.timeout)))
+            self._seats.append(seat := _Seat(Worker(self._first.timeout, checks_all=self._first.checks_all)))
         seat = seat or self._seats[0]
         if seat.session is not None:
             seat.session.close()

@@ -43,6 +43,8 @@ class CoreScript(Script):
                 self.asm.emit("release", self._window(op), op.count)
             case aie.UseLockOp():
                 self.lock(op, _LOCK_OPCODES[op.action])
+            case aie.EventOp():
+                self.asm.emit("event", op.val)
             case dma.PutStreamOp():
                 value, storage = self.scalar(op.value), self._word_type(op, op.value.type)
                 self.asm.emit("put_word", self.asm.compute("float_bits", value, c=storage))

@@ -49,7 +49,8 @@ def resizing(lowered: Lowered, job: Callable[[Image], Callable[[], object]]) -> 
     def misfit(depths: Depths) -> str | None:
         return shortage(lowered.design, deepened(depths))
 
-    return Resizing({name: choices(pool) for name, pool in pools.items()}, build, spell, misfit)
+    legal = {name: choices(pool) for name, pool in pools.items()}
+    return Resizing(legal, build, spell, misfit, push="release", pop="release")
 
 
 def _spelling(fifo: Fifo, real: Mapping[layout.Pool, int]) -> int | list[int]:

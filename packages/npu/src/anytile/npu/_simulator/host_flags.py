@@ -10,8 +10,7 @@ _MACROS_FILE = ".macros.h"
 _USER_MACRO = re.compile(r"-D(?!AIE_API_|_)([^=\n]+)(?:=([^\n]*))?")
 
 CHECK_FLAGS = ("-fsanitize=shift-exponent",)
-CHECK_LINK_FLAGS = ("-nodefaultlibs", "-lstdc++", "-lm", "-lgcc_s", "-lgcc", "-lc")
-"""aie_host/checks.hpp has the sanitizer's one handler, so its library, which not all have, is left out."""
+"""aie_host/checks.hpp has the sanitizer's one handler."""
 
 
 def host_flags(arch: str) -> list[str]:

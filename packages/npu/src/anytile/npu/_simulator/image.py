@@ -139,6 +139,11 @@ class Image(NamedTuple):
     functions: tuple[Function, ...]
     sequence: Script
     cores: tuple[Core, ...]
+    results: tuple[int, ...]
+    """The arguments that are drained to."""
+    is_checked: bool
+    """Whether to look for races and garbage: see cpp/simulator/tracking.hpp."""
+    may_repeat_calls: bool
 
 
 class Instructions(NamedTuple):

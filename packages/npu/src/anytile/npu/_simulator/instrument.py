@@ -83,13 +83,19 @@ def mark_outside(texts: Iterable[str], flags: Sequence[str]) -> tuple[dict[str, 
     if checked == originals:
         return {}, []
     # They all go, as they include one another by relative paths. Those may pass through an empty folder.
-    copies = {f"{_COPIES}{name}": f'#line 1 "{_quoted(name)}"\n{text}' for name, text in checked.items()}
+    copies = {f"{_COPIES}{name}": as_if_at(name, text) for name, text in checked.items()}
     searching = []
     for folder in folders:
         copy = _COPIES + os.path.normpath(folder)
         copies[f"{copy}/.keep"] = ""
         searching.append(f"-iquote{copy}" if f"-iquote{folder}" in flags else f"-I{copy}")
     return copies, searching
+
+
+def as_if_at(path: str, text: str) -> str:
+    """A copy that messages and debuggers take for the original."""
+    quoted = "".join(f"\\{byte:03o}" for byte in os.fsencode(path))
+    return f'#line 1 "{quoted}"\n{text}'
 
 
 class _Directives:
@@ -109,10 +115,6 @@ def _edited(text: str, edits: Iterable[_Edit]) -> str:
             pieces += text[done:position], inserted
             done = position + replaced
     return "".join([*pieces, text[done:]])
-
-
-def _quoted(path: str) -> str:
-    return "".join(f"\\{byte:03o}" for byte in os.fsencode(path))
 
 
 def _blanked(match: re.Match[str]) -> str:

@@ -10,11 +10,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from anytile import CompileError
-from anytile.backend.build import cached_folder, compile_library, engine_link_flags
+from anytile.backend.build import (
+    KernelChecks,
+    cached_folder,
+    compile_library,
+    engine_link_flags,
+    is_debugging,
+)
 from anytile.backend.sim import Worker
 from anytile.npu._project import Unit
-from anytile.npu._simulator import frames, image, instrument
-from anytile.npu._simulator.host_flags import CHECK_FLAGS, CHECK_LINK_FLAGS, defer_macros, host_flags
+from anytile.npu._simulator import frames, image, instrument, signatures
+from anytile.npu._simulator.host_flags import CHECK_FLAGS, defer_macros, host_flags
 
 
 def plain_name(symbol: str) -> str:
@@ -45,16 +51,16 @@ class Linker:
         if not units:
             return {}
         self._worker.start()
+        names = (*wanted, *map(plain_name, wanted), *(own for unit in units for own, _ in unit.renamed))
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             each = pool.map if len(units) > 1 else map
-            paths = tuple(each(lambda unit: self.compile(files, [unit]), units))
-        names = (*wanted, *map(plain_name, wanted), *(own for unit in units for own, _ in unit.renamed))
+            paths = tuple(each(lambda unit: self.compile(files, [unit], names), units))
         found = {}
         for unit, path, exported in zip(units, paths, self._exported(paths, names), strict=True):
             linked: tuple[Unit, ...] = (unit,)
             if isinstance(exported, str):  # it may call into another file
                 linked = tuple(other for other in units if other == unit or _may_serve(other, unit))
-                path = self.compile(files, linked)
+                path = self.compile(files, linked, names)
                 (exported,) = self._exported((path,), names)
             if isinstance(exported, str):
                 raise CompileError(
@@ -78,7 +84,7 @@ class Linker:
         if library.units[0].generated or frames.large_frames(library.path.parent) <= stack:
             return []
         listings = [
-            self._build(files, [unit], frames.LISTING_FLAGS, ()).read_text(errors="replace")
+            self._build(files, [unit], frames.LISTING_FLAGS, None).read_text(errors="replace")
             for unit in library.units
         ]
         arrays = frames.deepest_arrays(listings, files, name)
@@ -88,10 +94,23 @@ class Linker:
         # Loading a library runs its constructors, which is for the worker to risk.
         return self._worker.call(image.exported, [str(library) for library in libraries], names)
 
-    def compile(self, files: Mapping[str, str], units: Sequence[Unit]) -> Path:
+    def compile(self, files: Mapping[str, str], units: Sequence[Unit], wanted: Collection[str] = ()) -> Path:
+        """The library has the signatures of the `wanted` functions."""
+        probed = dict(files)
+        for unit in (unit for unit in units if not unit.generated):
+            around = [*(files[name] for name in unit.headers), *unit.flags]
+            probed[unit.file] += signatures.probes(files[unit.file], around, wanted)
+
         def build() -> Path:
-            linking = [*engine_link_flags(), *CHECK_LINK_FLAGS]
-            return self._build(files, units, [*CHECK_FLAGS, *frames.FRAME_FLAGS], linking)
+            options, is_users = [*CHECK_FLAGS, *frames.FRAME_FLAGS], not units[0].generated
+            checks = KernelChecks(is_users, watch_memory=is_users and self._worker.checks_all)
+            try:
+                return self._build(probed, units, options, checks)
+            except CompileError as error:
+                if signatures.PROBES_FILE not in str(error):
+                    raise
+            # One of the names is a type's here, or the file's own mistake runs on into the probes.
+            return self._build(files, units, options, checks)
 
         def copy(folder: Path) -> None:
             shutil.copytree(
@@ -105,7 +124,11 @@ class Linker:
         return cached_folder([str(library), renamed], copy, doing=f"copying {units[0].file}") / library.name
 
     def _build(
-        self, files: Mapping[str, str], units: Sequence[Unit], options: Sequence[str], linking: Sequence[str]
+        self,
+        files: Mapping[str, str],
+        units: Sequence[Unit],
+        options: Sequence[str],
+        checks: KernelChecks | None,
     ) -> Path:
         names = dict.fromkeys(name for unit in units for name in (unit.file, *unit.headers))
         groups = dict.fromkeys(unit.flags for unit in units)
@@ -113,6 +136,10 @@ class Linker:
         headers, searching = instrument.mark_outside((files[name] for name in names), flags)
         own = {name: files[name] for name in names} | macros
         sources = {name: instrument.mark(text) for name, text in own.items()} | headers
+        for unit in (unit for unit in units if unit.folder and is_debugging()):
+            for name in (unit.file, *unit.headers):
+                original = Path(unit.folder, Path(name).relative_to(Path(unit.file).parent))
+                sources[name] = instrument.as_if_at(str(original), instrument.mark(own[name]))
         flags = [*host_flags(self._arch), *options, *searching, *flags]
         compiled = [unit.file for unit in units]
         name = " and ".join(compiled)
@@ -124,7 +151,8 @@ class Linker:
             name=name,
             units=compiled,
             flags=[*flags, instrument.IGNORE_MARKS],
-            link_flags=linking,
+            link_flags=engine_link_flags() if checks else (),
+            checks=checks,
         )
 
 

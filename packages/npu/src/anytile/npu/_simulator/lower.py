@@ -1,15 +1,17 @@
 """Makes the image of a checked design."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from anytile.backend.build import is_debugging
 from anytile.backend.support import count_text
 from anytile.npu._design import layout
 from anytile.npu._design.addresses import addresses
 from anytile.npu._design.circuit import Circuit, Ring, lock_numbers, lower_fifos
 from anytile.npu._design.errors import refuse
-from anytile.npu._design.netlist import Buffer, Chain, Design, End, Fifo, Flow, Port
+from anytile.npu._design.netlist import Buffer, Chain, Design, End, Fifo, Flow, Place, Port
 from anytile.npu._simulator import image
 from anytile.npu._simulator.core_script import CoreScript
 from anytile.npu._simulator.numbering import Numbering, first_buffer
@@ -37,6 +39,16 @@ class Lowered:
         numbering.objects |= {each: n for n, each in enumerate(design.buffers.values(), first_buffer(design))}
         self._sequence = SequenceScript(numbering, self._array.ports).script(design.sequence)
 
+    @functools.cached_property
+    def memory(self) -> dict[Place, dict[str, int]]:
+        """What each tile holds, for reports. A memory tile counts what overflows to its neighbours."""
+        tiles: dict[Place, dict[str, int]] = defaultdict(dict)
+        for use in layout.uses(self.design, self.pools):
+            if use.resource == "memory":
+                held = tiles[use.tile.place]
+                held[use.user] = held.get(use.user, 0) + use.amount
+        return dict(sorted(tiles.items()))
+
     def make_image(self, pools: list[layout.Pool]) -> image.Image:
         """`pools` are the design's own, or copies of them with other depths."""
         design, array = self.design, self._array
@@ -63,6 +75,9 @@ class Lowered:
             self._functions,
             self._sequence,
             loaded.cores,
+            results=tuple(n for n, argument in enumerate(design.arguments) if argument.drained),
+            is_checked=pools is self.pools and not design.is_generated,
+            may_repeat_calls=not is_debugging(),
         )
 
 

@@ -1,5 +1,6 @@
 """Runs a checked design on the simulator."""
 
+import dataclasses
 import functools
 import math
 import pickle
@@ -15,7 +16,7 @@ from anytile.backend.support import user_frame
 from anytile.npu._design.netlist import Core, Design, located
 from anytile.npu._packing import CODE_FILE, array_name
 from anytile.npu._runtimes import Candidates, Launcher, Value, argument_sizes, called_by
-from anytile.npu._simulator import depths, frames, image
+from anytile.npu._simulator import depths, frames, image, signatures
 from anytile.npu._simulator.contexts import Context, Contexts
 from anytile.npu._simulator.linking import Library, Linker
 from anytile.npu._simulator.lower import Lowered
@@ -42,6 +43,8 @@ class Simulator:
                 remedy = 'pass the file that defines it, as extern "C", in link='
                 raise CompileError(located(function, f"the kernel {symbol} {where}; {remedy}"))
             libraries[symbol] = first = defining[0]
+            file = next(unit.file for unit in first.units if found.get(unit) is first)
+            signatures.check(function, first.path, first.names[symbol], file, sources[file])
             functions[symbol] = image.Function(str(first.path), first.names[symbol], names[symbol])
         self._check_stacks(design, sources, libraries)
         library = compile_library({"calls.cpp": trampolines(names.values())}, name="calls") if names else ""
@@ -90,7 +93,8 @@ class Simulator:
             return functools.partial(image.launch_afresh, pickle.dumps(variant), arguments)
 
         resizing = functools.partial(depths.resizing, lowered, job)
-        return self._contexts.launch(context, instructions, arguments, profile, resizing)
+        report = self._contexts.launch(context, instructions, arguments, profile, resizing)
+        return report and dataclasses.replace(report, memory=lowered.memory)
 
     def close(self) -> None:
         self._contexts.close()

@@ -63,7 +63,6 @@ _FLOAT_OPS = {
     "arith.sitofp": "integer_to_float",
 }
 _VIEWS = ("memref.cast", "memref.collapse_shape", "memref.expand_shape", "memref.memory_space_cast")
-_HINTS = ("memref.assume_alignment", "aie.event")
 
 _LESS, _EQUAL, _GREATER, _UNORDERED = 1, 2, 4, 8
 # In the order of MLIR's predicates: eq, ne, then lt, le, gt and ge, signed and unsigned.
@@ -85,7 +84,7 @@ class ScalarLowering(abc.ABC):
             **dict.fromkeys(_INTEGER_OPS, self._integer),
             **dict.fromkeys(_FLOAT_OPS, self._float),
             **dict.fromkeys(_VIEWS, lambda op: self.define(op.results[0], *self.registers(op.operands[0]))),
-            **dict.fromkeys(_HINTS, lambda op: None),
+            "memref.assume_alignment": lambda op: None,
             **dict.fromkeys(("arith.extui", "arith.index_castui", "arith.uitofp"), self._from_unsigned),
             "arith.constant": self._constant,
             "arith.cmpi": self._compare_integers,
