@@ -5,8 +5,8 @@
 // keys and values once that is widened.
 #pragma once
 
-#include "panels.hpp"
-#include "routine.hpp"
+#include "lone_query.hpp"
+#include "masks.hpp"
 
 namespace anytile::cpu {
 
@@ -46,6 +46,41 @@ class Attention {
     for (Size number = 0; number < panels; ++number) finish(panel(number));
   }
 
+  // For its one row.
+  void run_alone() const {
+    using Query = LoneQuery<Element>;
+    const auto rows = [&](int array, int axis) {
+      return Rows<Element>{space_.at<const Element>(array, place_), space_.stride(array, key_axis),
+                           space_.size(axis)};
+    };
+    const Rows keys = rows(key_array, width_axis), values = rows(value_array, value_width_axis);
+    const Scratch<Pair> scratch(launch_, Query::scratch_pairs(keys.width, values.width));
+    if (!scratch.data()) return;
+    Query query(row_of<const Element>(query_array, first_row_), launch_.scalar<float>(0), keys, values,
+                scratch.data());
+    for (Int64 first = 0, end = keys_seen(first_row_); first < end; first += Query::chunk) {
+      if (first && launch_.pool->stopped()) return;
+      const Size count = unmasked(first_row_, first, smaller(Query::chunk, end - first));
+      if constexpr (has_mask) {
+        const MaskElement* const mask = row_of<const MaskElement>(mask_array, first_row_);
+        const Int64 step = space_.stride(mask_array, key_axis);
+        if (count)
+          query.attend(first, count,
+                       [=](Int64 key, float score) { return masked(score, mask + key * step); });
+      } else {
+        query.attend(first, count, [](Size, float score) { return score; });
+      }
+    }
+    query.finish(row_of<Result>(result_array, first_row_), space_.stride(result_array, value_width_axis));
+  }
+
+  // Whether its rows would leave most lanes of a panel idle, and can run alone.
+  static bool suits_lone_rows(const Space<5>& space) {
+    return space.size(head_axis) * space.size(query_axis) <= block_size / 2 &&
+           space.stride(query_array, width_axis) == 1 && space.stride(key_array, width_axis) == 1 &&
+           space.stride(value_array, value_width_axis) == 1;
+  }
+
  private:
   static constexpr bool has_mask = !__is_same(MaskElement, void);
   enum { query_array, key_array, value_array, mask_array, result_array = 3 + has_mask };
@@ -69,6 +104,23 @@ class Attention {
   Int64 keys_seen(Size row) const {
     const Int64 keys = space_.size(key_axis);
     return is_causal ? Int64(row / heads_) + 1 + keys - Int64(space_.size(query_axis)) : keys;
+  }
+
+  bool shares_mask([[maybe_unused]] Size row, [[maybe_unused]] Size other) const {
+    if constexpr (has_mask)
+      return row_of<const MaskElement>(mask_array, row) == row_of<const MaskElement>(mask_array, other);
+    return true;
+  }
+
+  // How many of these keys are left without the last ones that a row's mask hides, as it does most of a
+  // cache.
+  Size unmasked([[maybe_unused]] Size row, [[maybe_unused]] Int64 first, Size count) const {
+    if constexpr (has_mask) {
+      const Int64 step = space_.stride(mask_array, key_axis);
+      const MaskElement* const mask = row_of<const MaskElement>(mask_array, row) + first * step;
+      while (count && is_hidden(mask + Int64(count - 1) * step)) --count;
+    }
+    return count;
   }
 
   void widen(int array, int axis, Int64 first, Size count, float* to, Size pitch) const {
@@ -105,7 +157,14 @@ class Attention {
   void attend(const Panel& panel, Int64 first) const {
     const Int64 seen = keys_seen(panel.first_row + panel.rows - 1) - first;
     if (seen <= 0) return;
-    const Size count = smaller(chunk, seen), width = space_.size(width_axis);
+    const Size most = smaller(chunk, seen), width = space_.size(width_axis);
+    Size count = 0;
+    for (Size lane = panel.rows; lane-- && count < most;) {
+      const Size row = panel.first_row + lane;
+      if (lane + 1 == panel.rows || !shares_mask(row, row + 1))
+        count += unmasked(row, first + count, most - count);
+    }
+    if (!count) return;
     Pair* const scores = scores_;
     in_strips(count, [&]<Size rows>(Size key) __attribute__((noinline)) {
       multiply_strip<rows>(keys_ + key * width_, width_, 1, panel.queries, width,
@@ -143,22 +202,18 @@ class Attention {
     float* const scores = reinterpret_cast<float*>(scores_);
     if constexpr (has_mask) {
       const Int64 step = space_.stride(mask_array, key_axis);
-      const bool is_shared =
-          (heads_ == 1 || !space_.stride(mask_array, head_axis)) && !space_.stride(mask_array, query_axis);
-      const auto masked = [](auto score, auto mask) {
-        if constexpr (__is_same(MaskElement, bool))
-          return mask ? score : decltype(score){} - infinity;
-        else
-          return score + mask;
-      };
-      for (Size lane = 0; lane < (is_shared ? 1 : panel.rows); ++lane) {
-        const MaskElement* mask =
-            row_of<const MaskElement>(mask_array, panel.first_row + lane) + first * step;
-        for (Size key = 0; key < count; ++key, mask += step) {
-          if (is_shared) {
-            scores_[key] = {masked(scores_[key][0], value_of(mask)), masked(scores_[key][1], value_of(mask))};
-          } else {
-            scores[key * block_size + lane] = masked(scores[key * block_size + lane], value_of(mask));
+      // The lanes that share a row of the mask take it together.
+      for (Size lane = 0, end; lane < panel.rows; lane = end) {
+        const Size row = panel.first_row + lane;
+        for (end = lane + 1; end < panel.rows && shares_mask(row, panel.first_row + end);) ++end;
+        const MaskElement* const mask = row_of<const MaskElement>(mask_array, row) + first * step;
+        if (is_neutral(mask, step, count)) continue;
+        for (Size half = lane / lanes; half * lanes < end; ++half) {
+          const Ints numbers = lane_numbers() + int(half * lanes);
+          const Mask is_own = (numbers >= int(lane)) & (numbers < int(end));
+          for (Int64 key = 0; key < Int64(count); ++key) {
+            Floats& score = scores_[key][half];
+            score = is_own ? masked(score, mask + key * step) : score;
           }
         }
       }
@@ -199,13 +254,16 @@ template <class Element, class MaskElement, class Result, bool is_causal>
 void attention(const Launch& launch) {
   const Space<5> space(launch, 1);
   const Size places = space.places(), rows = space.size(0) * space.size(1);
+  using Task = Attention<Element, MaskElement, Result, is_causal>;
+  if (Task::suits_lone_rows(space)) {
+    return launch.pool->for_each(places * rows,
+                                 [&](Size task) { Task(launch, task / rows, task % rows, 1).run_alone(); });
+  }
   const Size share = divide_up(rows, divide_up(4 * launch.pool->threads(), places));
   const Size height = smaller(256, round_up(share, block_size)), down = divide_up(rows, height);
   launch.pool->for_each(places * down, [&](Size task) {
     const Size first = (down - 1 - task % down) * height;  // causal rows that come later take longer
-    Attention<Element, MaskElement, Result, is_causal>(launch, task / down, first,
-                                                       smaller(height, rows - first))
-        .run();
+    Task(launch, task / down, first, smaller(height, rows - first)).run();
   });
 }
 

@@ -46,45 +46,65 @@ void sum_rows(const Operands<Element>& operands, Size rows, Size steps, Size cou
   }
 }
 
+// Calls `body(columns)` on sets of `streams` columns that cover `count`. They lie far apart, as memory gives
+// most when each of several prefetchers has a long run to follow.
+constexpr Size streams = 4;
+
+ANYTILE_INLINE void in_streams(Size count, const auto& body) {
+  const Size length = divide_up(count, streams);
+  for (Size first = 0; first < length; ++first) {
+    Size columns[streams];
+#pragma GCC unroll 16
+    for (Size j = 0; j < streams; ++j) columns[j] = smaller(first + j * length, count - 1);
+    body(columns);
+  }
+}
+
+// The columns of a task that reads them whole, given the bytes of one.
+inline Size streamed_columns(const Launch& launch, Size columns, Size bytes) {
+  constexpr Size least_bytes = 1 << 14, most_bytes = 1 << 18;
+  const Size even = divide_up(columns, launch.pool->threads());
+  const Size share = divide_up(even, divide_up(even * bytes, most_bytes));
+  return smaller(most_columns, round_up(larger(share, divide_up(least_bytes, bytes)), product_width));
+}
+
 template <class Element>
 void dot_rows(const Operands<Element>& operands, Size rows, Size steps, Size count, Pair* sums) {
-  constexpr Size width = 4;
   const Element *left = operands.left, *right = operands.right;
   const Int64 left_stride = operands.left_stride, stride = operands.right_stride;
-  for (Size first = 0; first < count; first += width) {
+  in_streams(count, [&](const Size* columns) ANYTILE_BODY {
     for (Size row = 0; row < rows; ++row) {
-      Pair dots[width] = {};
+      Pair dots[streams] = {};
       for_each_block(0, steps, [&](Block block) ANYTILE_BODY {
         const Pair a = load_factors(block, left + row * left_stride);
 #pragma GCC unroll 16
-        for (Size j = 0; j < width; ++j) {
-          const Pair b = load_factors(block, right + smaller(first + j, count - 1) * stride);
+        for (Size j = 0; j < streams; ++j) {
+          const Element* const column = right + Int64(columns[j]) * stride;
+          block.prefetch<1>(column + 512 / sizeof(Element));
+          const Pair b = load_factors(block, column);
           dots[j] = {multiply_add(a[0], b[0], dots[j][0]), multiply_add(a[1], b[1], dots[j][1])};
         }
       });
-      Pair& sum = sums[row * row_pairs + first / block_size];
 #pragma GCC unroll 16
-      for (Size j = 0; j < width; ++j) {
-        const Size place = first % block_size + j;
-        const float dot = across_lanes<Add>(dots[j][0] + dots[j][1])[0];
-        if constexpr (is_interleaved<Element>) {
-          sum[j % 2][place / 2] = dot;
-        } else {
-          sum[place / lanes][place % lanes] = dot;
-        }
+      for (Size j = 0; j < streams; ++j) {
+        const Size place = columns[j] % block_size;
+        float* const pair = reinterpret_cast<float*>(sums + row * row_pairs + columns[j] / block_size);
+        pair[is_interleaved<Element> ? place % 2 * lanes + place / 2 : place] =
+            across_lanes<Add>(dots[j][0] + dots[j][1])[0];
       }
     }
-  }
+  });
 }
 
 template <class Element>
 void multiply(const Launch& launch, const Product<Element>& product, Size batch) {
   const Size rows = product.rows, columns = product.columns, inner = product.inner;
   const bool transposed = Operands(launch, product, 0).transposed;
-  // Memory is read best in long runs. A transposed operand gives those however narrow a task is.
-  const Size share = transposed ? 1 : divide_up(columns * batch, launch.pool->threads());
-  const Size worthwhile = divide_up(task_elements(1), inner);
-  const Size width = smaller(most_columns, round_up(larger(share, worthwhile), product_width));
+  // Memory is read best in long runs.
+  const Size share =
+      larger(divide_up(columns * batch, launch.pool->threads()), divide_up(task_elements(1), inner));
+  const Size width = transposed ? streamed_columns(launch, columns * batch, inner * sizeof(Element))
+                                : smaller(most_columns, round_up(share, product_width));
   const Size across = divide_up(columns, width);
 
   launch.pool->for_each(batch * across, [&](Size task) {

@@ -97,10 +97,12 @@ template <Size rows>
   });
 }
 
+// `widen(k, depth, panels)` fills a slice of the panels, and `finish(row, sums)` takes a row's sums, whose
+// blocks are `strip_rows` apart.
 template <class Element>
-void multiply_patch(const Launch& launch, const Product<Element>& product, const Patch& patch) {
-  const Size inner = product.inner, across = divide_up(patch.columns, block_size);
-  const auto [matrix, right, transposed, left_stride, right_stride] = Operands(launch, product, patch.matrix);
+void multiply_patch(const Launch& launch, const Patch& patch, Size inner, const Element* matrix,
+                    Int64 left_stride, const auto& widen, const auto& finish) {
+  const Size across = divide_up(patch.columns, block_size);
   const Element* left = matrix + Int64(patch.row) * left_stride;
 
   // With one slice, a strip's sums are finished before the next strip starts.
@@ -113,13 +115,7 @@ void multiply_patch(const Launch& launch, const Product<Element>& product, const
 
   for (Size k = 0; k < inner && !launch.pool->stopped(); k += slice_depth) {
     const Size depth = smaller(slice_depth, inner - k);
-    if (transposed) {
-      widen_transposed_panels(right + Int64(patch.column) * right_stride + k, right_stride, patch.columns,
-                              depth, panels);
-    } else {
-      widen_panels(right + Int64(k) * right_stride + patch.column, right_stride, patch.columns, depth,
-                   panels);
-    }
+    widen(k, depth, panels);
     for (Size row = 0; row < patch.rows; row += strip_rows) {
       const Size rows = smaller(strip_rows, patch.rows - row);
       Pair* const sums = panels + across * (panel_stride + (one_slice ? 0 : row));
@@ -134,23 +130,13 @@ void multiply_patch(const Launch& launch, const Product<Element>& product, const
           accumulate<short_rows>(strip + i * strip_stride, panel, depth, k == 0, sums + j * strip_rows + i);
         }
       }
-      for (Size i = 0; k + depth == inner && i < rows; ++i) {
-        product.finish(product.context, patch.matrix, patch.row + row + i, patch.column, patch.columns,
-                       sums + i, strip_rows);
-      }
+      for (Size i = 0; k + depth == inner && i < rows; ++i) finish(patch.row + row + i, sums + i);
     }
   }
 }
 
-}  // namespace patches
-
-template <class Element>
-void multiply(const Launch& launch, const Product<Element>& product) {
-  using namespace patches;
-  const Size rows = product.rows, columns = product.columns, threads = launch.pool->threads();
-  const Size batch = launch.elements / (rows * columns * product.inner);
-  if (rows <= matvec::most_rows) return matvec::multiply(launch, product, batch);
-
+void for_each_patch(const Launch& launch, Size batch, Size rows, Size columns, Size inner, const auto& body) {
+  const Size threads = launch.pool->threads();
   // The largest patches that the cache allows, split further until the threads can share them evenly.
   const Size most_columns = larger(launch.cache_bytes / 2 / (slice_depth * sizeof(float)), product_width);
   Size down = divide_up(rows, most_patch_rows), across = divide_up(columns, most_columns), height, width;
@@ -159,7 +145,7 @@ void multiply(const Launch& launch, const Product<Element>& product) {
     width = round_up(divide_up(columns, across), product_width);
     const Size tasks = batch * divide_up(rows, height) * divide_up(columns, width);
     const bool even = tasks % threads == 0 || tasks >= 4 * threads;
-    const bool small = height * width * product.inner < Size{1} << 19;
+    const bool small = height * width * inner < Size{1} << 19;
     if (even || small || (height == strip_rows && width == product_width)) break;
     ++(height > 2 * width || width == product_width ? down : across);
   }
@@ -169,8 +155,32 @@ void multiply(const Launch& launch, const Product<Element>& product) {
   launch.pool->for_each(batch * down * across, [&](Size task) {
     const Size matrix = task / (down * across), row = task / across % down * height,
                column = task % across * width;
-    multiply_patch(launch, product,
-                   {matrix, row, smaller(height, rows - row), column, smaller(width, columns - column)});
+    body(Patch{matrix, row, smaller(height, rows - row), column, smaller(width, columns - column)});
+  });
+}
+
+}  // namespace patches
+
+template <class Element>
+void multiply(const Launch& launch, const Product<Element>& product) {
+  using namespace patches;
+  const Size batch = launch.elements / (product.rows * product.columns * product.inner);
+  if (product.rows <= matvec::most_rows) return matvec::multiply(launch, product, batch);
+
+  for_each_patch(launch, batch, product.rows, product.columns, product.inner, [&](const Patch& patch) {
+    const Operands operands(launch, product, patch.matrix);
+    const auto widen = [&](Int64 k, Size depth, Pair* panels) {
+      const Int64 stride = operands.right_stride, column = patch.column;
+      if (operands.transposed) {
+        widen_transposed_panels(operands.right + column * stride + k, stride, patch.columns, depth, panels);
+      } else {
+        widen_panels(operands.right + k * stride + column, stride, patch.columns, depth, panels);
+      }
+    };
+    const auto finish = [&](Size row, const Pair* sums) {
+      product.finish(product.context, patch.matrix, row, patch.column, patch.columns, sums, strip_rows);
+    };
+    multiply_patch(launch, patch, product.inner, operands.left, operands.left_stride, widen, finish);
   });
 }
 

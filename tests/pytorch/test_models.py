@@ -1,11 +1,14 @@
 """Small models with random weights, on each device, against the same weights in float32."""
 
 import copy
+import re
 
 import pytest
 import torch
 import transformers
 from torch.testing import assert_close
+
+import anytile.torch
 
 SIZES = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 2}
 
@@ -95,3 +98,41 @@ def test_every_missing_operator_is_listed_with_its_line():
         Exception, match=r"(?s)aten.rand.*noise = torch.rand_like.*aten.lgamma.*return torch.lgamma"
     ):
         compiled(function)(torch.ones(3))
+
+
+@pytest.mark.parametrize("spec", ["cpu", "npu:npu2", "tenstorrent"])
+def test_rows_of_a_cache_are_assigned_where_the_indices_say(spec):
+    def assign(cache, index, rows):
+        cache.index_copy_(1, index, rows * 2)
+
+    step, rows = compiled(assign, spec, dynamic=False), torch.randn(2, 2, 32).bfloat16()
+    found = torch.randn(2, 8, 32).bfloat16()
+    wanted = found.clone()
+    for index in [[0, 1], [6, 7], [3, 4], *[[5, 2]] * (spec == "cpu")]:
+        step(found, torch.tensor(index), rows)
+        assign(wanted, torch.tensor(index), rows)
+        assert_close(found, wanted, rtol=0, atol=0)
+    with pytest.raises(IndexError, match="starts at index 7 runs past"):
+        step(found, torch.tensor([7, 8]), rows)
+    assert_close(found, wanted, rtol=0, atol=0)
+
+
+def test_a_parameter_may_be_replaced_by_a_view_of_itself():
+    layer, x = torch.nn.Linear(8, 8, bias=False), torch.randn(2, 8)
+    model = compiled(layer)
+    model(x)
+    layer.weight.data = layer.weight.data.T
+    assert_close(model(x), layer(x))
+
+
+@pytest.mark.parametrize("spec", ["cpu", "tenstorrent"])
+def test_a_report_has_each_module(spec):
+    layers = [torch.nn.Linear(32, 32), torch.nn.ReLU(), torch.nn.Linear(32, 32)]
+    model = compiled(torch.nn.Sequential(torch.nn.Sequential(*layers)).bfloat16(), spec)
+    report = anytile.torch.profile(model, torch.randn(4, 32).bfloat16())
+    assert {path: part.launches for path, part in report.modules.items()} == {"0.0": 1, "0.2": 1}
+    assert report.launches == 2
+    assert report.cycles == (None if spec == "cpu" else sum(part.cycles for part in report.modules.values()))
+    assert re.search(r"\*\.\* +2 .*100.0%", str(report))
+    with pytest.raises(ValueError, match="launched nothing"):
+        anytile.torch.profile(layers[1], torch.ones(1))

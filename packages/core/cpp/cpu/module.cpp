@@ -31,13 +31,19 @@ void run_program(Program& program, const std::vector<std::uintptr_t>& addresses,
 }
 
 void make_step(Shortcut::Step* step, nb::object program, const std::vector<std::pair<Size, Size>>& feeds,
-               const nb::list& scalars, std::vector<std::pair<Size, Size>> scalar_arguments,
-               std::vector<Size> grid, Size elements,
+               std::vector<Shortcut::Slide> slides, const nb::list& scalars,
+               std::vector<std::pair<Size, Size>> scalar_arguments, std::vector<Size> grid, Size elements,
                const std::vector<std::tuple<Size, nb::object, std::string>>& checks,
                std::vector<Size> frees) {
-  new (step) Shortcut::Step{
-      std::move(program), {}, as_scalars(scalars), std::move(scalar_arguments), std::move(grid),
-      elements,           {}, std::move(frees)};
+  new (step) Shortcut::Step{std::move(program),
+                            {},
+                            std::move(slides),
+                            as_scalars(scalars),
+                            std::move(scalar_arguments),
+                            std::move(grid),
+                            elements,
+                            {},
+                            std::move(frees)};
   for (const auto& [array, offset] : feeds) step->feeds.push_back({array, offset});
   for (const auto& [array, error, message] : checks) step->checks.push_back({array, error, message});
 }
@@ -91,7 +97,7 @@ NB_MODULE(_native, module) {
       .def_prop_ro("bytes", bytes_of, nb::rv_policy::reference);
 
   nb::class_<Shortcut::Step>(module, "Step")
-      .def("__init__", make_step, nb::arg("program"), nb::arg("feeds"), nb::arg("scalars"),
+      .def("__init__", make_step, nb::arg("program"), nb::arg("feeds"), nb::arg("slides"), nb::arg("scalars"),
            nb::arg("scalar_arguments"), nb::arg("grid"), nb::arg("elements"), nb::arg("checks"),
            nb::arg("frees"));
 

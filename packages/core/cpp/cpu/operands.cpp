@@ -52,7 +52,7 @@ void add_shape(nb::handle value, Operand& operand, Key& key) {
 bool inspect_number(nb::handle value, Operand& operand, Key& key) {
   const double number = PyFloat_AsDouble(value.ptr());
   if (number == -1.0 && PyErr_Occurred()) throw nb::python_error();
-  operand = {nullptr, 0, reinterpret_cast<Size>(value.type().ptr()), static_cast<float>(number), false};
+  operand = {nullptr, 0, reinterpret_cast<Size>(value.type().ptr()), number, false};
   key.insert(key.end(), {operand.type, 0});
   return true;
 }

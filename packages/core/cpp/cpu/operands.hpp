@@ -14,7 +14,7 @@ using Key = std::vector<Size>;
 struct Operand {
   char* data;
   Size bytes, type;
-  float scalar;
+  double scalar;
   bool is_tensor;
 
   bool overlaps(const Operand& other) const {

@@ -66,6 +66,11 @@ std::optional<nb::object> Shortcut::call(const nb::tuple& inputs, nb::handle out
   const auto found = routes_.find(key);
   if (found == routes_.end()) return {};
   const std::shared_ptr<const Route> route = found->second;  // another thread may clear the routes
+  for (const Step& step : route->steps) {
+    for (const auto& [feed, input, bytes, most] : step.slides) {
+      if (!(operands[input].scalar >= 0 && operands[input].scalar <= most)) return {};
+    }
+  }
 
   const nb::object result = out.is_none() ? allocate(*route) : nb::borrow(out);
   const bool several = PyTuple_CheckExact(result.ptr());
@@ -123,9 +128,13 @@ void Shortcut::run(const Route& route, std::span<const Operand> operands) {
   for (const Step& step : route.steps) {
     void* arrays[most_feeds];
     std::ranges::transform(step.feeds, arrays, [&](Feed feed) { return start_of(feed.array) + feed.offset; });
+    for (const auto& [feed, input, bytes, most] : step.slides) {
+      arrays[feed] = static_cast<char*>(arrays[feed]) + Int64(operands[input].scalar) * bytes;
+    }
     Scalar scalars[most_scalars];
     std::ranges::copy(step.scalars, scalars);
-    for (const auto& [scalar, input] : step.scalar_arguments) scalars[scalar].real = operands[input].scalar;
+    for (const auto& [scalar, input] : step.scalar_arguments)
+      scalars[scalar].real = float(operands[input].scalar);
     nb::cast<Program&>(step.program).run(arrays, scalars, step.grid.data(), step.elements);
     for (const Check& check : step.checks) {
       const SmallMemory& flag = *temporaries[check.array - first_temporary];

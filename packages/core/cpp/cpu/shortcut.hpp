@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "operands.hpp"
@@ -42,6 +43,9 @@ class Shortcut {
     Size offset;  // in bytes
   };
 
+  // A feed, an integer input, the bytes that each unit of that moves it by, and the most units.
+  using Slide = std::tuple<Size, Size, Int64, Int64>;
+
   // A temporary that must hold only zeros.
   struct Check {
     Size array;
@@ -52,6 +56,7 @@ class Shortcut {
   struct Step {
     nanobind::object program;
     std::vector<Feed> feeds;
+    std::vector<Slide> slides;
     std::vector<Scalar> scalars;
     std::vector<std::pair<Size, Size>> scalar_arguments;  // a scalar, and the input that replaces it
     std::vector<Size> grid;

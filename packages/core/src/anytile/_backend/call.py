@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,8 +45,15 @@ class Call:
         return self.temporaries[place]
 
     def pointer(self, access: Access) -> Pointer:
-        buffer = self.buffer(access.place)
-        return Pointer(buffer, (buffer.offset + access.offset) * access.dtype.itemsize)
+        buffer, offset = self.buffer(access.place), access.offset
+        for argument, step, most in access.slides:
+            if not 0 <= (start := self._inputs[argument]) <= most:
+                raise IndexError(
+                    f"{self.function.name}: an assignment that starts at index {start} runs past the end of "
+                    "its axis; if that is a cache, make it longer"
+                )
+            offset += start * step
+        return Pointer(buffer, (buffer.offset + offset) * access.dtype.itemsize)
 
     def scalar(self, position: int) -> int | float:
         """Evaluates one of the function's nodes. Python's integers are exact, and NumPy's wrap round."""
@@ -99,9 +107,12 @@ class Runner:
         arrays = [self._input(call, access) for access in binding.arrays[: -len(writes)]]
         results = [self._packed(call, each) if each.stands_for else call.pointer(each) for each in writes]
         indices = binding.geometry.indices.values()
+        start = time.perf_counter()
         report = self.launcher(
             Arguments([*arrays, *results], [*scalars, *indices], binding.geometry, profile)
         )
+        if profile:
+            report = replace(report or Report(), seconds=time.perf_counter() - start)
         for access, packed in zip(writes, results, strict=True):
             if original := access.stands_for:
                 _copy(binding.group.shape_of(access), packed, access, call.pointer(original), original)

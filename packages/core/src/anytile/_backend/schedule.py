@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextvars
+import os
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,6 +20,10 @@ from anytile._report import Report
 
 if TYPE_CHECKING:
     from anytile._backend.device import BaseDevice
+
+
+launch_log = contextvars.ContextVar[list[tuple[str, Report]] | None]("launch_log", default=None)
+"""If it is set, each profiled launch adds the user's line and its own report."""
 
 
 def folders_of(launches: int) -> list[str]:
@@ -50,6 +57,8 @@ class Schedule:
     launches: Sequence[Launch]
     patched: frozenset[int] = frozenset()
     """The arguments whose results the launches write only in part, and which must so start as them."""
+    lines: Sequence[str] = ()
+    """The user's, for each launch."""
 
     def generate(self) -> Mapping[str, str]:
         texts = {id(each): each.generate() for each in self.launches if not isinstance(each, Repeat)}
@@ -66,11 +75,21 @@ class Schedule:
         for path, text in sources.items():
             folder, _, name = path.partition("/") if len(self.launches) > 1 else ("", "", path)
             own[folder][name] = text
-        steps, launchers = [], dict[object, Launcher]()
-        for folder, launch in zip(self.folders, self.launches, strict=True):
-            if (key := (id(_first(launch)), *own[folder].items())) not in launchers:
-                launchers[key] = launch.load(own[folder])
-            steps.append(_Step(Runner(launch.binding, launchers[key]), folder, [], []))
+        folders = dict(zip(self.folders, self.launches, strict=True))
+        keys = {folder: (id(_first(launch)), *own[folder].items()) for folder, launch in folders.items()}
+        distinct = {key: folder for folder, key in keys.items()}
+
+        def load(folder: str) -> Launcher:
+            return folders[folder].load(own[folder])
+
+        loaded = (_side_by_side if self.device.in_process and len(distinct) > 2 else map)(
+            load, distinct.values()
+        )
+        launchers = dict(zip(distinct, loaded, strict=True))
+        steps = [
+            _Step(Runner(launch.binding, launchers[keys[folder]]), folder, [], [])
+            for folder, launch in folders.items()
+        ]
         last_uses = {access.place: step for step in steps for access in step.runner.binding.arrays}
         for check in self.function.checks:
             last_uses[Place(Role.TEMPORARY, check.position)].checks.append(check)
@@ -81,6 +100,12 @@ class Schedule:
     @property
     def folders(self) -> list[str]:
         return folders_of(len(self.launches))
+
+
+def _side_by_side(load: Callable[[str], Launcher], folders: Iterable[str]) -> Iterable[Launcher]:
+    """Each may wait for a compiler."""
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return [*pool.map(load, folders)]
 
 
 def _first(launch: Launch) -> Launch:
@@ -105,7 +130,7 @@ class Loaded:
         call, reports = Call(self.schedule.device, self.schedule.function, inputs, outputs), []
         for runner, folder, checks, frees in self.steps:
             try:
-                reports.append(runner(call, profile))
+                reports += filter(None, [runner(call, profile)])
             except (DeadlockError, KernelFault) as error:
                 _locate(error, folder)
                 raise
@@ -118,7 +143,9 @@ class Loaded:
             return None
         from anytile._report.sequence import in_sequence
 
-        return in_sequence([report or Report() for report in reports])
+        if (log := launch_log.get()) is not None:
+            log += zip(self.schedule.lines, reports, strict=True)
+        return in_sequence(reports)
 
 
 def _locate(error: DeadlockError | KernelFault, folder: str) -> None:

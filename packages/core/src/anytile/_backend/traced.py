@@ -172,7 +172,7 @@ class TracedKernel(BaseKernel):
             return self.device.launch(function, group, native, options)
 
         launches = launches_of(groups, self.launch_options(folders_of(len(groups))), launch)
-        return Schedule(self.device, function, launches, patched)
+        return Schedule(self.device, function, launches, patched, [group.line for group in groups])
 
     def _is_native(self, function: Function) -> bool:
         ends = function.nodes[0], function.nodes[function.results[0]]

@@ -30,7 +30,7 @@ class Operation(enum.Enum):
     VIEW = enum.auto()  # the operand's `Coordinates`, in terms of the node's axes
     FLAT = enum.auto()  # the operand's elements in row-major order, which must then lie in memory
     JOIN = enum.auto()  # its own `Coordinates` for each operand, in terms of that one's axes. They tile it.
-    UPDATE = enum.auto()  # the first operand, but for the second at these `Coordinates`
+    UPDATE = enum.auto()  # the first operand, but for the second at this `Part`
     GATHER = enum.auto()  # of a FLAT, at this `Affine` of the node's axes plus the second operand
     REDUCE = enum.auto()  # the combiner; it leaves the last axis with one element
     DOT = enum.auto()  # of (..., m, k) and (..., k, n), with equal leading axes
@@ -60,6 +60,18 @@ def _composed(outer: Affine, coordinates: tuple[Affine, ...], rank: int) -> Affi
 
 Coordinates: TypeAlias = tuple[Affine, ...]
 """An index into an array, with one function for each of its axes."""
+
+
+class Shift(NamedTuple):
+    """A move along an axis by an integer argument. One that leaves the array fails the call."""
+
+    argument: int
+    axis: int
+
+
+class Part(NamedTuple):
+    coordinates: Coordinates
+    shift: Shift | None = None
 
 
 @functools.cache
@@ -128,6 +140,7 @@ class Routine(NamedTuple):
     "convolution" works along the filters, their taps, the image's three axes and the result's two, and its
     options are the window, stride and padding of the rows and then of the columns. "scatter" works along
     an array and its updates, and its options are the kind of update and whether it gives the old values.
+    "int8_product" and "int4_product" work along all their axes, and have no options.
     """
 
     name: str
@@ -137,6 +150,8 @@ class Routine(NamedTuple):
     axes: tuple[tuple[int, ...], ...]
     """For each array and then the result, which of `sizes` its last axes are. Its others are the first."""
     options: tuple[Any, ...]
+    dense: int = 0
+    """How many of its first arrays must be contiguous along their last axes."""
 
 
 class Check(NamedTuple):

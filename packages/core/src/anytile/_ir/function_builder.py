@@ -13,6 +13,7 @@ from anytile._ir.function import (
     Coordinates,
     Node,
     Operation,
+    Part,
     along,
     common_shape,
     reshaped_strides,
@@ -143,27 +144,19 @@ class FunctionBuilder:
         stored = [self.cast(operand, narrow) for operand in operands]
         return self.cast(self.add(Operation.JOIN, stored, narrow, shape, places), dtype)
 
-    def update(
-        self, operand: int, piece: int, coordinates: Coordinates, may_round_to: DType = FLOAT32
-    ) -> int:
+    def update(self, operand: int, piece: int, part: Part, may_round_to: DType = FLOAT32) -> int:
         """If the array is held as `may_round_to`, the piece is rounded, so the rest can stay where it is."""
-        whole, size = self.nodes[operand], math.prod(self.nodes[piece].shape)
-        if not size or piece == self.view(operand, self.nodes[piece].shape, coordinates):
+        whole, shape, coordinates = self.nodes[operand], self.nodes[piece].shape, part.coordinates
+        if not math.prod(shape) or (not part.shift and piece == self.view(operand, shape, coordinates)):
             return operand
-        if self.nodes[piece].shape == whole.shape and coordinates == unmoved(len(whole.shape)):
+        if not part.shift and shape == whole.shape and coordinates == unmoved(len(shape)):
             return piece
-        if size == math.prod(whole.shape):
+        if not part.shift and math.prod(shape) == math.prod(whole.shape):
             return self.join(whole.shape, [(piece, coordinates)])
         held_as = self.nodes[self.narrowest(operand)].dtype
         narrow = held_as if held_as == may_round_to else self._exact_type([operand, piece])
-        updated = self.add(
-            Operation.UPDATE,
-            [self.cast(each, narrow) for each in (operand, piece)],
-            narrow,
-            whole.shape,
-            coordinates,
-        )
-        return self.cast(updated, whole.dtype)
+        operands = [self.cast(each, narrow) for each in (operand, piece)]
+        return self.cast(self.add(Operation.UPDATE, operands, narrow, whole.shape, part), whole.dtype)
 
     def narrowest(self, operand: int) -> int:
         """The node that a float32 was widened from, or else itself."""
@@ -248,6 +241,8 @@ def _widens(node: Node) -> bool:
 
 def split_axes(shape: Shape, wanted: Shape) -> Coordinates | None:
     """For a reshape that only cuts axes into several."""
+    if shape == wanted:
+        return unmoved(len(shape))
     coordinates, axis = [], 0
     for size in shape:
         steps = [0] * len(wanted)

@@ -1,12 +1,15 @@
 """Nodes that a launch could compute, but that are better stored."""
 
 import math
+from collections import Counter
 
 from anytile._dtypes import FLOAT32
 from anytile._ir.function import Operation
+from anytile._ir.primitives import Primitive, cost
 from anytile._passes.spaces import ALWAYS_STORED, FREE, Dataflow, Reach, Use
 
 _MOST_TEMPORARIES_REREAD = 5
+_MANY_USERS, _DEAR = 4, 8
 _MOST_OPERATIONS = 2048  # of a launch, as a compiler's time grows faster than its input
 
 
@@ -33,6 +36,31 @@ def cuts_before_updates(flow: Dataflow) -> set[int]:
             cuts.add(position)
         else:
             expiries[position] = min(expiry, expiries.get(position, expiry))
+    return cuts
+
+
+def cuts_of_broadcasts(flow: Dataflow) -> set[int]:
+    """Small arrays that are dear to compute and that many larger ones take, such as a rotary embedding's."""
+    nodes, cuts = flow.nodes, set[int]()
+    larger_users = Counter(
+        operand
+        for position in flow.live
+        for operand in set(nodes[position].operands)
+        if isinstance(nodes[position].op, Primitive)
+        and 1 < math.prod(nodes[operand].shape) < math.prod(nodes[position].shape)
+    )
+    efforts: dict[int, float] = {}
+    for position in flow.live if max(larger_users.values(), default=0) >= _MANY_USERS else ():
+        node = nodes[position]
+        own = cost(node.op) if isinstance(node.op, Primitive) else 0
+        efforts[position] = own + sum(efforts[each] for each in set(node.operands))
+        if node.op is Operation.REDUCE:
+            efforts[position] = -math.inf  # what follows is computed once a row anyway
+        elif node.op in (Operation.DOT, *ALWAYS_STORED):
+            efforts[position] = 0
+        elif larger_users[position] >= _MANY_USERS and efforts[position] >= _DEAR:
+            cuts.add(position)
+            efforts[position] = 0
     return cuts
 
 

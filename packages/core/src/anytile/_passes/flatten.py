@@ -192,7 +192,9 @@ class _Flattener:
     def _start_as(self, variable: Value, operand: Value) -> None:
         """It takes over the operand's memory if this is that one's only use."""
         if operand in self._local and self._uses[operand] == 1:
-            self._variables[variable] = self._variables.get(operand, operand)
+            self._variables[variable] = taken = self._variables.get(operand, operand)
+            for origins in (self._zero_filled, self._transposed):  # they will no longer hold its elements
+                origins.pop(taken, None)
         else:
             self._emit(Assign((variable,), operand))
 

@@ -23,7 +23,7 @@ from anytile._ir.function import (
 )
 from anytile._ir.function_builder import FunctionBuilder
 from anytile._ir.primitives import Primitive
-from anytile._passes.cuts import cuts_before_updates, cuts_of_chains, cuts_to_fit
+from anytile._passes.cuts import cuts_before_updates, cuts_of_broadcasts, cuts_of_chains, cuts_to_fit
 from anytile._passes.group import Access, Group, Place, Role
 from anytile._passes.roots import Root, phases
 from anytile._passes.spaces import ARRAYS, VIEWS, Dataflow, Space, Use, loaded_by, without_ones
@@ -35,7 +35,7 @@ _MOST_WRITES = 8
 def fuse(function: Function, strides: Mapping[Place, tuple[int, ...]], most_reads: int) -> list[Group]:
     """In the order that they must run. `strides` has the arguments and results that are not row-major."""
     flow = Dataflow(function, strides)
-    flow.stored |= cuts_before_updates(flow)
+    flow.stored |= cuts_before_updates(flow) | cuts_of_broadcasts(flow)
     fusion = _Fusion(function, flow, most_reads)
     while True:
         known = len(flow.stored)
@@ -157,7 +157,12 @@ class _Fusion:
             for each, axes in zip(node.operands, routine.axes[:-1], strict=False)
         ]
         operands = [*arrays, *((scalar, ()) for scalar in node.operands[len(arrays) :])]
-        forced = {each for array, _ in arrays for each in self._flow.to_store(array, lambda steps: True)}
+        forced = set[int]()
+        for number, (array, _) in enumerate(arrays):
+            is_dense = number < routine.dense and self._nodes[array].shape[-1] > 1
+            forced |= self._flow.to_store(
+                array, (lambda steps: steps[-1] == 1) if is_dense else lambda _: True
+            )
         reach, at = (
             self._flow.reach(operands, space, None, forced),
             coordinates(root.position, routine.axes[-1]),
@@ -248,11 +253,14 @@ def _group(flow: Dataflow, space: Space) -> Group:
     roots = sorted((root, at) for root, at, _ in space.roots)
     inner = 0 if space.dot is None else flow.nodes[flow.nodes[space.dot].operands[0]].shape[-1]
     writes = (
-        _access(root.place, root.dtype, root.layout.at(at, space.rank), root.is_part) for root, at in roots
+        _access(root.place, root.dtype, root.layout.at(at, space.rank))._replace(
+            is_part=root.is_part, slides=root.slides
+        )
+        for root, at in roots
     )
     results = tuple(values[root.position, at] for root, at in roots)
     return Group(space.sizes, inner, tuple(body.nodes), results, tuple(writes))
 
 
-def _access(place: Place, dtype: DType, where: Affine, is_part: bool = False) -> Access:
-    return Access(place, dtype, where.offset, where.steps[:-1], where.steps[-1], is_part=is_part)
+def _access(place: Place, dtype: DType, where: Affine) -> Access:
+    return Access(place, dtype, where.offset, where.steps[:-1], where.steps[-1])

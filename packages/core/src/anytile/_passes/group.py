@@ -26,6 +26,14 @@ class Place(NamedTuple):
     number: int
 
 
+class Slide(NamedTuple):
+    """An integer argument, from 0 to `most`, each unit of which adds `step` to an offset."""
+
+    argument: int
+    step: int
+    most: int
+
+
 class Access(NamedTuple):
     """Where an array's element is, for each point of the space."""
 
@@ -38,6 +46,7 @@ class Access(NamedTuple):
     """If the device cannot use an array as it is, that array. This is then a packed copy of it."""
     is_part: bool = False
     """Of a write: whether others fill the rest of the array, so that it must not run on past its end."""
+    slides: tuple[Slide, ...] = ()
 
     @property
     def steps(self) -> tuple[int, ...]:
@@ -45,7 +54,7 @@ class Access(NamedTuple):
 
     def moved(self, new_place: Callable[[Place], Place]) -> "Access":
         original = self.stands_for and self.stands_for.moved(new_place)
-        return Access(new_place(self.place), *self[1:5], original, self.is_part)
+        return Access(new_place(self.place), *self[1:5], original, *self[6:])
 
 
 @dataclass(frozen=True)
@@ -71,6 +80,12 @@ class Group:
     def routine(self) -> Routine | None:
         """Its node is the last, and takes all the others."""
         return self.nodes[-1].detail if self.nodes[-1].op is Operation.ROUTINE else None
+
+    @property
+    def line(self) -> str:
+        """The user's, for its matmul or last reduction, or else for its last operation."""
+        heavy = [node for node in self.nodes if node.op in (Operation.DOT, Operation.REDUCE)]
+        return (heavy or self.nodes)[-1].line
 
     @cached_property
     def reads(self) -> list[Access]:

@@ -71,6 +71,7 @@ def _is_legal(group: Group, target: Target, access: Access, axis: int | None, is
     run = _run_length(group, axis)
     # A read may run on to the end of a word, and so may a write that ends its array.
     whole_words = [access.offset, *jumps, *[run] * (is_written and (bool(jumps) or access.is_part))]
+    whole_words += (slide.step for slide in access.slides)
     is_contiguous = axis is None or run == 1 or access.steps[axis] == 1
     return is_contiguous and all(n >= 0 and n * access.dtype.itemsize % target.word == 0 for n in whole_words)
 

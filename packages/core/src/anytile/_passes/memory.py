@@ -153,7 +153,8 @@ def _reads_as_it_goes(group: Group) -> bool:
 
 def _is_in_step(group: Group, read: Access, write: Access) -> bool:
     """Whether each element is read only by the point that writes it."""
-    return _reads_as_it_goes(group) and (read.offset, read.strides) == (write.offset, write.strides)
+    is_same = (read.offset, read.strides, read.slides) == (write.offset, write.strides, write.slides)
+    return _reads_as_it_goes(group) and is_same
 
 
 def _are_apart(group: Group, read: Access, write: Access) -> bool:
@@ -164,4 +165,4 @@ def _are_apart(group: Group, read: Access, write: Access) -> bool:
         return access.offset + back, access.offset + group.span(access)
 
     (low, high), (other_low, other_high) = ends(read), ends(write)
-    return _reads_as_it_goes(group) and (high <= other_low or other_high <= low)
+    return _reads_as_it_goes(group) and not write.slides and (high <= other_low or other_high <= low)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from anytile._dtypes import FLOAT32, DType, is_float
 from anytile._ir.function import Affine, Coordinates, Node, Operation, reshaped_strides, row_major
-from anytile._passes.group import Place
+from anytile._passes.group import Place, Slide
 
 
 class Root(NamedTuple):
@@ -22,6 +22,7 @@ class Root(NamedTuple):
     is_part: bool = False
     is_base: bool = False
     """Whether later writes replace some of it."""
+    slides: tuple[Slide, ...] = ()
 
 
 def phases(nodes: Sequence[Node], whole: Root, is_inlined: Callable[[int], bool]) -> list[list[Root]]:
@@ -41,12 +42,13 @@ def phases(nodes: Sequence[Node], whole: Root, is_inlined: Callable[[int], bool]
         elif node.op is Operation.JOIN:
             pending += (_part(nodes, root, *piece) for piece in zip(node.operands, node.detail, strict=True))
         elif node.op is Operation.UPDATE:
-            base, piece = node.operands
-            pending += (
-                _part(nodes, root, piece, node.detail),
-                None,
-                root._replace(position=base, is_base=True),
-            )
+            (base, piece), (coordinates, shift) = node.operands, node.detail
+            part = _part(nodes, root, piece, coordinates)
+            if shift:
+                room = node.shape[shift.axis] - nodes[piece].shape[shift.axis]
+                slide = Slide(shift.argument, root.layout.steps[shift.axis], room)
+                part = part._replace(slides=(*part.slides, slide))
+            pending += part, None, root._replace(position=base, is_base=True)
         elif behind := _behind(nodes, root, is_inlined):
             pending.append(behind)
         else:
@@ -56,7 +58,7 @@ def phases(nodes: Sequence[Node], whole: Root, is_inlined: Callable[[int], bool]
 
 def _part(nodes: Sequence[Node], whole: Root, piece: int, coordinates: Coordinates) -> Root:
     layout = whole.layout.at(coordinates, len(nodes[piece].shape))
-    return Root(whole.place, whole.dtype, piece, layout, is_part=True)
+    return Root(whole.place, whole.dtype, piece, layout, is_part=True, slides=whole.slides)
 
 
 def _behind(nodes: Sequence[Node], root: Root, is_inlined: Callable[[int], bool]) -> Root | None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anytile._dtypes import FLOAT32, LARGEST_EXACT, Array
-from anytile._ir.function import Affine, unmoved
+from anytile._ir.function import Affine, Part, unmoved
 from anytile._trace.elementwise import astype, common_type
 from anytile._trace.tracer import Trace, Tracer
 from anytile._trace.views import (
@@ -133,7 +133,9 @@ def pad(x: Tracer, pad_width: Any, mode: Any = "constant", *, constant_values: A
         shape = tuple(size + sum(widths.get(axis, ())) for axis, size in enumerate(x._shape))
         where = (each._replace(offset=widths.get(axis, [0])[0]) for axis, each in enumerate(unmoved(rank)))
         filled = trace.broadcast(astype(fills, x._dtype)._position, shape)
-        return Tracer(trace, trace.update(filled, x._position, tuple(where)), x._dtype, poses_as=np.ndarray)
+        return Tracer(
+            trace, trace.update(filled, x._position, Part(tuple(where))), x._dtype, poses_as=np.ndarray
+        )
     for axis, pair in widths.items():
         before, after = (
             broadcast_to(astype(fill, x._dtype), (*x._shape[:axis], width, *x._shape[axis + 1 :]))

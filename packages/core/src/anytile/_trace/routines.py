@@ -1,4 +1,4 @@
-"""Sorting, scans, scatters, attention and convolution. Each is one node, with a schedule of its own."""
+"""Work that is one node, with a schedule of its own: sorting, attention, quantised products and the like."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -79,6 +79,30 @@ def convolution(
     routine = Routine("convolution", sizes, 7, ((2, 3, 4), (0, 1), (0, 5, 6)), options)
     operands = [trace.rounded(each._as(dtype), dtype) for each in (x, weight)]
     return Tracer(trace, _routine(trace, routine, operands, FLOAT32, (*sizes[:3], *image)), dtype)
+
+
+def int8_product(x: Tracer, codes: Tracer, *groups: Tracer) -> Tracer:
+    """Of `(rows, inner)` and `(columns, inner)`. Any scales and zero points are `(columns, groups)`."""
+    sizes = (x._shape[0], *codes._shape, groups[0]._shape[1] if groups else 1)
+    axes = (0, 2), (1, 2), *[(1, 3)] * len(groups), (0, 1)
+    return _quantised(Routine("int8_product", sizes, 4, axes, (), 2), sizes[:2], x, codes, *groups)
+
+
+def int4_product(x: Tracer, codes: Tracer, scales: Tracer, zeros: Tracer) -> Tracer:
+    """Of `(rows, inner)` and bytes `(blocks, inner, width)`, to `(rows, blocks, 2, width)`.
+
+    A weight is `(nibble - 8) * scale + zero`. Those are `(groups, blocks, 2, width)`, the low nibble's first.
+    """
+    blocks, inner, width = codes._shape
+    sizes = (x._shape[0], blocks, 2, width, inner, scales._shape[0])
+    axes = (0, 4), (1, 4, 3), (5, 1, 2, 3), (5, 1, 2, 3), (0, 1, 2, 3)
+    return _quantised(Routine("int4_product", sizes, 6, axes, (), 2), sizes[:4], x, codes, scales, zeros)
+
+
+def _quantised(routine: Routine, shape: Shape, x: Tracer, *weights: Tracer) -> Tracer:
+    trace = x._trace
+    operands = [trace.rounded(x._position, x._dtype), *(trace.narrowest(each._position) for each in weights)]
+    return Tracer(trace, _routine(trace, routine, operands, FLOAT32, shape), x._dtype)
 
 
 def _known_to_the_host(scale: Tracer) -> int:

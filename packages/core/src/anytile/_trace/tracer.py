@@ -19,7 +19,7 @@ import numpy as np
 from anytile._caller import user_line
 from anytile._dtypes import ARRAY_TYPES, BOOL, FLOAT32, INT64, DType, Shape, computed_type, is_float
 from anytile._errors import CompileError
-from anytile._ir.function import Check, Coordinates, Node, Operation, common_shape, dependencies
+from anytile._ir.function import Check, Coordinates, Node, Operation, Part, common_shape, dependencies
 from anytile._ir.function_builder import FunctionBuilder
 from anytile._ir.primitives import Primitive
 from anytile._ir.target import Target
@@ -240,7 +240,7 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         owner, stored = self, trace.broadcast(value._as(self._dtype), self._shape)
         if self._base:
             owner, coordinates = self._base
-            stored = trace.update(owner._position, stored, coordinates, owner._dtype)
+            stored = trace.update(owner._position, stored, Part(coordinates), owner._dtype)
         owner._own, twin, owner._reshaped = stored, owner._reshaped, None
         while twin:
             lost = twin[0]._base[0] if twin[0]._base else twin[0]

@@ -1,6 +1,5 @@
 """Renders a block kernel as C++ on the vectors of kernels/cpu."""
 
-import dataclasses
 import itertools
 import math
 from collections.abc import Collection, Sequence
@@ -8,52 +7,15 @@ from collections.abc import Collection, Sequence
 from anytile._dtypes import BFLOAT16, FLOAT32, DType, computed_type, is_float
 from anytile._ir import block
 from anytile._ir.block import BlockKernel, Index, Instruction, Region, Value, Window
-from anytile._ir.function import Operation
-from anytile._ir.primitives import COMPARISONS, OPTIONAL, Primitive, cost, identity
-from anytile._ir.target import Target
-from anytile._passes.group import Group
+from anytile._ir.primitives import COMPARISONS, Primitive, cost, identity
 from anytile._passes.render import Lines, Renderer, braces, c_type, literal
 from anytile._passes.sweeps import Sweep
-from anytile.cpu import _native
-
-TARGET = Target(
-    block=(1, _native.PROGRAM_WIDTH),
-    dot_block=(1, 32, 128),  # 32 is `product_width` in matmul.hpp
-    optional=OPTIONAL,
-    has_scratch=True,
-    branches_on_data=True,
-    gathers=True,
-    prefers_int16=True,
-    library=frozenset({"exp", "vecadd", "matmul", "attention", "convolution", "order", "scan", "scatter"}),
-)
 
 _MOST_INLINED_COST = 150  # beyond this, inlining buys little and takes the compiler long
 _LEAST_TABLE_COST = 8
 _WIDEST_VECTOR = 16
-_LEAST_ACROSS = 12  # elements, fewer than which leave most of a vector idle
-_TURNED_BLOCK = 64, 16  # so that a transpose uses all of each cache line that it touches
 _ON_HALVES = {Primitive.WHERE, Primitive.FLOOR_DIVIDE, Primitive.REMAINDER}
 _NEUTRAL = {Primitive.MULTIPLY: 1.0, Primitive.SUBTRACT: 0.0}
-
-
-def target_for(group: Group) -> Target:
-    if group.inner:
-        # Integers do not go to the library, so they take several rows at a time, to share the right's blocks.
-        is_integer = any(node.op is Operation.DOT and node.dtype != FLOAT32 for node in group.nodes)
-        return dataclasses.replace(TARGET, dot_block=(8, 32, 128)) if is_integer else TARGET
-    if len(group.sizes) < 2 or group.sizes[-2] < _LEAST_ACROSS:
-        return TARGET
-    accesses, (*_, rows, columns) = (*group.reads, *group.writes), group.sizes
-    is_turned = any(each.strides[-2] == 1 < abs(each.strides[-1]) for each in accesses)
-    if group.reduces:
-        has_rows = any(read.strides[-1] == 1 < read.strides[-2] for read in group.reads)
-        has_columns = any(read.strides[-2] == 1 and read.strides[-1] for read in group.reads)
-        goes_across = columns < _LEAST_ACROSS or (has_columns and not has_rows)
-    else:  # short rows are joined instead, if they can be
-        goes_across = columns < _LEAST_ACROSS / 2 and any(each.strides[-1] != 1 for each in accesses)
-    if goes_across:
-        return dataclasses.replace(TARGET, across=32 if rows < 256 else 512 if is_turned else 128)
-    return dataclasses.replace(TARGET, block=_TURNED_BLOCK) if is_turned and not group.reduces else TARGET
 
 
 def generate(kernel: BlockKernel) -> str:

@@ -17,7 +17,7 @@ from anytile._options import check_options
 from anytile._passes.group import Group
 from anytile._protocols import Tile
 from anytile._registry import DeviceSpec
-from anytile.cpu import _codegen, _models, _native, _project
+from anytile.cpu import _codegen, _models, _native, _project, _target
 from anytile.cpu._kernel import CpuKernel, CpuLauncher
 from anytile.cpu._routines import RoutineLaunch
 
@@ -43,7 +43,7 @@ class CpuDevice(BaseDevice):
                 "leave it out to use every core"
             )
         self._cores = sorted(os.sched_getaffinity(0))
-        super().__init__(spec, _models.tiles(self._cores), _codegen.TARGET)
+        super().__init__(spec, _models.tiles(self._cores), _target.TARGET)
         # Calls of all sizes share a program, and so share its table.
         cache_bytes = min(tile.memory for tile in self.tiles)
         load = functools.partial(_load, int(threads or 0), spec.timeout, cache_bytes)
@@ -52,7 +52,7 @@ class CpuDevice(BaseDevice):
         """As generated. Sources that `postprocess` changed may no longer map each element alone."""
 
     def target_for(self, group: Group, options: Any) -> Target:
-        return _codegen.target_for(group)
+        return _target.target_for(group)
 
     def launch_routine(self, function: Function, group: Group, options: Any) -> Launch:
         return RoutineLaunch(self, function.name, group, options)

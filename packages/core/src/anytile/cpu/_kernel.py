@@ -105,6 +105,11 @@ def _add_route(shortcut: _native.Shortcut, loaded: Loaded, inputs: Sequence[Inpu
         step = _native.Step(
             program=runner.launcher.program,
             feeds=[(numbers[each.place], each.offset * each.dtype.itemsize) for each in binding.arrays],
+            slides=[
+                (feed, argument, step * each.dtype.itemsize, most)
+                for feed, each in enumerate(binding.arrays)
+                for argument, step, most in each.slides
+            ],
             scalars=[*map(call.scalar, binding.host_nodes), *binding.geometry.indices.values()],
             scalar_arguments=scalar_arguments,
             grid=binding.geometry.grid,

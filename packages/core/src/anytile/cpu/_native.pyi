@@ -25,6 +25,7 @@ class Step:
         self,
         program: Program,
         feeds: Sequence[tuple[int, int]],
+        slides: Sequence[tuple[int, int, int, int]],
         scalars: list[int | float],
         scalar_arguments: Sequence[tuple[int, int]],
         grid: Sequence[int],

@@ -68,6 +68,11 @@ class RoutineLaunch(Launch):
                 options = [Primitive.MULTIPLY in options]
             case "scatter":
                 types, options = [types[0], types[-1]], [f"{options[0]}_update", options[1]]
+            case "int8_product":
+                types = [types[0], types[2] if len(types) > 3 else "void", types[-1]]
+                options = [len(self.binding.arrays) == 5]
+            case "int4_product":
+                types = [types[0], types[2], types[-1]]
             case "convolution":
                 del types[1]
             case "attention":

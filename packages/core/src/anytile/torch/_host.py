@@ -1,11 +1,11 @@
-"""The part of a graph that stays on the host: its sizes and, for a device that cannot gather, its indices.
+"""The part of a graph that stays on the host: its sizes, where it writes to a cache and, for a device that
+cannot gather, all its indices.
 
 Positions, masks and the rows of an embedding follow from integers that the host has. No arithmetic on a
 float input or a weight is ever done here.
 """
 
-import operator
-from collections.abc import Collection, Iterable, MutableMapping
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from torch.fx import Node, map_arg
 
 from anytile._backend.arrays import host_array
 
-_INDEX_TYPES = (torch.int64, torch.int32, torch.bool)
+_INTEGERS = (torch.int64, torch.int32)
+_INDEX_TYPES = (*_INTEGERS, torch.bool)
 _LOOKUPS = frozenset({"embedding", "gather", "index", "index_select"})
 _INDEXED = _LOOKUPS | {"index_put", "scatter", "scatter_add", "scatter_reduce"}
 _MAKERS_OF_FLOATS = frozenset({"_to_copy", "full", "full_like", "scalar_tensor", "where"})
@@ -60,29 +61,48 @@ def is_size(node: Node) -> bool:
     return isinstance(node.meta.get("val"), int | float | torch.SymInt | torch.SymFloat | torch.SymBool)
 
 
-def picks(node: Node, on_host: Collection[Node]) -> bool:
+def row_assignments(nodes: Iterable[Node], on_host: Collection[Node]) -> dict[Node, Node]:
+    """Those at a vector of indices that the host can find, as for a cache, with that vector."""
+    found = {}
+    for node in nodes:
+        if name_of(node) == "index_put" and not any((*node.args[3:], *node.kwargs.values())):
+            index, *others = filter(None, node.args[1])
+            is_vector = index.meta["val"].ndim == 1 and index.meta["val"].dtype in _INTEGERS
+            if not others and is_vector and (index in on_host or index.op == "placeholder"):
+                found[node] = index
+    return found
+
+
+def behind(goals: Iterable[Node]) -> set[Node]:
+    """They, and all that they are computed from."""
+    found, pending = set(), [*goals]
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += node.all_input_nodes
+    return found
+
+
+def picks(node: Node, users: Collection[Node]) -> bool:
     """Whether it is indices that the device needs as slices, so that each value of it is traced anew."""
-    value = node.meta["val"]
-    is_one = (
-        isinstance(value.numel(), int) and value.numel() == 1
-    )  # a cache's next place takes a mask instead
-    return value.dtype in _INDEX_TYPES and any(
-        name_of(user) in _INDEXED
-        and user.args[0] is not node
-        and not (is_one and name_of(user) == "index_put")
-        for user in node.users
-        if user.op == "call_function" and user not in on_host
+    return node.meta["val"].dtype in _INDEX_TYPES and any(
+        user in users and name_of(user) in _INDEXED and user.args[0] is not node for user in node.users
     )
 
 
-def evaluate(module: torch.fx.GraphModule, nodes: Iterable[Node], values: MutableMapping[Node, Any]) -> None:
+def compiled(
+    module: torch.fx.GraphModule, inputs: Iterable[Node], nodes: Iterable[Node], wanted: Any
+) -> Callable[..., Any]:
+    """A function from the graph's inputs to the values of `wanted`. It evaluates equal nodes once."""
+    graph, known = torch.fx.Graph(), dict[object, Node]()
+    copies = {node: graph.placeholder(node.name) for node in inputs}
     for node in nodes:
-        if node.op == "get_attr":
-            values[node] = operator.attrgetter(node.target)(module)
-        else:
-            values[node] = node.target(
-                *map_arg(node.args, values.__getitem__), **map_arg(node.kwargs, values.__getitem__)
-            )
+        key = node.target, repr(map_arg((node.args, node.kwargs), copies.__getitem__))
+        if key not in known or any(user.op == "output" for user in node.users):  # which may be changed later
+            known[key] = graph.node_copy(node, copies.__getitem__)
+        copies[node] = known[key]
+    graph.output(map_arg(wanted, copies.__getitem__))
+    return torch.fx.GraphModule(module, graph).forward  # type: ignore[no-any-return]
 
 
 def frozen(value: Any) -> Any:

@@ -1,14 +1,21 @@
 """ATen's operators that make, view, join, index and assign, on traced values."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from anytile._dtypes import BOOL, INT64
-from anytile._ir.function import Affine
+from anytile._ir.function import Affine, Part, Shift, unmoved
 from anytile._trace import routines
 from anytile._trace.tracer import Tracer
+
+
+class Run(NamedTuple):
+    """Consecutive indices, which start at the value of an integer argument."""
+
+    argument: int
+    length: int
 
 
 def _on(x: Any, dim: int, part: Any) -> tuple[Any, ...]:
@@ -105,16 +112,17 @@ def _scatter_reduce(x: Any, dim: int, index: Any, source: Any, reduce: str, incl
 def _index_put(x: Any, indices: Sequence[Any], values: Any, accumulate: bool = False) -> Any:
     index = tuple(slice(None) if each is None else each for each in indices)
     (axis, first), *others = ((axis, each) for axis, each in enumerate(indices) if each is not None)
+    if isinstance(first, Run):
+        trace, shape = x._trace, (*x._shape[:axis], first.length, *x._shape[axis + 1 :])
+        piece = trace.broadcast(trace.lift(values).reshape(values.shape[-len(shape) :])._as(x.dtype), shape)
+        part = Part(unmoved(x.ndim), Shift(first.argument, axis))
+        return Tracer(trace, trace.update(x._position, piece, part, x.dtype), x.dtype)
     if not others and first.dtype == BOOL and values.size == 1:
         mask = first[(..., *[None] * (x.ndim - axis - first.ndim))]
         return np.where(mask, x + values.reshape(()) if accumulate else values.reshape(()), x)
     if others or accumulate or first.ndim != 1:
         return _scattered(x, _offsets(x)[index], values, "add" if accumulate else "exch")
-    if not isinstance(first, Tracer):
-        start = int(first[0]) if first.size else 0
-        if 0 <= start <= x.shape[axis] - first.size and (first == start + np.arange(first.size)).all():
-            return _assigned(x, _on(x, axis, slice(start, start + first.size)), values)
-    elif first.size == 1:  # as for a cache's next token
+    if isinstance(first, Tracer) and first.size == 1:  # a mask serves where there is no scatter
         size, place = x.shape[axis], first[0].astype(np.float32)
         x._trace.check(
             (place < -size) | (place >= size), IndexError, f"an index is out of range for an axis of {size}"

@@ -1,9 +1,10 @@
 """Runs a graph's nodes on traced values."""
 
+import functools
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Iterable, MutableMapping
+from collections.abc import Iterable, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,16 @@ from anytile._errors import CompileError
 from anytile._ir.function import row_major_strides
 from anytile._trace.elementwise import astype, typed
 from anytile._trace.tracer import Trace
-from anytile.torch import _arithmetic, _layers, _movement
+from anytile.torch import _arithmetic, _layers, _movement, _quantised
 from anytile.torch._host import name_of
 
-OPERATORS = _arithmetic.OPERATORS | _layers.OPERATORS | _movement.OPERATORS
+OPERATORS = _arithmetic.OPERATORS | _layers.OPERATORS | _movement.OPERATORS | _quantised.OPERATORS
 """By name, with ATen's parameters. Each takes all the overloads of its name."""
 
 _TYPES = {getattr(torch, dtype.name): dtype for dtype in ARRAY_TYPES}
 _PLACEMENT = frozenset({"device", "dtype", "layout", "memory_format", "non_blocking", "pin_memory"})
+_IN_MODULE = "\n  in the module "
+_NO_MODULES = frozenset({"", "L", "G", "self", "fn", "getattr", "_modules", "_orig_mod"})
 _CAST_FIRST = frozenset({"_to_copy", "convert_element_type", "cumsum", "mean", "prod", "sum"})
 
 
@@ -57,10 +60,15 @@ def element_type(node: Node, example: Any = None) -> DType:
     return _TYPES[example.dtype]
 
 
-def translate(trace: Trace, nodes: Iterable[Node], values: MutableMapping[Node, Any]) -> None:
+def translate(
+    trace: Trace, nodes: Iterable[Node], values: MutableMapping[Node, Any], places: Mapping[Node, Any]
+) -> None:
+    """`places` stand in for the index of some assignments."""
     for node in nodes:
         trace.line = trace.replayed_line = _user_line(node)
-        arguments = [*map_arg(_simplified(node), values.__getitem__)]
+        arguments = [*map_arg(node.args, values.get)]
+        if node in places:
+            arguments[1] = [None if each is None else places[node] for each in node.args[1]]
         options = {
             name: map_arg(x, values.__getitem__) for name, x in node.kwargs.items() if name not in _PLACEMENT
         }
@@ -125,31 +133,26 @@ def _is_pythons(node: Node) -> bool:
     ) and not hasattr(node.target, "overloadpacket")
 
 
-def _simplified(node: Node) -> Any:
-    """Attention takes grouped heads as they are, where a model has repeated them."""
-    if name_of(node) != _layers.ATTENTION:
-        return node.args
-    queries, keys, values, *rest = node.args
-    grouped = [*map(_before_repeating, (keys, values))]
-    return (
-        (queries, *grouped, *rest)
-        if all(grouped) and len({x.meta["val"].shape[1] for x in grouped}) == 1
-        else node.args
-    )
-
-
-def _before_repeating(node: Node) -> Any:
-    chain = [node]
-    for name in ("view", "clone", "expand", "unsqueeze"):
-        if chain[-1].op != "call_function" or name_of(chain[-1]) != name:
-            return None
-        chain.append(chain[-1].args[0])
-    repeated, _, expanded, _, source = ([*map(str, each.meta["val"].shape)] for each in chain)
-    is_of_heads = chain[3].args[1] == 2 and len(source) == 4 and expanded[:2] + expanded[3:] == source
-    return chain[-1] if is_of_heads and repeated[:1] + repeated[2:] == source[:1] + source[2:] else None
-
-
 def _user_line(node: Node) -> str:
-    frames = re.findall(r'File "(.*)", line (\d+), in .*\n *(.*)', node.meta.get("stack_trace") or "")
+    """It ends with the module, which `module_of` finds again."""
+    stack = node.meta.get("nn_module_stack", {}).values()
+    paths = [path for path, _ in stack if not path.startswith("G['__import")]  # a library's own helpers
+    return _line_in(node.meta.get("stack_trace") or "") + _in_module(paths[-1] if paths else "")
+
+
+@functools.lru_cache(1024)  # layers repeat
+def _line_in(stack: str) -> str:
+    frames = re.findall(r'File "(.*)", line (\d+), in .*\n *(.*)', stack)
     own = [frame for frame in frames if not frame[0].startswith(f"{torch.__path__[0]}/")] or frames
     return "\n  {}:{}: {}".format(*own[-1]) if own else ""
+
+
+@functools.lru_cache(1024)
+def _in_module(expression: str) -> str:
+    """Dynamo has the Python that reaches it, such as `L['self'].layers[0].mlp`."""
+    names = [name for name in re.findall(r"args'\]\[\d+|(\w+)", expression) if name not in _NO_MODULES]
+    return _IN_MODULE + ".".join(names) if names else ""
+
+
+def module_of(line: str) -> str:
+    return line.partition(_IN_MODULE)[2]

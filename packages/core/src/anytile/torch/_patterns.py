@@ -1,0 +1,110 @@
+"""Puts back together what ATen's graphs have in pieces."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.fx import Graph, Node
+
+from anytile.torch import _layers, _quantised
+from anytile.torch._host import name_of
+
+
+def simplify(graph: Graph) -> None:
+    for node in [*graph.nodes]:
+        if _is(node, _layers.ATTENTION):
+            _group_heads(node)
+        elif _is(node, "mm", "addmm"):
+            _keep_leading_axes(node)
+            _decode_within(node)
+    graph.eliminate_dead_code()
+
+
+def _is(node: Any, *names: str) -> bool:
+    return isinstance(node, Node) and node.op == "call_function" and name_of(node) in names
+
+
+def _shape(node: Node) -> list[str]:
+    """Comparing symbolic sizes themselves would add guards."""
+    return [*map(str, node.meta["val"].shape)]
+
+
+def _chain(node: Node, names: Sequence[str]) -> list[Any] | None:
+    """It and its first arguments in turn, if they are these operators."""
+    chain = [node]
+    for name in names:
+        if not _is(chain[-1], name):
+            return None
+        chain.append(chain[-1].args[0])
+    return chain
+
+
+def _group_heads(attention: Node) -> None:
+    """Attention takes grouped heads as they are, where a model has repeated them."""
+
+    def before_repeating(node: Node) -> Any:
+        if not (chain := _chain(node, ("view", "clone", "expand", "unsqueeze"))):
+            return None
+        repeated, _, expanded, _, source = map(_shape, chain)
+        is_of_heads = chain[3].args[1] == 2 and len(source) == 4 and expanded[:2] + expanded[3:] == source
+        return chain[-1] if is_of_heads and repeated[:1] + repeated[2:] == source[:1] + source[2:] else None
+
+    queries, keys, values, *rest = attention.args
+    grouped = [*map(before_repeating, (keys, values))]
+    if all(grouped) and len({_shape(x)[1] for x in grouped}) == 1:
+        attention.args = queries, *grouped, *rest
+
+
+def _keep_leading_axes(product: Node) -> None:
+    """A linear layer flattens its input, and the reshape back would keep what follows from being fused."""
+    *bias, rows, _ = product.args
+    if not _is(rows, "view") or any(len(_shape(each)) > 1 for each in bias):
+        return
+    source, last = rows.args[0], product
+    while len(last.users) == 1:
+        earlier, (last,) = last, last.users
+        if _is(last, "view") and _shape(last)[:-1] == _shape(source)[:-1]:
+            if _shape(source)[-1:] == _shape(rows)[-1:]:
+                product.update_arg(len(bias), source)
+            return
+        others = (each for each in last.all_input_nodes if each is not earlier)
+        if not _is(last, "mul", "add") or any(len(getattr(x.meta["val"], "shape", ())) > 1 for x in others):
+            return
+
+
+def _decode_within(product: Node) -> None:
+    """For weights of int8 that are widened, or shifted and scaled in groups, as torchao has them."""
+    *bias, x, weights = product.args
+    if product.kwargs or not (factors := _factors(weights)):
+        return
+    product.target, product.args = _quantised.int8_linear, (x, *factors)
+    product.kwargs = {"bias": bias[0]} if bias else {}
+
+
+def _factors(weights: Node) -> list[Node] | None:
+    """The codes, and any scales and zero points."""
+
+    def uncast(node: Any) -> Any:
+        is_cast = _is(node, "_to_copy") and node.meta["val"].is_floating_point()
+        return uncast(node.args[0]) if is_cast else node
+
+    def is_int8(node: Any) -> bool:
+        return isinstance(node, Node) and getattr(node.meta["val"], "dtype", None) == torch.int8
+
+    if not _is(turned := uncast(weights), "permute") or [*turned.args[1]] != [1, 0]:
+        return None
+    if is_int8(matrix := uncast(turned.args[0])):
+        return [matrix]
+    scaled = uncast(matrix.args[0]) if _is(matrix, "view") else matrix
+    if not _is(scaled, "mul") or len(scaled.all_input_nodes) != 2 or _shape(scaled)[0] != _shape(matrix)[0]:
+        return None
+    shifted, scales = uncast(scaled.args[0]), scaled.args[1]
+    codes, *zeros = map(uncast, shifted.args) if _is(shifted, "sub") and not shifted.kwargs else [shifted]
+    if not all(map(is_int8, (codes, *zeros))) or not isinstance(scales.meta["val"], torch.Tensor):
+        return None
+    fits = all(_shape(each) == [*_shape(codes)[:-1], "1"] for each in (scales, *zeros))
+    return (
+        [codes, scales, *zeros]
+        if fits and len(_shape(codes)) <= 3 and scales.meta["val"].is_floating_point()
+        else None
+    )
