@@ -1,7 +1,7 @@
 // A product with weights of int8, which are decoded in registers or, for many rows, into panels.
 #pragma once
 
-#include "patches.hpp"
+#include "int16_pairs.hpp"
 #include "routine.hpp"
 
 namespace anytile::cpu {
@@ -18,12 +18,18 @@ class Int8Product {
     }
     const Size width = matvec::streamed_columns(launch_, columns_, inner_);
     launch_.pool->for_each(divide_up(columns_, width), [&](Size task) {
-      dot_columns(task * width, smaller(width, columns_ - task * width));
+      const Size first = task * width, count = smaller(width, columns_ - first);
+      if constexpr (takes_pairs) {
+        dot_in_pairs(first, count);
+      } else {
+        dot_columns(first, count);
+      }
     });
   }
 
  private:
   static constexpr bool has_scales = !__is_same(Scale, void);
+  static constexpr bool takes_pairs = patches::has_int16_pairs && __is_same(Element, BFloat16) && !has_scales;
   enum { left_array, code_array, scale_array, zero_array, result_array = 2 + has_scales + has_zeros };
   enum { row_axis, column_axis, inner_axis, group_axis };
 
@@ -76,7 +82,6 @@ class Int8Product {
             const Pair a = block.load(left.data() + row * inner_ + number * size_);
 #pragma GCC unroll 16
             for (Size j = 0; j < streams; ++j) {
-              block.prefetch<1>(groups[j].codes + 512);
               const Pair b = groups[j].decode(block);
               dots[j] = multiply_add(a[1], b[1], multiply_add(a[0], b[0], dots[j]));
             }
@@ -88,6 +93,33 @@ class Int8Product {
 #pragma GCC unroll 16
         for (Size j = 0; j < streams; ++j)
           store(*result(row, first + columns[j]), across_lanes<Add>(totals[j])[0]);
+      }
+    });
+  }
+
+  void dot_in_pairs(Size first, Size count) const {
+    using namespace patches;
+    constexpr Size streams = matvec::streams, steps = InInt16Pairs::most_steps,
+                   pitch = strip_rows * strip_stride;
+    const Scratch<float> strips(launch_, divide_up(inner_, steps) * pitch);
+    if (!strips.data()) return;
+    for (Size k = 0; k < inner_; k += steps) {
+      InInt16Pairs::widen_strip(left_ + k, left_stride_, rows_, smaller(steps, inner_ - k),
+                                strips.data() + k / steps * pitch);
+    }
+    matvec::in_streams(count, [&](const Size* columns) ANYTILE_BODY {
+      for (Size row = 0; row < rows_; ++row) {
+        Floats dots[streams] = {};
+        for (Size k = 0; k < inner_; k += steps) {
+          const Int8* codes[streams];
+#pragma GCC unroll 16
+          for (Size j = 0; j < streams; ++j) codes[j] = at<Int8>(code_array, first + columns[j], 0) + k;
+          InInt16Pairs::add_dots<streams>(strips.data() + k / steps * pitch + row * strip_stride, codes,
+                                          smaller(steps, inner_ - k), dots);
+        }
+#pragma GCC unroll 16
+        for (Size j = 0; j < streams; ++j)
+          store(*result(row, first + columns[j]), across_lanes<Add>(dots[j])[0]);
       }
     });
   }
@@ -124,6 +156,13 @@ class Int8Product {
               sums[block.index() * strip_rows]);
       });
     };
+    if constexpr (takes_pairs) {
+      const auto pair_up = [&](Size k, Size depth, Pair* panels) {
+        InInt16Pairs::widen_panels(at<Int8>(code_array, patch.column, 0) + k,
+                                   space_.stride(code_array, column_axis), patch.columns, depth, panels);
+      };
+      return multiply_patch<InInt16Pairs>(launch_, patch, inner_, left_, left_stride_, pair_up, finish);
+    }
     multiply_patch(launch_, patch, inner_, left_, left_stride_, widen, finish);
   }
 

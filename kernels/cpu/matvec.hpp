@@ -62,7 +62,7 @@ ANYTILE_INLINE void in_streams(Size count, const auto& body) {
 
 // The columns of a task that reads them whole, given the bytes of one.
 inline Size streamed_columns(const Launch& launch, Size columns, Size bytes) {
-  constexpr Size least_bytes = 1 << 14, most_bytes = 1 << 18;
+  constexpr Size least_bytes = 1 << 14, most_bytes = 1 << 20;
   const Size even = divide_up(columns, launch.pool->threads());
   const Size share = divide_up(even, divide_up(even * bytes, most_bytes));
   return smaller(most_columns, round_up(larger(share, divide_up(least_bytes, bytes)), product_width));
@@ -79,9 +79,7 @@ void dot_rows(const Operands<Element>& operands, Size rows, Size steps, Size cou
         const Pair a = load_factors(block, left + row * left_stride);
 #pragma GCC unroll 16
         for (Size j = 0; j < streams; ++j) {
-          const Element* const column = right + Int64(columns[j]) * stride;
-          block.prefetch<1>(column + 512 / sizeof(Element));
-          const Pair b = load_factors(block, column);
+          const Pair b = load_factors(block, right + Int64(columns[j]) * stride);
           dots[j] = {multiply_add(a[0], b[0], dots[j][0]), multiply_add(a[1], b[1], dots[j][1])};
         }
       });

@@ -23,22 +23,6 @@ struct Patch {
 };
 
 template <class Element>
-void widen_strip(const Element* left, Int64 stride, Size rows, Size depth, float* strip) {
-  for (Size row = 0; row < rows; ++row) {
-    for_each_block(0, depth, [&](Block block) ANYTILE_BODY {
-      const Pair loaded = load_factors(block, left + row * stride);
-      const Pair x = is_interleaved<Element> ? in_order(loaded) : loaded;
-      __builtin_prefetch(left + (row + strip_rows) * stride + block.offset, 0, 2);
-      write(strip + row * strip_stride + block.offset, x[0]);
-      write(strip + row * strip_stride + block.offset + lanes, x[1]);
-    });
-  }
-  for (Size row = rows; row % short_rows; ++row) {
-    __builtin_memset(strip + row * strip_stride, 0, depth * sizeof(float));
-  }
-}
-
-template <class Element>
 void widen_panels(const Element* right, Int64 stride, Size columns, Size depth, Pair* panels) {
   for (Size k = 0; k < depth; ++k, right += stride) {
     for_each_block(0, columns, [&](Block block) ANYTILE_BODY {
@@ -83,51 +67,75 @@ inline void widen_transposed_panels(const BFloat16* right, Int64 stride, Size co
   }
 }
 
-template <Size rows>
-[[gnu::noinline]] void accumulate(const float* strip, const Pair* panel, Size depth, bool first, Pair* sums) {
-#pragma GCC unroll 16
-  for (Size row = 0; row < rows; ++row) {
-    __builtin_prefetch(&sums[strip_rows + row][0], 1, 2);
-    __builtin_prefetch(&sums[strip_rows + row][1], 1, 2);
+// Strips and panels of float32.
+struct InFloats {
+  static constexpr Size most_steps = slice_depth;
+
+  template <class Element>
+  static void widen_strip(const Element* left, Int64 stride, Size rows, Size depth, float* strip) {
+    for (Size row = 0; row < rows; ++row) {
+      for_each_block(0, depth, [&](Block block) ANYTILE_BODY {
+        const Pair loaded = load_factors(block, left + row * stride);
+        const Pair x = is_interleaved<Element> ? in_order(loaded) : loaded;
+        __builtin_prefetch(left + (row + strip_rows) * stride + block.offset, 0, 2);
+        write(strip + row * strip_stride + block.offset, x[0]);
+        write(strip + row * strip_stride + block.offset + lanes, x[1]);
+      });
+    }
+    for (Size row = rows; row % short_rows; ++row) {
+      __builtin_memset(strip + row * strip_stride, 0, depth * sizeof(float));
+    }
   }
-  // A slice is summed by itself, so a long sum loses less to rounding.
-  multiply_strip<rows>(strip, strip_stride, 1, panel, depth, [&](Size row, Pair slice) ANYTILE_BODY {
-    sums[row][0] = first ? slice[0] : slice[0] + sums[row][0];
-    sums[row][1] = first ? slice[1] : slice[1] + sums[row][1];
-  });
-}
+
+  template <Size rows>
+  [[gnu::noinline]] static void accumulate(const float* strip, const Pair* panel, Size depth, bool first,
+                                           Pair* sums) {
+#pragma GCC unroll 16
+    for (Size row = 0; row < rows; ++row) {
+      __builtin_prefetch(&sums[strip_rows + row][0], 1, 2);
+      __builtin_prefetch(&sums[strip_rows + row][1], 1, 2);
+    }
+    // A slice is summed by itself, so a long sum loses less to rounding.
+    multiply_strip<rows>(strip, strip_stride, 1, panel, depth, [&](Size row, Pair slice) ANYTILE_BODY {
+      sums[row][0] = first ? slice[0] : slice[0] + sums[row][0];
+      sums[row][1] = first ? slice[1] : slice[1] + sums[row][1];
+    });
+  }
+};
 
 // `widen(k, depth, panels)` fills a slice of the panels, and `finish(row, sums)` takes a row's sums, whose
 // blocks are `strip_rows` apart.
-template <class Element>
+template <class Format = InFloats, class Element>
 void multiply_patch(const Launch& launch, const Patch& patch, Size inner, const Element* matrix,
                     Int64 left_stride, const auto& widen, const auto& finish) {
   const Size across = divide_up(patch.columns, block_size);
   const Element* left = matrix + Int64(patch.row) * left_stride;
 
   // With one slice, a strip's sums are finished before the next strip starts.
-  const bool one_slice = inner <= slice_depth;
+  const bool one_slice = inner <= Format::most_steps;
+  const Size steps = round_up(divide_up(inner, divide_up(inner, Format::most_steps)), 64);
   const Size sum_rows = one_slice ? strip_rows : round_up(patch.rows, strip_rows);
   const Scratch<Pair> scratch(launch, across * (panel_stride + sum_rows));
   if (!scratch.data()) return;
   Pair* const panels = scratch.data();
   alignas(64) float strip[strip_rows * strip_stride];
 
-  for (Size k = 0; k < inner && !launch.pool->stopped(); k += slice_depth) {
-    const Size depth = smaller(slice_depth, inner - k);
+  for (Size k = 0; k < inner && !launch.pool->stopped(); k += steps) {
+    const Size depth = smaller(steps, inner - k);
     widen(k, depth, panels);
     for (Size row = 0; row < patch.rows; row += strip_rows) {
       const Size rows = smaller(strip_rows, patch.rows - row);
       Pair* const sums = panels + across * (panel_stride + (one_slice ? 0 : row));
-      widen_strip(left + Int64(row) * left_stride + k, left_stride, rows, depth, strip);
+      Format::widen_strip(left + Int64(row) * left_stride + k, left_stride, rows, depth, strip);
       for (Size j = 0; j < across; ++j) {
         const Pair* panel = panels + j * panel_stride;
         if (rows > strip_rows - short_rows) {
-          accumulate<strip_rows>(strip, panel, depth, k == 0, sums + j * strip_rows);
+          Format::template accumulate<strip_rows>(strip, panel, depth, k == 0, sums + j * strip_rows);
           continue;
         }
         for (Size i = 0; i < rows; i += short_rows) {
-          accumulate<short_rows>(strip + i * strip_stride, panel, depth, k == 0, sums + j * strip_rows + i);
+          Format::template accumulate<short_rows>(strip + i * strip_stride, panel, depth, k == 0,
+                                                  sums + j * strip_rows + i);
         }
       }
       for (Size i = 0; k + depth == inner && i < rows; ++i) finish(patch.row + row + i, sums + i);

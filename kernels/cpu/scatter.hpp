@@ -9,6 +9,7 @@ constexpr auto is_below = [](auto a, auto b) { return (a < 0) == (b < 0) ? a < b
 
 constexpr auto add_update = [](auto old, auto value, auto) { return old + value; };
 constexpr auto fadd_update = add_update;
+constexpr auto mul_update = [](auto old, auto value, auto) { return old * value; };
 constexpr auto and_update = [](auto old, auto value, auto) { return old & value; };
 constexpr auto or_update = [](auto old, auto value, auto) { return old | value; };
 constexpr auto xor_update = [](auto old, auto value, auto) { return old ^ value; };

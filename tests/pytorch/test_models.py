@@ -91,11 +91,11 @@ def test_gradients_are_refused():
 
 def test_every_missing_operator_is_listed_with_its_line():
     def function(x):
-        noise = torch.rand_like(x)
+        noise = torch.digamma(x)
         return torch.lgamma(x) + noise
 
     with pytest.raises(
-        Exception, match=r"(?s)aten.rand.*noise = torch.rand_like.*aten.lgamma.*return torch.lgamma"
+        Exception, match=r"(?s)aten.digamma.*noise = torch.digamma.*aten.lgamma.*return torch.lgamma"
     ):
         compiled(function)(torch.ones(3))
 

@@ -154,9 +154,73 @@ def pools(x, y, i):
     )
 
 
-@pytest.mark.parametrize("uses", [elementwise, reductions, movement, indices, layers, pools])
+def bags(x, y, i):
+    rows, starts = i.flatten()[:9], torch.tensor([0, 2, 2, 7])
+    return (
+        [F.embedding_bag(rows, x[0], starts, mode=mode, padding_idx=1) for mode in ("mean", "max")],
+        F.embedding_bag(rows, x[0], starts, mode="sum", per_sample_weights=y.flatten()[:9]),
+        x.scatter_reduce(1, i, y, "prod", include_self=False),
+    )
+
+
+def spectra(x, y, i):
+    spectrum = torch.fft.rfft2(x, norm="ortho")
+    filtered = spectrum * torch.view_as_complex(y[..., None].expand(-1, -1, -1, 2)[:, :, :3].contiguous())
+    return (
+        spectrum.abs(),
+        filtered[1:] - 1j,
+        torch.fft.irfft2(filtered, (4, 5)),
+        torch.fft.ifft(spectrum, dim=0),
+    )
+
+
+@pytest.mark.parametrize("uses", [elementwise, reductions, movement, indices, layers, pools, bags, spectra])
 def test_against_eager_mode(uses):
     torch.manual_seed(0)
     inputs = torch.randn(3, 4, 5), torch.randn(3, 4, 5), torch.randint(4, (3, 4, 5))
     found, wanted = torch.compile(uses, backend="anytile", fullgraph=True)(*inputs), uses(*inputs)
     assert_close(found, wanted, rtol=2e-5, atol=2e-5)
+
+
+def test_a_complex_input():
+    def rotate(x, turns):
+        return torch.view_as_real(torch.view_as_complex(x) * turns)
+
+    inputs = torch.randn(3, 4, 2), torch.randn(4, dtype=torch.complex64).conj()
+    assert_close(torch.compile(rotate, backend="anytile", fullgraph=True)(*inputs), rotate(*inputs))
+
+
+def test_random_numbers_follow_the_seed():
+    def draws(x):
+        return x + torch.rand(5) - torch.rand(5), x * torch.randn_like(x * 2), x[torch.randperm(5)]
+
+    x, found = torch.arange(5.0), []
+    for function in torch.compile(draws, backend="anytile", fullgraph=True), draws:
+        torch.manual_seed(1)
+        found.append([function(x), function(x)])
+    assert_close(*found)
+    kept = torch.compile(lambda x: F.dropout(x, 0.25), backend="anytile")(torch.ones(4000))
+    assert_close(kept.unique(), torch.tensor([0, 4 / 3]))
+    assert abs(kept.mean() - 1) < 0.05
+
+
+def test_no_core_operator_is_missing():
+    from anytile.torch import _backend, _complex, _host, _translator
+
+    known = {*_translator.OPERATORS, *_complex.OPERATORS, *_host._RANDOM, *_host._OF_LAYOUT}
+    names = (
+        name.removeprefix("aten::") for name in torch._C._dispatch_get_all_op_names() if "aten::" in name
+    )
+    missing = set()
+    for name, _, overload in (name.partition(".") for name in names):
+        operator = getattr(getattr(torch.ops.aten, name), overload or "default")
+        is_composite = torch._C._dispatch_has_kernel_for_dispatch_key(
+            operator.name(), "CompositeImplicitAutograd"
+        )
+        if torch.Tag.core in operator.tags and not (is_composite or operator in _backend._decompositions()):
+            missing |= {name} - known
+    assert {name for name in missing if "_backward" not in name} == {
+        "_local_scalar_dense",
+        "nonzero",
+        "resize_",
+    }

@@ -44,8 +44,26 @@ def test_the_cpu_decodes_within_the_product(name):
 )
 def test_bfloat16(name, spec):
     layer, model = quantised(name, spec, torch.bfloat16)
-    x = torch.randn(2, 320).bfloat16()
-    assert_close(model(x), layer(x), rtol=2**-6, atol=2**-6)
+    for rows in (2, 17) if spec == "cpu" else (2,):
+        x = torch.randn(rows, 320).bfloat16()
+        assert_close(model(x), layer(x), rtol=2**-6, atol=2**-6)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 17])
+def test_int8_products_of_bfloat16_keep_their_bound(rows):
+    def product(x, codes):
+        return (x @ codes.T.bfloat16()).float()
+
+    x, codes = torch.randn(rows, 1101).bfloat16(), torch.randint(-128, 128, (37, 1101), dtype=torch.int8)
+    model = torch.compile(product, backend="anytile", dynamic=False)
+    for scale in 1e-30, 1.0, 1e30:
+        scaled = x * scale
+        bound = 2**-15 * scaled.abs().max().double() * codes.double().abs().sum(1)
+        assert ((model(scaled, codes) - scaled.double() @ codes.double().T).abs() <= bound).all()
+    worst = model(torch.full_like(x, -255 / 128), torch.full_like(codes, -128))
+    assert_close(worst, torch.full((rows, 37), 255.0 * 1101), rtol=2**-8, atol=0)
+    x[0, -1] = torch.inf
+    assert model(x, codes).isfinite().sum(1).tolist() == [0, *[37] * (rows - 1)]
 
 
 def test_no_launch_writes_decoded_weights():

@@ -1,4 +1,4 @@
-anytile_add_module(cpu module.cpp operands.cpp program.cpp shortcut.cpp table.cpp thread_pool.cpp watch.cpp)
+anytile_add_module(cpu dlpack.cpp module.cpp operands.cpp program.cpp shortcut.cpp table.cpp thread_pool.cpp watch.cpp)
 find_package(Threads REQUIRED)
 target_link_libraries(cpu_native PRIVATE Threads::Threads)
 target_include_directories(cpu_native PRIVATE ${PROJECT_SOURCE_DIR}/kernels/cpu)

@@ -5,6 +5,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "dlpack.hpp"
 #include "program.hpp"
 #include "shortcut.hpp"
 
@@ -112,6 +113,9 @@ NB_MODULE(_native, module) {
           [](const Shortcut& shortcut, const nb::tuple& inputs, nb::handle out) {
             return shortcut.call(inputs, out).value_or(nb::not_implemented());
           },
-          nb::arg("inputs"), nb::arg("out").none());
+          nb::arg("inputs"), nb::arg("out").none())
+      .def("call_on_tensors", [](const Shortcut& shortcut, const nb::tuple& inputs) {
+        return shortcut.call(inputs, nb::none(), inspect_exchanged).value_or(nb::not_implemented());
+      });
   module.attr("call_kernel") = nb::cpp_function(call_kernel, nb::is_method(), nb::name("__call__"));
 }

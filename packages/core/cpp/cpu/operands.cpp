@@ -1,5 +1,7 @@
 #include "operands.hpp"
 
+#include <nanobind/ndarray.h>
+
 #include <span>
 
 namespace anytile::cpu {
@@ -135,7 +137,14 @@ void mark_changed(nb::handle tensor) { torch.increment_version(tensor); }
 void look_up_known() {
   std::vector<Known::Type> types;
   for (const nb::handle dtype : kept(nb::module_::import_("anytile._dtypes"), "ARRAY_TYPES")) {
-    types.push_back({dtype, nb::cast<Size>(dtype.attr("itemsize"))});
+    using enum nb::dlpack::dtype_code;
+    const char kind = *nb::str(dtype.attr("kind")).c_str();
+    const auto code = kind == 'b'   ? Bool
+                      : kind == 'i' ? Int
+                      : kind == 'u' ? UInt
+                      : kind == 'f' ? Float
+                                    : Bfloat;
+    types.push_back({dtype, nb::cast<Size>(dtype.attr("itemsize")), std::uint8_t(code)});
   }
   known = {.types = types,
            .buffer = kept(nb::module_::import_("anytile._backend.buffer"), "HostBuffer"),

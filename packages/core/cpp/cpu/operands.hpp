@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <cstdint>
 #include <vector>
 
 #include "anytile/pool.hpp"
@@ -35,6 +36,7 @@ struct Known {
   struct Type {
     nanobind::handle dtype;
     Size bytes;
+    std::uint8_t code;  // DLPack's
   };
   std::vector<Type> types;
   nanobind::handle buffer, array, numpy_scalar;

@@ -35,7 +35,7 @@ void Shortcut::add(const std::vector<Spec>& inputs, Route route) {
 nb::object Shortcut::allocate(const Spec& spec) const {
   const auto& [lengths, type] = spec;
   const nb::object shape = nb::steal(PyTuple_New(lengths.size()));
-  const auto [dtype, item_bytes] = known.types[type];
+  const auto [dtype, item_bytes, code] = known.types[type];
   Size bytes = item_bytes;
   for (Size axis = 0; axis < lengths.size(); ++axis) {
     PyTuple_SetItem(shape.ptr(), axis, PyLong_FromSize_t(lengths[axis]));
@@ -53,7 +53,7 @@ nb::object Shortcut::allocate(const Route& route) const {
   return nb::tuple(buffers);
 }
 
-std::optional<nb::object> Shortcut::call(const nb::tuple& inputs, nb::handle out) const {
+std::optional<nb::object> Shortcut::call(const nb::tuple& inputs, nb::handle out, Inspector inspect) const {
   const Size argument_count = inputs.size();
   if (!nb::getattr(device_, known.closed).is(Py_False)) return {};
   std::vector<Operand> operands;

@@ -75,11 +75,14 @@ class Shortcut {
     std::vector<Step> steps;
   };
 
+  using Inspector = decltype(&cpu::inspect);
+
   explicit Shortcut(nanobind::object device) : device_(std::move(device)) {}
 
   void add(const std::vector<Spec>& inputs, Route route);
   void clear() { routes_.clear(); }
-  std::optional<nanobind::object> call(const nanobind::tuple& inputs, nanobind::handle out) const;
+  std::optional<nanobind::object> call(const nanobind::tuple& inputs, nanobind::handle out,
+                                       Inspector inspect = cpu::inspect) const;
 
  private:
   nanobind::object allocate(const Spec& spec) const;

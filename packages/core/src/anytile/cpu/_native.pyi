@@ -50,3 +50,5 @@ class Shortcut:
     def clear(self) -> None: ...
     def call(self, inputs: tuple[object, ...], out: object) -> Any:
         """`NotImplemented` if the call needs the general path."""
+    def call_on_tensors(self, inputs: tuple[object, ...], /) -> Any:
+        """Likewise, for integers and tensors. Autograd is neither asked nor told."""

@@ -25,6 +25,7 @@ _ALSO_DECOMPOSED = [
     "grid_sampler_2d",
     "hardtanh",
     "leaky_relu",
+    "native_dropout",
     "native_group_norm",
     "upsample_bilinear2d",
     "upsample_nearest2d",

@@ -13,8 +13,15 @@ from anytile._trace.translation import Translation
 from anytile.torch import _host, _profile
 from anytile.torch._movement import Run
 from anytile.torch._patterns import simplify
-from anytile.torch._tensors import InHostMemory, OnDevice
-from anytile.torch._translator import check_operators, element_type, order_in_memory, translate
+from anytile.torch._tensors import call_in_place, call_on_copies
+from anytile.torch._translator import (
+    as_given,
+    as_returned,
+    check_operators,
+    element_type,
+    order_in_memory,
+    translate,
+)
 
 _COPY = torch.ops.aten.copy_.default
 
@@ -49,11 +56,15 @@ class Graph:
         others = self._on_device.keys() - self._assignments.keys()
         self._known = [n for n in given if _host.is_size(n) or (not gathers and _host.picks(n, others))]
         self._arrays = [node for node in given if node not in self._known]
+        self._complex = [number for number, node in enumerate(self._arrays) if node.meta["val"].is_complex()]
         changed = {node.args[0] for node in self._on_device if node.target is _COPY}
         numbers = [number for number, node in enumerate(self._arrays) if node in changed]
-        self._tensors = InHostMemory(len(self._arrays)) if device.in_process else OnDevice(device, numbers)
+        self._call = (
+            call_in_place if device.in_process else functools.partial(call_on_copies, device, numbers)
+        )
 
-        for_places = _host.behind(self._assignments.values())
+        self._indices = [*dict.fromkeys(self._assignments.values())]
+        for_places = _host.behind(self._indices)
         counters = [node.args for node in on_host if node.target is _COPY]
         self._prepare = _host.compiled(
             module,
@@ -66,7 +77,7 @@ class Graph:
             (
                 self._known,
                 self._arrays,
-                [*self._assignments.values()],
+                self._indices,
                 [each[:2] for each in counters],
                 [None if node in self._on_device else node for node in outputs],
             ),
@@ -79,8 +90,13 @@ class Graph:
             starts: dict[int, int] = {}
             places = tuple(self._place(index, starts) for index in indices)
             kernel = self._kernel(tuple(map(_host.frozen, known)), places)
-            results = self._tensors.call(_profile.watched(kernel), tensors, [*starts])
-            results = [each.permute(axes) for each, axes in zip(results, self._permutations, strict=True)]
+            for number in self._complex:
+                tensors[number] = torch.view_as_real(tensors[number].resolve_conj())
+            results = self._call(_profile.watched(kernel), tensors, [*starts])
+            results = [
+                (torch.view_as_complex(each) if each.ndim > len(axes) else each).permute(axes)
+                for each, axes in zip(results, self._permutations, strict=True)
+            ]
             outputs = [x if n is None else results[n] for x, n in zip(outputs, self._sources, strict=True)]
         for counter, value in counters:  # only now that the device has read them
             counter.copy_(value)
@@ -97,15 +113,16 @@ class Graph:
     def _kernel_for(self, known: tuple[Any, ...], places: tuple[Any, ...]) -> Any:
         def function(arguments: Sequence[Any]) -> list[Any]:
             values = dict(zip(self._known, map(_host.thawed, known), strict=True))
-            values |= zip(self._arrays, arguments, strict=False)
-            indices = {
-                node: each if isinstance(each, Run) else _host.thawed(each)
-                for node, each in zip(self._assignments, places, strict=True)
+            values |= {node: as_given(node, x) for node, x in zip(self._arrays, arguments, strict=False)}
+            found = {
+                index: each if isinstance(each, Run) else _host.thawed(each)
+                for index, each in zip(self._indices, places, strict=True)
                 if each
             }
+            indices = {node: found[index] for node, index in self._assignments.items() if index in found}
             translate(arguments[0]._trace, self._on_device, values, indices)
             return [
-                np.transpose(values[node], order)
+                as_returned(values[node], order)
                 for node, order in zip(self._computed, self._orders, strict=True)
             ]
 

@@ -2,7 +2,7 @@
 cannot gather, all its indices.
 
 Positions, masks and the rows of an embedding follow from integers that the host has. No arithmetic on a
-float input or a weight is ever done here.
+float input or a weight is ever done here. Random numbers are drawn here, and so follow PyTorch's seed.
 """
 
 from collections.abc import Callable, Collection, Iterable
@@ -19,6 +19,8 @@ _INDEX_TYPES = (*_INTEGERS, torch.bool)
 _LOOKUPS = frozenset({"embedding", "gather", "index", "index_select"})
 _INDEXED = _LOOKUPS | {"index_put", "scatter", "scatter_add", "scatter_reduce"}
 _MAKERS_OF_FLOATS = frozenset({"_to_copy", "full", "full_like", "scalar_tensor", "where"})
+_RANDOM = frozenset({"rand", "randint", "randn", "randperm"})
+_OF_LAYOUT = frozenset({"sym_numel", "sym_size", "sym_storage_offset", "sym_stride"})
 _PRODUCTS = frozenset({"addmm", "bmm", "convolution", "mm"})
 
 
@@ -38,6 +40,9 @@ def nodes_of(nodes: Iterable[Node], *, with_indices: bool) -> dict[Node, None]:
             indices |= {node} if is_size(node) or (with_indices and is_index) else set()
         elif node.op != "call_function" or name_of(node) in _PRODUCTS:
             continue
+        elif name_of(node) in _RANDOM or (name_of(node) in _OF_LAYOUT and sources[0].op == "placeholder"):
+            found[node] = None
+            indices |= {node} if is_size(node) or (with_indices and is_index) else set()
         elif is_size(node) and all(map(is_size, sources)):
             if indices.issuperset(sources):
                 found[node] = None
@@ -98,7 +103,8 @@ def compiled(
     copies = {node: graph.placeholder(node.name) for node in inputs}
     for node in nodes:
         key = node.target, repr(map_arg((node.args, node.kwargs), copies.__getitem__))
-        if key not in known or any(user.op == "output" for user in node.users):  # which may be changed later
+        is_returned = any(user.op == "output" for user in node.users)  # and so may be changed later
+        if key not in known or is_returned or (node.op == "call_function" and name_of(node) in _RANDOM):
             known[key] = graph.node_copy(node, copies.__getitem__)
         copies[node] = known[key]
     graph.output(map_arg(wanted, copies.__getitem__))

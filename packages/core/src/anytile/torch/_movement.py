@@ -98,15 +98,39 @@ def _scatter(x: Any, dim: int, index: Any, source: Any, kind: str = "exch") -> A
 
 
 def _scatter_reduce(x: Any, dim: int, index: Any, source: Any, reduce: str, include_self: bool = True) -> Any:
-    if reduce == "prod":
-        x._trace.refuse("scatter_reduce with prod; add logarithms instead")
-    kind = {"amax": "max", "amin": "min"}.get(reduce, "add")
-    start = x if include_self else _scatter(x, dim, index, 0 if kind == "add" else source)
+    kind = {"amax": "max", "amin": "min", "prod": "mul"}.get(reduce, "add")
+    start = x if include_self else _scatter(x, dim, index, {"add": 0, "mul": 1}.get(kind, source))
     result = _scatter(start, dim, index, source, kind)
     if reduce != "mean":
         return result
     counts = np.maximum(_scatter(np.zeros_like(x, INT64), dim, index, 1, "add") + include_self, 1)
     return result // counts if x.dtype.kind in "iu" else result / counts
+
+
+def _embedding_bag(
+    weight: Any,
+    indices: Any,
+    offsets: Any,
+    scale_grad_by_freq: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    per_sample_weights: Any = None,
+    include_last_offset: bool = False,
+    padding_idx: int = -1,
+) -> Any:
+    """Its other results serve only gradients. Padding goes to a bag of its own, which is dropped."""
+    count, rows = len(offsets) - include_last_offset, _embedding(weight, indices).astype(np.float32)
+    starts = _scatter(np.zeros_like(offsets, shape=len(indices) + 1), 0, offsets, 1, "add")
+    bags = np.where(indices == padding_idx, count, np.cumsum(starts)[:-1] - 1)
+    rows = rows if per_sample_weights is None else rows * per_sample_weights[:, None]
+    empty = np.zeros_like(rows, shape=(count + 1, rows.shape[1]))
+    way = ("sum", "mean", "amax")[mode]
+    combined = _scatter_reduce(empty, 0, np.broadcast_to(bags[:, None], rows.shape), rows, way, False)
+    return combined[:count], None, None, None
+
+
+def _embedding(weight: Any, indices: Any, *_: Any) -> Any:
+    return np.take(weight, _refusing_negatives(weight, indices), 0)
 
 
 def _index_put(x: Any, indices: Sequence[Any], values: Any, accumulate: bool = False) -> Any:
@@ -158,17 +182,12 @@ def _as_strided(
     return flat._view(tuple(map(int, size)), (where,), shares=False)
 
 
-def _without_dropout(x: Any, p: float, train: bool | None) -> Any:
-    if p and train is not False:
-        x._trace.refuse("dropout; call model.eval()")
-    return x, np.ones_like(x, BOOL)
-
-
 OPERATORS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(
         ["_to_copy", "alias", "clone", "convert_element_type", "detach", "lift_fresh_copy"], lambda x, *_: x
     ),
     **dict.fromkeys(["empty", "empty_permuted", "empty_strided"], lambda size, *_: _full(size, 0)),
+    **dict.fromkeys(["_embedding_bag", "_embedding_bag_forward_only"], _embedding_bag),
     "arange": _arange,
     "as_strided": _as_strided,
     "broadcast_in_dim": _broadcast_in_dim,
@@ -176,7 +195,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "copy": lambda x, source, non_blocking=False: np.broadcast_to(source, x.shape).astype(x.dtype),
     "copy_": _copy_into,
     "diagonal": np.diagonal,
-    "embedding": lambda weight, indices, *_: np.take(weight, _refusing_negatives(weight, indices), 0),
+    "embedding": _embedding,
     "expand": _expand,
     "flip": lambda x, dims: np.flip(x, tuple(dims)) if x.ndim else x,
     "full": _full,
@@ -187,7 +206,6 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "index_select": lambda x, dim, index: np.take(x, _refusing_negatives(x, index).reshape(-1), dim),
     "iota": lambda length, start, step, requires_grad: start + step * np.arange(length),
     "masked_scatter": _masked_scatter,
-    "native_dropout": _without_dropout,
     "permute": np.transpose,
     "repeat": np.tile,
     "scalar_tensor": lambda value: value,

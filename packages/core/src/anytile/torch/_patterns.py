@@ -17,6 +17,8 @@ def simplify(graph: Graph) -> None:
         elif _is(node, "mm", "addmm"):
             _keep_leading_axes(node)
             _decode_within(node)
+        elif _is(node, "rand_like", "randn_like"):
+            _draw_by_shape(node)
     graph.eliminate_dead_code()
 
 
@@ -53,6 +55,14 @@ def _group_heads(attention: Node) -> None:
     grouped = [*map(before_repeating, (keys, values))]
     if all(grouped) and len({_shape(x)[1] for x in grouped}) == 1:
         attention.args = queries, *grouped, *rest
+
+
+def _draw_by_shape(draw: Node) -> None:
+    """The host has no value for an array that the device computes."""
+    example = draw.meta["val"]
+    if all(type(size) is int for size in example.shape):
+        draw.target = getattr(torch.ops.aten, name_of(draw).removesuffix("_like")).default
+        draw.args, draw.kwargs = ([*example.shape],), {"dtype": example.dtype}
 
 
 def _keep_leading_axes(product: Node) -> None:

@@ -4,7 +4,7 @@ import functools
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, MutableMapping
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from anytile._errors import CompileError
 from anytile._ir.function import row_major_strides
 from anytile._trace.elementwise import astype, typed
 from anytile._trace.tracer import Trace
-from anytile.torch import _arithmetic, _layers, _movement, _quantised
+from anytile.torch import _arithmetic, _complex, _layers, _movement, _quantised
 from anytile.torch._host import name_of
 
 OPERATORS = _arithmetic.OPERATORS | _layers.OPERATORS | _movement.OPERATORS | _quantised.OPERATORS
@@ -32,11 +32,10 @@ _CAST_FIRST = frozenset({"_to_copy", "convert_element_type", "cumsum", "mean", "
 def check_operators(nodes: Iterable[Node]) -> None:
     missing = defaultdict[str, dict[str, None]](dict)
     for node in nodes:
-        is_ours = (
-            getattr(node.target, "namespace", "aten") in ("aten", "prims") and name_of(node) in OPERATORS
-        )
+        names = {*_complex.OPERATORS, *_complex.PART_BY_PART} if _is_complex(node) else OPERATORS
+        is_ours = getattr(node.target, "namespace", "aten") in ("aten", "prims") and name_of(node) in names
         if not is_ours and not _is_pythons(node):
-            missing[str(node.target)][_user_line(node)] = None
+            missing[f"{node.target}{' of complex numbers' * _is_complex(node)}"][_user_line(node)] = None
     if missing:
         listed = "".join(f"\n{name}{''.join(lines)}" for name, lines in missing.items())
         raise CompileError(
@@ -53,6 +52,8 @@ def element_type(node: Node, example: Any = None) -> DType:
         and all(user.op != "output" for user in node.users)
     ):
         return FLOAT32  # a Python number, which PyTorch wraps in this type
+    if example.dtype == torch.complex64:
+        return FLOAT32  # of each part
     if example.dtype not in _TYPES:
         raise CompileError(
             f"anytile has no {example.dtype}; use torch.float32 or torch.bfloat16{_user_line(node)}"
@@ -75,6 +76,9 @@ def translate(
         if _is_pythons(node):
             values[node] = node.target(*arguments, **options)
             continue
+        if _is_complex(node):
+            values[node] = _of_complex(name_of(node), arguments, options)
+            continue
         if arguments and isinstance(arguments[0], np.ndarray):
             arguments[0] = trace.lift(arguments[0])
         if name_of(node) == "as_strided":
@@ -93,12 +97,34 @@ def translate(
             )
 
 
+def _is_complex(node: Node) -> bool:
+    examples = (each.meta.get("val") for each in (node, *node.all_input_nodes))
+    return any(isinstance(example, torch.Tensor) and example.is_complex() for example in examples)
+
+
+def _of_complex(name: str, arguments: list[Any], options: Mapping[str, Any]) -> Any:
+    if name in _complex.PART_BY_PART:
+        return arguments[0].map(lambda part: OPERATORS[name](part, *arguments[1:], **options))
+    return _complex.OPERATORS[name](*arguments, **options)
+
+
 def _as(trace: Trace, value: Any, dtype: DType) -> Any:
     """A float is rounded only where it is stored, cast or multiplied as a matrix, as Inductor does it."""
     x = trace.lift(value)
     return (
         typed(x if is_float(x._dtype) else astype(x, FLOAT32), dtype) if is_float(dtype) else astype(x, dtype)
     )
+
+
+def as_given(node: Node, array: Any) -> Any:
+    """A complex tensor crosses to and from the kernel with a last axis for its two parts."""
+    return _complex.Complex(array[..., 0], array[..., 1]) if node.meta["val"].is_complex() else array
+
+
+def as_returned(value: Any, order: Sequence[int]) -> Any:
+    if isinstance(value, _complex.Complex):
+        return np.stack([np.transpose(part, order) for part in value], -1)
+    return np.transpose(value, order)
 
 
 def order_in_memory(example: torch.Tensor) -> list[int]:
