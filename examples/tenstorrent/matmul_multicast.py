@@ -79,6 +79,7 @@ def main() -> None:
     print(
         f"{a.shape} @ {b.shape} on {width * height} cores: off by at most {error:.1e} of the largest element"
     )
+    assert error < 2**-7
 
 
 if __name__ == "__main__":

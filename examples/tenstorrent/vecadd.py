@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 import anytile as at
 from anytile.tenstorrent import TenstorrentDevice, metal
+from anytile.testing import assert_ulp, reference
 
 KERNELS = Path(__file__).with_name("kernels")
 TILE = 32 * 32
@@ -50,6 +51,7 @@ def main() -> None:
     with at.device(spec, index=index, runtime=args.runtime) as dev:
         assert isinstance(dev, TenstorrentDevice)
         sums = add(dev, x, y)
+    assert_ulp(sums, reference(np.add, x, y), 1)
     print("The first sums, in bfloat16:")
     for a, b, c in zip(x[:10], y[:10], sums[:10], strict=True):
         print(f"  {a} + {b} = {c}")

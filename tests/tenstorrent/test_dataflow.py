@@ -221,7 +221,7 @@ def test_dprint_in_both_styles(wormhole, add, capsys):
 @pytest.fixture(scope="module")
 def timed_copy(wormhole, add):
     def run(cores, depth, pages=2048):
-        source, target = (wormhole.empty(pages * 1024, bfloat16) for _ in range(2))
+        source, target = (wormhole.buffer(np.zeros(pages * 1024, bfloat16)) for _ in range(2))
         share = pages // cores
         args = {(n % 8, n // 8): [share, n * share] for n in range(cores)}
         program = program_on(list(args), depth)

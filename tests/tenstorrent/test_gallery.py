@@ -39,14 +39,14 @@ MOVEMENT = {
         "before its read barrier",
     ),
     "pop_before_the_write_has_left": (
-        """cb_reserve_back(0, 1); cb_push_back(0, 1); cb_wait_front(0, 1);
+        """cb_reserve_back(0, 1); *word(get_write_ptr(0)) = 1; cb_push_back(0, 1); cb_wait_front(0, 1);
         noc_async_write_page(0, dram, get_read_ptr(0));
         cb_pop_front(0, 1);  // here""",
         r"pops a page of cb0 before the write from reader.cpp:\d+ has left it, so it is reused too soon; "
         r"call noc_async_writes_flushed\(\) or noc_async_write_barrier\(\) first",
     ),
     "read_over_a_write": (
-        """noc_async_write_page(0, dram, get_write_ptr(0));
+        """*word(get_write_ptr(0)) = 1; noc_async_write_page(0, dram, get_write_ptr(0));
         noc_async_read_page(1, dram, get_write_ptr(0));  // here""",
         "reads into cb0 before the write from",
     ),
@@ -125,7 +125,8 @@ MOVEMENT = {
         "uses transaction id 16, which is out of range: they run from 0 to 15",
     ),
     "barrier_for_a_posted_write": (
-        """noc_async_write_one_packet<true, true>(get_write_ptr(0), dram.get_noc_addr(0), 64);
+        """*word(get_write_ptr(0)) = 1;
+        noc_async_write_one_packet<true, true>(get_write_ptr(0), dram.get_noc_addr(0), 64);
         noc_async_write_barrier();
         *word(get_write_ptr(0)) = 0;  // here""",
         r"reused too soon; call noc_async_posted_writes_flushed\(\) first",
@@ -182,7 +183,8 @@ OTHER_MOVEMENT = {
     "await_semaphore": "noc_semaphore_wait(word(get_semaphore(0)), 1);  // here",
     "poll_semaphore": "for (auto* flag = word(get_semaphore(0)); *flag == 0;) {}",
     "leave_an_increment": "noc_semaphore_inc(get_noc_addr(get_semaphore(0)), 1);",
-    "write_poison": "noc_async_write_page(0, dram, get_write_ptr(0)); noc_async_write_barrier();",
+    "write_poison": """word(get_write_ptr(0))[511] = ~0u;
+        noc_async_write_page(0, dram, get_write_ptr(0)); noc_async_write_barrier();""",
     "wild_store": "*reinterpret_cast<volatile int*>(uintptr_t{get_arg_val<uint32_t>(0)} << 20) = 1;  // here",
     "endless_loop": "for (volatile int i = 0; i == 0;) {}",
 }

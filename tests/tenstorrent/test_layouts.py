@@ -111,6 +111,7 @@ def test_programs_pass_results_on_in_l1(wormhole, rng, tile):
     np.testing.assert_array_equal(add(wormhole, a, add(wormhole, a, a, b), c).numpy(), 3 * x)
 
 
+@pytest.mark.filterwarnings("ignore:an input is missing")
 def test_what_lies_outside_a_buffers_pages_stays_in_l1(wormhole):
     scratch, seen = (wormhole.empty(4, np.uint32, memory="l1", page_size=16) for _ in range(2))
     source = """void kernel_main() {

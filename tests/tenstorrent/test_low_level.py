@@ -40,7 +40,7 @@ SNIPPETS = {
         tile_regs_commit(); tile_regs_wait(); store();""",
     "pointer_inside_a_page": "UNPACK(get_local_cb_interface(0).fifo_rd_ptr += 1); load();",
     "maxima_on_a_trigger": """
-        tile_regs_acquire();
+        tile_regs_acquire(); fill_tile_init(); fill_tile(1, 0);
         PACK(t6_semaphore_post(semaphore::FPU_SFPU));
         reduce_block_max_row_init<2, true>(16);
         reduce_block_max_row<2, true>(0, 1, 0, 0);
@@ -59,7 +59,7 @@ SNIPPETS = {
         cb_reserve_back(3, 1); cb_push_back(3, 1); cb_wait_front(3, 1);
         tile_regs_acquire(); copy_block(2, 0, 0, 2); tile_regs_commit(); tile_regs_wait(); store();""",
     "mean_in_two_parts": """
-        tile_regs_acquire();
+        tile_regs_acquire(); fill_tile_init(); fill_tile(1, 0);
         sub_bcast_cols_compensated_init(0, 0); sub_bcast_cols_compensated(0, 0, 1, 0, 1);
         tile_regs_commit(); tile_regs_wait(); store();""",
     "normalize": """
@@ -173,7 +173,8 @@ def test_only_its_consumer_may_add_to_a_pushed_page(wormhole):
 PACK_A_ROW = """
 void kernel_main() {
   compute_kernel_hw_startup(0, 0);
-  acquire_dst(); pack_tile<true>(0, 0, get_arg_val<uint32_t>(0)); release_dst();
+  acquire_dst(); fill_tile_init(); fill_tile(0, 1);
+  pack_tile<true>(0, 0, get_arg_val<uint32_t>(0)); release_dst();
 }"""
 
 

@@ -24,7 +24,8 @@ HELPERS = """
     #define RESERVE cb_reserve_back(0, 1); const uint32_t at = get_write_ptr(0);
     #define WAIT cb_wait_front(0, 1); const uint32_t at = get_read_ptr(0);
     #define READ noc_async_read_page(page, dram, at); noc_async_read_barrier();
-    #define LINK produce(0, 1); WAIT noc_semaphore_wait(word(get_semaphore(0)), 0); \\
+    #define LINK *word(get_write_ptr(0)) = 1; produce(0, 1); \\
+      WAIT noc_semaphore_wait(word(get_semaphore(0)), 0); \\
       noc_async_write_multicast(at, row(19, 20), 16, 2, true);
     #define UNLINK noc_semaphore_set_multicast(get_semaphore(0), row(19, 20), 2);
     #define WRITE noc_async_write_page(page, dram, at); noc_async_write_barrier();"""
@@ -150,9 +151,11 @@ def test_a_page_is_not_used_once_it_is_given_up(run, kernel, shuffled, reader, w
 @pytest.mark.parametrize(("writer", "pages"), [("write_then_wait", 1), ("write_two_wait_one", 2)])
 def test_a_page_is_not_used_before_it_is_waited_for(run, kernel, shuffled, writer, pages):
     data = shuffled.buffer(np.zeros(32 * 1024, np.uint32))
-    with pytest.raises(at.KernelFault, match="of cb0, which .*call cb_wait_front first") as caught:
+    with pytest.raises(
+        at.KernelFault, match=r"cb0\b.*(call cb_wait_front first|nothing orders|nothing had written)"
+    ) as caught:
         run("read", writer, pages=pages, device=shuffled, data=data)
-    assert str(caught.value).endswith(f".cpp:{kernel.marked_line(writer)}")
+    assert f"writer.cpp:{kernel.marked_line(writer)}" in str(caught.value)
 
 
 def test_a_load_may_run_over_into_padding(run, wormhole):
@@ -160,7 +163,7 @@ def test_a_load_may_run_over_into_padding(run, wormhole):
 
 
 def test_a_semaphore_does_not_hide_an_early_push(run, shuffled):
-    with pytest.warns(RuntimeWarning, match="a race unless its semaphores order them"):
+    with pytest.raises(at.KernelFault, match="cb0 .*(nothing orders|nothing had written)"):
         run("synchronise_push_read", "write", pages=1, device=shuffled)
 
 

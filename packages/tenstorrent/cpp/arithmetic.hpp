@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstring>
 
+#include "anytile/checks.hpp"
 #include "anytile/tensix/calls.hpp"
 
 // Plain loops, compiled for each width of vector and chosen when the module loads.
@@ -21,9 +22,23 @@ using std::int32_t;
 
 inline constexpr uint32_t sign_bit = 0x80000000, exponent_bits = 0x7f800000, bf16_bits = 0xffff0000;
 
+// Which of a tile's values come from memory that nothing had written, and from where. See shadows.hpp.
+struct Garbage {
+  static constexpr uint32_t face_rows = tile_elements / face_side;
+
+  sim::Taint taint = 0;
+  uint64_t rows = 0;  // a bit for each row of each face
+
+  static Garbage all(sim::Taint taint) { return {taint, ~uint64_t{0}}; }
+  // What is known to be left of it after an operation that moves or mixes values.
+  Garbage whole() const { return ~rows ? Garbage{} : *this; }
+  Garbage operator|(Garbage other) const { return {taint ? taint : other.taint, rows | other.rows}; }
+};
+
 // Four faces of 32-bit words. A float of any width is held as the float32 of the same value.
 struct alignas(64) Tile {
   uint32_t words[tile_elements];
+  Garbage garbage{};
 
   static constexpr uint32_t index(uint32_t row, uint32_t column) {
     return face_elements * (row / face_side * 2 + column / face_side) + row % face_side * face_side +

@@ -22,6 +22,11 @@ void poison(const Core& core, uint32_t start, uint32_t end) {
   std::memset(core.host(start), static_cast<int>(sim::poison), end - start);
 }
 
+void insert_by_address(std::vector<Buffer>& buffers, Buffer buffer) {
+  const auto after = std::ranges::upper_bound(buffers, buffer.address, {}, &Buffer::address);
+  buffers.insert(after, std::move(buffer));
+}
+
 Arguments store_arguments(Core& core, const std::vector<uint32_t>& words) {
   const Arguments stored{core.arguments_end, static_cast<uint32_t>(words.size())};
   core.arguments_end += stored.count * sizeof(uint32_t);
@@ -88,11 +93,12 @@ void Core::poison_once() {
 Processor::Processor(Core& core, void (*entry)()) : core(core), entry(entry) {}
 Processor::~Processor() = default;
 
-Chip::Chip(ChipModel given, bool timed, uint32_t overflow_bytes)
+Chip::Chip(ChipModel given, bool timed, uint32_t overflow_bytes, uint64_t accesses_to_watch)
     : model(std::move(given)),
       timed(timed),
       paced(timed),
       dram(sim::engine().add_link("DRAM", model.dram_bytes_per_cycle)),
+      accesses_to_watch(accesses_to_watch),
       endpoints_(1 << 2 * coordinate_bits) {
   if (overflow_bytes) overflow_.emplace(model.worker_coordinates.size(), overflow_base, overflow_bytes);
   cores.reserve(model.worker_coordinates.size());
@@ -112,6 +118,8 @@ Chip::Chip(ChipModel given, bool timed, uint32_t overflow_bytes)
     if (chip->overflow_) chip->overflow_->show(core);
   };
   sim::engine().on_enter(show, nullptr);
+  sim::on_access = on_access;
+  sim::tracks_order = accesses_to_watch > 0;
   divide_as_riscv_does();
   chip = this;
 }
@@ -122,15 +130,13 @@ Chip::~Chip() {
 
 void Chip::add_buffer(bool in_dram, Buffer buffer, uint64_t serial) {
   if (buffer.bytes == 0) return;
+  buffer.is_sharded = buffer.shards.has_value();
   const uint32_t address = buffer.address, alignment = in_dram ? model.dram_alignment : l1_alignment;
   const std::size_t banks = in_dram ? model.dram_coordinates.size() : cores.size();
   buffer.stride = (buffer.page_size + alignment - 1) / alignment * alignment;
   buffer.end = address + (buffer.shards ? buffer.shards->depth() : (buffer.pages() + banks - 1) / banks) *
                              buffer.stride;
-  if (in_dram) {
-    dram_buffers.insert(std::ranges::upper_bound(dram_buffers, address, {}, &Buffer::address), buffer);
-    return;
-  }
+  if (in_dram) return insert_by_address(dram_buffers_, std::move(buffer));
   if (!buffer.shards) {
     buffer.shards = {std::vector<uint32_t>(banks), {static_cast<uint32_t>(buffer.pages())}, {1}};
     std::iota(buffer.shards->banks.begin(), buffer.shards->banks.end(), 0);
@@ -138,16 +144,21 @@ void Chip::add_buffer(bool in_dram, Buffer buffer, uint64_t serial) {
   const auto end = static_cast<uint32_t>(buffer.end);
   const bool is_new = std::exchange(resident_buffers[address], serial) != serial;
   for (Core& core : cores) {
-    core.objects.push_back({address, end, Object::l1_buffer});
+    core.objects.push_back({address, end, Object::l1_buffer, 0, buffer.starts_unwritten});
     if (is_new) poison(core, address, end);
   }
-  l1_buffers_.push_back(std::move(buffer));
+  insert_by_address(l1_buffers_, std::move(buffer));
+}
+
+Buffer* Chip::buffer_around(bool in_dram, uint32_t address) {
+  std::vector<Buffer>& buffers = in_dram ? dram_buffers_ : l1_buffers_;
+  const auto after = std::ranges::upper_bound(buffers, address, {}, &Buffer::address);
+  return after != buffers.begin() && address < after[-1].end ? &after[-1] : nullptr;
 }
 
 void Chip::add_raw_buffer(bool in_dram, Buffer buffer) {
-  if (in_dram)
-    return void(dram_buffers.insert(
-        std::ranges::upper_bound(dram_buffers, buffer.address, {}, &Buffer::address), buffer));
+  has_raw_buffers = true;
+  if (in_dram) return insert_by_address(dram_buffers_, std::move(buffer));
   for (Core& core : cores)
     core.objects.push_back({buffer.address, static_cast<uint32_t>(buffer.end), Object::l1_buffer});
   raw_l1_buffers_.push_back(buffer);
@@ -210,7 +221,6 @@ void Chip::add_kernel(const KernelImage& image, const ComputeOptions* compute) {
     const bool second_mover = std::ranges::any_of(core.processors, [](auto* each) { return !each->compute; });
     for (int thread = 0; const Code& code : builds) {
       Processor& self = processors_.emplace_back(core, code.entry);
-      self.library = code.object.dli_fname;
       self.library_base = reinterpret_cast<uintptr_t>(code.object.dli_fbase);
       self.origin = origin;
       self.arguments[0] = own;
@@ -251,6 +261,28 @@ void Chip::finish(Processor& self) {
   if (--running_ > 0) return;
   save_l1_buffers();
   for (const CircularBuffer& cb : circular_buffers_) check_at_end(cb);
+  check_results_were_sent();
+}
+
+// Either half alone is common: kernels skip padding, and are given buffers that they do not need.
+void Chip::check_results_were_sent() {
+  for (const CircularBuffer& cb : circular_buffers_) {
+    const Processor* taker = cb.front.owner;
+    if (!cb.last_pop.file || taker->compute || cb.on_buffer || taker->core.find(cb.address)->was_read)
+      continue;
+    if (!cb.back.owner || !cb.back.owner->compute) continue;
+    for (const auto [address, count] : taker->arguments) {
+      for (uint32_t word : std::span(reinterpret_cast<const uint32_t*>(taker->core.host(address)), count)) {
+        const Buffer* result = buffer_around(true, word);
+        if (!result || result->address != word || !result->starts_unwritten || result->was_written) continue;
+        fault(cb.last_pop,
+              "ends the program, in which %s pops the pages of cb%u without reading any, and nothing has "
+              "written the buffer at %#x that it was "
+              "given; call noc_async_write_page before the pop",
+              taker->actor->name(), cb.index, word);
+      }
+    }
+  }
 }
 
 void Chip::for_each_l1_page(const Buffer& buffer, auto visit) {

@@ -55,6 +55,16 @@ struct ChipModel {
   double noc_bytes_per_cycle, dram_bytes_per_cycle;
 };
 
+// A memory that shadows.cpp follows.
+struct Watched {
+  explicit Watched(sim::Shadow& shadow) : shadow(shadow) {}
+
+  sim::Shadow& shadow;
+  sim::Stamp signals, polls;  // the stores that may have set a flag in it, and the loops that wait for one
+  bool is_polled = false;
+  bool has_scalars = false;  // a kernel that stores a few words commonly sends the rest of their page too
+};
+
 // The host's bytes, page after page. A page takes `stride` bytes in its bank.
 struct Buffer {
   uint32_t address, page_size, stride;
@@ -65,6 +75,8 @@ struct Buffer {
   uint64_t end = 0;                   // in every bank
   std::size_t bank_pitch = 0;         // if `data` has each bank's bytes as they lie there, this far apart
   std::vector<std::byte> at_start{};  // of an L1 buffer
+  bool is_sharded = false, starts_unwritten = false, was_written = false;
+  Watched* watched = nullptr;
 
   std::size_t pages() const { return (bytes + page_size - 1) / page_size; }
 };
@@ -76,6 +88,9 @@ struct Object {
   uint32_t start, end;
   Kind kind;
   uint32_t index = 0;
+  bool starts_unwritten = kind == circular_buffer;
+  mutable bool was_read = false;
+  mutable Watched* watched = nullptr;
 
   std::string name() const;
 };
@@ -101,6 +116,7 @@ struct CircularBuffer {
     uint32_t granted = 0;             // pages reserved, or waited for, and not yet given up
     std::optional<uint32_t> stray{};  // where a kernel has put the pointer, if not at a page
     bool steered = false;             // its owner has moved the pointer
+    Site wrong_pointer{};             // where its owner last asked for the other end's, if not since for this
   };
 
   sim::Channel* channel;
@@ -118,11 +134,13 @@ struct CircularBuffer {
     uint32_t page;
     Site site, last_call;
     bool may_be_ordered;  // by semaphores
+    Site wrong_pointer{};
   };
   std::optional<Trespass> trespass{};
   // Of kernels that have neither end yet: one that stores to it, and a load that came before any push.
   const Processor* scratch_user = nullptr;
   std::optional<Trespass> early_load{};
+  Site last_pop{};
   Site added_after_push{};  // by the packer, before the buffer had a consumer
 
   uint32_t address_of(const End& end) const { return end.stray.value_or(address + end.page * page_size); }
@@ -210,6 +228,13 @@ struct Arguments {
   uint32_t address, count;
 };
 
+// An address that an accessor gave, and what it made that of.
+struct AccessedPage {
+  uint64_t address;
+  uint32_t base, stride, id, offset;
+  bool in_dram, is_sharded;
+};
+
 using Threads = uint8_t;
 inline constexpr Threads unpack_thread = 1, math_thread = 2, pack_thread = 4, all_threads = 7;
 
@@ -220,7 +245,6 @@ struct Processor {
 
   Core& core;
   void (*entry)();
-  const char* library = nullptr;
   uintptr_t library_base = 0;
   sim::Actor* actor = nullptr;
   sim::Place origin;  // of the kernel's cores
@@ -234,8 +258,8 @@ struct Processor {
 
   InFlight reads, writes, increments;
   Cycles read_port_free = 0, write_port_free = 0, writes_acknowledged = 0;
-  uint64_t last_page = 0;  // the last address that an accessor gave, and its buffer's
-  uint32_t last_page_base = 0, last_page_id = 0, last_page_stride = 0;
+  AccessedPage last_page{};
+  sim::Strand* dram_writes = nullptr;
   uint64_t last_read = 0, last_written = 0;
   uint32_t bytes_since_yield = 0;
   Site open_link[2], write_tag[2];  // for each NoC: a linked multicast, and a transaction id, that still hold
@@ -250,6 +274,11 @@ struct Processor {
   struct {
     uint32_t address = 0, bytes = 0;
   } stored;  // a plain store that is about to change a watched word
+  struct Loaded {
+    Site site;
+    uint32_t address;
+    sim::Taint taint;
+  } loaded{};  // since its last store
 
   std::string line;  // what it has printed since the last newline
   char integer_notation = 'd', real_notation = 'g';
@@ -286,6 +315,7 @@ CircularBuffer& find_circular_buffer(const Processor&, Site, uint32_t index);
 // Warns of what the running kernel does, with the line of its last call.
 void warn_near(const std::string& what);
 void divide_as_riscv_does();
+void on_access(const void* pointer, std::size_t bytes, bool store, const void* caller);
 
 struct KernelImage {
   std::string name;
@@ -305,7 +335,7 @@ struct CircularBufferIndex {
 class Chip {
  public:
   // Bandwidth is modelled only if `timed`. No result depends on the clocks.
-  Chip(ChipModel, bool timed, uint32_t overflow_bytes);
+  Chip(ChipModel, bool timed, uint32_t overflow_bytes, uint64_t accesses_to_watch);
   ~Chip();
   Chip(const Chip&) = delete;
 
@@ -323,6 +353,7 @@ class Chip {
     int bank = -1;
   };
   Endpoint endpoint(uint32_t x, uint32_t y) const { return endpoints_[y << coordinate_bits | x]; }
+  Buffer* buffer_around(bool in_dram, uint32_t address);
 
   const ChipModel model;
   const bool timed;
@@ -330,7 +361,9 @@ class Chip {
   bool paced;
   sim::Link& dram;
   std::vector<Core> cores;
-  std::vector<Buffer> dram_buffers;  // by address
+  bool has_raw_buffers = false;  // those of a real ttnn, whose pages and padding are not known
+  uint64_t accesses_to_watch;
+  std::deque<Watched> watched;
   // For the depth search, which turns it on by giving it a row for each circular buffer index. [i][n] says
   // that one call used the nth page to pass through cb i and the page before it, so no depth may divide n.
   std::vector<std::vector<bool>> joined_pages;
@@ -338,12 +371,14 @@ class Chip {
  private:
   static void run(void* processor);
   void finish(Processor&);
+  void check_results_were_sent();
   void load_l1_buffers();
   void save_l1_buffers();
   void copy_raw_l1_buffers(bool outward);
   void for_each_l1_page(const Buffer&, auto visit);
 
   std::vector<Endpoint> endpoints_;
+  std::vector<Buffer> dram_buffers_;  // by address
   std::vector<Buffer> l1_buffers_, raw_l1_buffers_;
   std::deque<CircularBuffer> circular_buffers_;
   std::deque<Processor> processors_;

@@ -107,18 +107,32 @@ bool steers(const Processor& self, const CircularBuffer& cb) {
   return moved(cb.back) || moved(cb.front);
 }
 
+// A load may run over by a DRAM read's alignment, which is commonly padding. ttnn's may by up to a page.
+uint32_t padding_after(const CircularBuffer& cb) {
+  return std::max(chip->model.dram_alignment, chip->has_raw_buffers ? cb.page_size - 1 : 0);
+}
+
 const char* trespass_remedy(bool by_producer) {
   return by_producer ? "call cb_reserve_back first, and cb_push_back only once the page is complete"
                      : "call cb_wait_front first, and cb_pop_front only once the page has been used";
+}
+
+void refuse_wrong_pointer(Site site, const Processor& by, const CircularBuffer& cb, bool by_producer) {
+  const bool is_own = &by == &running();
+  fault(site, "%s%s%s the %s pointer of cb%u for %s, and so misses the page that it has %s; call get_%s_ptr",
+        is_own ? "" : "finds that ", is_own ? "" : by.actor->name(), is_own ? "uses" : " uses",
+        by_producer ? "read" : "write", cb.index, by_producer ? "writing" : "reading",
+        by_producer ? "reserved" : "waited for", by_producer ? "write" : "read");
 }
 
 // For a kernel that takes or fills pages at its end.
 void check_trespass(const Processor& self, CircularBuffer& cb, const CircularBuffer::End& end,
                     uint32_t pages) {
   if (cb.trespass->by == &self) return;
-  const auto [by, page, site, last_call, may_be_ordered] = *cb.trespass;
+  const auto [by, page, site, last_call, may_be_ordered, wrong_pointer] = *cb.trespass;
   if ((page + cb.pages - end.page) % cb.pages >= pages) return;
   const bool back = &end == &cb.back;
+  if (wrong_pointer.file) refuse_wrong_pointer(wrong_pointer, *by, cb, !back);
   if (may_be_ordered) {
     cb.trespass.reset();
     return sim::warn(
@@ -256,8 +270,7 @@ void check_held(const Processor& self, Site site, const char* action, uint32_t i
   if (cb.aliased || steers(self, cb) || (producer && (consumer || !store))) return;
   if (!producer && !consumer) return note_early_use(self, site, cb, cb.page_at(address), store);
   CircularBuffer::End& end = producer ? cb.back : cb.front;
-  // A load may run over by less than a page, or than a DRAM read's alignment, which is commonly padding.
-  if (!store) bytes -= std::min(bytes, std::max(cb.page_size, chip->model.dram_alignment)) - 1;
+  if (!store) bytes -= std::min(bytes - 1, padding_after(cb));
   if (uint64_t{address - cb.address_of(end)} + bytes <= end.granted * cb.page_size) [[likely]]
     return;
 
@@ -267,6 +280,8 @@ void check_held(const Processor& self, Site site, const char* action, uint32_t i
   const uint32_t page = (end.page + needed - 1) % cb.pages;
   const char* state = producer ? "pushed and not reserved again" : "popped, or not waited for";
   const Processor* other = (producer ? cb.front : cb.back).owner;
+  const Site wrong_pointer = end.granted > 0 ? end.wrong_pointer : Site{};
+  if (other && wrong_pointer.file) refuse_wrong_pointer(wrong_pointer, self, cb, producer);
   if (other && self.has_synchronised) {
     warn_near(std::string(action) + " a page of cb" + std::to_string(index) + " that it has " + state +
               ", which is a race unless its semaphores order them");
@@ -274,8 +289,18 @@ void check_held(const Processor& self, Site site, const char* action, uint32_t i
     fault(site, "%s page %u of cb%u, which it has %s, so %s may be %s it; %s", action, page, index, state,
           other->actor->name(), producer ? "reading" : "writing", trespass_remedy(producer));
   } else if (!cb.trespass) {
-    cb.trespass = {&self, page, site, self.actor->site, self.has_synchronised};
+    cb.trespass = {&self, page, site, self.actor->site, self.has_synchronised, wrong_pointer};
   }
+}
+
+uint32_t bytes_to_watch(const Processor& self, uint32_t index, uint32_t address, uint32_t bytes) {
+  const CircularBuffer& cb = *self.core.circular_buffers[index];
+  if (cb.front.owner != &self || cb.back.owner == &self) return bytes;
+  // That has a better message to come, if it does any harm.
+  if (cb.trespass && cb.trespass->by == &self && !cb.trespass->may_be_ordered) return 0;
+  const uint32_t held_end = cb.address_of(cb.front) + cb.front.granted * cb.page_size;
+  if (address + bytes - held_end > padding_after(cb)) return bytes;
+  return held_end - std::min(address, held_end);
 }
 
 void check_at_end(const CircularBuffer& cb) {
@@ -326,6 +351,7 @@ void pop(Site site, uint32_t index, uint32_t pages) {
   }
   advance(self, site, cb, cb.front, pages);
   self.check_departed(site, "pops a page of", address, pages * cb.page_size);
+  cb.last_pop = site;
   cb.channel->pop(pages);
   if (self.compute) self.compute->packer.resume();
 }
@@ -355,6 +381,14 @@ Ring ring(Site site, uint32_t index) {
     return end.owner == &self ? cb.address_of(end) : cb.address;
   };
   return {cb.address, cb.pages, cb.page_size, pointer(cb.front), pointer(cb.back)};
+}
+
+uint32_t pointer(Site site, uint32_t index, bool back) {
+  const Ring found = ring(site, index);
+  CircularBuffer& cb = *running().core.circular_buffers[index];
+  const bool produces = cb.back.owner == &running(), consumes = cb.front.owner == &running();
+  if (produces != consumes) (produces ? cb.back : cb.front).wrong_pointer = back == produces ? Site{} : site;
+  return back ? found.back : found.front;
 }
 
 void move_pointer(Site site, uint32_t index, bool back, uint32_t address) {

@@ -16,6 +16,9 @@ uint32_t granted_address(Processor&, Site, CircularBuffer&, bool at_back, uint32
 void check_held(const Processor&, Site, const char* action, uint32_t index, uint32_t address, uint32_t bytes,
                 bool store);
 
+// How many bytes of a load that has passed `check_held` are left for the shadows to judge.
+uint32_t bytes_to_watch(const Processor&, uint32_t index, uint32_t address, uint32_t bytes);
+
 void check_at_end(const CircularBuffer&);
 
 }  // namespace anytile::tensix

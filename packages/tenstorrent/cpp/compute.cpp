@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "circular_buffer.hpp"
+#include "shadows.hpp"
 
 namespace anytile::tensix {
 namespace {
@@ -24,6 +25,13 @@ Tile high_halves(Tile tile) {
         "hold anything; use fp32_dst=False, or typecast_tile to UInt16 first");
   }
   return tile;
+}
+
+void clear_unwritten(Site site, uint32_t index, Tile& tile) {
+  tile = {};
+  if (!watches()) return;
+  const std::string name = "Dst tile " + std::to_string(index);
+  tile.garbage = Garbage::all(sim::unwritten(name.c_str(), *sim::current->strand, site));
 }
 
 }  // namespace
@@ -104,7 +112,7 @@ void ComputeUnit::finish() {
   sim::current->now = std::max(sim::current->now, packer.now);
 }
 
-const std::byte* ComputeUnit::source_bytes(Site site, TileAt source, Port port, uint32_t tiles) {
+ComputeUnit::Source ComputeUnit::find_source(Site site, TileAt source, Port port, uint32_t tiles) {
   CircularBuffer& cb = find_circular_buffer(owner, site, source.cb);
   if (const DataFormat set = source_formats[static_cast<int>(port)]; set != cb.tile.format) {
     const bool a = port == Port::source_a;
@@ -117,7 +125,10 @@ const std::byte* ComputeUnit::source_bytes(Site site, TileAt source, Port port, 
     fault(site, "unpacks cb%u, which holds %s, into a 16-bit Dst; pass fp32_dst=True", cb.index,
           format_name(cb.tile.format));
   }
-  return owner.core.host(granted_address(owner, site, cb, false, source.index, tiles * cb.tile.bytes()));
+  const uint32_t bytes = tiles * cb.tile.bytes();
+  const uint32_t address = granted_address(owner, site, cb, false, source.index, bytes);
+  const Garbage garbage = watches() ? watch_unpack(site, owner.core, address, bytes) : Garbage{};
+  return {owner.core.host(address), cb.tile.is_plain() ? garbage : garbage.whole()};
 }
 
 // A source register holds 19 bits of a float32, and feeds a bf16 Dst only 16.
@@ -127,8 +138,9 @@ uint32_t ComputeUnit::kept_bits(uint32_t cb, bool to_dst) const {
 }
 
 void ComputeUnit::load(Site site, TileAt source, Port port, bool to_dst, Tile& into) {
-  const std::byte* bytes = source_bytes(site, source, port, 1);
+  const auto [bytes, garbage] = find_source(site, source, port, 1);
   unpack_tile(bytes, layout_of(source.cb), kept_bits(source.cb, to_dst), into);
+  into.garbage = garbage;
   // Metalium moves floats from a source register to a float32 Dst by adding zero, which turns NaN into
   // infinity.
   const DataFormat format = source_formats[static_cast<int>(port)];
@@ -160,21 +172,31 @@ Tile& ComputeUnit::overwrite_dst(Site site, uint32_t index) {
           index);
   }
   section(turn()).written |= 1u << index;
+  found.garbage = {};
   return found;
 }
 
 const Tile& ComputeUnit::read_dst(Site site, uint32_t index) {
-  static constexpr Tile blank = {};
   check_held(site);
-  const Tile& found = tile(site, turn(), index);
-  return is_written(index) ? found : blank;
+  Tile& found = tile(site, turn(), index);
+  if (!is_written(index)) clear_unwritten(site, index, found);
+  return found;
 }
 
 Tile& ComputeUnit::update_dst(Site site, uint32_t index) {
-  const Tile& held = read_dst(site, index);
+  const bool is_blank = !is_written(index);
+  const Garbage held = is_blank ? Garbage{} : read_dst(site, index).garbage.whole();
   Tile& found = overwrite_dst(site, index);
-  if (&held != &found) found = held;
+  if (is_blank) found = {};
+  found.garbage = held;
   return found;
+}
+
+std::optional<Tile> ComputeUnit::peek_dst(uint32_t index) {
+  const bool of_math = math_holds_ && !is_packers();
+  if (index >= capacity() || (!of_math && commits_ == releases_)) return std::nullopt;
+  const Section& held = section(of_math ? commits_ : releases_);
+  return held.written >> index & 1 ? dst_[held.first + index] : Tile{};
 }
 
 void ComputeUnit::pack_dst(Site site, uint32_t index, uint32_t cb, Packer::Target target) {
@@ -183,7 +205,7 @@ void ComputeUnit::pack_dst(Site site, uint32_t index, uint32_t cb, Packer::Targe
     fault(site, "packs out of Dst's protocol; call tile_regs_commit and tile_regs_wait first");
   Section& held = section(releases_);
   Tile& source = tile(site, releases_, index);
-  if (!(held.written >> index & 1)) source = {};
+  if (!(held.written >> index & 1)) clear_unwritten(site, index, source);
   held.packed |= 1u << index;
   CircularBuffer& destination = find_circular_buffer(owner, site, cb);
   if (options.fp32_dst && destination.tile.format == DataFormat::UInt16) [[unlikely]]
@@ -195,7 +217,7 @@ void ComputeUnit::pack_dst(Site site, uint32_t index, uint32_t cb, Packer::Targe
     fault(site, "packs while %s still masks the packer's output; call reduce_uninit first",
           Spelling(reduction).init);
   }
-  Tile masked = {};
+  Tile masked = {{}, source.garbage.whole()};
   for (uint32_t i = 0; i < (reduction.dimension == ReduceDim::REDUCE_SCALAR ? 1 : tile_side); ++i) {
     const uint32_t kept =
         reduction.dimension == ReduceDim::REDUCE_ROW ? Tile::index(i, 0) : Tile::index(0, i);

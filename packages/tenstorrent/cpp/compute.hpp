@@ -75,15 +75,22 @@ class ComputeUnit {
 
   // Unpacks a tile that the kernel has waited for, through a source register or straight to Dst.
   void load(Site, TileAt, Port, bool to_dst, Tile& into);
-  const std::byte* source_bytes(Site, TileAt, Port, uint32_t tiles);
+  struct Source {
+    const std::byte* bytes;
+    Garbage garbage;
+  };
+  Source find_source(Site, TileAt, Port, uint32_t tiles);
   TileLayout layout_of(uint32_t cb) const { return owner.core.circular_buffers[cb]->tile; }
   uint32_t kept_bits(uint32_t cb, bool to_dst) const;
 
-  // Tiles of the section of Dst that the running thread holds. One that nothing has written is zero.
+  // Tiles of the section of Dst that the running thread holds. One that nothing has written is zero,
+  // which only an update may count on.
   const Tile& read_dst(Site, uint32_t index);
   Tile& update_dst(Site, uint32_t index);
   Tile& overwrite_dst(Site, uint32_t index);
   bool is_written(uint32_t index) { return index < capacity() && section(turn()).written >> index & 1; }
+  // For the debugger: of the section that math holds, or else of the packer's.
+  std::optional<Tile> peek_dst(uint32_t index);
   void mark_reduced() { section(turn()).reduced = true; }
 
   void pack_dst(Site, uint32_t index, uint32_t cb, Packer::Target);
@@ -104,6 +111,7 @@ class ComputeUnit {
   Sfpu sfpu_constants = Sfpu::identity;  // whose the programmable constants are
   const char* sfpu_loader = nullptr;
   uint32_t sfpu_scale = 0;
+  Garbage sfpi_garbage;  // what the running SFPI function has loaded
   float running_sums[tile_side] = {};
 
  private:

@@ -31,19 +31,20 @@ void spend_on_tile(ComputeUnit& self, uint32_t cb, int phases) {
 }
 
 // One tile out of rows that are `tiles` wide.
-void gather_tile(const ComputeUnit& self, Site site, TileAt source, const std::byte* rows, uint32_t tiles,
+void gather_tile(const ComputeUnit& self, Site site, TileAt source, ComputeUnit::Source rows, uint32_t tiles,
                  bool to_dst, Tile& into) {
   const TileLayout layout = self.layout_of(source.cb);
   const TileShape shape = layout.shape;
   const uint32_t element = row_element_bytes(site, source.cb, layout.format);
-  std::byte faces[sizeof(Tile)];
+  std::byte faces[sizeof(Tile::words)];
   for (uint32_t row = 0; row < shape.rows; ++row) {
     for (uint32_t column = 0; column < shape.columns; column += face_side) {
       copy_face_row(faces + shape.index(row, column) * element,
-                    rows + ((row * tiles + source.index) * shape.columns + column) * element, element);
+                    rows.bytes + ((row * tiles + source.index) * shape.columns + column) * element, element);
     }
   }
   unpack_tile(faces, layout, self.kept_bits(source.cb, to_dst), into);
+  into.garbage = rows.garbage.whole();
 }
 
 void reduce_into(ComputeUnit& self, Site site, Mode mode, uint32_t cb, Tile& values, const Tile& factors,
@@ -56,6 +57,7 @@ void reduce_into(ComputeUnit& self, Site site, Mode mode, uint32_t cb, Tile& val
   } else {
     reduce_sum(values, factors, mode.dimension, self.source_formats[0], self.precision, into);
   }
+  into.garbage = into.garbage | values.garbage.whole() | factors.garbage.whole();
   self.mark_reduced();
   spend_on_tile(self, cb, self.precision.phases);
 }
@@ -186,6 +188,7 @@ void eltwise(Site site, Mode mode, TileAt first, TileAt second, uint32_t dst, ui
   } else {
     add(a, b, mode.operation == EltwiseBinaryType::ELWSUB, accumulates, self.precision, into);
   }
+  into.garbage = into.garbage | a.garbage | b.garbage;
   spend_on_tile(self, first.cb, multiplies ? self.precision.phases : 1);
 }
 
@@ -200,7 +203,9 @@ void matmul(Site site, TileAt left, TileAt right, uint32_t dst) {
   transpose(a, self.mode_options.swap_faces, self.mode_options.transpose_faces);
   Precision precision = self.precision;
   if (self.mode_options.phases) precision.phases = self.mode_options.phases;
-  multiply_matrices(b, a, precision, self.update_dst(site, dst));
+  Tile& into = self.update_dst(site, dst);
+  multiply_matrices(b, a, precision, into);
+  into.garbage = into.garbage | a.garbage.whole() | b.garbage.whole();
   spend_on_tile(self, left.cb, precision.phases);
 }
 
@@ -227,7 +232,7 @@ void reduce_untilized(Site site, Mode mode, TileAt source, uint32_t tiles, TileA
   if (source.index >= tiles) fault(site, "reduces more tiles than unpack_tilizeA_B_block has unpacked");
   require_floats(self, site, source.cb);
   Tile values, factors;
-  const std::byte* rows = self.source_bytes(site, {source.cb, 0}, Port::source_a, tiles);
+  const auto rows = self.find_source(site, {source.cb, 0}, Port::source_a, tiles);
   gather_tile(self, site, source, rows, tiles, false, values);
   load_floats(self, site, scaler, Port::source_b, factors);
   // The unpacker loads the scaler's first face again for each of the source's.
@@ -257,7 +262,7 @@ void tilize(Site site, TileAt source, uint32_t tiles, TileAt destination) {
   if (!call) return;
   ComputeUnit& self = call.unit();
   self.expect_mode(site, {Mode::tilize});
-  const std::byte* rows = self.source_bytes(site, source, Port::source_a, tiles);
+  const auto rows = self.find_source(site, source, Port::source_a, tiles);
   for (uint32_t index = 0; index < tiles; ++index) {
     self.step(site, DstStep::acquire);
     gather_tile(self, site, {source.cb, index}, rows, tiles, true, self.overwrite_dst(site, 0));

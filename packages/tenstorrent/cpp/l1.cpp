@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "circular_buffer.hpp"
+#include "shadows.hpp"
 
 namespace anytile::tensix {
 namespace {
@@ -23,13 +24,10 @@ const char* lasting(std::string text) {
   return (kept = std::move(text)).c_str();
 }
 
-[[gnu::noinline]] void on_l1_access(uint32_t address, uint32_t bytes, bool store, uintptr_t caller) {
-  if (!sim::current || bytes == 0) return;
+[[gnu::noinline]] void on_l1_access(uint32_t address, uint32_t bytes, bool store, Site site) {
   // The hooks of a struct's assignment both come before it, so a store may still be to come at the next load.
   const auto pending = running().stored;
   Processor& self = enter({});
-  // The host turns this into a line of source.
-  const Site site{self.library, static_cast<int>(caller - 1 - self.library_base)};
   sim::current->now += cost::l1_access;
   bool yields = ++self.accesses % accesses_before_yield == 0;
   if (store) {
@@ -43,21 +41,28 @@ const char* lasting(std::string text) {
       yields |= ++self.idle_loads % loads_before_yield == 0;
     if (pending.bytes > sizeof(uint32_t) && bytes == pending.bytes) self.stored = pending;
   }
-  if (yields) self.poll(sim::current->site);
-  if (!store) return;
+  const bool is_watched = watches();
+  if (yields) {
+    if (is_watched) watch_poll(self, address);
+    self.poll(sim::current->site);
+    if (is_watched) watch_poll(self, address);
+  }
+  if (is_watched) (store ? watch_store : watch_load)(self, site, address, bytes);
+  if (!store && !is_watched) return;
   for (const Watch& watch : self.core.watches) {
-    if (touches_word(watch.address, address, bytes)) self.stored = {address, bytes};
+    if (!touches_word(watch.address, address, bytes)) continue;
+    store ? void(self.stored = {address, bytes}) : watch.semaphore->observe();
   }
 }
 
-// A kernel's stack and statics lie far above L1, and a null pointer is left to crash as it would anywhere.
-inline void on_access(void* pointer, std::size_t bytes, bool store, void* caller) {
-  const auto address = reinterpret_cast<uintptr_t>(pointer);
-  if (address >> 32 || address < null_page) return;
-  on_l1_access(address, std::min<std::size_t>(bytes, ~0u), store, reinterpret_cast<uintptr_t>(caller));
-}
-
 }  // namespace
+
+// A kernel's stack and statics lie far above L1, and a null pointer is left to crash as it would anywhere.
+void on_access(const void* pointer, std::size_t bytes, bool store, const void* caller) {
+  const auto address = reinterpret_cast<uintptr_t>(pointer);
+  if (address >> 32 || address < null_page || bytes == 0) return;
+  on_l1_access(address, std::min<std::size_t>(bytes, ~0u), store, sim::code_site(caller));
+}
 
 std::string Object::name() const {
   switch (kind) {
@@ -187,6 +192,7 @@ void Processor::check_departed(Site site, const char* action, uint32_t address, 
 
 void Processor::check_load(Site site, const char* action, uint32_t address, uint32_t bytes) const {
   const Object& object = core.check(site, action, address, bytes);
+  object.was_read = true;
   check_arrived(site, action, address, bytes);
   if (object.kind == Object::circular_buffer)
     check_held(*this, site, action, object.index, address, bytes, false);
@@ -218,46 +224,3 @@ void Processor::heard_from_peer() {
 }
 
 }  // namespace anytile::tensix
-
-// Kernels are compiled with -fsanitize=thread and linked without its runtime. The compiler then calls these
-// before each load and store, which is how the simulator sees what a kernel does through pointers.
-#pragma GCC visibility push(default)
-#define ANYTILE_SEE(pointer, bytes, store) \
-  anytile::tensix::on_access(pointer, bytes, store, __builtin_return_address(0))
-#define ANYTILE_HOOKS(bytes)                                                               \
-  void __tsan_read##bytes(void* pointer) { ANYTILE_SEE(pointer, bytes, false); }           \
-  void __tsan_write##bytes(void* pointer) { ANYTILE_SEE(pointer, bytes, true); }           \
-  void __tsan_unaligned_read##bytes(void* pointer) { ANYTILE_SEE(pointer, bytes, false); } \
-  void __tsan_unaligned_write##bytes(void* pointer) { ANYTILE_SEE(pointer, bytes, true); }
-
-// The linker sends a kernel's calls of the C library to the first name, and Clang sends them to the second.
-#define ANYTILE_BLOCK_HOOKS(prefix)                                                  \
-  void* prefix##memmove(void* to, void* from, std::size_t bytes) {                   \
-    ANYTILE_SEE(from, bytes, false);                                                 \
-    ANYTILE_SEE(to, bytes, true);                                                    \
-    return __builtin_memmove(to, from, bytes);                                       \
-  }                                                                                  \
-  [[gnu::alias(#prefix "memmove")]] void* prefix##memcpy(void*, void*, std::size_t); \
-  void* prefix##memset(void* to, int value, std::size_t bytes) {                     \
-    ANYTILE_SEE(to, bytes, true);                                                    \
-    return __builtin_memset(to, value, bytes);                                       \
-  }
-
-extern "C" {
-// clang-format off
-ANYTILE_HOOKS(1) ANYTILE_HOOKS(2) ANYTILE_HOOKS(4) ANYTILE_HOOKS(8) ANYTILE_HOOKS(16)
-ANYTILE_BLOCK_HOOKS(__wrap_) ANYTILE_BLOCK_HOOKS(__tsan_)
-
-void __tsan_read_range(void* pointer, std::size_t bytes) { ANYTILE_SEE(pointer, bytes, false); }
-// clang-format on
-void __tsan_write_range(void* pointer, std::size_t bytes) { ANYTILE_SEE(pointer, bytes, true); }
-
-void __tsan_init() {}
-void __tsan_func_entry(void*) {}
-void __tsan_func_exit(void*) {}
-void __tsan_vptr_read(void**) {}
-void __tsan_vptr_update(void**, void*) {}
-void __tsan_atomic_thread_fence(int) {}
-void __tsan_atomic_signal_fence(int) {}
-}
-#pragma GCC visibility pop

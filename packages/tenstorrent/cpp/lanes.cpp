@@ -134,6 +134,7 @@ Lanes load_lanes(uint32_t vector, LaneFormat format) {
   ComputeUnit& self = sfpu_unit();
   check_width(self, format);
   const Tile& tile = self.read_dst(sim::current->site, vector / vectors_in_a_tile);
+  self.sfpi_garbage = self.sfpi_garbage | tile.garbage.whole();
   Lanes result;
   for (uint32_t lane = 0; lane < lane_count; ++lane) {
     const uint32_t word = tile.words[word_in_tile(vector, lane)];
@@ -147,6 +148,7 @@ void store_lanes(uint32_t vector, LaneFormat format, const Lanes& lanes, uint32_
   ComputeUnit& self = sfpu_unit();
   check_width(self, format);
   Tile& tile = self.update_dst(sim::current->site, vector / vectors_in_a_tile);
+  tile.garbage = self.sfpi_garbage;
   for (uint32_t lane = 0; lane < lane_count; ++lane) {
     if (!(enabled >> lane & 1)) continue;
     const uint32_t word = lanes.words[lane];
@@ -168,6 +170,7 @@ Lanes load_row(uint32_t dst, uint32_t row) {
 void store_row(uint32_t dst, uint32_t row, const Lanes& lanes) {
   ComputeUnit& self = sfpu_unit();
   Tile& tile = self.update_dst(sim::current->site, dst);
+  tile.garbage = {};
   for (uint32_t below = 0; below < 4; ++below) {
     for (uint32_t lane = 0; lane < lane_count; ++lane)
       tile.at((row + below) % tile_side, column_of(lane)) = below ? 0 : stored(self, lanes.words[lane]);
@@ -186,7 +189,11 @@ Lanes apply_routine(const SfpuCall& call, const Lanes& lanes) {
   return result;
 }
 
-void begin_sfpi(Site site) { sfpu_unit(site).check_started(site, "an SFPI function"); }
+void begin_sfpi(Site site) {
+  ComputeUnit& self = sfpu_unit(site);
+  self.check_started(site, "an SFPI function");
+  self.sfpi_garbage = {};
+}
 
 void overwrite_sfpu_constants() {
   ComputeUnit& self = sfpu_unit();

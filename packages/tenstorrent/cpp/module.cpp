@@ -29,20 +29,21 @@ void export_symbols() {
 
 void make_chip(Chip* self, std::vector<Coordinates> workers, int columns, std::vector<Coordinates> banks,
                std::vector<Coordinates> l1_banks, uint32_t dram_alignment, uint32_t l1_size, double noc_rate,
-               double dram_rate, bool timed, uint32_t overflow_bytes) {
+               double dram_rate, bool timed, uint32_t overflow_bytes, uint64_t accesses_to_watch) {
   [[maybe_unused]] static const bool exported = (export_symbols(), true);
   new (self) Chip({std::move(workers), columns, std::move(banks), std::move(l1_banks), dram_alignment,
                    l1_size, noc_rate, dram_rate},
-                  timed, overflow_bytes);
+                  timed, overflow_bytes, accesses_to_watch);
 }
 
 using Sizes = std::vector<uint32_t>;
 
 void add_buffer(Chip& self, bool in_dram, uint32_t address, uint32_t page_size, uintptr_t data,
                 std::size_t bytes, bool writable, std::optional<std::tuple<Sizes, Sizes, Sizes>> shards,
-                uint64_t serial) {
+                uint64_t serial, bool starts_unwritten) {
   Buffer buffer{address, page_size, 0, reinterpret_cast<std::byte*>(data), bytes, writable, {}};
   if (shards) buffer.shards = {std::get<0>(*shards), std::get<1>(*shards), std::get<2>(*shards)};
+  buffer.starts_unwritten = starts_unwritten;
   self.add_buffer(in_dram, std::move(buffer), serial);
 }
 
@@ -101,7 +102,7 @@ NB_MODULE(_native, module) {
   nb::class_<Chip>(module, "Chip")
       .def("__init__", make_chip)
       .def("add_buffer", add_buffer, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-           nb::arg().none(), nb::arg())
+           nb::arg().none(), nb::arg(), nb::arg())
       .def("add_raw_buffer", add_raw_buffer)
       .def("add_circular_buffer", add_circular_buffer)
       .def("add_semaphore", &Chip::add_semaphore)

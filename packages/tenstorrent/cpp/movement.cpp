@@ -73,6 +73,7 @@ ANYTILE_VECTORISED uint16_t largest_magnitude(const uint16_t* values, std::size_
 
 ANYTILE_VECTORISED void broadcast(Tile& tile, BroadcastType type, uint32_t source_row) {
   if (type == BroadcastType::NONE) return;
+  tile.garbage = tile.garbage.whole();
   Row row;
   get_row(tile, type == BroadcastType::ROW ? source_row : 0, row);
   for (uint32_t index = 0; index < tile_side; ++index) {
@@ -84,6 +85,7 @@ ANYTILE_VECTORISED void broadcast(Tile& tile, BroadcastType type, uint32_t sourc
 
 ANYTILE_VECTORISED void transpose(Tile& tile, bool swap_faces, bool within_faces) {
   uint32_t* words = tile.words;
+  if (swap_faces || within_faces) tile.garbage = tile.garbage.whole();
   if (swap_faces)
     std::swap_ranges(words + face_elements, words + 2 * face_elements, words + 2 * face_elements);
   for (uint32_t* face = words; within_faces && face < words + tile_elements; face += face_elements) {

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "chip.hpp"
+#include "accessors.hpp"
+#include "shadows.hpp"
 
 namespace anytile::tensix {
 namespace {
@@ -62,104 +63,126 @@ void check_alignment(Site site, const char* what, uint32_t from, uint32_t to, ui
       what, from, to, alignment, from % alignment, to % alignment);
 }
 
-const Buffer& find_buffer(const Processor& self, Site site, const char* action, uint64_t address) {
+Buffer& find_buffer(const Processor& self, Site site, const char* action, uint64_t address) {
   const auto offset = static_cast<uint32_t>(address);
   // An accessor's address is held to the accessor's buffer, even if it lands in the next one.
-  const bool from_accessor = address == self.last_page;
-  const uint32_t key = from_accessor ? self.last_page_base : offset;
-  const auto& buffers = chip->dram_buffers;
-  const auto after = std::ranges::upper_bound(buffers, key, {}, &Buffer::address);
-  if (after == buffers.begin() || key >= after[-1].end) {
+  const uint32_t key = address == self.last_page.address ? self.last_page.base : offset;
+  Buffer* buffer = chip->buffer_around(true, key);
+  if (!buffer) {
     fault(site,
           "%s DRAM out of range: no buffer is at address %#x; pass a buffer's .address, and keep the buffer "
           "alive",
           action, key);
   }
-  if (offset < after[-1].address) {
+  if (offset < buffer->address) {
     fault(site, "%s DRAM out of range: page %u of the buffer at %#x, which has %zu", action,
-          self.last_page_id, after[-1].address, after[-1].pages());
+          self.last_page.id, buffer->address, buffer->pages());
   }
-  return after[-1];
+  return *buffer;
 }
 
-// Shards are padded to one size. What is written to the padding is dropped, and it reads as poison.
-void move_shard(const Buffer& buffer, Site site, const char* action, int bank, uint32_t offset,
-                std::byte* local, uint32_t bytes, bool outward) {
+// Between a buffer and the running core's L1.
+struct DramTransfer {
+  Site site;
+  Buffer& buffer;
+  int bank;
+  uint32_t offset;  // from the buffer's start in that bank
+  uint32_t local, bytes;
+  bool outward;
+
+  const char* action() const { return outward ? "writes to" : "reads from"; }
+
+  // `count` of its bytes, from `done` on, are those at `position` in the host's copy of the buffer.
+  void move(uint32_t done, std::byte* stored, std::size_t position, uint32_t count) const {
+    Processor& self = running();
+    if (count > 0 && watches()) watch_dram(self, site, buffer, position, local + done, count, outward);
+    std::byte* held = self.core.host(local + done);
+    std::memcpy(outward ? stored : held, outward ? held : stored, count);
+  }
+  // What is written to padding is dropped.
+  void pad(uint32_t done, uint32_t count, std::byte value) const {
+    if (outward || count == 0) return;
+    if (watches()) watch_fill(site, running().core, local + done, count);
+    std::fill_n(running().core.host(local + done), count, value);
+  }
+};
+
+// Shards are padded to one size.
+void move_shard(const DramTransfer& transfer) {
+  const auto& [site, buffer, bank, offset, local, bytes, outward] = transfer;
   const PageMap& map = *buffer.shards;
   const std::size_t position = std::ranges::find(map.banks, uint32_t(bank)) - map.banks.begin();
   if (position == map.banks.size() || uint64_t{offset} + bytes > buffer.end - buffer.address) {
     fault(
         site,
         "%s DRAM out of range: %u bytes from byte %u in bank %d lie outside the shards of the buffer at %#x",
-        action, bytes, offset, bank, buffer.address);
+        transfer.action(), bytes, offset, bank, buffer.address);
   }
-  if (!outward) std::memset(local, static_cast<int>(sim::poison), bytes);
   for (uint32_t done = 0, step; done < bytes; done += step) {
     const uint32_t skip = (offset + done) % buffer.stride;
     step = std::min(bytes - done, buffer.stride - skip);
     const auto page = map.page_at(position, (offset + done) / buffer.stride);
-    if (!page || *page >= buffer.pages() || skip >= buffer.page_size) continue;
-    std::byte* stored = buffer.data + *page * buffer.page_size + skip;
-    std::memcpy(outward ? stored : local + done, outward ? local + done : stored,
-                std::min(step, buffer.page_size - skip));
+    uint32_t kept = 0;
+    if (page && *page < buffer.pages() && skip < buffer.page_size) {
+      const std::size_t start = *page * buffer.page_size + skip;
+      transfer.move(done, buffer.data + start, start, kept = std::min(step, buffer.page_size - skip));
+    }
+    transfer.pad(done + kept, step - kept, sim::poison);
   }
 }
 
 // Its page size is not known, only that an accessor's stride is that size rounded up.
-void move_raw(const Processor& self, const Buffer& buffer, Site site, const char* action, uint64_t address,
-              int bank, std::byte* local, uint32_t bytes, bool outward) {
-  const auto offset = static_cast<uint32_t>(address);
-  const uint64_t least_page = self.last_page_stride - chip->model.dram_alignment + 1;
-  if (address == self.last_page && self.last_page_id * least_page >= buffer.bytes) {
-    fault(site, "%s DRAM out of range: page %u of the buffer at %#x, which has %zu bytes", action,
-          self.last_page_id, buffer.address, buffer.bytes);
+void move_raw(const DramTransfer& transfer, const AccessedPage* page) {
+  const auto& [site, buffer, bank, offset, local, bytes, outward] = transfer;
+  if (page && uint64_t{page->id} * (page->stride - chip->model.dram_alignment + 1) >= buffer.bytes) {
+    fault(site, "%s DRAM out of range: page %u of the buffer at %#x, which has %zu bytes", transfer.action(),
+          page->id, buffer.address, buffer.bytes);
   }
-  if (uint64_t{offset} + bytes > buffer.end) {
+  const std::size_t in_a_bank = buffer.end - buffer.address;
+  if (uint64_t{offset} + bytes > in_a_bank) {
     fault(site,
           "%s DRAM out of range: %u bytes from byte %u of the buffer at %#x run past its end in bank %d",
-          action, bytes, offset - buffer.address, buffer.address, bank);
+          transfer.action(), bytes, offset, buffer.address, bank);
   }
-  std::byte* stored = buffer.data + bank * buffer.bank_pitch + (offset - buffer.address);
-  std::memcpy(outward ? stored : local, outward ? local : stored, bytes);
+  transfer.move(0, buffer.data + bank * buffer.bank_pitch + offset, bank * in_a_bank + offset, bytes);
 }
 
 // A bank holds every so many pages of a buffer, one after another, and a transfer may run across them.
-void move_dram(const Processor& self, Site site, uint64_t address, int bank, std::byte* local, uint32_t bytes,
-               bool outward) {
-  const char* action = outward ? "writes to" : "reads from";
-  const Buffer& buffer = find_buffer(self, site, action, address);
-  if (outward && !buffer.writable)
-    fault(site, "writes to the buffer at %#x, which is an input", buffer.address);
+void move_interleaved(const DramTransfer& transfer) {
+  const auto& [site, buffer, bank, offset, local, bytes, outward] = transfer;
   const std::size_t banks = chip->model.dram_coordinates.size();
-  const uint32_t offset = static_cast<uint32_t>(address) - buffer.address;
-  if (buffer.bank_pitch) [[unlikely]]
-    return move_raw(self, buffer, site, action, address, bank, local, bytes, outward);
-  if (buffer.shards) [[unlikely]]
-    return move_shard(buffer, site, action, bank, offset, local, bytes, outward);
   std::size_t page = offset / buffer.stride * banks + bank;
-  for (uint32_t skip = offset % buffer.stride; bytes > 0; skip = 0, page += banks) {
+  for (uint32_t done = 0, skip = offset % buffer.stride; done < bytes; skip = 0, page += banks) {
     const std::size_t start = page * buffer.page_size;
     if (start >= buffer.bytes) {
-      fault(site, "%s DRAM out of range: page %zu of the buffer at %#x, which has %zu of %u bytes", action,
-            page, buffer.address, buffer.pages(), buffer.page_size);
+      fault(site, "%s DRAM out of range: page %zu of the buffer at %#x, which has %zu of %u bytes",
+            transfer.action(), page, buffer.address, buffer.pages(), buffer.page_size);
     }
-    const uint32_t step = std::min(bytes, buffer.stride - skip);
+    const uint32_t step = std::min(bytes - done, buffer.stride - skip);
     const std::size_t filled = std::min<std::size_t>(buffer.page_size, buffer.bytes - start);
-    const std::size_t kept = filled > skip ? std::min<std::size_t>(step, filled - skip) : 0;
-    if (outward) {
-      std::memcpy(buffer.data + start + skip, local, kept);
-    } else {
-      std::memcpy(local, buffer.data + start + skip, kept);
-      if (kept < step) std::memset(local + kept, 0, step - kept);
-    }
+    const uint32_t kept = filled > skip ? std::min<std::size_t>(step, filled - skip) : 0;
+    transfer.move(done, buffer.data + start + skip, start + skip, kept);
+    transfer.pad(done + kept, step - kept, std::byte{0});
     // Kernels mostly go through pages in order, and the host's prefetcher stops at each of its own.
     const std::size_t ahead = start + skip + step;
     for (std::size_t next = ahead; next < std::min(ahead + step, buffer.bytes); next += cache_line) {
       __builtin_prefetch(buffer.data + next, 0, 2);
     }
-    local += step;
-    bytes -= step;
+    done += step;
   }
+}
+
+void move_dram(const Processor& self, Site site, uint64_t address, int bank, uint32_t local, uint32_t bytes,
+               bool outward) {
+  Buffer& buffer = find_buffer(self, site, outward ? "writes to" : "reads from", address);
+  if (outward && !buffer.writable)
+    fault(site, "writes to the buffer at %#x, which is an input", buffer.address);
+  buffer.was_written |= outward;
+  const DramTransfer transfer{site,  buffer, bank,   static_cast<uint32_t>(address) - buffer.address,
+                              local, bytes,  outward};
+  if (buffer.bank_pitch)
+    return move_raw(transfer, address == self.last_page.address ? &self.last_page : nullptr);
+  buffer.shards ? move_shard(transfer) : move_interleaved(transfer);
 }
 
 Cycles one_way(const Processor& self, const Core* peer) {
@@ -206,12 +229,25 @@ void note_progress(uint64_t& last_address, uint64_t address) {
   if (std::exchange(last_address, address) != address) sim::progress();
 }
 
-void deliver(Site site, Core& peer, uint32_t address, const void* data, uint32_t bytes, Cycles time) {
+void check_destination(Site site, const Core& peer, uint32_t address, uint32_t bytes) {
   if (peer.check(site, "writes to", address, bytes).kind == Object::zeros)
     fault(site, "writes to the block of zeros, which other kernels rely on");
   running().made_progress();
-  std::memmove(peer.host(address), data, bytes);
+}
+
+void deliver(Site site, uint32_t source, Core& peer, uint32_t address, uint32_t bytes, Cycles time) {
+  check_destination(site, peer, address, bytes);
+  Core& own = running().core;
+  if (watches()) watch_copy(site, own, source, peer, address, bytes);
+  std::memmove(peer.host(address), own.host(source), bytes);
   peer.changed(address, bytes, time);
+}
+
+void deliver_word(Site site, uint32_t word, Core& peer, uint32_t address, Cycles time) {
+  check_destination(site, peer, address, sizeof word);
+  if (watches()) watch_signal(peer, address);
+  std::memcpy(peer.host(address), &word, sizeof word);
+  peer.changed(address, sizeof word, time);
 }
 
 void sent(Processor& self, const Transfer& transfer) {
@@ -275,7 +311,7 @@ void add_to_word(Processor& self, Site site, Core& peer, uint32_t address, uint3
   const uint32_t sum = *reinterpret_cast<uint32_t*>(peer.host(address)) + amount;
   const Cycles now = self.actor->now, flight = one_way(self, &peer);
   const Cycles landed = std::max(now, self.write_port_free) + flight;
-  deliver(site, peer, address, &sum, sizeof sum, landed);
+  deliver_word(site, sum, peer, address, landed);
   if (!posted) self.increments.add({0, 0, route, true, now, landed + flight, site});
 }
 
@@ -296,39 +332,22 @@ uint32_t word_address(const Processor& self, Site site, const volatile void* wor
 
 }  // namespace
 
-uint64_t bank_address(Site site, bool dram, uint32_t bank, uint32_t offset) {
-  const auto& banks = dram ? chip->model.dram_coordinates : chip->model.l1_bank_coordinates;
-  if (bank >= banks.size()) {
-    fault(site, "asks for %s bank %u, which is out of range: the chip has %zu", dram ? "DRAM" : "L1", bank,
-          banks.size());
-  }
-  return noc_address(banks[bank].first, banks[bank].second, offset);
-}
-
-uint64_t page_address(bool dram, uint32_t base, uint32_t stride, uint32_t page, uint32_t offset) {
-  const auto banks =
-      static_cast<uint32_t>((dram ? chip->model.dram_coordinates : chip->model.l1_bank_coordinates).size());
-  Processor& self = enter({});
-  self.last_page_base = base;
-  self.last_page_id = page;
-  self.last_page_stride = stride;
-  return self.last_page = bank_address({}, dram, page % banks, base + page / banks * stride + offset);
-}
-
 void read(Site site, uint64_t source, uint32_t destination, uint32_t bytes, Route route) {
   Processor& self = issue(site, route);
   if (is_empty(bytes)) return;
   note_progress(self.last_read, source);
   const Remote from = resolve(site, "reads from", source);
+  if (source == self.last_page.address) check_accessor(self.last_page, site, from, bytes);
   check_alignment(site, from.core ? "L1 read" : "DRAM read", from.offset, destination,
                   from.core ? l1_alignment : chip->model.dram_alignment);
   self.check_store(site, "reads into", destination, bytes, true);
   if (from.core) {
-    from.core->check(site, "reads from", from.offset, bytes);
+    from.core->check(site, "reads from", from.offset, bytes).was_read = true;
     if (from.core == &self.core) self.check_load(site, "reads from", from.offset, bytes);
+    if (watches()) watch_copy(site, *from.core, from.offset, self.core, destination, bytes);
     std::memmove(self.core.host(destination), from.core->host(from.offset), bytes);
   } else {
-    move_dram(self, site, source, from.bank, self.core.host(destination), bytes, false);
+    move_dram(self, site, source, from.bank, destination, bytes, false);
   }
   const Cycles flight = one_way(self, from.core);
   const Cycles done = book(self, self.read_port_free, self.actor->now + flight, bytes, from.core) + flight;
@@ -341,14 +360,15 @@ void write(Site site, uint32_t source, uint64_t destination, uint32_t bytes, Rou
   if (is_empty(bytes)) return;
   note_progress(self.last_written, destination);
   const Remote to = resolve(site, "writes to", destination);
+  if (destination == self.last_page.address) check_accessor(self.last_page, site, to, bytes);
   check_alignment(site, "write", source, to.offset, l1_alignment);
   self.check_load(site, "writes from", source, bytes);
   const Cycles left = book(self, self.write_port_free, self.actor->now, bytes, to.core),
                flight = one_way(self, to.core);
   if (to.core) {
-    deliver(site, *to.core, to.offset, self.core.host(source), bytes, left + flight);
+    deliver(site, source, *to.core, to.offset, bytes, left + flight);
   } else {
-    move_dram(self, site, destination, to.bank, self.core.host(source), bytes, true);
+    move_dram(self, site, destination, to.bank, source, bytes, true);
   }
   sent(self, {source, source + bytes, route, to.core != nullptr, left, left + 2 * flight, site});
 }
@@ -364,7 +384,7 @@ void multicast(Site site, uint32_t source, uint64_t rectangle, uint32_t bytes, u
   Cycles farthest = 0;
   for_each_target(self, site, rectangle, count, loopback, route, [&](Core& peer) {
     farthest = std::max(farthest, one_way(self, &peer));
-    deliver(site, peer, offset, self.core.host(source), bytes, left + one_way(self, &peer));
+    deliver(site, source, peer, offset, bytes, left + one_way(self, &peer));
   });
   sent(self, {source, source + bytes, route, true, left, left + 2 * farthest, site});
 }
@@ -381,7 +401,7 @@ void write_word(Site site, uint64_t destination, uint32_t value, uint8_t byte_ma
   value = (value & mask) | (*reinterpret_cast<uint32_t*>(peer.host(address)) & ~mask);
   const Cycles left = book(self, self.write_port_free, self.actor->now, sizeof value, &peer);
   const Cycles flight = one_way(self, &peer);
-  deliver(site, peer, address, &value, sizeof value, left + flight);
+  deliver_word(site, value, peer, address, left + flight);
   sent(self, {0, 0, route, true, left, left + 2 * flight, site});
 }
 
@@ -389,6 +409,7 @@ void write_zeros(Site site, uint32_t destination, uint32_t bytes) {
   Processor& self = issue(site, {});
   if (bytes == 0) return;
   self.check_store(site, "writes zeros to", destination, bytes, true);
+  if (watches()) watch_fill(site, self.core, destination, bytes);
   std::memset(self.core.host(destination), 0, bytes);
   self.actor->now = book(self, self.read_port_free, self.actor->now, bytes, &self.core);
   self.core.changed(destination, bytes, self.actor->now);
@@ -424,6 +445,7 @@ void barrier(Site site, Barrier kind, Route route) {
     if (covered) until = std::max(until, kind == Barrier::writes_flushed ? each.left : each.done);
     return covered;
   });
+  if (kind == Barrier::writes && self.dram_writes) self.actor->strand->follow(*self.dram_writes);
   static constexpr const char* names[] = {"read barrier", "write flush", "write barrier", "atomic barrier"};
   self.actor->now += cost::call;
   self.actor->stall_until(until, names[static_cast<int>(kind)]);
@@ -447,6 +469,7 @@ void semaphore_set(Site site, const volatile void* word, uint32_t value) {
   const uint32_t address = word_address(self, site, word);
   auto& held = *reinterpret_cast<uint32_t*>(self.core.host(address));
   self.actor->now += cost::l1_access;
+  if (watches()) watch_signal(self.core, address);
   if (held == value) return;
   self.check_departed(site, "sets", address, sizeof held);
   held = value;
@@ -458,8 +481,9 @@ void semaphore_wait(Site site, const volatile void* word, uint32_t value, bool a
   using Until = sim::Semaphore::Until;
   Processor& self = enter(site);
   self.actor->now += cost::call;
-  self.core.watch(word_address(self, site, word))
-      .wait(at_least ? Until::at_least : Until::equal, value, site);
+  const uint32_t address = word_address(self, site, word);
+  self.core.watch(address).wait(at_least ? Until::at_least : Until::equal, value, site);
+  if (watches()) watch_wait(self.core, address);
   self.heard_from_peer();
 }
 

@@ -4,6 +4,7 @@
 
 #include "circular_buffer.hpp"
 #include "compute.hpp"
+#include "shadows.hpp"
 
 namespace anytile::tensix {
 namespace {
@@ -73,7 +74,7 @@ void Packer::store(Site site, const Tile& tile, CircularBuffer& cb, Target targe
   const uint32_t bytes = cb.tile.bytes();
   now = std::max(now, sim::current->now) + bytes / cost::bytes_unpacked_per_cycle;
 
-  std::byte packed[sizeof tile];
+  std::byte packed[sizeof tile.words];
   if (target.kind != Target::rows) {
     const uint32_t page = target.kind == Target::next ? cb.packed++ : target.page_index;
     const uint32_t address = granted_address(owner_, site, cb, true, page, bytes);
@@ -84,6 +85,9 @@ void Packer::store(Site site, const Tile& tile, CircularBuffer& cb, Target targe
           "adds to cb%u with pack_reconfig_l1_acc, which the packer cannot do in %s; use bfloat16 or float32",
           cb.index, format_name(cb.tile.format));
     }
+    if (watches())
+      watch_pack(site, owner_.core, address, bytes, cb.tile.is_plain() ? tile.garbage : tile.garbage.whole(),
+                 accumulate);
     pack_tile(tile, cb.tile, precise_bfp8_, accumulate ? packed : to);
     if (accumulate) add_in_place(packed, cb.tile, to);
     owner_.core.changed(address, bytes, now);
@@ -94,7 +98,13 @@ void Packer::store(Site site, const Tile& tile, CircularBuffer& cb, Target targe
   const uint32_t stride = target.columns * shape.columns;
   const uint32_t offset = target.row * shape.rows * stride + target.column * shape.columns;
   const uint32_t reach = (offset + (shape.rows - 1) * stride + shape.columns) * element;
-  std::byte* to = owner_.core.host(granted_address(owner_, site, cb, true, 0, reach)) + offset * element;
+  const uint32_t address = granted_address(owner_, site, cb, true, 0, reach) + offset * element;
+  if (watches()) {
+    for (uint32_t row = 0; row < shape.rows; ++row)
+      watch_pack(site, owner_.core, address + row * stride * element, shape.columns * element,
+                 tile.garbage.whole(), false);
+  }
+  std::byte* to = owner_.core.host(address);
   pack_tile(tile, cb.tile, false, packed);
   for (uint32_t row = 0; row < shape.rows; ++row) {
     for (uint32_t column = 0; column < shape.columns; column += face_side) {

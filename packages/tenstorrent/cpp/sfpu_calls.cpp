@@ -37,6 +37,14 @@ uint32_t vectors_of(const SfpuCall& call) {
   return run | (across ? run << 8 : 0) | (down ? run << 16 : 0) | (across && down ? run << 24 : 0);
 }
 
+Garbage garbage_of(Sfpu operation, const Tile& a, const Tile& b, const Tile& c) {
+  if (operation == Sfpu::fill) return {};
+  // Kernels get rid of padding by choosing something else in its place.
+  if (operation == Sfpu::where) return a.garbage;
+  if (operation == Sfpu::mask || operation == Sfpu::mask_posinf) return b.garbage;
+  return a.garbage | b.garbage | c.garbage;
+}
+
 }  // namespace
 
 void give_sfpu_to_packer(bool gives) { running().sfpu_thread = gives ? pack_thread : math_thread; }
@@ -87,13 +95,17 @@ void sfpu(Site site, const SfpuCall& given) {
     b = &second;
   }
 
+  const Garbage garbage = garbage_of(call.operation, a, *b, *c);
   const uint32_t vectors = vectors_of(call);
   if (vectors == ~0u) [[likely]] {
-    apply_sfpu(call, self->options.fp32_dst, a, *b, *c, self->overwrite_dst(site, call.out));
+    Tile& into = self->overwrite_dst(site, call.out);
+    apply_sfpu(call, self->options.fp32_dst, a, *b, *c, into);
+    into.garbage = garbage;
   } else {
     Tile result;
     apply_sfpu(call, self->options.fp32_dst, a, *b, *c, result);
     Tile& into = self->update_dst(site, call.out);
+    if (!garbage.whole().rows) into.garbage = {};
     for (uint32_t word = 0; word < tile_elements; ++word) {
       if (vectors >> (word / (2 * lane_count) * 2 + word % 2) & 1) into.words[word] = result.words[word];
     }

@@ -22,7 +22,7 @@ void unpack_unusual(const std::byte* from, TileLayout layout, uint32_t kept, Til
   if (is_block_float(layout.format)) {
     decode_block_floats(from, layout.shape.elements(), layout.format, stored.words);
   } else {
-    std::byte whole[sizeof(Tile)] = {};
+    std::byte whole[sizeof(Tile::words)] = {};
     std::copy_n(from, layout.bytes(), whole);
     unpack(whole, layout.format, kept, stored);
   }
@@ -41,7 +41,7 @@ void pack_unusual(const Tile& from, TileLayout layout, bool precise, std::byte* 
     const auto rounding = precise ? BlockRounding::precise_packer : BlockRounding::packer;
     return encode_block_floats(stored.words, layout.shape.elements(), layout.format, rounding, to);
   }
-  std::byte whole[sizeof(Tile)];
+  std::byte whole[sizeof(Tile::words)];
   pack(stored, layout.format, whole);
   std::copy_n(whole, layout.bytes(), to);
 }

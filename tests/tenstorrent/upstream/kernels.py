@@ -102,7 +102,7 @@ def prelude(role):
     program = metal.Program()
     program.circular_buffer((0, 0), tuple(range(32)), pages=1, dtype=bfloat16)
     getattr(program, role)("", (0, 0), compile_args=[2] * 200)
-    own = compiler._prelude(compiler._Unit.of(program._kernels[0], program, WORMHOLE), ["MATH"])
+    own = compiler._prelude(compiler._Unit.of(program._kernels[0], program, WORMHOLE, False), ["MATH"])
     return f"#include <{headers.STANDARD}>\n{own}{GENERATED}"
 
 

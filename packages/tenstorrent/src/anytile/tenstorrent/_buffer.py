@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import threading
 import weakref
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from anytile.tenstorrent.metal import Program
 
 _POISON = 0xFF
+_UNWRITTEN = "unwritten"  # a finding, which any write clears
 _MAX_POISONED_BYTES = 256 << 20  # pages that nothing has touched cost the host no memory
 
 
@@ -69,6 +71,13 @@ class TenstorrentBuffer(HostBuffer):
     def _poison(self) -> None:
         self._region.data[:_MAX_POISONED_BYTES].fill(_POISON)
         self.written()
+        if self.storage:
+            self.storage.findings[_UNWRITTEN] = True
+
+    def _region_now(self) -> Region:
+        if self.storage and _UNWRITTEN in self.storage.findings:
+            return dataclasses.replace(self._region, is_unwritten=True)
+        return self._region
 
     def store(self, array: Array) -> None:
         if self._tiling is None:

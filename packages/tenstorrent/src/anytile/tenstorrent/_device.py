@@ -48,6 +48,7 @@ class TenstorrentDevice(BaseDevice):
 
     element_types = tuple(DATA_FORMATS)
     reads_own_layouts = True
+    matmul_error = 2**-8
     most_reads = 18  # of 26 circular buffers for arrays, which leaves 8 for results
 
     def __init__(self, spec: DeviceSpec, *, schedule_seed: int | None = None) -> None:
@@ -182,7 +183,7 @@ class TenstorrentDevice(BaseDevice):
 
     def _launch(self, program: Program, profile: bool) -> Report | None:
         buffers = self._buffers.of("dram", "l1")  # which holds their addresses until the launch is over
-        regions = sorted((buffer._region for buffer in buffers), key=lambda region: region.address)
+        regions = sorted((buffer._region_now() for buffer in buffers), key=lambda region: region.address)
         check_program(program, self._model, regions)
         check_backing(program, buffers)
         try:
@@ -238,7 +239,7 @@ def _open_runtime(spec: DeviceSpec, schedule_seed: int | None) -> Runtime:
         raise DeviceUnavailable(
             f"cannot open {spec.name} with index={spec.index}: the simulator has one chip, 0"
         )
-    return Simulator(model, spec.timeout, schedule_seed)
+    return Simulator(model, spec.timeout, schedule_seed, spec.checks_all)
 
 
 def _tiles(model: Model) -> list[TileInfo]:

@@ -25,6 +25,7 @@ class Chip:
         dram_bytes_per_cycle: float,
         timed: bool,
         overflow_bytes: int,
+        accesses_to_watch: int,
         /,
     ) -> None: ...
     def add_buffer(
@@ -37,6 +38,7 @@ class Chip:
         writable: bool,
         shards: tuple[Sequence[int], Sequence[int], Sequence[int]] | None,
         serial: int,
+        starts_unwritten: bool,
         /,
     ) -> None: ...
     def add_raw_buffer(

@@ -37,6 +37,8 @@ class Region:
     sharding: Sharding | None = None
     serial: int = field(default_factory=_serials.__next__)
     """Tells it from an earlier one at its address."""
+    is_unwritten: bool = False
+    """Whether nothing has written it since it was allocated."""
 
     @property
     def data(self) -> NDArray[np.uint8]:

@@ -42,6 +42,7 @@ void pop(Site, uint32_t cb, uint32_t pages);
 bool try_reserve(Site, uint32_t cb, uint32_t pages);
 bool try_wait(Site, uint32_t cb, uint32_t pages);
 Ring ring(Site, uint32_t cb);
+uint32_t pointer(Site, uint32_t cb, bool back);
 void move_pointer(Site, uint32_t cb, bool back, uint32_t address);
 void rewind_packer(Site, uint32_t cb, uint32_t tiles_packed);
 // Gives every thread of a compute kernel the value that its unpack thread has.
@@ -82,6 +83,9 @@ enum class Barrier { reads, writes_flushed, writes, atomics };
 
 uint64_t bank_address(Site, bool dram, uint32_t bank, uint32_t offset);
 uint64_t page_address(bool dram, uint32_t base, uint32_t stride, uint32_t page, uint32_t offset);
+// Returns `address`, which a sharded accessor has worked out.
+uint64_t sharded_page_address(uint64_t address, bool dram, uint32_t base, uint32_t stride, uint32_t page,
+                              uint32_t offset);
 void read(Site, uint64_t source, uint32_t destination, uint32_t bytes, Route);
 void write(Site, uint32_t source, uint64_t destination, uint32_t bytes, Route);
 void multicast(Site, uint32_t source, uint64_t rectangle, uint32_t bytes, uint32_t count, bool loopback,

@@ -17,14 +17,16 @@
 #define FORCE_INLINE inline __attribute__((always_inline))
 #define ALWI inline __attribute__((always_inline))
 
-// The watcher's and the profiler's marks, which leave a kernel's meaning alone.
+// The watcher's marks do nothing. The profiler's show on a report's timeline.
 #define WAYPOINT(...)
 #define PAUSE()
 #define WATCHER_RING_BUFFER_PUSH(...)
-#define DeviceZoneScopedN(...)
-#define DeviceZoneScopedMainN(...)
-#define DeviceTimestampedData(...)
-#define DeviceRecordEvent(...)
+#define ANYTILE_JOIN(left, right) left##right
+#define ANYTILE_ZONE(number, name) const ::anytile::tensix::Zone ANYTILE_JOIN(anytile_zone_, number)(name);
+#define DeviceZoneScopedN(name) ANYTILE_ZONE(__COUNTER__, name)
+#define DeviceZoneScopedMainN(name) DeviceZoneScopedN(name)
+#define DeviceTimestampedData(name, ...) ::anytile::sim::event(name);
+#define DeviceRecordEvent(id) ::anytile::sim::event("event " #id);
 #define ASSERT(condition, ...) \
   ((condition) ? void() : ::anytile::sim::fault({__FILE__, __LINE__}, "ASSERT(%s) failed", #condition))
 
@@ -99,6 +101,12 @@ enum DstMode : uint8_t { Full, Half, Tile };
 inline constexpr uint32_t NUM_CIRCULAR_BUFFERS = ANYTILE_CIRCULAR_BUFFERS;
 
 namespace anytile::tensix {
+
+struct Zone {
+  explicit Zone(const char* name) { sim::begin_zone(name); }
+  Zone(const Zone&) = delete;
+  ~Zone() { sim::end_zone(); }
+};
 
 struct NamedArgument {
   const char* name;
@@ -184,8 +192,8 @@ inline bool cb_pages_reservable_at_back(uint32_t cb, uint32_t pages, SourceLine 
 inline bool cb_pages_available_at_front(uint32_t cb, uint32_t pages, SourceLine at = {}) {
   return tensix::try_wait(at, cb, pages);
 }
-inline uint32_t get_write_ptr(uint32_t cb, SourceLine at = {}) { return tensix::ring(at, cb).back; }
-inline uint32_t get_read_ptr(uint32_t cb, SourceLine at = {}) { return tensix::ring(at, cb).front; }
+inline uint32_t get_write_ptr(uint32_t cb, SourceLine at = {}) { return tensix::pointer(at, cb, true); }
+inline uint32_t get_read_ptr(uint32_t cb, SourceLine at = {}) { return tensix::pointer(at, cb, false); }
 
 constexpr DataFormat get_dataformat(uint32_t cb) {
   return cb < NUM_CIRCULAR_BUFFERS ? DataFormat{tensix::formats[cb]} : DataFormat::Invalid;

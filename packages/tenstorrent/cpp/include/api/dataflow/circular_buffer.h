@@ -44,8 +44,8 @@ class CircularBuffer {
     return tensix::try_wait(at, cb_, pages);
   }
 
-  uint32_t get_write_ptr(SourceLine at = {}) const { return tensix::ring(at, cb_).back; }
-  uint32_t get_read_ptr(SourceLine at = {}) const { return tensix::ring(at, cb_).front; }
+  uint32_t get_write_ptr(SourceLine at = {}) const { return tensix::pointer(at, cb_, true); }
+  uint32_t get_read_ptr(SourceLine at = {}) const { return tensix::pointer(at, cb_, false); }
   uint32_t get_tile_address(uint32_t tile, SourceLine at = {}) const {
     const tensix::Ring ring = tensix::ring(at, cb_);
     return tensix::from_unpack_thread(at, ring.front + tile * ring.page_size);

@@ -192,7 +192,8 @@ struct TensorAccessor {
     if constexpr (Spec::is_interleaved) {
       return tensix::page_address(is_dram, bank_base_address, get_aligned_page_size(), page, offset);
     } else {
-      return address_of(get_bank_and_offset(page), offset);
+      return tensix::sharded_page_address(address_of(get_bank_and_offset(page), offset), is_dram,
+                                          bank_base_address, page_size, page, offset);
     }
   }
   Pages pages(uint32_t first = 0, uint32_t last = 0, uint8_t = noc_index) const {

@@ -15,12 +15,15 @@ from anytile.backend.sim import check_schedule_seed
 @contextlib.contextmanager
 def environment(spec: DeviceSpec, *, profile: bool) -> Iterator[Mapping[str, str | Sequence[Path]]]:
     if unknown := sorted(set(spec.options) - {"schedule_seed"}):
-        raise TypeError(f"{spec.name} takes no option {unknown[0]}=; it has timeout= and schedule_seed=")
+        raise TypeError(
+            f"{spec.name} takes no option {unknown[0]}=; it has timeout=, check= and schedule_seed="
+        )
     if spec.index != 0:
         raise DeviceUnavailable(
             f"cannot open {spec.name} with index={spec.index}: the simulator has one chip, 0"
         )
-    settings = spec.name, str(spec.timeout), check_schedule_seed(spec.options.get("schedule_seed")), profile
+    seed = check_schedule_seed(spec.options.get("schedule_seed"))
+    settings = spec.name, str(spec.timeout), seed, spec.checks_all, profile
     prefix = resource("tenstorrent/metalium")
     # ttnn's cache will hold no real binaries, so it must not be the one that a card uses.
     with tempfile.TemporaryDirectory(prefix="anytile-ttnn-", ignore_cleanup_errors=True) as scratch:

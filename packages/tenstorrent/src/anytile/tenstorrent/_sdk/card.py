@@ -68,12 +68,14 @@ class _Message(NamedTuple):
 
 
 class Card:
-    def __init__(self, name: str, timeout: float, schedule_seed: int | None, profile: bool) -> None:
+    def __init__(
+        self, name: str, timeout: float, schedule_seed: int | None, checks_all: bool, profile: bool
+    ) -> None:
         if name != f"tenstorrent:{_MODEL.name}":
             raise DeviceUnavailable(
                 f"ttnn runs only on the simulated Wormhole, not on {name}; use tenstorrent:wormhole"
             )
-        self._simulator = Simulator(_MODEL, timeout, schedule_seed)
+        self._simulator = Simulator(_MODEL, timeout, schedule_seed, checks_all)
         self._profile = profile
         self._allocations = Allocations()
         self._builds: dict[bytes, Build] = {}

@@ -25,8 +25,11 @@ _Parts = Sequence[tuple[list[list[int]], str, Any]]
 
 
 class Host:
-    def __init__(self, name: str, timeout: float, schedule_seed: int | None, profile: bool) -> None:
-        device = at.device(name, timeout=timeout, schedule_seed=schedule_seed)
+    def __init__(
+        self, name: str, timeout: float, schedule_seed: int | None, checks_all: bool, profile: bool
+    ) -> None:
+        check = "all" if checks_all else "default"
+        device = at.device(name, timeout=timeout, check=check, schedule_seed=schedule_seed)
         assert isinstance(device, TenstorrentDevice)
         self._device, self._model, self._profile = device, device._model, profile
         self._buffers: dict[tuple[Memory, int], TenstorrentBuffer] = {}
@@ -56,6 +59,7 @@ class Host:
 
     def write(self, memory: Memory, address: int, data: bytes = b"") -> None:
         self.read(memory, address)[: len(data)] = np.frombuffer(data, np.uint8)
+        self._buffers[memory, address].written()
 
     def read(self, memory: Memory, address: int) -> Array:
         return self._buffers[memory, address]._region.data

@@ -24,7 +24,7 @@ _DONE, _REFUSED, _FAULTED = range(3)
 _HEADER = struct.Struct("2Q")
 
 
-def serve(name: str, timeout: str, schedule_seed: int | None, profile: bool) -> None:
+def serve(name: str, timeout: str, schedule_seed: int | None, checks_all: bool, profile: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the host's to handle
     channel = socket.socket(fileno=_DESCRIPTOR)
     channel.set_inheritable(False)
@@ -45,7 +45,7 @@ def serve(name: str, timeout: str, schedule_seed: int | None, profile: bool) -> 
             sent = [requests.read(length)] if length else []
             try:
                 host = host or (Card if method == "open_card" else Host)(
-                    name, float(timeout), schedule_seed, profile
+                    name, float(timeout), schedule_seed, checks_all, profile
                 )
                 status, answer = _DONE, getattr(host, method)(*arguments, *sent)
             except (AnytileError, OSError, TypeError, ValueError) as error:

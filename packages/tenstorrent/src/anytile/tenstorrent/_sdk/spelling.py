@@ -18,6 +18,7 @@ _SPELLINGS = {
     r"add it to common_args=": "add it to SetCommonRuntimeArgs",
     r"device\.noc_coords\(core\)": "worker_core_from_logical_core(core)",
     r"a buffer's \.address": "a buffer's address()",
+    r"that buffer's accessor_args": "that buffer's TensorAccessorArgs",
     r"a buffer's accessor_args": "what the host's TensorAccessorArgs put",
     r"page_size and dtype": "page size and DataFormat",
     r"pass processor=(\d)": r"give DataMovementProcessor::RISCV_\1",

@@ -14,9 +14,11 @@ from anytile import CompileError
 from anytile.backend.build import (
     BASE_FLAGS,
     SIMULATOR_FLAGS,
+    KernelChecks,
     compile_library,
     engine_link_flags,
     host_compiler,
+    is_debugging,
     resource,
     within_entry,
 )
@@ -25,22 +27,17 @@ from anytile.tenstorrent._program import WHOLE_TILE, ComputeConfig, KernelSpec, 
 from anytile.tenstorrent._simulator import headers
 from anytile.tenstorrent.metal import Program
 
-_BLOCK_CALLS = ("memcpy", "memmove", "memset")  # which the simulator checks too
 _FLAGS = (
     *SIMULATOR_FLAGS,
     "-fno-plt",
-    *(f"-fno-builtin-{name}" for name in _BLOCK_CALLS),
-    "-fsanitize=thread",  # for its calls before each load and store; see cpp/l1.cpp
     "-fpermissive",  # kernels cast pointers to 32 bits, which GCC allows with this and Clang with the next
     "-fms-extensions",
     "-fno-exceptions",
     "-fno-rtti",
     "-fno-threadsafe-statics",
     "-fvisibility=hidden",
-    "-U_FORTIFY_SOURCE",
-    "-w",
 )
-_LINK_FLAGS = ("-nodefaultlibs", "-lm", "-lc", "-lgcc", *(f"-Wl,--wrap={name}" for name in _BLOCK_CALLS))
+_UNIT_FILE = "anytile-unit.cpp"
 _NO_FORMAT = 0xFF
 _MAX_REMEMBERED = 1024
 
@@ -83,9 +80,10 @@ class _Unit(NamedTuple):
     layouts: tuple[tuple[int, PageLayout], ...]
     """Of its cores' circular buffers."""
     model: Model
+    is_users: bool
 
     @classmethod
-    def of(cls, kernel: KernelSpec, program: Program, model: Model) -> "_Unit":
+    def of(cls, kernel: KernelSpec, program: Program, model: Model, is_users: bool) -> "_Unit":
         cores = set(kernel.cores)
         buffers = [each for each in program._circular_buffers if not cores.isdisjoint(each.cores)]
         return cls(
@@ -102,19 +100,20 @@ class _Unit(NamedTuple):
             tuple(kernel.named_args.items()),
             tuple(layout for buffer in buffers for layout in buffer.layouts.items()),
             model,
+            is_users,
         )
 
 
 _remembered: dict[_Unit, list[Path]] = {}
 
 
-def compile_kernels(program: Program, model: Model) -> list[list[Path]]:
+def compile_kernels(program: Program, model: Model, *, is_users: bool = True) -> list[list[Path]]:
     """The libraries of each of the program's kernels, built side by side.
 
     The chip builds a compute kernel once for each of its threads. One build serves for all three, unless the
     source tells them apart.
     """
-    units = [_Unit.of(kernel, program, model) for kernel in program._kernels]
+    units = [_Unit.of(kernel, program, model, is_users) for kernel in program._kernels]
     libraries = {
         unit: known for unit in units if (known := _remembered.get(unit)) and all(map(Path.exists, known))
     }
@@ -221,15 +220,18 @@ def _build(folders: list[Path], unit: _Unit, threads: Sequence[str]) -> Path:
 
     flags = [*_FLAGS, *(["-iquote", str(unit.path.parent)] if unit.path else [])]
     whole = f"#include <{headers.STANDARD}>\n{source}"
+    listed = {unit.name: unit.text} if is_debugging() and not unit.path else {}  # for gdb to show
 
     def attempt(text: str, prelude: str | None = None) -> Path:
         return compile_library(
-            {"anytile-unit.cpp": text},
+            {**listed, _UNIT_FILE: text},
             name=unit.name,
+            units=[_UNIT_FILE],
             flags=flags,
             include_dirs=[*folders, *unit.include_dirs],
             installed_dirs=unit.installed_dirs,
-            link_flags=[*_LINK_FLAGS, *engine_link_flags()],
+            link_flags=engine_link_flags(),
+            checks=KernelChecks(is_users=unit.is_users, watch_memory=True),
             prelude=prelude,
         )
 

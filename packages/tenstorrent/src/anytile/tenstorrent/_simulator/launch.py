@@ -52,6 +52,8 @@ class Launch:
     semaphores: Sequence[Semaphore]
     kernels: Sequence[Kernel]
     timed: bool
+    accesses_to_watch: int = 0
+    """How many of them, from the first, are checked for races and for values that nothing wrote."""
 
     def __call__(self) -> _native.Chip:
         """Fill the engine."""
@@ -69,6 +71,7 @@ class Launch:
                 model.dram_bytes_per_second / model.clock_hz,
                 self.timed,
                 max(end - _native.OVERFLOW_BASE, 0),
+                self.accesses_to_watch,
             )
         except MemoryError:
             raise ResourceError(
@@ -98,6 +101,7 @@ class Launch:
                 each.writable,
                 (sharding.banks(model, each.memory), sharding.shape, sharding.shard) if sharding else None,
                 each.serial,
+                each.is_unwritten,
             )
         for kernel in self.kernels:
             try:

@@ -1,7 +1,6 @@
 """Turns a program into a launch, and says how its circular buffers could be deepened."""
 
 import dataclasses
-import re
 import weakref
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from anytile import DeadlockError, KernelFault, Report, ResourceError
 from anytile.backend import Storage
-from anytile.backend.sim import Resizing, Worker, check_schedule_seed, legal_depths, simulate, source_line
+from anytile.backend.sim import Resizing, Worker, check_schedule_seed, legal_depths, simulate
 from anytile.tenstorrent import _native
 from anytile.tenstorrent._allocator import Allocator
 from anytile.tenstorrent._models import Core, Model
@@ -24,21 +23,24 @@ from anytile.tenstorrent.metal import Program
 _WORD = 4
 # A copy of a deadlocked run this deep shows where its buffers could wrap round. Most counts divide it.
 _SURVEY_DEPTH = 1680
+_VERBS = {"push": "cb_push_back", "pop": "cb_pop_front"}
 _THREAD_RULES = (
     "Check the compute kernel's thread guards: only TRISC_UNPACK waits and pops, only TRISC_MATH acquires "
     "and commits Dst, and only TRISC_PACK reserves, pushes and releases it. On another thread such a call "
     "does nothing."
 )
-_CODE_ADDRESS = re.compile(r"\n  at (.+\.so):(\d+)$")
+# Watching every access would slow a long launch by half or more, and most mistakes show in its first pages.
+_ACCESSES_WATCHED = 4096
+_ALL_ACCESSES = 2**64 - 1
 
 
 class Simulator:
     """Implements `Runtime`."""
 
-    def __init__(self, model: Model, timeout: float, schedule_seed: int | None) -> None:
+    def __init__(self, model: Model, timeout: float, schedule_seed: int | None, checks_all: bool) -> None:
         self.model = model
         self._seed = check_schedule_seed(schedule_seed)
-        self._worker = Worker(timeout)
+        self._worker = Worker(timeout, checks_all=checks_all)
         self._prepared = weakref.WeakKeyDictionary[Program, Launch]()
         self._numbers = {core: number for number, core in enumerate(model.cores)}
         self.allocators: Mapping[Memory, Allocator] = {
@@ -54,7 +56,8 @@ class Simulator:
 
     def run(self, program: Program, regions: Sequence[Region], *, profile: bool = False) -> Report | None:
         self._worker.start()
-        return self.run_built(program, compile_kernels(program, self.model), regions, profile=profile)
+        launch = self._prepare(program, compile_kernels(program, self.model), _ACCESSES_WATCHED)
+        return self._run(program, launch, regions, profile)
 
     def run_built(
         self,
@@ -66,7 +69,7 @@ class Simulator:
     ) -> Report | None:
         return self._run(program, self._prepare(program, libraries), regions, profile)
 
-    def _prepare(self, program: Program, libraries: Sequence[Sequence[Path]]) -> Launch:
+    def _prepare(self, program: Program, libraries: Sequence[Sequence[Path]], watched: int = 0) -> Launch:
         """It has no regions yet."""
         _check_argument_space(program._kernels, self.model)
         return Launch(
@@ -76,6 +79,7 @@ class Simulator:
             [Semaphore(self._numbered(each.cores), each.id, each.initial) for each in program._semaphores],
             list(map(self._kernel, program._kernels, _actor_names(program._kernels), libraries)),
             timed=False,
+            accesses_to_watch=_ALL_ACCESSES if self._worker.checks_all else watched,
         )
 
     def _run(
@@ -89,21 +93,20 @@ class Simulator:
         ]
         launch = dataclasses.replace(launch, regions=regions, timed=profile)
         try:
-            return simulate(
+            report = simulate(
                 self._worker,
                 launch,
                 profile=profile,
                 schedule_seed=self._seed,
                 resizing=lambda: self._resizing(
-                    program._circular_buffers, dataclasses.replace(launch, timed=False)
+                    program._circular_buffers, dataclasses.replace(launch, timed=False, accesses_to_watch=0)
                 ),
             )
-        except KernelFault as fault:
-            raise KernelFault(_CODE_ADDRESS.sub(_as_source_line, str(fault))) from None
         except DeadlockError as error:
             if any(len(each.libraries) > 1 for each in launch.kernels) and _may_be_guards(str(error)):
                 raise DeadlockError(f"{error}\n{_THREAD_RULES}", error.depths) from None
             raise
+        return report and dataclasses.replace(report, memory=_memory_use(program, launch))
 
     def run_on(
         self,
@@ -120,7 +123,8 @@ class Simulator:
             _check_argument_space(
                 [dataclasses.replace(each, common_args=words) for each in program._kernels], self.model
             )
-            launch = self._prepared[program] = self._prepare(program, compile_kernels(program, self.model))
+            libraries = compile_kernels(program, self.model, is_users=False)
+            launch = self._prepared[program] = self._prepare(program, libraries)
         launch = dataclasses.replace(
             launch, kernels=[each._replace(common_args=words) for each in launch.kernels]
         )
@@ -189,7 +193,7 @@ class Simulator:
             }
 
         if not specs:
-            return Resizing({}, build, spell, why_not)
+            return Resizing({}, build, spell, why_not, **_VERBS)
         declared = {_channel(spec.indices[0]): spec.pages for spec in sorted(specs, key=lambda s: -s.pages)}
         try:
             deep = build(dict.fromkeys(declared, _SURVEY_DEPTH))
@@ -201,13 +205,27 @@ class Simulator:
             first, *deeper = legal_depths(declared[name := _channel(spec.indices[0])])
             streams = [joined[index] for index in spec.indices]
             choices[name] = [first, *(n for n in deeper if not any(any(each[n::n]) for each in streams))]
-        return Resizing(choices, build, spell, why_not)
+        return Resizing(choices, build, spell, why_not, **_VERBS)
 
 
-def _as_source_line(address: re.Match[str]) -> str:
-    """A load or a store is known by its library and its offset there."""
-    line = source_line(address.groups())
-    return f"\n  at {line}" if line else ""
+def _memory_use(program: Program, launch: Launch) -> dict[Core, dict[str, int]]:
+    """An L1 buffer takes its addresses on every core, even one that has none of its pages."""
+    model = launch.model
+    in_l1 = [each for each in launch.regions if each.memory == "l1"]
+    shared = {"firmware": model.l1_base}
+    if in_l1:
+        shared["L1 buffers"] = sum(_bytes_in_a_bank(each, model) for each in in_l1)
+    use = {core: dict(shared) for kernel in program._kernels for core in kernel.cores}
+    for spec in program._circular_buffers:
+        for core in () if spec.on_buffer else use.keys() & spec.cores:
+            use[core][_channel(spec.indices[0])] = spec.size
+    return use
+
+
+def _bytes_in_a_bank(region: Region | RawRegion, model: Model) -> int:
+    if isinstance(region, RawRegion):
+        return region.end - region.address
+    return Pages(region.pages, region.page_size, region.memory, region.sharding).bytes_in_a_bank(model)
 
 
 def _may_be_guards(deadlock: str) -> bool:
