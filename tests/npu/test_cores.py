@@ -193,7 +193,7 @@ def test_an_idle_core_does_not_hold_up_the_launch(npu, mlir):
 
 def test_memory_that_nothing_wrote_is_poisoned(npu, mlir):
     design = mlir.through_core(kind="4xf32")
-    with pytest.warns(RuntimeWarning, match="gets garbage from its byte 0 on"):
+    with pytest.warns(RuntimeWarning, match="sends garbage"):
         assert np.isnan(npu.kernel(design)(np.zeros(4, np.float32)).numpy()).all()
 
 

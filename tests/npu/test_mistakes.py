@@ -96,31 +96,38 @@ def defined(name):
 
 
 def said(device, program):
+    """Its warnings; or, where all is checked, its fault."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        device.kernel(program)(X)
-    return [text for each in caught if not (text := str(each.message)).startswith("k.cc")]
+        try:
+            device.kernel(program)(X)
+        except at.KernelFault as fault:
+            assert device.spec.checks_all, fault
+            return [str(fault)]
+    found = [text for each in caught if not (text := str(each.message)).startswith("k.cc")]
+    assert not (found and device.spec.checks_all)
+    return found
 
 
 @pytest.mark.parametrize(
     ("name", "side"), [("reads_past", "past the end"), ("reads_before", "before the start")]
 )
 def test_a_read_outside_an_object(npu, thorough, calling, name, side):
-    for device, place in (npu, f"in {name}"), (thorough, f"at {defined(name)}"):
+    for device, place in (npu, here("the call")), (thorough, defined(name)):
         (message,) = said(device, calling(name))
-        assert f"reads {side} of an object of a, which has 64 bytes, {place}" in message
-        assert here("the call") in message
+        assert f"reads {side} of an object of a, which has 64 bytes, in {name}" in message
+        assert place in message
 
 
 @pytest.mark.parametrize("name", ["reads_past_late", "reads_far"])
 def test_the_slow_checks_see_every_call_and_every_distance(thorough, calling, name):
     (message,) = said(thorough, calling(name))
-    assert f"past the end of an object of a, which has 64 bytes, at {defined(name)}" in message
+    assert "past the end of an object of a" in message and defined(name) in message
 
 
 def test_an_element_that_nothing_wrote(either, calling):
     (message,) = said(either, calling("skips_one"))
-    assert "argument 2 of the sequence gets garbage from its byte 20 on" in message
+    assert "sends garbage to argument 2 of the sequence, from its byte 20 on" in message
     assert "an object of b" in message and here("the result's release") in message
 
 
@@ -227,6 +234,26 @@ def test_two_cores_and_one_buffer(seed, is_locked):
     )
 
 
+def test_a_core_has_set_its_defaults_before_the_sequence_writes(npu):
+    setting = Buffer(ROW, name="setting", use_write_rtp=True)
+    a, b = ObjectFifo(WHOLE), ObjectFifo(WHOLE)
+
+    def core(a, b, setting):
+        setting[0] = 1
+        x, y = a.acquire(1), b.acquire(1)
+        for i in range_(64):
+            y[i] = x[i] * setting[0]
+        b.release(1)
+
+    def sequence(x, y):
+        setting[0] = 2
+        a.prod().fill(x)
+        b.cons().drain(y, wait=True)
+
+    worker = Worker(core, [a.cons(), b.prod(), setting], while_true=False)
+    assert said(npu, Program(NPU1(), Runtime(sequence, [WHOLE, WHOLE]), [worker])) == []
+
+
 def test_two_drains_into_the_same_bytes(npu):
     sources = [ObjectFifo(ROW) for _ in range(2)]
     results = [fifo.cons().forward() for fifo in sources]
@@ -260,7 +287,7 @@ def test_a_missing_release_is_named_and_no_depth_is_offered(npu, fifo, line):
 
 def test_a_missing_release_that_does_not_hang(npu):
     messages = "\n".join(said(npu, design(forgetful("a"))))
-    assert here("the input's acquire") + ", while newer ones wait; a release is missing" in messages
+    assert "a release missing" in messages and here("the input's acquire") in messages
 
 
 def test_a_report_has_events_waits_and_memory(npu, calling):

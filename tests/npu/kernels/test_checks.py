@@ -8,7 +8,7 @@ import pytest
 import anytile as at
 from anytile.npu import Source
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*gets garbage")  # most of these write one element
+pytestmark = pytest.mark.filterwarnings("ignore:.*sends garbage")  # most of these write one element
 
 # x[0] picks what to do, with the number in x[1]. Cases 0 to 5 are on lines 4 to 9.
 PLAIN = r"""#include "aie_kernel_utils.h"
@@ -39,7 +39,7 @@ def plain(npu, mlir):
     def call(case, number):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            warnings.filterwarnings("ignore", ".*gets garbage")
+            warnings.filterwarnings("ignore", ".*sends garbage")
             value = kernel(np.int32([case, number, 64, 0])).numpy()[0]
         return value, " ".join(str(each.message) for each in caught)
 
@@ -96,7 +96,7 @@ def test_a_promise_behind_a_macro_or_a_condition(npu, mlir):
     for case, line in enumerate([8, 9, 10, 11, 19]):
         with warnings.catch_warnings():
             warnings.simplefilter("error")
-            warnings.filterwarnings("ignore", ".*gets garbage")
+            warnings.filterwarnings("ignore", ".*sends garbage")
             assert kernel(np.int32([case, 2, 0, 0])).numpy()[0] == 6
         with pytest.warns(RuntimeWarning, match=f"hidden.cc:{line}: .* is 1, but it promises at least 2"):
             assert kernel(np.int32([case, 1, 0, 0])).numpy()[0] == 3
@@ -166,7 +166,7 @@ def test_local_arrays_must_fit_the_stack(npu, mlir):
         assert run("unbounded") == 2
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        warnings.filterwarnings("ignore", ".*gets garbage")
+        warnings.filterwarnings("ignore", ".*sends garbage")
         assert (run("nested", 2048), run("in_turn")) == (4, 6)
 
 

@@ -158,10 +158,9 @@ class Array {
         ->inspector.observe(address, bytes, is_store, sim::code_site(caller));
   }
 
-  // Programs that work on a card race there too, as when a core reads a parameter that has not changed.
   void add_shadow(Object& object, bool is_written) {
     object.shadow = &engine_.add_shadow(object.name.c_str(), object.place, object.size);
-    object.shadow->races_are_warnings = true;
+    object.shadow->races_are_warnings = !sim::checks_all;
     if (is_written) object.shadow->bless(0, object.size);
   }
 

@@ -14,7 +14,7 @@ constexpr std::int64_t widest_vector_bytes = 64;
 
 Core::Core(Fabric& fabric) : Script(fabric) {
   state_.ports = this;
-  outlet.is_a_cores = true;
+  outlet.is_a_cores = is_starting_up_ = true;
 }
 
 void Core::add_window(Window window) {
@@ -30,10 +30,10 @@ void Core::finish_launch() {
     sim::Channel& objects = *window.acquired->ledger.objects;
     if (window.held > 0 && std::cmp_less_equal(objects.filled(), window.held)) objects.allow_leftovers();
     if (window.repeats > 0 && std::cmp_greater(objects.filled(), window.held)) {
-      sim::warn(
-          "%s has acquired the same object of %s again and again at %s, while newer ones wait; a release is "
-          "missing",
-          name.c_str(), window.fifo.c_str(), sim::spell(site(*window.acquired_at)));
+      object_to(site(*window.acquired_at),
+                "has ended with a release missing: %s has acquired the same object of %s again and again, "
+                "while newer ones wait",
+                name.c_str(), window.fifo.c_str());
     }
   }
 }
@@ -47,6 +47,7 @@ std::string Core::overdue(const Lock& lock) const {
 }
 
 void Core::interact(const Instruction& i) {
+  is_starting_up_ = false;
   switch (i.opcode) {
     case Opcode::call:
       return call(i);

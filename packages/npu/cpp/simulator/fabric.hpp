@@ -34,6 +34,7 @@ struct Fabric {
   std::vector<Function> functions;
   std::vector<sim::Site> sites;
 
+  sim::Stamp start_up;  // the cores' first stores, which are long over when the sequence writes to a tile
   bool may_repeat_calls = false;  // not under a debugger, whose breakpoints would stop in the trials
   std::set<std::tuple<const char*, int, int>> trespasses;  // the calls that were warned of, and on which side
 };

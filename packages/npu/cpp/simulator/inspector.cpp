@@ -127,7 +127,7 @@ void Inspector::observe(const void* address, std::size_t count, bool is_store, s
       const Source side = start < 0 ? before : after;
       note(side);
       // No trial can change what lies so far out, and nothing reads there but by mistake.
-      if (end <= -margin_bytes || start >= object.size + margin_bytes) warn_of_trespass(known, side);
+      if (end <= -margin_bytes || start >= object.size + margin_bytes) report_trespass(known, side);
     }
     const int64_t first = std::max<int64_t>(start, 0), bytes = std::min(end, object.size) - first;
     if (bytes <= 0 || (object.is_fifos && known.is_argument && !known.has_garbage))
@@ -230,7 +230,7 @@ void Inspector::find_fates() {
   }
 }
 
-// Warns of each read outside an object that mattered, and gives the taint of any other garbage that did.
+// Reports each read outside an object that mattered, and gives the taint of any other garbage that did.
 sim::Taint Inspector::blame() {
   const auto matters = [&](std::span<const Suspect> some) { return attempt(some) && any_is_computed(); };
   if (matters({})) return 0;  // it never gives the same twice
@@ -241,7 +241,7 @@ sim::Taint Inspector::blame() {
     const bool is_outside = source == before || source == after;
     if ((taint && !is_outside) || !matters({&suspect, 1})) continue;
     if (is_outside) {
-      warn_of_trespass(*known, source);
+      report_trespass(*known, source);
     } else if (source == stack) {
       taint = sim::unwritten(("a local variable of " + call_.function->name).c_str(), strand, call_.site);
     } else {
@@ -253,16 +253,15 @@ sim::Taint Inspector::blame() {
   return taint;
 }
 
-void Inspector::warn_of_trespass(const Known& known, Source side) {
+void Inspector::report_trespass(const Known& known, Source side) {
   const Object& object = *known.object;
   // The cores that share a program, and the objects of a FIFO, share their mistakes.
   if (!fabric_.trespasses.emplace(call_.site.file, call_.site.line, side).second) return;
   const sim::Site exact = known.read_at[side];
-  sim::warn(
-      "%s reads %s of %s, which has %td bytes, %s%s (called at %s); a card would find other data there%s",
-      sim::current->name(), side == before ? "before the start" : "past the end", object.name.c_str(),
-      object.size, exact.file ? "at " : "in ", exact.file ? sim::spell(exact) : call_.function->name.c_str(),
-      sim::spell(call_.site), exact.file ? "" : ". With check=\"all\" this gives the kernel's line");
+  object_to(exact.file ? exact : call_.site,
+            "reads %s of %s, which has %td bytes, in %s; a card would find other data there",
+            side == before ? "before the start" : "past the end", object.name.c_str(), object.size,
+            call_.function->name.c_str());
 }
 
 void Inspector::record(sim::Taint taint) {

@@ -62,7 +62,7 @@ class Inspector {
   bool any_is_computed() const;
   void find_fates();
   sim::Taint blame();
-  void warn_of_trespass(const Known& known, Source side);
+  void report_trespass(const Known& known, Source side);
   void record(sim::Taint taint);
   void record_blindly();
 

@@ -154,8 +154,10 @@ void Registers::write(uint32_t address, uint32_t value, uint32_t mask, sim::Site
 
   if (offset < map.memory_bytes) {
     const Object& object = buffer(place, offset, site);
-    if (object.shadow && allowance.lasts())
+    if (object.shadow && allowance.lasts()) {
+      writer_.strand->acquire(fabric_.start_up);
       object.shadow->write(*writer_.strand, offset - object.address, word, site);
+    }
     uint32_t held;
     std::memcpy(&held, object.data + (offset - object.address), sizeof held);
     held = merged(held);

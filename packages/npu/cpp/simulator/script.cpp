@@ -45,9 +45,8 @@ std::byte* Script::address(const Instruction& instruction, int64_t number, int64
                object.size);
   }
   if (!object.held) [[unlikely]] {
-    const sim::Site where = site(instruction);
-    sim::warn("%s uses %s after releasing it, when a DMA or another core may have it (%s:%d)",
-              sim::current->name(), object.name.c_str(), where.file, where.line);
+    object_to(site(instruction), "uses %s after releasing it, when a DMA or another core may have it",
+              object.name.c_str());
   }
   return object.data + offset;
 }
@@ -59,8 +58,10 @@ inline std::byte* Script::access(const Instruction& i, bool is_store) {
   if (!allowance.lasts()) [[likely]]
     return place;
   allowance.spend(1);
+  if (is_sequence_) strand->acquire(fabric_.start_up);
   if (sim::Shadow* shadow = fabric_.objects[number].shadow; shadow && is_store) {
     shadow->write(*strand, offset, bytes, site(i), std::exchange(loaded_, 0));
+    if (is_starting_up_) strand->release_into(fabric_.start_up);
   } else if (const sim::Taint taint = shadow ? shadow->read(*strand, offset, bytes, site(i)) : 0) {
     loaded_ = taint;
   }

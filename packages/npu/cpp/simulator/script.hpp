@@ -47,6 +47,8 @@ class Script : public Agent {
   std::vector<Window> windows_;
   sim::Cycles last_wait_ = 0;
   bool has_ended_ = false;
+  bool is_starting_up_ = false;  // a core that has met no other yet
+  bool is_sequence_ = false;
 
  private:
   std::int64_t quotient(const Instruction& instruction);

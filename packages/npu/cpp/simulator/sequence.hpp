@@ -10,7 +10,7 @@ namespace anytile::npu {
 
 class Sequence final : public Script {
  public:
-  explicit Sequence(Fabric& fabric) : Script(fabric), tiles(fabric, *this) {}
+  explicit Sequence(Fabric& fabric) : Script(fabric), tiles(fabric, *this) { is_sequence_ = true; }
 
   Registers tiles;
 

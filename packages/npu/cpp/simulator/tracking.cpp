@@ -1,6 +1,8 @@
 #include "tracking.hpp"
 
 #include <cinttypes>
+#include <cstdarg>
+#include <cstdio>
 
 namespace anytile::npu {
 namespace {
@@ -25,11 +27,21 @@ void report(const Descriptor& drain, int64_t offset, sim::Taint taint) {
   // A DMA moves whole words, so a single narrower result comes with whatever is beside it.
   if (drain.pattern.length() == word && offset % word > 0) return;
   if (std::exchange(drain.array->has_garbage, true)) return;
-  sim::warn("%s gets garbage from its byte %" PRId64 " on, which comes from %s", drain.array->name.c_str(),
-            offset, sim::explain(taint));
+  object_to({}, "sends garbage to %s, from its byte %" PRId64 " on. That comes from %s",
+            drain.array->name.c_str(), offset, sim::explain(taint));
 }
 
 }  // namespace
+
+void object_to(sim::Site site, const char* format, ...) {
+  char text[1 << 13];
+  std::va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(text, sizeof text, format, arguments);
+  va_end(arguments);
+  if (sim::checks_all) sim::fault(site, "%s", text);
+  sim::warn(site.file ? "%s %s (%s)" : "%s %s%s", sim::current->name(), text, sim::spell(site));
+}
 
 void track_read(const Descriptor& descriptor, sim::Strand& by, Cursor at, int64_t bytes,
                 std::vector<Stretch>& found) {

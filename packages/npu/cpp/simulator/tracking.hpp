@@ -33,6 +33,10 @@ class Allowance {
 
 inline Allowance allowance;
 
+// For a mistake that a card lets pass: a warning, or under check="all" a fault. Its subject is the running
+// actor.
+void object_to(sim::Site site, const char* format, ...) __attribute__((format(printf, 2, 3)));
+
 // A part of a stream whose bytes are alike.
 struct Stretch {
   std::int64_t bytes;
