@@ -92,8 +92,8 @@ using Pairs = aie::vector<bfloat16, 2 * lanes>;
 inline int32 least(int32 a, int32 b) { return a < b ? a : b; }
 
 // A product of few rows waits for its weights, so it reads them as they came. aie::mmul would need squares.
-__attribute__((noinline)) inline void add_products_with_rows(const Block<float> sums, const Factor left,
-                                                             const Factor right) {
+__attribute__((noinline, flatten)) inline void add_products_with_rows(const Block<float> sums,
+                                                                      const Factor left, const Factor right) {
   const int depth = least(left.columns, right.columns), whole = depth / Pairs::size() * Pairs::size();
   const auto in_tail = aie::mask<Pairs::size()>::from_uint32((1u << (depth - whole)) - 1);
   const auto tail = [&](const bfloat16* row) {
@@ -117,8 +117,9 @@ __attribute__((noinline)) inline void add_products_with_rows(const Block<float> 
   }
 }
 
-__attribute__((noinline)) inline void add_products_with_columns(const Block<float> sums, const Factor left,
-                                                                const Factor right) {
+__attribute__((noinline, flatten)) inline void add_products_with_columns(const Block<float> sums,
+                                                                         const Factor left,
+                                                                         const Factor right) {
   const int depth = least(left.columns, right.rows);
   for (int row = 0; row < left.rows; ++row) {
     for (int column = 0; column < right.columns; column += lanes) {

@@ -64,6 +64,12 @@ def test_a_token_loads_one_design_and_the_next_loads_none(dev):
     )
 
 
+@pytest.mark.parametrize("shape", [(5, 4), (300, 4, 4)], ids=str)
+def test_many_rows_keep_designs_of_their_own(dev, shape):
+    sources = dev.kernel(lambda x, w: x @ w @ w @ w @ w).sources(whole_numbers(*shape), whole_numbers(4, 4))
+    assert not any(name.endswith("code.txt") for name in sources)
+
+
 def test_it_can_be_turned_off():
     with at.device("npu", shared_design=False) as apart:
         assert not any(name.endswith("code.txt") for name in apart.kernel(layer).sources(*layer_inputs()))
@@ -109,8 +115,8 @@ def test_weights_stream_at_nearly_the_rate_of_dram(dev, always):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_products(dev, always, seed):
-    def dense(a, b, bias, scale):
-        return np.maximum(a @ b + bias, 0) * scale
+    def dense(a, b, bias, column, scale):
+        return np.maximum(a @ b + bias, column) * scale
 
     rng = random.Random(seed)
     batch, rows = rng.choice([(), (), (3,)]), rng.randint(1, 4)
@@ -119,7 +125,7 @@ def test_products(dev, always, seed):
         whole_numbers(*batch, rows, inner),
         whole_numbers(*batch, inner, min(columns, 500_000 // inner), seed=1),
     )
-    inputs = a, b, whole_numbers(b.shape[-1], dtype=np.float32), 0.5
+    inputs = a, b, whole_numbers(b.shape[-1], dtype=np.float32), whole_numbers(rows, 1), 0.5
     tiles = rng.sample([tile for tile in dev.tiles if tile.kind is at.TileKind.COMPUTE], rng.choice([3, 32]))
     weights = dev.buffer(b.mT).mT if seed % 2 else b
     assert_ulp(interpreted(dev, dense, a, weights, *inputs[2:], tiles=tiles), reference(dense, *inputs))

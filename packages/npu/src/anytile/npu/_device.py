@@ -141,10 +141,8 @@ class NpuDevice(DesignDevice):
 
         if not (self._shares_design and shared.decodes(function)):
             return None
-        if not (planned := shared.plan(group, function.name, self.target, options)):
-            return None
-        tiled, layout, code = planned
-        return shared.SharedLaunch(self, tiled, options, layout, code, self.mlir_aie)
+        planned = shared.plan(group, function.name, self.target, options, self.mlir_aie)
+        return planned and shared.SharedLaunch(self, planned[0], options, planned[1])
 
     def generate_for(
         self, kernel: BlockKernel, geometry: Geometry, options: list[Place]
