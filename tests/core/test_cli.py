@@ -275,3 +275,20 @@ def test_integers_stay_exact():
 def test_a_negative_zero_keeps_its_sign():
     anytile("run", "f.py:scale", "x.npy", "-0", "-o", "y.npy")
     assert np.array_equal(np.signbit(load("y.npy")), X > 0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        ("run f.py:broken x.npy -o y.npy", 1),
+        ("run exp missing.npy -o y.npy", 2),
+        ("run exp x.npy x.npy -o y.npy", 2),
+        ("run f.py:absent x.npy -o y.npy", 2),
+        ("run exp x.npy -o y.npy --device-option check=some", 2),
+        ("debug -- no-such-program", 2),
+        ("run exp x.npy -o y.npy --device gpu", 3),
+        ("sdk cpu -- true", 3),
+    ],
+)
+def test_the_status_says_what_kind_of_thing_is_wrong(arguments, status):
+    assert CliRunner().invoke(main, arguments.split()).exit_code == status

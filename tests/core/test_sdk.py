@@ -73,3 +73,9 @@ def test_refusals(acme):
     assert "always has runtime=sim" in sdk("acme", "--device-option", "runtime=card", "--", "true").stderr
     acme.folders = [Path("/a:b")]
     assert "ACME_PATH cannot list /a:b" in sdk("acme", "--", "true").stderr
+
+
+def test_check_reaches_a_device_that_the_command_opens():
+    script = "import anytile; exit(40 + anytile.device('cpu').spec.checks_all)"
+    assert sdk("acme", "--check", "--", sys.executable, "-c", script).exit_code == 41
+    assert not _registry.resolve("acme")[1].checks_all

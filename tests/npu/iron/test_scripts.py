@@ -149,7 +149,7 @@ def test_a_script_with_a_main(command):
 )
 def test_what_is_not_supported_is_named(command, text, options, message):
     result = command(text, options=options)
-    assert (result.exit_code, message in result.output) == (1, True), result.output
+    assert (result.exit_code, message in result.output) == (2 if options else 1, True), result.output
 
 
 def test_every_module_imports():

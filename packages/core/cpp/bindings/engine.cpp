@@ -154,9 +154,19 @@ nb::object set_up(const nb::callable& build) {
   return build();
 }
 
+// Under a debugger, a function that gives, for the records of a failed run, an actor's index and a message.
+nb::handle choose_stop;
+
+void stop_debugger(sim::EngineState& engine) {
+  const nb::object stop = choose_stop(Recorder(engine).record());
+  const auto actor = nb::cast<std::optional<std::size_t>>(stop[0]);
+  engine.visit(actor ? &engine.actors[*actor] : nullptr, nb::cast<nb::bytes>(stop[1]).c_str());
+}
+
 nb::tuple finish(sim::EngineState& engine) {
   const bool finished = engine.run();
   std::fflush(stdout);
+  if (!finished && choose_stop) stop_debugger(engine);
   // Recording hundreds of actors would be a good part of a plain launch.
   const bool is_plain = finished && !engine.tracing && !has_notes(engine);
   return nb::make_tuple(finished, is_plain ? nb::tuple() : Recorder(engine).record());
@@ -193,10 +203,19 @@ void bind_engine(nb::module_& module) {
       .def(nb::init<nb::callable, std::optional<std::uint64_t>>(), nb::arg("configure"),
            nb::arg("seed").none())
       .def_ro("state", &Session::state)
-      .def("launch", &Session::launch);
+      .def("launch", &Session::launch)
+      .def("set_aside", [](Session& session) { session.engine.set_aside(); })
+      .def("take_up", [](Session& session) { session.engine.take_up(); });
   module.def("set_checks_all", [](bool all) { sim::checks_all = all; });
   module.def("progress", sim::progress);
-  module.def("supervise", [](std::uintptr_t page, std::size_t bytes, int parent) {
-    sim::supervise(reinterpret_cast<std::byte*>(page), bytes, parent);
+  module.def("report_to", [](std::uintptr_t page, std::size_t bytes) {
+    sim::report_to(reinterpret_cast<std::byte*>(page), bytes);
+  });
+  module.def("supervise", sim::supervise);
+  module.def("supervise_for_debugger", [](const std::vector<nb::bytes>& restart, nb::callable choose) {
+    std::vector<std::string> command;
+    for (const nb::bytes& word : restart) command.emplace_back(word.c_str());
+    sim::supervise_and_restart(command);
+    choose_stop = choose.release();
   });
 }

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <map>
 #include <new>
+#include <utility>
 
 #include "state.hpp"
 
@@ -86,6 +87,34 @@ void Block::check(Site site) const {
   if (auto offset = self.trespass(margin_bytes)) {
     fault(site, "wrote outside %s: at byte %td of its %zu", self.label.c_str(), *offset, size);
   }
+}
+
+FencedCopy::FencedCopy(const char* name, const void* original, std::size_t bytes) : label(name) {
+  const std::size_t before_fence = block_guard_bytes + round_up(bytes, block_guard_bytes);
+  void* mapped = mmap(nullptr, before_fence + block_guard_bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) throw std::bad_alloc();
+  pages = static_cast<std::byte*>(mapped);
+  fence = pages + before_fence;
+  data = fence - bytes;
+  if (bytes > 0) std::memcpy(data, original, bytes);
+  mprotect(pages, before_fence, PROT_READ);
+  mprotect(fence, block_guard_bytes, PROT_NONE);
+}
+
+FencedCopy::~FencedCopy() { munmap(pages, fence - pages + block_guard_bytes); }
+
+bool FencedCopy::gives_way(const void* address, const void* instruction) {
+  if (address < fence || address >= fence + block_guard_bytes || !std::exchange(is_fenced, false))
+    return false;
+  const std::string line = spell_with_callers(code_site(static_cast<const char*>(instruction) + 1));
+  warn("%s: %s reads outside %s: at byte %td of its %td", line.c_str(), current->name(), label.c_str(),
+       static_cast<const std::byte*>(address) - data, fence - data);
+  return mprotect(fence, block_guard_bytes, PROT_READ) == 0;
+}
+
+std::byte* Engine::add_fenced_copy(const char* name, const void* data, std::size_t bytes) {
+  return active->copies.emplace_back(name, data, bytes).data;
 }
 
 Block& Engine::add_block(const char* name, std::size_t bytes) {

@@ -67,6 +67,10 @@ void Actor::attach(Library& library) {
   if (this == current) copies.back().swap_in();
 }
 
+void StaticsCopy::drop() {
+  if (library->resident == bytes.data()) library->resident = nullptr;
+}
+
 void StaticsCopy::swap_in() {
   if (library->resident == bytes.data()) return;
   if (library->resident) std::memcpy(library->resident, library->statics(), bytes.size());

@@ -73,7 +73,7 @@ EngineState::EngineState(std::optional<std::uint64_t> schedule_seed, bool tracin
 
 EngineState::~EngineState() {
   for (ActorState& actor : actors) {
-    for (StaticsCopy& copy : actor.statics) copy.library->resident = nullptr;
+    for (StaticsCopy& copy : actor.statics) copy.drop();
   }
   active = nullptr;
 }
@@ -149,7 +149,7 @@ void EngineState::dispatch(ActorState& actor) {
 
 void EngineState::block(Wait wait) {
   running().wait = wait;
-  running().fiber.suspend();
+  pause();
 }
 
 void EngineState::maybe_yield() {
@@ -159,7 +159,7 @@ void EngineState::maybe_yield() {
 }
 
 void EngineState::leave() {
-  running().fiber.suspend();
+  pause();
   __builtin_unreachable();
 }
 

@@ -1,5 +1,6 @@
 // An engine that outlives a launch, as a configured chip does.
 #include <algorithm>
+#include <tuple>
 
 #include "state.hpp"
 
@@ -13,8 +14,8 @@ void truncate(auto& things, std::size_t count) {
 }  // namespace
 
 void EngineState::make_resident() {
-  resident_ = {actors.size(), channels.size(), semaphores.size(), links.size(),
-               blocks.size(), shadows.size(),  strands_used_,     regions.size()};
+  resident_ = {actors.size(), channels.size(), semaphores.size(), links.size(),  blocks.size(),
+               copies.size(), shadows.size(),  strands_used_,     regions.size()};
 }
 
 void EngineState::begin_launch(bool traces) {
@@ -28,6 +29,7 @@ void EngineState::begin_launch(bool traces) {
   truncate(semaphores, resident_.semaphores);
   truncate(links, resident_.links);
   truncate(blocks, resident_.blocks);
+  truncate(copies, resident_.copies);
   truncate(shadows, resident_.shadows);
   truncate(regions, resident_.regions);
 
@@ -53,10 +55,18 @@ void EngineState::begin_launch(bool traces) {
   warnings.clear();
 }
 
+void EngineState::set_aside() {
+  set_aside_ = {tracks_order, on_access};
+  active = nullptr;
+}
+
+void EngineState::take_up() {
+  std::tie(tracks_order, on_access) = set_aside_;
+  active = this;
+}
+
 void EngineState::forget(ActorState& actor) {
-  for (StaticsCopy& copy : actor.statics) {
-    if (copy.library->resident == copy.bytes.data()) copy.library->resident = nullptr;
-  }
+  for (StaticsCopy& copy : actor.statics) copy.drop();
   for (ChannelState& channel : channels) {
     for (ActorState** end :
          {&channel.producer, &channel.consumer, &channel.blocked_producer, &channel.blocked_consumer}) {

@@ -49,7 +49,9 @@ std::string spell_with_callers(Site site) {
   if (site.line != Site::in_code) return spell_line(site);
   void* frames[max_callers];
   void** end = frames + backtrace(frames, max_callers);
-  const std::span callers(std::find(frames, end, static_cast<const void*>(site.file)), end);
+  // An interrupted frame's address is a byte before its site.
+  const auto is_the_site = [&](const void* frame) { return frame == site.file || frame == site.file - 1; };
+  const std::span callers(std::find_if(frames, end, is_the_site), end);
   return spell_code(site.file, callers, current ? current->site : Site{});
 }
 

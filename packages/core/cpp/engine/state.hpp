@@ -36,6 +36,7 @@ struct StaticsCopy {
   std::vector<std::byte> bytes;
 
   void swap_in();
+  void drop();
 };
 
 struct ChannelState : Channel, Named {
@@ -112,6 +113,19 @@ struct BlockState : Block {
   std::size_t page_bytes;
 };
 
+struct FencedCopy {
+  FencedCopy(const char* name, const void* original, std::size_t bytes);
+  ~FencedCopy();
+  FencedCopy(const FencedCopy&) = delete;
+
+  // From the handler of a bad access: if that was the first to meet the fence, warns and takes it down.
+  bool gives_way(const void* address, const void* instruction);
+
+  std::string label;
+  std::byte *pages, *data, *fence;
+  bool is_fenced = true;
+};
+
 struct Wait {
   enum Kind { nothing, filled, room, equal, at_least, polling, suspended };
 
@@ -181,6 +195,12 @@ class EngineState : public Engine {
   // Drops what the last launch added, and starts the counts again. Clocks go on from `origin`.
   void begin_launch(bool traces);
 
+  // Lets the process have another engine for a while, as a debugger's has one for each device.
+  void set_aside();
+  void take_up();
+  // After a run that failed: stops a debugger on the actor's own stack, if there is one.
+  void visit(ActorState* actor, const char* reason);
+
   Strand& new_strand(const Named& named);
   void make_ready(ActorState& actor);
   // These three are called by the running actor.
@@ -203,6 +223,7 @@ class EngineState : public Engine {
   std::deque<SemaphoreState> semaphores;
   std::deque<LinkState> links;
   std::deque<BlockState> blocks;
+  std::deque<FencedCopy> copies;
   std::deque<ShadowState> shadows;
   Histories histories;
   std::vector<Region> regions;
@@ -223,9 +244,10 @@ class EngineState : public Engine {
   bool release_pollers();
   void dispatch(ActorState& actor);
   void maybe_yield();
+  void pause();
 
   struct {
-    std::size_t actors, channels, semaphores, links, blocks, shadows, strands, regions;
+    std::size_t actors, channels, semaphores, links, blocks, copies, shadows, strands, regions;
   } resident_{};
   // A launch takes over the strands of the one before, so that stamps do not grow with each.
   std::deque<Strand> strands_;
@@ -235,6 +257,8 @@ class EngineState : public Engine {
   std::deque<Group> groups_;
   std::deque<int> queued_groups_;
   int entered_group_ = -1;
+  bool is_visiting_ = false;
+  std::pair<bool, decltype(on_access)> set_aside_{};  // `tracks_order` and `on_access`
   std::uint64_t progress_at_last_poll_ = 0, idle_polls_ = 0;
 };
 

@@ -10,6 +10,7 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <thread>
 
 #include "state.hpp"
@@ -22,6 +23,7 @@ constexpr std::uint64_t setting_up_bit = std::uint64_t{1} << 63;
 
 char* last_words;
 char* last_words_end;
+auto& restart_command = *new std::vector<char*>;  // an exit() must not destroy it
 
 __attribute__((format(printf, 1, 2))) void say(const char* format, ...) {
   if (last_words >= last_words_end) return;
@@ -90,10 +92,17 @@ void say_bad_access(const void* address, const ucontext_t& context) {
     const char* inside = static_cast<char*>(frames[index]) - (frames[index] != interrupted);
     say("%td", inside - static_cast<char*>(object.dli_fbase));
   }
+  if (!restart_command.empty()) execv(restart_command[0], restart_command.data());
   _exit(1);
 }
 
 void on_signal(int signal, siginfo_t* information, void* context) {
+  const void* instruction = instruction_pointer(*static_cast<ucontext_t*>(context));
+  if (signal == SIGSEGV && current) {
+    for (FencedCopy& copy : active->copies) {
+      if (copy.gives_way(information->si_addr, instruction)) return;
+    }
+  }
   switch (signal) {
     case SIGALRM:
       say("timeout");
@@ -111,7 +120,27 @@ void on_signal(int signal, siginfo_t* information, void* context) {
     default:
       say_bad_access(information->si_addr, *static_cast<ucontext_t*>(context));
   }
-  say_where_and_exit(instruction_pointer(*static_cast<ucontext_t*>(context)));
+  say_where_and_exit(instruction);
+}
+
+void catch_crashes() {
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+
+  // The first backtrace loads the unwinder, which a signal handler must not do.
+  void* frame;
+  backtrace(&frame, 1);
+
+  static std::byte handler_stack[1 << 17];
+  const stack_t stack{.ss_sp = handler_stack, .ss_flags = 0, .ss_size = sizeof handler_stack};
+  sigaltstack(&stack, nullptr);
+  struct sigaction action{};
+  action.sa_sigaction = on_signal;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK;
+  sigfillset(&action.sa_mask);
+  for (int signal : {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL, SIGTRAP, SIGALRM}) {
+    sigaction(signal, &action, nullptr);
+  }
+  std::atexit([] { die("called exit()"); });
 }
 
 // PR_SET_PDEATHSIG would fire when the thread that started us ends, not the process.
@@ -134,28 +163,21 @@ SettingUp::SettingUp() { *progress_counter = *progress_counter | setting_up_bit;
 
 SettingUp::~SettingUp() { *progress_counter = (*progress_counter & ~setting_up_bit) + 1; }
 
-void supervise(std::byte* page, std::size_t bytes, int parent) {
+void report_to(std::byte* page, std::size_t bytes) {
   progress_counter = reinterpret_cast<std::uint64_t*>(page);
   last_words = reinterpret_cast<char*>(page) + sizeof(std::uint64_t);
   last_words_end = reinterpret_cast<char*>(page) + bytes;
-  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+}
 
-  // The first backtrace loads the unwinder, which a signal handler must not do.
-  void* frame;
-  backtrace(&frame, 1);
-
-  static std::byte handler_stack[1 << 17];
-  const stack_t stack{.ss_sp = handler_stack, .ss_flags = 0, .ss_size = sizeof handler_stack};
-  sigaltstack(&stack, nullptr);
-  struct sigaction action{};
-  action.sa_sigaction = on_signal;
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-  sigfillset(&action.sa_mask);
-  for (int signal : {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL, SIGTRAP, SIGALRM}) {
-    sigaction(signal, &action, nullptr);
-  }
-  std::atexit([] { die("called exit()"); });
+void supervise(int parent) {
+  catch_crashes();
   std::thread(die_with, parent).detach();
+}
+
+void supervise_and_restart(const std::vector<std::string>& command) {
+  for (const std::string& word : command) restart_command.push_back(strdup(word.c_str()));
+  restart_command.push_back(nullptr);
+  catch_crashes();
 }
 
 }  // namespace anytile::sim

@@ -184,6 +184,8 @@ class Engine {
   // The first link added is the one that a report compares the run with.
   Link& add_link(const char* name, double bytes_per_cycle);
   Block& add_block(const char* name, std::size_t bytes);
+  // A copy that is read-only, and ends where a page does. A read past that end is a warning, with its line.
+  std::byte* add_fenced_copy(const char* name, const void* data, std::size_t bytes);
   // It starts after what the running actor has done, and after the earlier launches.
   Strand& add_strand(const char* name, Place place);
   // Its bytes start unwritten. It takes a sixteenth of their size, as they are used.

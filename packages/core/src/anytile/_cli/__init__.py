@@ -4,21 +4,32 @@ import pkgutil
 import traceback
 from importlib.metadata import entry_points
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import click
 
 from anytile._caller import is_library
-from anytile._errors import AnytileError
+from anytile._errors import AnytileError, DeviceUnavailable
 
-_OWN = ("cache", "demo", "devices", "export", "run", "sdk")  # each is imported only if it is wanted
+_OWN = ("cache", "debug", "demo", "devices", "export", "run", "sdk")  # each is imported only if it is wanted
 _EXAMPLES = """\b
 Examples:
   anytile demo
   anytile devices npu:npu2
   anytile run exp x.npy --device tenstorrent -o y.npy
   anytile export model.py:swiglu --device fpga --shape 4096 -o project
+
+The status is 1 for a wrong kernel, 2 for a bad argument, and 3 for a missing device, SDK or tool.
 """
+
+
+class _BadArgument(click.ClickException):
+    exit_code = 2
+
+
+class _Unavailable(click.ClickException):
+    exit_code = 3
 
 
 class _Commands(click.Group):
@@ -36,12 +47,25 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+        except (click.UsageError, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise
+        except click.ClickException as error:  # a command's own refusal of what it was given
+            raise _BadArgument(error.message) from error
         except Exception as error:
             if ctx.params["show_traceback"]:
                 raise
-            raise click.ClickException(_describe(error)) from error
+            raise _kind(error)(_describe(error)) from error
+
+
+def _users_frames(error: Exception) -> list[tuple[FrameType, int]]:
+    return [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if not is_library(frame)]
+
+
+def _kind(error: Exception) -> type[click.ClickException]:
+    if isinstance(error, DeviceUnavailable):
+        return _Unavailable
+    is_refusal = isinstance(error, OSError | TypeError | ValueError) and not _users_frames(error)
+    return _BadArgument if is_refusal else click.ClickException
 
 
 def _describe(error: Exception) -> str:
@@ -52,10 +76,7 @@ def _describe(error: Exception) -> str:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, SyntaxError):
         return f"{error.filename}:{error.lineno}: {error.msg}"
-    frames = [
-        (frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if not is_library(frame)
-    ]
-    if frames:
+    if frames := _users_frames(error):
         frame, line = frames[-1]
         return f"{Path(frame.f_code.co_filename)}:{line}: {type(error).__name__}: {error}"
     return str(error) if isinstance(error, TypeError | ValueError) else f"{type(error).__name__}: {error}"

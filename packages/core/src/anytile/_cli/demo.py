@@ -41,8 +41,10 @@ def demo() -> None:
         outcomes.append(outcome)
         colour = {"ok": "green", "skipped": "yellow", "FAILED": "red"}[outcome]
         click.echo(f"{spec:<22}{click.style(f'{outcome:<9}', colour)}{detail}")
-    if "FAILED" in outcomes or "ok" not in outcomes:
-        raise click.ClickException("a device failed" if "FAILED" in outcomes else "no device could be opened")
+    if "FAILED" in outcomes:
+        raise at.AnytileError("a device failed")
+    if "ok" not in outcomes:
+        raise at.DeviceUnavailable("no device could be opened")
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ from types import FrameType
 import click
 
 from anytile._cli.settings import check_option, settings
+from anytile._errors import DeviceUnavailable
 from anytile._registry import resolve
 
 _EXAMPLES = """\b
@@ -34,7 +35,7 @@ def sdk(spec: str, command: Sequence[str], device_option: Sequence[str], profile
     """
     vendor, request = resolve(spec, **settings(device_option))
     if vendor.sdk is None:
-        raise click.ClickException(f"{request.name} has no SDK to simulate; run the command by itself")
+        raise DeviceUnavailable(f"{request.name} has no SDK to simulate; run the command by itself")
     if request.runtime != (default := vendor.models[request.model][0]):
         raise click.ClickException(f"the simulated SDK always has runtime={default}; leave that option out")
     with pkgutil.resolve_name(vendor.sdk)(request, profile=profile) as variables:

@@ -22,6 +22,7 @@ from anytile._jit.includes import SEARCH_VARIABLES, listed_files, possible_inclu
 from anytile._jit.kernels import KernelChecks, own_warnings, show_once
 from anytile._jit.locks import no_fork
 from anytile._jit.store import within_entry
+from anytile._options import is_debugging
 
 # Contraction is off so that a result does not depend on whether the CPU has FMA.
 BASE_FLAGS = ("-std=c++20", "-O2", "-march=native", "-fPIC", "-pipe", "-ffp-contract=off")
@@ -80,7 +81,9 @@ def compile_library(
         restore(" ".join([*command, *link_flags]))
         write_sources(sources, folder)
         prelude_flags, included = _precompile(prelude, command, toolchain) if prelude else ([], [])
-        output = _build([*command, *installed, *prelude_flags], units, link_flags, folder, name)
+        # The folder is renamed once it is whole, and a debugger looks for the sources in it.
+        renaming = [f"-fdebug-prefix-map={folder}={folder.with_suffix('')}"] if is_debugging() else []
+        output = _build([*command, *installed, *prelude_flags, *renaming], units, link_flags, folder, name)
         if checks and checks.is_users and (found := own_warnings(output, installed_dirs)):
             (folder / _WARNINGS_FILE).write_text(json.dumps(found))
         archives = [Path(flag) for flag in link_flags if flag.startswith("/") and flag.endswith((".a", ".o"))]

@@ -21,7 +21,6 @@ _WARNINGS = (
     *(f"-Wno-unused-{what}" for what in ("variable", "but-set-variable", "function", "label")),
     *(f"-Wno-{what}" for what in ("unused-local-typedefs", "sign-compare", "unknown-pragmas", "comment")),
     *(f"-Wno-{what}" for what in ("reorder", "missing-braces", "volatile", "class-memaccess")),
-    "-Wno-unknown-warning-option",
 )
 _BLOCK_CALLS = ("memcpy", "memmove", "memset")
 _ALLOCATORS = ("malloc", "calloc", "realloc", "aligned_alloc", "posix_memalign", "memalign")

@@ -29,6 +29,13 @@ def describe_waits(outcome: Outcome) -> str:
     return "\n".join(lines)
 
 
+def first_suspect(outcome: Outcome) -> int | None:
+    """The actor to look at: one in the cycle of waits, or the nearest to the end of their chain."""
+    actors = [_with_likely_peers(outcome, actor) for actor in outcome.actors]
+    chain, is_cycle = _chain(actors, [index for index, actor in enumerate(actors) if actor.wait])
+    return next((index for index in (chain if is_cycle else chain[::-1]) if actors[index].site), None)
+
+
 def describe_counts(outcome: Outcome, push: str, pop: str) -> str:
     """What each side did to the channels that actors wait on, and what the other side has left undone."""
     lines: dict[object, str] = {}

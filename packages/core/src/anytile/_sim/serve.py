@@ -15,15 +15,16 @@ def serve(channel_descriptor: int, control_descriptor: int, parent: int) -> None
     channel = socket.socket(fileno=channel_descriptor)
     channel.set_inheritable(False)
     control = Memory.of(_native.map_file(control_descriptor, 0, wire.CONTROL_BYTES))
-    _native.supervise(control.address, control.nbytes, parent)
+    _native.report_to(control.address, control.nbytes)
+    _native.supervise(parent)
     try:
         while True:
-            wire.send(channel, _answer(*wire.receive(channel)))
+            wire.send(channel, answer(*wire.receive(channel)))
     except (EOFError, ConnectionError):
         os._exit(0)
 
 
-def _answer(payload: bytearray, descriptors: list[int]) -> bytes:
+def answer(payload: bytearray, descriptors: list[int]) -> bytes:
     try:
         function, args, checks_all = wire.unpack(payload, descriptors)
         _native.set_checks_all(checks_all)

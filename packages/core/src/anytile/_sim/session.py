@@ -72,6 +72,17 @@ class Session(Generic[State]):
             self._has_state = False
 
 
+def exchange_held(other: _native.Session | None) -> _native.Session | None:
+    """For a process that is the worker of several devices in turn."""
+    global _held
+    before, _held = _held, other
+    if before:
+        before.set_aside()
+    if other:
+        other.take_up()
+    return before
+
+
 def _drop() -> None:
     global _held
     _held = None

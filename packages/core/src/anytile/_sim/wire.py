@@ -15,6 +15,7 @@ from anytile._backend.memory import Memory, SharedMemory
 CONTROL_BYTES = 16384
 
 _LENGTH = struct.Struct("Q")
+_CREDENTIALS = struct.Struct("iII")
 _MAX_DESCRIPTORS = 253  # the kernel's limit for one message
 
 
@@ -35,6 +36,15 @@ def receive(channel: socket.socket) -> tuple[bytearray, list[int]]:
             raise EOFError
         rest = rest[received:]
     return payload, descriptors
+
+
+def own_peer(channel: socket.socket) -> int:
+    """The process at the other end. It must be this user's, as a pickle can run anything."""
+    credentials = channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    process, user, _ = _CREDENTIALS.unpack(credentials)
+    if user != os.geteuid():
+        raise PermissionError("the other end of the socket is another user's")
+    return int(process)
 
 
 class Descriptors(list[int]):

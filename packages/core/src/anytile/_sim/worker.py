@@ -1,39 +1,20 @@
 """A process that runs kernels, so that a crash, a time-out or Ctrl-C has something to stop."""
 
-import codecs
 import contextlib
 import os
 import pickle
-import select
-import signal
-import socket
-import subprocess
-import sys
 import threading
-import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-import numpy as np
-
-from anytile import _native
-from anytile._errors import KernelFault
 from anytile._jit.cache import restore
 from anytile._jit.locks import no_fork
+from anytile._options import is_debugging
 from anytile._sim import wire
-from anytile._sim.crash import explain_death
+from anytile._sim.process import Child, Debuggee, Process
 
 Result = TypeVar("Result")
-
-_BOOTSTRAP = (
-    "import sys; sys.path[:] = sys.argv[4:]; from anytile._sim.serve import serve; "
-    "serve(*map(int, sys.argv[1:4]))"
-)
-_TICK_MILLISECONDS = 50
-_STARTUP_SECONDS = 120.0
-_LAST_WORDS_SECONDS = 2.0
-_SETTING_UP = 1 << 63  # in the progress counter: see cpp/engine/supervision.hpp
 
 
 class Worker:
@@ -46,7 +27,9 @@ class Worker:
         self.timeout, self.checks_all = timeout, checks_all
         self._environment = dict(environment or {})
         self.lock = threading.RLock()
-        self._process: _Process | None = None
+        self._process: Process | None = None
+        self._is_debugged = is_debugging() and not environment
+        self._for_trials: Worker | None = None
         _workers.add(self)
 
     @property
@@ -61,7 +44,7 @@ class Worker:
             if self._process is None:
                 spare = _spares.pop(_setting(self._environment), None)
                 with no_fork:  # a child with the worker's end of the socket would hide the worker's death
-                    self._process = spare or _Process(self._environment)
+                    self._process = Debuggee() if self._is_debugged else spare or Child(self._environment)
 
     def call(
         self, function: Callable[..., Result], *args: Any, silent: bool = False, timeout: float | None = None
@@ -72,6 +55,10 @@ class Worker:
         `sys.stdout` and `sys.stderr`. A `silent` call prints nothing and changes no shared memory. Raises
         `KernelFault` if the worker dies, or goes `timeout` seconds without calling `progress()`.
         """
+        if silent and self._is_debugged:  # a copy of a run must not stop at breakpoints
+            self._for_trials = self._for_trials or Worker(self.timeout, checks_all=self.checks_all)
+            self._for_trials._is_debugged = False
+            return self._for_trials.call(function, *args, silent=True, timeout=timeout)
         payload, descriptors = wire.pack((function, args, self.checks_all), private=silent)
         with self.lock:
             self.start()
@@ -94,108 +81,17 @@ class Worker:
             if self._process:
                 self._process.stop()
                 self._process = None
+            if self._for_trials:
+                self._for_trials.close()
 
     def forget_parents_process(self) -> None:
         self.lock = threading.RLock()
         self.close()
 
 
-class _Process:
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        self.channel, their_end = socket.socketpair()
-        with their_end, os.fdopen(os.memfd_create("anytile-control"), "rb") as control:
-            os.ftruncate(control.fileno(), wire.CONTROL_BYTES)
-            self.control = _native.map_file(control.fileno(), 0, wire.CONTROL_BYTES)
-            inherited = their_end.fileno(), control.fileno()
-            self.child = subprocess.Popen(
-                [sys.executable, "-c", _BOOTSTRAP, *map(str, (*inherited, os.getpid(), *sys.path))],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                pass_fds=inherited,
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1", **environment},
-                start_new_session=True,  # Ctrl-C is the parent's to handle
-            )
-        self.stop = weakref.finalize(self, _stop, self.child, self.channel, os.getpid())
-        self.progress = self.control[:8].view(np.uint64)
-        assert self.child.stdout and self.child.stderr
-        self.outputs = {
-            pipe.fileno(): (name, codecs.getincrementaldecoder("utf-8")("replace"))
-            for name, pipe in (("stdout", self.child.stdout), ("stderr", self.child.stderr))
-        }
-        self.events = select.poll()
-        for descriptor in (self.channel.fileno(), *self.outputs):
-            self.events.register(descriptor, select.POLLIN)
-
-    def alive(self) -> bool:
-        """It is left unreaped, so that `_stop` can still end what it started."""
-        try:
-            return os.waitid(os.P_PID, self.child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
-        except ChildProcessError:  # something else in the program reaps children
-            return self.child.poll() is None
-
-    def exchange(self, payload: bytes, descriptors: list[int], timeout: float, silent: bool) -> bytearray:
-        seen = int(self.progress[0])
-        try:
-            wire.send(self.channel, payload, descriptors)
-            self._await_reply(seen, timeout, silent)
-            return wire.receive(self.channel)[0]
-        except (EOFError, ConnectionError):
-            deadline = time.monotonic() + _LAST_WORDS_SECONDS
-            while self.alive() and time.monotonic() < deadline:
-                time.sleep(0.001)
-            self.stop()
-            raise KernelFault(
-                explain_death(self.control[8:].tobytes(), self.child.returncode, timeout)
-            ) from None
-
-    def _await_reply(self, seen: int, timeout: float, silent: bool) -> None:
-        """Pass output on until the worker has answered or died, and has printed all that it had to."""
-        deadline, warned = time.monotonic() + max(timeout, _STARTUP_SECONDS), False
-        while True:
-            ready = [descriptor for descriptor, _ in self.events.poll(_TICK_MILLISECONDS)]
-            printed = [self._relay(descriptor, silent) for descriptor in ready if descriptor in self.outputs]
-            if self.channel.fileno() in ready and not any(printed):
-                return
-            now = time.monotonic()
-            if seen != (seen := int(self.progress[0])) and not warned:
-                deadline = now + (max(timeout, _STARTUP_SECONDS) if seen & _SETTING_UP else timeout)
-            elif now > deadline:
-                if warned:
-                    raise KernelFault(explain_death(b"timeout", None, timeout))
-                self.child.send_signal(signal.SIGALRM)  # it says where it is, and exits
-                deadline, warned = now + _LAST_WORDS_SECONDS, True
-
-    def _relay(self, descriptor: int, silent: bool) -> bool:
-        name, decoder = self.outputs[descriptor]
-        data = os.read(descriptor, 1 << 16)
-        if not data:
-            self.events.unregister(descriptor)
-        elif not silent:
-            print(decoder.decode(data), end="", file=getattr(sys, name), flush=True)
-        return bool(data)
-
-
-def _stop(child: "subprocess.Popen[bytes]", channel: socket.socket, owner: int) -> None:
-    if os.getpid() == owner and child.returncode is None:
-        with contextlib.suppress(ChildProcessError, ProcessLookupError):
-            # This raises if it has been reaped, after which its number may be another process's.
-            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-            os.killpg(child.pid, signal.SIGKILL)
-    channel.close()
-    for pipe in filter(None, (child.stdout, child.stderr)):
-        pipe.close()
-    if os.getpid() == owner:
-        child.wait()
-    else:
-        child.returncode = (
-            0  # not ours to wait for, and another thread may have held the lock that `wait` takes
-        )
-
-
 _Setting = frozenset[tuple[str, str]]
 _workers: weakref.WeakSet[Worker] = weakref.WeakSet()
-_spares: dict[_Setting, _Process] = {}
+_spares: dict[_Setting, Child] = {}
 
 
 def _setting(environment: Mapping[str, str]) -> _Setting:
@@ -205,7 +101,8 @@ def _setting(environment: Mapping[str, str]) -> _Setting:
 @contextlib.contextmanager
 def prestarted() -> Iterator[None]:
     """Boot a process during slow imports, for the first `Worker` that wants the same environment."""
-    _spares[_setting({})] = _Process({})
+    if not is_debugging():
+        _spares[_setting({})] = Child({})
     try:
         yield
     finally:

@@ -1,9 +1,10 @@
 """The worker process, the engine and the parts of a report, for a vendor with a simulator."""
 
 from anytile._backend.memory import Memory
+from anytile._options import checks_all
 from anytile._report import ActorReport, ChannelReport, LinkReport, Timeline
 from anytile._sim import Resizing, Session, Worker, check_schedule_seed, legal_depths, prestarted, simulate
-from anytile._sim.crash import source_line
+from anytile._sim.crash import source_line, with_source_lines
 from anytile._sim.depths import Depths, search
 from anytile._sim.outcome import Actor, Outcome, Wait, run_engine
 from anytile._sim.simulate import explain_deadlock
@@ -22,6 +23,7 @@ __all__ = [
     "Wait",
     "Worker",
     "check_schedule_seed",
+    "checks_all",
     "explain_deadlock",
     "legal_depths",
     "prestarted",
@@ -29,4 +31,5 @@ __all__ = [
     "search",
     "simulate",
     "source_line",
+    "with_source_lines",
 ]

@@ -1,0 +1,1 @@
+"""`anytile debug`: what gdb runs, and what runs in gdb."""
