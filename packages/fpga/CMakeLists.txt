@@ -1,5 +1,6 @@
 # Shared, so that the module and every compiled design see one simulator.
-add_library(hls SHARED cpp/hls/fifo.cpp cpp/hls/launch.cpp cpp/hls/memory.cpp cpp/hls/process.cpp)
+add_library(hls SHARED cpp/hls/fifo.cpp cpp/hls/launch.cpp cpp/hls/memory.cpp cpp/hls/process.cpp
+            cpp/hls/variables.cpp)
 target_include_directories(hls PUBLIC cpp/include)
 target_link_libraries(hls PRIVATE anytile::engine ${CMAKE_DL_LIBS})
 target_compile_options(hls PRIVATE ${ANYTILE_WARNINGS} -fno-semantic-interposition)

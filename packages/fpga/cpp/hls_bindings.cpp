@@ -11,14 +11,16 @@ namespace anytile::fpga {
 
 void bind_hls(nanobind::module_& module) {
   namespace nb = nanobind;
-  using Row = std::tuple<std::string, int, std::uintptr_t, std::size_t>;
+  using Row = std::tuple<std::string, int, std::uintptr_t, std::size_t, std::size_t>;
 
   module.def("prepare_hls", [](std::string name, nb::bytes library, bool is_private, bool is_generated,
                                const std::vector<Row>& rows, std::map<std::string, std::uint32_t> depths,
-                               bool may_shrink) {
-    hls::Launch launch{name, library.c_str(), is_private, is_generated, {}, std::move(depths), may_shrink};
-    for (const auto& [label, kind, address, bytes] : rows) {
-      launch.arguments.push_back({label, hls::Argument::Kind{kind}, reinterpret_cast<void*>(address), bytes});
+                               bool may_shrink, std::map<std::string, double> fillers) {
+    hls::Launch launch{name, library.c_str(),   is_private, is_generated,
+                       {},   std::move(depths), may_shrink, std::move(fillers)};
+    for (const auto& [label, kind, address, bytes, word_bytes] : rows) {
+      launch.arguments.push_back(
+          {label, hls::Argument::Kind{kind}, reinterpret_cast<void*>(address), bytes, word_bytes});
     }
     hls::prepare(std::move(launch));
   });
@@ -31,7 +33,9 @@ void bind_hls(nanobind::module_& module) {
     }
     for (const auto& poll : results.polls)
       polls.append(nb::make_tuple(poll.actor, poll.channel, poll.wants_room));
-    return nb::make_tuple(results.status, results.calls, depths, polls);
+    nb::dict unwritten;
+    for (const auto& [name, read] : results.unwritten) unwritten[name.c_str()] = nb::bytes(read.c_str());
+    return nb::make_tuple(results.status, results.calls, depths, polls, unwritten, results.digest);
   });
 }
 

@@ -265,6 +265,9 @@ void* Fifo::back(Site site) {
 void Fifo::push() {
   Queue& queue = this->queue();
   if (targets_) turn_ = (turn_ + 1) % target_count_;
+  if (queue.is_port && is_watched() && running().design_depth > 0) {
+    state.results.add_to_digest(queue.slot(queue.written), queue.word_bytes);
+  }
   ++queue.written;
   const sim::Cycles time = landing(queue.writer);
   if (!queue.is_port) return queue.channel->push_at(1, time);

@@ -17,6 +17,7 @@ struct Argument {
   Kind kind;
   void* data;
   std::size_t bytes;
+  std::size_t word_bytes;  // the design may read all of a last word that the array only starts
 };
 
 struct Launch {
@@ -30,6 +31,8 @@ struct Launch {
   // Takes the place of declared depths. The name "" stands for all others.
   std::map<std::string, std::uint32_t> depths;
   bool may_shrink = false;
+  // What each variable with no initialiser holds, if not 0. The name "" stands for all others.
+  std::map<std::string, double> fillers;
 };
 
 struct Results {
@@ -47,6 +50,12 @@ struct Results {
   std::uint64_t calls = 0;  // of the top function
   std::map<std::string, Depth> depths;
   std::vector<Poll> polls;  // the processes that were polling a stream at the end
+
+  // These are kept under check="all".
+  std::map<std::string, std::string> unwritten;  // by variable: who read it before anything wrote it
+  std::uint64_t digest = 0;                      // of all that the design gave
+
+  void add_to_digest(const void* data, std::size_t bytes);
 };
 
 // Fills the engine. The arguments must outlive the run.

@@ -88,6 +88,19 @@ bool feeds(const Use& writer, const Use& reader) {
   return writer.how & Use::writes && reader.how & Use::reads;
 }
 
+// Only arrays on the testbench's stack are watched: elsewhere, the design's own data may lie right after one.
+void watch_testbenchs_arrays(std::initializer_list<Use> parameters) {
+  const std::byte* stack = stacks[0] + stack_guard_bytes;
+  std::map<const std::byte*, const char*> starts{{stack + testbench_stack_bytes, ""}};
+  for (const Use& parameter : parameters) {
+    const auto* start = static_cast<const std::byte*>(parameter.pointee);
+    if (start >= stack && start < stack + testbench_stack_bytes) starts.emplace(start, parameter.name);
+  }
+  for (auto each = starts.begin(), next = std::next(each); next != starts.end(); each = next++) {
+    state.variables.add(Variables::testbenchs, each->second, each->first, next->first - each->first);
+  }
+}
+
 }  // namespace
 
 // `body` never returns.
@@ -199,12 +212,14 @@ void Region::join(Site site) {
 
 Top::Top(std::initializer_list<Use> parameters) {
   for (const Use& parameter : parameters) parameter.hand_to(parameter.object, nullptr);
-  ++self().design_depth;
+  if (++self().design_depth == 1 && is_watched()) watch_testbenchs_arrays(parameters);
   ++state.results.calls;
   sim::progress();
 }
 
-Top::~Top() { --self().design_depth; }
+Top::~Top() {
+  if (--self().design_depth == 0 && is_watched()) state.variables.end_call();
+}
 
 void name_task(const char* name) { state.next_task = name; }
 

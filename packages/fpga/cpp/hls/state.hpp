@@ -13,6 +13,7 @@
 #include "anytile/sim.hpp"
 #include "anytile_hls/runtime.hpp"
 #include "launch.hpp"
+#include "variables.hpp"
 
 namespace anytile::hls {
 
@@ -97,6 +98,7 @@ struct State {
   std::size_t stacks_taken = 0;
   bool is_loading = false;
   Memory memory;
+  Variables variables;
 };
 
 inline State state;
@@ -104,9 +106,14 @@ inline unsigned long launch_number = 0;
 
 inline sim::Site engine_site(Site site) { return {site.file, site.line}; }
 
+inline Process& running() { return *static_cast<Process*>(sim::current->context); }
+
+// Whether each load and store of the design is seen.
+inline bool is_watched() { return sim::checks_all && !state.launch.is_generated; }
+
 // The running process, with its clock brought up to date. The testbench takes no time.
 inline Process& self() {
-  Process& process = *static_cast<Process*>(sim::current->context);
+  Process& process = running();
   if (process.design_depth > 0) process.actor->now += worked;
   worked = 0;
   return process;

@@ -117,6 +117,7 @@ struct Use {
   std::size_t bytes;  // 0 if it holds streams, which order their own accesses
   int how;
   bool holds_streams;
+  const void* pointee;                              // of a pointer that is a parameter of the top function
   void (*hand_to)(void* object, Process* process);  // with no process, it makes ports of the streams
 };
 
@@ -188,6 +189,48 @@ void* guarded(const char* name, std::size_t bytes);
 // Counts a copy that may be from or to a card's DDR.
 void copying(const void* to, const void* from, std::size_t bytes);
 
+// Comes before each `new` and `malloc` that synthesis would see.
+void allocates(Site site = Site::here());
+
+// Under check="all", this follows the declaration of a variable that has no initialiser. It gives it a value
+// that the launch chooses, so that a result which depends on that shows, and notes a read of it.
+class Unwritten {
+ public:
+  template <class Object>
+  Unwritten(const char* name, Object& object)
+      : Unwritten(name, (const void*)__builtin_addressof(object),
+                  fill(object, filler(name), 0) ? sizeof(Object) : 0) {}
+  Unwritten(const char*, ...) {}  // for an array whose length is no constant, which no template takes
+  Unwritten(const Unwritten&) = delete;
+  ~Unwritten();
+
+ private:
+  Unwritten(const char* name, const void* start, std::size_t bytes);
+  static double filler(const char* name);
+
+  template <class Number>
+  static std::enable_if_t<std::is_arithmetic<Number>::value, bool> fill(Number& number, double value, int) {
+    return number = std::is_integral<Number>::value ? Number(long(value)) : Number(value), true;
+  }
+  template <class Number>  // Xilinx's ap_int and ap_fixed
+  static auto fill(Number& number, double value, int) -> decltype(number.to_int64(), number = value, true) {
+    return number = value, true;
+  }
+  template <class Element, std::size_t Count>
+  static bool fill(Element (&array)[Count], double value, int) {
+    for (Element& element : array) {
+      if (!fill(element, value, 0)) return false;
+    }
+    return true;
+  }
+  template <class Object>
+  static bool fill(Object&, double, long) {
+    return false;
+  }
+
+  const void* start_ = nullptr;
+};
+
 #pragma GCC visibility pop
 
 // PIPELINE: an iteration starts this many clocks after the one before.
@@ -242,6 +285,16 @@ constexpr std::size_t size_of(long) {
   return 1;  // an array of unknown length
 }
 
+template <class Pointee>
+const void* pointee_of(Pointee* const& pointer, int) {
+  return (const void*)pointer;
+}
+
+template <class Object>
+const void* pointee_of(const Object&, long) {
+  return nullptr;
+}
+
 template <class Reference>
 Use use(const char* name, Reference&& variable, int how) {
   using Object = std::remove_reference_t<Reference>;
@@ -252,8 +305,17 @@ Use use(const char* name, Reference&& variable, int how) {
   const bool is_variable = std::is_lvalue_reference<Reference>::value;
   if (std::is_const<Object>::value) how &= ~Use::writes;
   if (!std::is_array<Object>::value && !std::is_pointer<Object>::value) how |= Use::is_one_value;
-  return {name, (void*)__builtin_addressof(variable), is_variable ? size_of<Object>(0) : 0,
-          how,  HoldsStreams<Object>::value,          hand_to};
+  return {name,   (void*)__builtin_addressof(variable), is_variable ? size_of<Object>(0) : 0,
+          how,    HoldsStreams<Object>::value,          nullptr,
+          hand_to};
+}
+
+// A parameter of the top function.
+template <class Object>
+Use parameter(const char* name, Object& variable) {
+  Use found = use(name, variable, 0);
+  found.pointee = pointee_of(variable, 0);
+  return found;
 }
 
 // A variable of a region that a process initialises.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from anytile.backend.cli import dtype_option, open_kernel, shape_option, stand_in_inputs
+from anytile.backend.cli import check_option, dtype_option, open_kernel, shape_option, stand_in_inputs
 from anytile.backend.dtypes import DType
 from anytile.backend.ir import identifier
 from anytile.fpga._device import FpgaKernel
@@ -112,6 +112,7 @@ class _WithArguments(click.Command):
 @click.option(
     "--std", "standard", type=click.Choice(["c++14", "c++17", "c++20"]), default="c++14", show_default=True
 )
+@check_option
 @click.option("--profile", is_flag=True, help="Report modelled cycles, and how full each FIFO got.")
 @click.option("--depths", is_flag=True, help="Print the least FIFO depths that finish, as JSON.")
 @click.option(

@@ -20,12 +20,15 @@ def prepare_hls(
     library: bytes,
     is_private: bool,
     is_generated: bool,
-    arguments: Sequence[tuple[str, int, int, int]],
+    arguments: Sequence[tuple[str, int, int, int, int]],
     depths: Mapping[str, int],
     may_shrink: bool,
+    fillers: Mapping[str, float],
     /,
 ) -> None: ...
-def hls_results() -> tuple[int, int, list[tuple[str, int, int]], list[tuple[int, int, bool]]]: ...
+def hls_results() -> tuple[
+    int, int, list[tuple[str, int, int]], list[tuple[int, int, bool]], dict[str, bytes], int
+]: ...
 
 class SerialLine:
     def __init__(self, create_model: int, clocks_per_bit: float, waveform: int, /) -> None: ...

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from anytile import KernelFault, Report
 from anytile.backend.build import resource
-from anytile.backend.sim import Worker
+from anytile.backend.sim import Worker, checks_all
 from anytile.fpga._flows.hls import U250
 from anytile.fpga._simulator.hls import build
 from anytile.fpga._simulator.hls.launch import VALUE, Argument, Job, Simulator
@@ -36,11 +36,11 @@ void __wrap_exit(int status) {{
 class Testbench:
     def __init__(self, project: build.Project, arguments: Sequence[str], timeout: float) -> None:
         self._top = project.top
-        self._simulator = Simulator(Worker(timeout), None, U250)
+        self._simulator = Simulator(Worker(timeout, checks_all=checks_all()), None, U250)
         self._simulator.worker.start()
         words = [os.fsencode(word) for word in (project.top, *arguments)]
         argv = tuple(Argument("", VALUE, word, len(word)) for word in words)
-        self._job = Job("main", _compile(project), argv, is_private=True)
+        self._job = Job("main", _compile(project, self._simulator.worker.checks_all), argv, is_private=True)
 
     def run(self, depths: Mapping[str, int] | None, *, profile: bool) -> tuple[int, Report | None]:
         """The testbench's status, with `depths` in place of the declared ones."""
@@ -64,8 +64,9 @@ class Testbench:
         self._simulator.worker.close()
 
 
-def _compile(project: build.Project) -> Path:
-    units = build.enacted_testbench(project)
+def _compile(project: build.Project, is_checked: bool) -> Path:
+    units = build.enacted_testbench(project, is_checked)
     # Beside main, the compiler would object to a second declaration of it.
     runtime = '#include "' + str(resource("fpga/include/anytile_hls/runtime.hpp")) + '"'
-    return build.link(project.top, [*units, runtime + _START], project.flags, ["-Wl,--wrap=exit"])
+    checks = build.users_checks(is_checked)
+    return build.link(project.top, [*units, runtime + _START], project.flags, checks, ["-Wl,--wrap=exit"])

@@ -90,7 +90,7 @@ class HlsFlow(BlockFlow):
                 raise DeviceUnavailable(
                     f"cannot open {spec.name} at index {spec.index}: its simulator is index 0"
                 )
-            self._worker = Worker(spec.timeout)
+            self._worker = Worker(spec.timeout, checks_all=spec.checks_all)
         elif schedule_seed is not None:
             raise ValueError("device: schedule_seed= shuffles the simulator, so it needs runtime='sim'")
         else:

@@ -17,10 +17,13 @@ from anytile import CompileError
 from anytile.backend.build import (
     BASE_FLAGS,
     SIMULATOR_FLAGS,
+    KernelChecks,
     cached_folder,
     compile_library,
+    engine_link_flags,
     host_compiler,
     host_cpu,
+    is_debugging,
     possible_includes,
     read_source,
     resource,
@@ -35,14 +38,16 @@ if TYPE_CHECKING:
     from anytile.fpga._simulator.hls.preprocessor import Unit
     from anytile.fpga._simulator.hls.program import Program
 
-_FLAGS = (*SIMULATOR_FLAGS, "-fno-math-errno", "-fvisibility=hidden", "-w")
+_FLAGS = (*SIMULATOR_FLAGS, "-fno-math-errno", "-fvisibility=hidden")
 _GENERATED_FLAGS = (
     *_FLAGS,
+    "-w",
     "-fno-exceptions",
     "-D_GLIBCXX_INCLUDE_NEXT_C_HEADERS=",  # C's own math.h: the C++ one nearly doubles the time to compile
 )
-# Hardware wraps round, and a function that returns nothing must not run on into the next one.
-_USER_FLAGS = (*_FLAGS, "-fwrapv", "-faligned-new", "-fsanitize=return", "-fsanitize-undefined-trap-on-error")
+# Hardware wraps round. cpp/hls/variables.cpp has the sanitizer's handler.
+_USER_FLAGS = (*_FLAGS, "-fwrapv", "-faligned-new", "-fsanitize=bounds", "-Wno-attributes", "-Wno-psabi")
+_GENERATED_CHECKS = KernelChecks(is_users=False, has_heap=True)
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx")
 _AP_TYPES = re.compile(r"\bap_(int|fixed)\.h.*(No such file|not found)")
 
@@ -129,20 +134,42 @@ class Project:
         return found[0]
 
 
-def link(name: str, units: Sequence[str], flags: Sequence[str], link_flags: Sequence[str] = ()) -> Path:
+def for_debugger(text: str, folder: Path) -> str:
+    """Under a debugger, which must find the user's files, gives their paths from `folder` in full."""
+    if not is_debugging():
+        return text
+    start = "".join(f"\\{byte:03o}" for byte in os.fsencode(f"{folder}/"))
+    return re.sub(r'(?m)^# \d+ "(?![/<])', lambda marker: marker[0] + start, text)
+
+
+def users_checks(checks_all: bool) -> KernelChecks:
+    """A testbench has a heap, so it is the design's text that is checked for uses of one."""
+    return KernelChecks(has_heap=True, watch_memory=checks_all)
+
+
+def link(
+    name: str,
+    units: Sequence[str],
+    flags: Sequence[str],
+    checks: KernelChecks,
+    link_flags: Sequence[str] = (),
+) -> Path:
     # With no symbol but these exported, the loader can unload the library.
     sources = {f"unit{n}.cpp": text for n, text in enumerate(units)} | {
         "exports": "{ global: anytile_*; local: *; };"
     }
     linking = [
         str(resource("fpga/libanytile_hls.so")),
-        "-Wl,--no-undefined,--version-script=exports",
+        *engine_link_flags(),
+        "-Wl,--no-undefined,--version-script=exports,--wrap=__ubsan_handle_out_of_bounds",
         *link_flags,
     ]
-    return compile_library(sources, name=name, flags=flags, link_flags=linking)
+    return compile_library(
+        sources, name=name, flags=flags, installed_dirs=_ap_types(), link_flags=linking, checks=checks
+    )
 
 
-def enacted_testbench(project: Project) -> list[str]:
+def enacted_testbench(project: Project, checks_all: bool) -> list[str]:
     """The text to compile for each file of a design and its testbench."""
 
     def translate(folder: Path) -> tuple[list[str], list[Path]]:
@@ -157,9 +184,11 @@ def enacted_testbench(project: Project) -> list[str]:
         read = [Path(file).absolute() for unit in units for file in unit.files if within_entry(file) is None]
         read += resource("fpga/include/anytile_hls").glob("*.hpp")
         folders = [resource("fpga/include"), *project.include_dirs, *_ap_types(), *search_folders(BASE_FLAGS)]
-        return enact(program, project.top), possible_includes([], [each.absolute() for each in folders], read)
+        outside = possible_includes([], [each.absolute() for each in folders], read)
+        return enact(program, project.top, checks_all), outside
 
-    return _cached([repr(project), project.flags, str(Path.cwd()), str(_ap_types())], project.top, translate)
+    key = [repr(project), project.flags, str(Path.cwd()), str(_ap_types()), checks_all]
+    return [for_debugger(text, Path.cwd()) for text in _cached(key, project.top, translate)]
 
 
 def compile_generated(sources: Mapping[str, str], top: str, call: str) -> Path:
@@ -178,7 +207,7 @@ def compile_generated(sources: Mapping[str, str], top: str, call: str) -> Path:
     flags = [*BASE_FLAGS, *_GENERATED_FLAGS, f"-I{lean}", *_prelude("runtime.hpp"), "-I."]
     name = top.removesuffix("_kernel")
     (text,) = _cached([dict(sources), flags], name, translate)
-    return link(name, [f"{text}\n{ENTRY} {{ {call}; return 0; }}\n"], _GENERATED_FLAGS)
+    return link(name, [f"{text}\n{ENTRY} {{ {call}; return 0; }}\n"], _GENERATED_FLAGS, _GENERATED_CHECKS)
 
 
 def _cached(key: object, name: str, translate: Callable[[Path], tuple[list[str], list[Path]]]) -> list[str]:

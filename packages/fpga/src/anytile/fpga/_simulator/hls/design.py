@@ -110,7 +110,7 @@ class DesignKernel(BaseKernel):
         return Plan(self._results, lambda: self._sources, load, partial=True)
 
     def _read(self, project: build.Project) -> None:
-        self._sources, self._project, self._origins = _gather(project)
+        self._sources, self._project, self._origins, self._folder = _gather(project)
         self._calls: dict[tuple[ArraySpec, ...], DesignKernel] = {}
 
     def _giving(self, out: Any) -> DesignKernel:
@@ -160,9 +160,10 @@ class DesignKernel(BaseKernel):
         using = f"using namespace {space};" if (space := project.top.rpartition("::")[0]) else ""
         sizes = "".join(f"{_least_size(each)}, " for each in declared) + "0"
         call = _CALL.format(top=project.top, entry=build.ENTRY, using=using, sizes=sizes)
-        texts = enact(program, project.top)
+        checks_all = self._simulator.worker.checks_all
+        texts = [build.for_debugger(text, self._folder) for text in enact(program, project.top, checks_all)]
         units = [text + call * (unit is home) for text, (unit, _) in zip(texts, program.units, strict=True)]
-        library = build.link(self.name, units, project.flags)
+        library = build.link(self.name, units, project.flags, build.users_checks(checks_all))
         ports = self._simulator.worker.call(_describe, library, len(declared))
         return library, [
             Parameter(
@@ -201,7 +202,8 @@ class _Call:
                 buffer.store(operand.view().astype(parameter.dtype))
                 converted += [(parameter, operand, buffer)] * is_result
             memory = buffer.memory if is_result else buffer.memory.read_only()
-            arguments.append(Argument(parameter.name, UPDATE if is_result else INPUT, memory, buffer.nbytes))
+            kind = UPDATE if is_result else INPUT
+            arguments.append(Argument(parameter.name, kind, memory, buffer.nbytes, 0, parameter.nbytes))
         report = self.simulator.run(Job(self.name, self.library, tuple(arguments)), profile=profile)[1]
         for parameter, output, buffer in converted:
             values = buffer.view()
@@ -262,8 +264,8 @@ class _Call:
         return TypeError(f"{self.name}: `{parameter.declaration}` takes {wanted}")
 
 
-def _gather(project: build.Project) -> tuple[dict[str, str], build.Project, Origins]:
-    """The design's files as they are now, and the project in terms of their names."""
+def _gather(project: build.Project) -> tuple[dict[str, str], build.Project, Origins, Path]:
+    """The design's files as they are now, the project in terms of their names, and the folder of those."""
     read = [file for unit in project.preprocess(Path()) for file in unit.files if within_entry(file) is None]
     paths = list(dict.fromkeys(map(_normal, read)))
     root = Path(os.path.commonpath([path.parent for path in paths]))
@@ -275,7 +277,7 @@ def _gather(project: build.Project) -> tuple[dict[str, str], build.Project, Orig
         include_dirs=(*inside, *folders),
     )
     origins = Origins(map(_normal, project.files), possible_includes([], folders, paths))
-    return {str(path.relative_to(root)): read_source(path) for path in paths}, relative, origins
+    return {str(path.relative_to(root)): read_source(path) for path in paths}, relative, origins, root
 
 
 def _normal(path: str | Path) -> Path:

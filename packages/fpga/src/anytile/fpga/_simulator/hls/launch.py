@@ -22,6 +22,7 @@ from anytile.backend.sim import (
     explain_deadlock,
     run_engine,
     search,
+    with_source_lines,
 )
 from anytile.backend.support import user_frame
 from anytile.fpga import _native
@@ -30,6 +31,8 @@ from anytile.fpga._codegen.blocks.fabric import Fabric
 MAX_TRIED_DEPTH = 16_384
 
 VALUE, INPUT, OUTPUT, UPDATE = range(4)  # as in cpp/hls/launch.hpp
+
+_FILLERS = (85.3, -85.3)  # large in a narrow type of any kind, and neither 0 nor 1 in one that wraps them
 
 _IDLE = "its next start"  # what a process waits for between runs, in cpp/hls/process.cpp
 
@@ -40,6 +43,7 @@ class Argument(NamedTuple):
     data: Memory | bytes
     nbytes: int
     offset: int = 0
+    word_bytes: int = 1
 
 
 class Fifo(NamedTuple):
@@ -62,6 +66,7 @@ class Job:
     is_private: bool = False
     depths: Mapping[str, int] = field(default_factory=dict)
     may_shrink: bool = False
+    fillers: Mapping[str, float] = field(default_factory=dict)
 
     def __call__(self) -> object:
         self.library.stat()  # if the cache was cleared, the error has the worker's parent restore it
@@ -70,12 +75,19 @@ class Job:
             for _, _, data, *_ in self.arguments
         ]
         rows = [
-            (a.name, a.kind, memory.address + a.offset, a.nbytes)
+            (a.name, a.kind, memory.address + a.offset, a.nbytes, a.word_bytes)
             for a, memory in zip(self.arguments, held, strict=True)
         ]
         library, depths = os.fsencode(self.library), dict(self.depths)
         _native.prepare_hls(
-            self.name, library, self.is_private, self.is_generated, rows, depths, self.may_shrink
+            self.name,
+            library,
+            self.is_private,
+            self.is_generated,
+            rows,
+            depths,
+            self.may_shrink,
+            dict(self.fillers),
         )
         return held
 
@@ -86,6 +98,10 @@ class Ending(NamedTuple):
     calls: int
     """Of the top function."""
     fifos: dict[str, Fifo]
+    unwritten: dict[str, bytes]
+    """For each variable that was read before anything wrote it, by whom and where."""
+    digest: int
+    """Of all that the design gave."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +115,8 @@ class Simulator:
         ending = self.worker.call(_run, job, self.schedule_seed, profile)
         if not ending.outcome.finished:
             raise self._failure(job, ending)
+        if ending.unwritten:
+            self._check_unwritten(job, ending.unwritten)
         for note in ending.outcome.notes():
             warnings.warn(note, RuntimeWarning, stacklevel=user_frame()[1])
         if not profile:
@@ -130,6 +148,26 @@ class Simulator:
             )
         return found
 
+    def _check_unwritten(self, job: Job, reads: Mapping[str, bytes]) -> None:
+        """A shift register reads what nothing wrote, and is right. So see if the results depend on it."""
+
+        def results(fillers: Mapping[str, float]) -> object:
+            try:
+                ending = self._try(dataclasses.replace(job, fillers=fillers), job.depths)
+            except KernelFault:
+                return None
+            return ending.outcome.finished, ending.status, ending.digest
+
+        plain = results({})
+        filler = next((each for each in _FILLERS if results({"": each}) != plain), None)
+        if filler is not None:
+            name = next((each for each in reads if results({each: filler}) != plain), next(iter(reads)))
+        # Results may differ by themselves, as the padding of a struct can.
+        is_steady = results({}) == plain  # this also leaves a testbench's files as the real run did
+        if filler is not None and is_steady:
+            read = with_source_lines(os.fsdecode(reads[name]))
+            raise KernelFault(f"a result depends on {read}; give it a value first")
+
     def _try(self, job: Job, depths: Depths) -> Ending:
         trial = dataclasses.replace(job, depths=depths, is_private=not job.is_generated)
         return self.worker.call(_run, trial, self.schedule_seed, False, silent=True)
@@ -147,6 +185,8 @@ class Simulator:
             choices={name: range(fifo.declared_depth, fifo.deepest + 1) for name, fifo in fifos.items()},
             build=lambda depths: dataclasses.replace(job, depths=depths, is_private=not job.is_generated),
             misfit=lambda depths: self.fabric.misfit(sum(depths[n] * f.word_bytes for n, f in fifos.items())),
+            push="write",
+            pop="read",
         )
         return explain_deadlock(ending.outcome, self.worker, self.schedule_seed, resizing)
 
@@ -159,11 +199,11 @@ def _run(job: Job, schedule_seed: int | None, tracing: bool) -> Ending:
         is_idle = actor.wait.target == _IDLE if actor.wait else False
         has_returned = is_idle or (outcome.finished and not actors)
         actors.append(actor._replace(daemon=False, done=True, wait=None) if has_returned else actor)
-    status, calls, depths, polls = _native.hls_results()
+    status, calls, depths, polls, unwritten, digest = _native.hls_results()
     for index, number, wants_room in [] if outcome.finished else polls:  # to the user, a poll is a wait
         channel = outcome.channels[number]
         peers = [peer for peer in [channel.consumer if wants_room else channel.producer] if peer is not None]
         wait = Wait("room" if wants_room else "filled", channel.name, 1, 0, peers, number)
         actors[index] = actors[index]._replace(wait=wait)
     fifos = {name: Fifo(depth, word_bytes) for name, depth, word_bytes in depths}
-    return Ending(dataclasses.replace(outcome, actors=actors), status, calls, fifos)
+    return Ending(dataclasses.replace(outcome, actors=actors), status, calls, fifos, unwritten, digest)

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from tree_sitter import Node
 
 from anytile.fpga._simulator.hls import syntax
+from anytile.fpga._simulator.hls.checks import heap_checks, unwritten_checks
 from anytile.fpga._simulator.hls.pointers import Pointers
 from anytile.fpga._simulator.hls.preprocessor import Pragma, Unit
 from anytile.fpga._simulator.hls.program import Program
@@ -23,13 +24,20 @@ _NAMED = re.compile(r"^\W*(?:this->)?(?:\w+::)*(\w*).*")  # the `x` of `space::x
 _STREAM_OPTIONS = ("variable", "depth", "type", "dim", "off", "if")
 
 
-def enact(program: Program, top: str) -> list[str]:
+def enact(program: Program, top: str, checks_all: bool = False) -> list[str]:
     """The text to compile for each of the program's units."""
     top = top.rpartition("::")[2]
     names, inlined = _shared_stream_names(program), _inlined_regions(program)
     pointers = Pointers(program)
     return [
-        syntax.apply(unit.text, list(_edits(program, pointers, unit, root, top, names, inlined)))
+        syntax.apply(
+            unit.text,
+            [
+                *(unwritten_checks(root) if checks_all else ()),
+                *heap_checks(unit, root),
+                *_edits(program, pointers, unit, root, top, names, inlined),
+            ],
+        )
         for unit, root in program.units
     ]
 
@@ -46,7 +54,8 @@ def _edits(
     for function in (function for where, function in program.functions.get(top, ()) if where is unit):
         body = function.child_by_field_name("body")
         assert body
-        ports = ", ".join(f'{_RUNTIME}::use("", {p.name}, 0)' for p in syntax.parameters(function) if p.name)
+        names = [parameter.name for parameter in syntax.parameters(function) if parameter.name]
+        ports = ", ".join(f"{_RUNTIME}::parameter({literal(name)}, {name})" for name in names)
         yield insert(body.start_byte + 1, f" {_RUNTIME}::Top anytile_top({{{ports}}});")
 
     for declaration in _local_declarations(root):

@@ -41,6 +41,8 @@ class Unit:
     pragmas: list[Pragma] = field(default_factory=list)
     files: dict[str, None] = field(default_factory=dict)
     """The user's, in the order that they were read."""
+    guarded_files: set[str] = field(default_factory=set)
+    """Those of them that hide something from synthesis."""
     marks: list[tuple[int, str, int]] = field(default_factory=list)
 
     def site(self, position: int) -> tuple[str, int]:
@@ -78,6 +80,8 @@ def preprocess(file: str, flags: Sequence[str], folder: Path) -> Unit:
             unit.pragmas.append(pragma)
             macros += [_VALUE_MARK + os.fsencode(value) for value in pragma.options.values()]
     unit.code[start:] = text[start:]
+    paths = {file: folder / file for file in unit.files if (folder / file).is_file()}
+    unit.guarded_files = {file for file, path in paths.items() if b"__SYNTHESIS__" in path.read_bytes()}
     _expand_macros(unit, macros, folder)
     return unit
 

@@ -1,0 +1,81 @@
+"""What the simulator catches in a user's design, by default and with check="all"."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import anytile as at
+from anytile._cli import main
+
+DESIGN = Path(__file__).with_name("designs") / "mistakes.cpp"
+X = np.arange(1, 9, dtype=np.int32)
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(only a stream orders|-W[a-z])")
+
+
+def site(comment):
+    (number,) = (n for n, line in enumerate(DESIGN.read_text().splitlines(), 1) if line.endswith(comment))
+    return f"mistakes.cpp:{number}"
+
+
+@pytest.fixture(scope="module")
+def run():
+    with at.device("fpga:u250") as plain, at.device("fpga:u250", check="all") as checking:
+        kernels = [device.kernel(DESIGN, top="top") for device in (plain, checking)]
+        yield lambda mistake, check: kernels[check](X, mistake, out=np.zeros(9, np.int32))
+
+
+@pytest.mark.parametrize("check", [False, True])
+def test_a_right_design_passes(run, check):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*(outside|heap)")
+        assert run(0, check).tolist() == [*(np.cumsum(X) + X - 1), 0]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (1, f"{site('past the input')}: load reads outside in: at byte 32 of its 32"),
+        (4, rf"{site('past the window')}: store indexes outside an array: at 2 of a 'int ?\[2\]'"),
+        (6, f"{site('the heap')}: the design allocates from the heap"),
+    ],
+)
+def test_what_hardware_survives_is_a_warning_by_default(run, mistake, message):
+    with pytest.warns(RuntimeWarning, match=message):
+        run(mistake, False)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "check", "message"),
+    [
+        (5, False, f"store: falls off the end.*\n  at {site('no return')}"),
+        (1, True, f"load: reads outside in: at byte 32 of its 32\n  at {site('past the input')}"),
+        (2, True, f"depends on total, which nothing had written when store read it at {site('/ unwritten')}"),
+        (4, True, f"store: indexes outside an array.*\n  at {site('past the window')}"),
+        (7, True, f"(?s)races: it writes byte 28 of out.*{site('the race')}"),
+    ],
+)
+def test_faults(run, mistake, check, message):
+    with pytest.raises(at.KernelFault, match=message):
+        run(mistake, check)
+
+
+def test_depth_is_no_remedy_for_a_missing_read(run):
+    with pytest.raises(
+        at.DeadlockError, match="copies: load produced 8 words.*\n.*a read is missing in store"
+    ) as hang:
+        run(3, False)
+    assert hang.value.depths is None
+
+
+def test_the_command_checks_a_testbenchs_arrays(tmp_path):
+    (testbench := tmp_path / "test.cpp").write_text("""void top(const int*, int*, int);
+        int main(int, char** words) { int in[8] = {1, 2}, out[9]; top(in, out, *words[1] - '0'); }""")
+    for mistake, status, message in [("0", 0, ""), ("2", 1, "depends on total"), ("7", 1, "byte 28 of out")]:
+        ran = CliRunner().invoke(
+            main, ["hls", str(DESIGN), str(testbench), "--top=top", "--check", "--", mistake]
+        )
+        assert (ran.exit_code, message in ran.stderr) == (status, True), ran.output
