@@ -49,6 +49,8 @@ def _recorded(function: Callable[_Parameters, _Result]) -> Callable[_Parameters,
                 return value._record(recorded, *args, **options)
             if isinstance(value, _widened.Widened):
                 return _widened.apply(function, *args, **options)
+            if hasattr(type(value), "_apply_op"):  # the intervals of `testing.assert_close`
+                return value._apply_op(function, *args, **options)
         return function(*args, **options)
 
     return recorded

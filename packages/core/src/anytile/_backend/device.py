@@ -63,6 +63,9 @@ class BaseDevice:
     most_reads = 128
     """The arrays and views that one launch may read. A function that has more takes several launches."""
 
+    matmul_error = 1e-6
+    """The most that a short bfloat16 matmul's sums are off, as a share of `abs(a) @ abs(b)`."""
+
     compiler_target: Target | None = None
     word = 1
 
