@@ -285,6 +285,11 @@ def test_a_missing_release_is_named_and_no_depth_is_offered(npu, fifo, line):
     assert not hang.value.depths
 
 
+def test_a_core_that_releases_nothing_hangs_at_once(npu):
+    with pytest.raises(at.DeadlockError, match="goes round its loop with the same objects"):
+        npu.kernel(design(lambda a, b: (a.acquire(1), b.acquire(1))))(X)
+
+
 def test_a_missing_release_that_does_not_hang(npu):
     messages = "\n".join(said(npu, design(forgetful("a"))))
     assert "a release missing" in messages and here("the input's acquire") in messages

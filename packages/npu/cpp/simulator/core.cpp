@@ -9,6 +9,7 @@ namespace anytile::npu {
 namespace {
 
 constexpr std::int64_t widest_vector_bytes = 64;
+constexpr std::uint64_t most_idle_rounds = 1000;
 
 }  // namespace
 
@@ -128,7 +129,16 @@ void Core::take(Acquisition wanted, std::uint32_t held, sim::Site where) {
   if (waits) last_wait_ = actor->now;
 }
 
+bool Core::can_signal() const {
+  const auto releases = [](const Instruction& i) {
+    return i.opcode == Opcode::release || i.opcode == Opcode::give_lock;
+  };
+  return std::ranges::any_of(code, releases) || !outlet.routes.empty() || inlet.has_senders() || cascade_in ||
+         cascade_out;
+}
+
 void Core::explain(Report& report) const {
+  if (!awaited_.lock) return report.wish("goes round its loop with the same objects, and never releases any");
   report.wish(("waits for " + awaited_.lock->explain(awaited_, held_while_waiting_, report)).c_str());
 }
 
@@ -138,6 +148,10 @@ void Core::acquire(const Instruction& i) {
   if (i.b <= window.held) {
     window.repeats += window.acquired_at == &i;
     if (!window.acquired_at) window.acquired_at = &i;
+    // Nothing can tell that such a core has stopped, and a hang is then found at once, not by its time-out.
+    if (window.repeats == most_idle_rounds && !can_signal()) {
+      for (awaited_ = {};;) sim::suspend(*this, site(i));
+    }
     return;
   }
   if (window.acquired) {

@@ -28,6 +28,7 @@ class Core final : public Script, aie::Ports, sim::Obstacle {
   void acquire(const Instruction& instruction);
   void release(const Instruction& instruction);
   void take(Acquisition wanted, std::uint32_t held, sim::Site site);
+  bool can_signal() const;
   void explain(Report& report) const override;
 
   void put(Kind kind, const void* data, std::size_t bytes, bool last, sim::Site site) override;

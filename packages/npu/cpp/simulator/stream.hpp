@@ -83,6 +83,7 @@ class Inlet final : public Sink, sim::Obstacle {
 
   std::uint32_t get(sim::Site site);
 
+  bool has_senders() const { return !port_.senders.empty(); }
   Agent& agent() override { return port_; }
   void received(std::int64_t bytes) override;
   std::string refusal(Report& report) const override;
