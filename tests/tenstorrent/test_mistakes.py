@@ -58,6 +58,8 @@ MOVERS = {
     "send_and_signal": "FETCH(0, scratch) SEND(0, scratch) SIGNAL  // here",
     "send_wait_and_signal": "FETCH(0, scratch) SEND(0, scratch) noc_async_write_barrier(); SIGNAL",
     "read_back": "AWAIT noc_async_read_page(0, y, scratch); noc_async_read_barrier();  // here",
+    "clear": "noc_semaphore_set(word(get_semaphore(0)), 0);",
+    "signal": "SIGNAL",
     "late_store": """for (int i = 0; i < 20000; ++i) word(scratch)[1 + i % 512] = i;
         *word(scratch) = 1;""",
     "allocate": "*word(scratch) = reinterpret_cast<uintptr_t>(new int[arg(0)]);  // here",
@@ -184,7 +186,12 @@ def test_a_semaphore_and_a_barrier_give_order(run, shuffled):
         np.testing.assert_array_equal(run(*kernels, apart=True, device=shuffled)[1][:1024], X[:1024])
 
 
-def test_so_does_polling_a_flag(run):
+def test_clearing_a_semaphore_may_lose_a_signal(run, shuffled):
+    with pytest.warns(RuntimeWarning, match=r"a race: .* semaphore 0 at \(0, 0\)"):
+        run("clear", "signal", apart=True, device=shuffled)
+
+
+def test_polling_a_flag_gives_order(run):
     np.testing.assert_array_equal(run("poll_then_send", "fill_then_flag")[1][:1024], X[:1024])
 
 

@@ -243,9 +243,13 @@ void deliver(Site site, uint32_t source, Core& peer, uint32_t address, uint32_t 
   peer.changed(address, bytes, time);
 }
 
-void deliver_word(Site site, uint32_t word, Core& peer, uint32_t address, Cycles time) {
+Signal store_of(uint32_t word, uint32_t held) {
+  return word == held ? Signal::same_value : Signal::new_value;
+}
+
+void deliver_word(Site site, Signal signal, uint32_t word, Core& peer, uint32_t address, Cycles time) {
   check_destination(site, peer, address, sizeof word);
-  if (watches()) watch_signal(peer, address);
+  if (watches()) watch_signal(site, peer, address, signal);
   std::memcpy(peer.host(address), &word, sizeof word);
   peer.changed(address, sizeof word, time);
 }
@@ -311,7 +315,7 @@ void add_to_word(Processor& self, Site site, Core& peer, uint32_t address, uint3
   const uint32_t sum = *reinterpret_cast<uint32_t*>(peer.host(address)) + amount;
   const Cycles now = self.actor->now, flight = one_way(self, &peer);
   const Cycles landed = std::max(now, self.write_port_free) + flight;
-  deliver_word(site, sum, peer, address, landed);
+  deliver_word(site, Signal::increment, sum, peer, address, landed);
   if (!posted) self.increments.add({0, 0, route, true, now, landed + flight, site});
 }
 
@@ -398,10 +402,11 @@ void write_word(Site site, uint64_t destination, uint32_t value, uint8_t byte_ma
   peer.check(site, "writes to", address, sizeof value);
   uint32_t mask = 0;
   for (uint32_t byte = 0; byte < sizeof value; ++byte) mask |= (byte_mask >> byte & 1) * (0xffu << 8 * byte);
-  value = (value & mask) | (*reinterpret_cast<uint32_t*>(peer.host(address)) & ~mask);
+  const uint32_t held = *reinterpret_cast<uint32_t*>(peer.host(address));
+  value = (value & mask) | (held & ~mask);
   const Cycles left = book(self, self.write_port_free, self.actor->now, sizeof value, &peer);
   const Cycles flight = one_way(self, &peer);
-  deliver_word(site, value, peer, address, left + flight);
+  deliver_word(site, store_of(value, held), value, peer, address, left + flight);
   sent(self, {0, 0, route, true, left, left + 2 * flight, site});
 }
 
@@ -469,7 +474,7 @@ void semaphore_set(Site site, const volatile void* word, uint32_t value) {
   const uint32_t address = word_address(self, site, word);
   auto& held = *reinterpret_cast<uint32_t*>(self.core.host(address));
   self.actor->now += cost::l1_access;
-  if (watches()) watch_signal(self.core, address);
+  if (watches()) watch_signal(site, self.core, address, store_of(value, held));
   if (held == value) return;
   self.check_departed(site, "sets", address, sizeof held);
   held = value;

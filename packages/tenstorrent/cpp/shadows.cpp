@@ -1,6 +1,8 @@
 #include "shadows.hpp"
 
 #include <algorithm>
+#include <cstdio>
+#include <cstring>
 
 #include "circular_buffer.hpp"
 
@@ -31,7 +33,7 @@ struct Span {
   bool is_garbage() const { return shadow().tainted_bytes(offset, bytes) == bytes; }
 };
 
-// Semaphores are meant to be raced for, and nothing changes the arguments or the zeros.
+// Semaphores have rules of their own, and nothing changes the arguments or the zeros.
 Span span_of(Core& core, uint32_t address, uint32_t bytes) {
   const Object& object = *core.find(address);
   if (object.kind < Object::circular_buffer) return {};
@@ -114,6 +116,23 @@ void copy(Site site, const Span& from, const Span& to) {
                    site);
 }
 
+// A store can wipe out a signal that it races with. Increments commute with one another, so in the shadow
+// each kernel has a byte for its own, and a store covers them all. Byte 0 is for stores that change the
+// value.
+void watch_semaphore(Site site, Core& core, uint32_t address, Signal signal) {
+  const Object& object = *core.find(address);
+  if (object.kind != Object::semaphore || address != object.start) return;
+  const std::size_t bytes = 1 + chip->cores.size() * 2;
+  if (!object.watched) object.watched = &add_watched(object.name(), core.place, bytes);
+  sim::Shadow& shadow = object.watched->shadow;
+  shadow.races_are_warnings = true;
+  const Processor& self = running();
+  if (signal == Signal::increment)
+    return shadow.write(strand(), 1 + (&self.core - chip->cores.data()) * 2 + self.lane % 2, 1, site);
+  const std::size_t first = signal == Signal::same_value;
+  if (signal == Signal::new_value || &core == &self.core) shadow.write(strand(), first, bytes - first, site);
+}
+
 }  // namespace
 
 void watch_load(Processor& self, Site site, uint32_t address, uint32_t bytes) {
@@ -149,6 +168,8 @@ void watch_poll(Processor& self, uint32_t address) {
 }
 
 void watch_copy(Site site, Core& from, uint32_t source, Core& to, uint32_t destination, uint32_t bytes) {
+  if (bytes == sizeof(uint32_t) && std::memcmp(from.host(source), to.host(destination), bytes) != 0)
+    watch_semaphore(site, to, destination, Signal::new_value);
   // A multicast that loops back commonly leaves the sender's bytes where they are.
   const bool stays = &from == &to && source == destination;
   copy(site, source_of(from, source, bytes), stays ? Span{} : span_of(to, destination, bytes));
@@ -158,11 +179,11 @@ void watch_fill(Site site, Core& core, uint32_t address, uint32_t bytes) {
   write(site, span_of(core, address, bytes));
 }
 
-void watch_signal(Core& core, uint32_t address) {
-  if (const Span span = span_of(core, address, sizeof(uint32_t))) {
-    span.shadow().bless(span.offset, span.bytes);
-    strand().release_into(span.memory->signals);
-  }
+void watch_signal(Site site, Core& core, uint32_t address, Signal signal) {
+  const Span span = span_of(core, address, sizeof(uint32_t));
+  if (!span) return watch_semaphore(site, core, address, signal);
+  span.shadow().bless(span.offset, span.bytes);
+  strand().release_into(span.memory->signals);
 }
 
 void watch_wait(Core& core, uint32_t address) {

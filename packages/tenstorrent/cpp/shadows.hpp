@@ -24,7 +24,8 @@ void watch_poll(Processor&, uint32_t address);
 void watch_copy(Site, Core& from, uint32_t source, Core& to, uint32_t destination, uint32_t bytes);
 void watch_fill(Site, Core&, uint32_t address, uint32_t bytes);
 // Any word of L1 may serve as a semaphore.
-void watch_signal(Core&, uint32_t address);
+enum class Signal { increment, same_value, new_value };
+void watch_signal(Site, Core&, uint32_t address, Signal);
 void watch_wait(Core&, uint32_t address);
 
 // Of one run of a transfer's bytes. `offset` counts in the host's copy of the buffer.
