@@ -14,6 +14,7 @@ nox.options.default_venv_backend = "uv|virtualenv"
 ROOT = Path(__file__).parent
 VENDORS = ("npu", "tenstorrent", "fpga")
 TEST_TOOLS = ("pytest", "pytest-timeout", "pytest-xdist", "hypothesis", "scipy", "cloudpickle")
+MODEL_TOOLS = ("transformers", "torchao", "matplotlib", "psutil")
 CPP_SUFFIXES = (".cpp", ".cc", ".hpp", ".h", ".cl")
 SOURCE_FOLDERS = ("packages", "kernels", "examples", "tests", "benchmarks")
 BUILDS = tempfile.TemporaryDirectory(prefix="anytile-nox-")
@@ -176,7 +177,7 @@ def manual(session: nox.Session) -> None:
 def interop(session: nox.Session) -> None:
     """PyTorch, JAX, Dask, a vendor from outside, and MiniLM from the Hugging Face hub."""
     install_torch(session)
-    peers = "jax", "dask[array,distributed]", "transformers", "sparse", "pyamg"
+    peers = "jax", "dask[array,distributed]", "sparse", "pyamg", *MODEL_TOOLS
     install(session, ["npu", "tenstorrent"], *peers, "scikit-build-core", "cmake", "ninja", "mypy==2.5.0")
     session.install("--no-build-isolation", "./examples/acme")
     pytest(
@@ -196,6 +197,13 @@ def triton(session: nox.Session) -> None:
     pytest(session, "tests/triton_kernels")
     session.install("triton==3.5.*")
     pytest(session, "tests/triton_kernels", "-k", "cpu")
+
+
+@nox.session(default=False)
+def debugger(session: nox.Session) -> None:
+    """`anytile debug` on the NPU, Tenstorrent and HLS simulators. Needs gdb."""
+    install(session, VENDORS)
+    pytest(session, "-m", "vendor", "tests/debugger")
 
 
 @nox.session(name="cpu-vendor", default=False)
@@ -241,5 +249,6 @@ def bench(session: nox.Session) -> None:
     """Speed beside the fastest peers. Pass topics after `--`."""
     install_torch(session)
     session.env["UV_COMPILE_BYTECODE"] = "1"  # as pip does; start-up is timed
-    install(session, VENDORS, "jax", "opencv-python-headless", "setuptools", "transformers", "triton==3.9.*")
+    install(session, VENDORS, "jax", "opencv-python-headless", "setuptools", "triton==3.9.*", *MODEL_TOOLS)
+    session.install("gguf", "onnx", "onnx-ir", "onnxruntime", "onnxruntime-genai", "openvino-genai")
     session.run("python", "-m", "benchmarks", *session.posargs)

@@ -26,11 +26,20 @@ def main() -> None:
         model.forward, backend="anytile", dynamic=False, options={"device": arguments.device}
     )
 
-    chat = [{"role": "user", "content": arguments.prompt}]
+    text = arguments.prompt
     if tokenizer.chat_template:
-        prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
-    else:
-        prompt = tokenizer(arguments.prompt, return_tensors="pt")
+        chat = [{"role": "user", "content": text}]
+        text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+    # Prompts of about one length then share a graph, which PyTorch keeps on disk.
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    prompt = tokenizer(
+        text,
+        add_special_tokens=not tokenizer.chat_template,
+        padding=True,
+        padding_side="left",
+        pad_to_multiple_of=32,
+        return_tensors="pt",
+    )
     print(f"compiling for {arguments.device} ...", file=sys.stderr)
     start = time.perf_counter()
     tokens = model.generate(

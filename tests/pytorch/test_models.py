@@ -1,4 +1,4 @@
-"""Small models with random weights, on each device, against the same weights in float32."""
+"""What the back end promises beyond its operators, on small models with random weights."""
 
 import copy
 import re
@@ -11,14 +11,6 @@ from torch.testing import assert_close
 import anytile.torch
 
 SIZES = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 2}
-
-
-@pytest.fixture(autouse=True)
-def fresh():
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    with torch.no_grad():
-        yield
 
 
 def compiled(function, spec="cpu", **options):
@@ -34,35 +26,12 @@ def assert_aligned(found, wanted):
     assert torch.cosine_similarity(found.float(), wanted, -1).min() > 0.999
 
 
-@pytest.mark.parametrize("spec", ["cpu", "npu:npu2", "tenstorrent"])
-def test_a_decoder_with_a_static_cache(spec):
-    config = transformers.LlamaConfig(vocab_size=50, num_key_value_heads=1, initializer_range=0.1, **SIZES)
-    model, exact = pair(transformers.LlamaForCausalLM(config))
-    model.forward = compiled(model.forward, spec, dynamic=False, fullgraph=True)
-    options = {"cache_implementation": "static", "output_logits": True, "return_dict_in_generate": True}
-    generated = model.generate(torch.tensor([[5, 9, 3, 40]]), max_new_tokens=4, min_new_tokens=4, **options)
-    assert_aligned(torch.cat(generated.logits), exact(generated.sequences).logits[0, 3:-1])
-
-
-@pytest.mark.parametrize("spec", ["cpu", "tenstorrent"])
-def test_an_encoder_at_several_lengths(spec):
+def test_an_encoder_at_several_lengths():
     model, exact = pair(transformers.BertModel(transformers.BertConfig(vocab_size=50, **SIZES)))
-    model = compiled(model, spec)
-    for length in (6, 10, 8) if spec == "cpu" else (6,):
+    model = compiled(model)
+    for length in 6, 10, 8:
         tokens, mask = torch.randint(50, (2, length)), torch.arange(length) < torch.tensor([[length], [3]])
         assert_aligned(model(tokens, mask).last_hidden_state, exact(tokens, mask).last_hidden_state)
-
-
-@pytest.mark.parametrize("spec", ["cpu", "npu:npu2"])
-def test_a_convolutional_network(spec):
-    config = transformers.ResNetConfig(
-        embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], layer_type="basic", num_labels=10
-    )
-    (model, exact), image = (
-        pair(transformers.ResNetForImageClassification(config)),
-        torch.randn(1, 3, 32, 32).bfloat16(),
-    )
-    assert_aligned(compiled(model, spec)(image).logits, exact(image.float()).logits)
 
 
 @pytest.mark.parametrize("spec", ["cpu", "npu:npu2"])
@@ -136,3 +105,27 @@ def test_a_report_has_each_module(spec):
     assert re.search(r"\*\.\* +2 .*100.0%", str(report))
     with pytest.raises(ValueError, match="launched nothing"):
         anytile.torch.profile(layers[1], torch.ones(1))
+
+
+def test_a_stored_graph_serves_another_device_and_any_length(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    counts, layer = torch._dynamo.utils.counters["aot_autograd"], torch.nn.Linear(32, 32).bfloat16()
+    for spec, hits in ("cpu", 0), ("tenstorrent", 1):
+        torch.compiler.reset()
+        before, model = counts["autograd_cache_hit"], compiled(layer, spec, dynamic=True)
+        for x in torch.randn(5, 32).bfloat16(), torch.randn(7, 32).bfloat16():
+            assert_aligned(model(x), layer(x).float())
+        assert counts["autograd_cache_hit"] - before == hits
+        assert spec in anytile.torch.profile(model, x).title
+
+
+def test_a_new_length_compiles_nothing(monkeypatch):
+    config = transformers.LlamaConfig(vocab_size=50, num_key_value_heads=1, **SIZES)
+    model, exact = pair(transformers.LlamaForCausalLM(config))
+    model = compiled(model, dynamic=True)
+    for length in 19, 2, 12, 301:
+        tokens, cache = torch.randint(50, (1, length)), transformers.StaticCache(config, length + 40)
+        assert_aligned(model(tokens, cache=cache).logits, exact(tokens).logits)
+        monkeypatch.setattr(
+            "anytile.cpu._project.build", lambda name, files: pytest.fail(files["kernel.cpp"])
+        )

@@ -205,7 +205,7 @@ def test_random_numbers_follow_the_seed():
 
 
 def test_no_core_operator_is_missing():
-    from anytile.torch import _backend, _complex, _host, _translator
+    from anytile.torch import _aten, _complex, _host, _translator
 
     known = {*_translator.OPERATORS, *_complex.OPERATORS, *_host._RANDOM, *_host._OF_LAYOUT}
     names = (
@@ -217,7 +217,7 @@ def test_no_core_operator_is_missing():
         is_composite = torch._C._dispatch_has_kernel_for_dispatch_key(
             operator.name(), "CompositeImplicitAutograd"
         )
-        if torch.Tag.core in operator.tags and not (is_composite or operator in _backend._decompositions()):
+        if torch.Tag.core in operator.tags and not (is_composite or operator in _aten._decompositions()):
             missing |= {name} - known
     assert {name for name in missing if "_backward" not in name} == {
         "_local_scalar_dense",

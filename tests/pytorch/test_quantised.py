@@ -18,14 +18,6 @@ FORMATS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def fresh():
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    with torch.no_grad():
-        yield
-
-
 def quantised(name, spec, dtype):
     layer = torch.nn.Sequential(torch.nn.Linear(320, 80, dtype=dtype))
     quantization.quantize_(layer, FORMATS[name])

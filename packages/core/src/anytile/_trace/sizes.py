@@ -30,3 +30,4 @@ def _define(name: str) -> None:
 for _operation in "add", "sub", "mul", "floordiv", "mod":
     _define(f"__{_operation}__")
     _define(f"__r{_operation}__")
+_define("__neg__")

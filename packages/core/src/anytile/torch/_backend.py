@@ -1,35 +1,15 @@
-"""Takes a graph from Dynamo, and has AOTAutograd write it in ATen's operators."""
+"""What `torch.compile` calls with each of Dynamo's graphs."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
-from torch import _decomp
-from torch._dynamo.backends.common import aot_autograd
 
 from anytile import _registry
 from anytile._backend.device import BaseDevice
-from anytile._errors import CompileError
+from anytile.torch._aten import lowered
 from anytile.torch._graph import Graph
-from anytile.torch._translator import OPERATORS
-
-# Core operators that PyTorch can write in terms of the others.
-_ALSO_DECOMPOSED = [
-    "_adaptive_avg_pool2d",
-    "_log_softmax",
-    "_native_batch_norm_legit",
-    "_native_batch_norm_legit_functional",
-    "_native_batch_norm_legit_no_training",
-    "elu",
-    "grid_sampler_2d",
-    "hardtanh",
-    "leaky_relu",
-    "native_dropout",
-    "native_group_norm",
-    "upsample_bilinear2d",
-    "upsample_nearest2d",
-]
 
 
 def compile_graph(
@@ -47,26 +27,8 @@ def compile_graph(
         raise TypeError(
             f"torch.compile: the device must be a spec such as 'npu:npu2', or an open one, not {device!r}"
         )
-    return aot_autograd(  # type: ignore[no-any-return]
-        fw_compiler=_refuse_gradients,
-        inference_compiler=lambda aten, _: Graph(aten, device),
-        decompositions=_decompositions(),
-        keep_inference_input_mutations=True,
-    )(graph, inputs)
+    return lowered(graph, inputs, functools.partial(Graph, device=device))
 
 
 _opened = functools.cache(_registry.device)
 """A model's graphs share a device, and so its weights."""
-
-
-@functools.cache
-def _decompositions() -> dict[Any, Callable[..., Any]]:
-    more = _decomp.get_decompositions([getattr(torch.ops.aten, name) for name in _ALSO_DECOMPOSED])
-    every = {**_decomp.core_aten_decompositions(), **more}
-    return {op: function for op, function in every.items() if op.overloadpacket.__name__ not in OPERATORS}
-
-
-def _refuse_gradients(*_: object) -> NoReturn:
-    raise CompileError(
-        "anytile runs models for inference, and this call needs gradients; make it inside torch.no_grad()"
-    )

@@ -27,8 +27,6 @@ _COPY = torch.ops.aten.copy_.default
 
 
 class Graph:
-    _boxed_call = True  # AOTAutograd then passes the inputs as one list
-
     def __init__(self, module: torch.fx.GraphModule, device: BaseDevice) -> None:
         simplify(module.graph)
         nodes, self._device = [*module.graph.nodes], device
@@ -56,7 +54,11 @@ class Graph:
         others = self._on_device.keys() - self._assignments.keys()
         self._known = [n for n in given if _host.is_size(n) or (not gathers and _host.picks(n, others))]
         self._arrays = [node for node in given if node not in self._known]
-        self._complex = [number for number, node in enumerate(self._arrays) if node.meta["val"].is_complex()]
+        self._converted = [  # `element_type` refuses a type that no conversion serves
+            number
+            for number, node in enumerate(self._arrays)
+            if element_type(node).itemsize != node.meta["val"].itemsize
+        ]
         changed = {node.args[0] for node in self._on_device if node.target is _COPY}
         numbers = [number for number, node in enumerate(self._arrays) if node in changed]
         self._call = (
@@ -90,8 +92,9 @@ class Graph:
             starts: dict[int, int] = {}
             places = tuple(self._place(index, starts) for index in indices)
             kernel = self._kernel(tuple(map(_host.frozen, known)), places)
-            for number in self._complex:
-                tensors[number] = torch.view_as_real(tensors[number].resolve_conj())
+            for number in self._converted:
+                x = tensors[number]
+                tensors[number] = torch.view_as_real(x.resolve_conj()) if x.is_complex() else x.float()
             results = self._call(_profile.watched(kernel), tensors, [*starts])
             results = [
                 (torch.view_as_complex(each) if each.ndim > len(axes) else each).permute(axes)

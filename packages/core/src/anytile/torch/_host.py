@@ -13,6 +13,7 @@ import torch
 from torch.fx import Node, map_arg
 
 from anytile._backend.arrays import host_array
+from anytile._trace.sizes import marked
 
 _INTEGERS = (torch.int64, torch.int32)
 _INDEX_TYPES = (*_INTEGERS, torch.bool)
@@ -40,6 +41,9 @@ def nodes_of(nodes: Iterable[Node], *, with_indices: bool) -> dict[Node, None]:
             indices |= {node} if is_size(node) or (with_indices and is_index) else set()
         elif node.op != "call_function" or name_of(node) in _PRODUCTS:
             continue
+        elif name_of(node) in ("arange", "iota") and is_index and indices.issuperset(sources):
+            found[node] = None  # as a constant, its length would decide its type, and so the code
+            indices |= {node} if with_indices else set()
         elif name_of(node) in _RANDOM or (name_of(node) in _OF_LAYOUT and sources[0].op == "placeholder"):
             found[node] = None
             indices |= {node} if is_size(node) or (with_indices and is_index) else set()
@@ -120,4 +124,4 @@ def frozen(value: Any) -> Any:
 
 
 def thawed(value: Any) -> Any:
-    return np.frombuffer(value[2], value[1]).reshape(value[0]) if isinstance(value, tuple) else value
+    return np.frombuffer(value[2], value[1]).reshape(value[0]) if isinstance(value, tuple) else marked(value)

@@ -11,7 +11,7 @@ from anytile import _text
 from anytile._backend.schedule import launch_log
 from anytile._report import Report
 from anytile._report.sequence import in_sequence
-from anytile.torch._translator import module_of
+from anytile.torch._lines import module_of
 
 _calls = contextvars.ContextVar[list[Report] | None]("calls", default=None)
 

@@ -1,8 +1,6 @@
 """Runs a graph's nodes on traced values."""
 
-import functools
 import operator
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from typing import Any
@@ -15,6 +13,7 @@ from anytile._dtypes import ARRAY_TYPES, FLOAT32, DType, is_float
 from anytile._errors import CompileError
 from anytile._ir.function import row_major_strides
 from anytile._trace.elementwise import astype, typed
+from anytile._trace.sizes import marked
 from anytile._trace.tracer import Trace
 from anytile.torch import _arithmetic, _complex, _layers, _movement, _quantised
 from anytile.torch._host import name_of
@@ -24,8 +23,6 @@ OPERATORS = _arithmetic.OPERATORS | _layers.OPERATORS | _movement.OPERATORS | _q
 
 _TYPES = {getattr(torch, dtype.name): dtype for dtype in ARRAY_TYPES}
 _PLACEMENT = frozenset({"device", "dtype", "layout", "memory_format", "non_blocking", "pin_memory"})
-_IN_MODULE = "\n  in the module "
-_NO_MODULES = frozenset({"", "L", "G", "self", "fn", "getattr", "_modules", "_orig_mod"})
 _CAST_FIRST = frozenset({"_to_copy", "convert_element_type", "cumsum", "mean", "prod", "sum"})
 
 
@@ -35,7 +32,7 @@ def check_operators(nodes: Iterable[Node]) -> None:
         names = {*_complex.OPERATORS, *_complex.PART_BY_PART} if _is_complex(node) else OPERATORS
         is_ours = getattr(node.target, "namespace", "aten") in ("aten", "prims") and name_of(node) in names
         if not is_ours and not _is_pythons(node):
-            missing[f"{node.target}{' of complex numbers' * _is_complex(node)}"][_user_line(node)] = None
+            missing[f"{node.target}{' of complex numbers' * _is_complex(node)}"][node.meta["line"]] = None
     if missing:
         listed = "".join(f"\n{name}{''.join(lines)}" for name, lines in missing.items())
         raise CompileError(
@@ -49,14 +46,14 @@ def element_type(node: Node, example: Any = None) -> DType:
         example.dtype == torch.float64
         and not example.ndim
         and node.users
-        and all(user.op != "output" for user in node.users)
+        and all(user.op != "output" and name_of(user) != "copy_" for user in node.users)
     ):
         return FLOAT32  # a Python number, which PyTorch wraps in this type
     if example.dtype == torch.complex64:
         return FLOAT32  # of each part
     if example.dtype not in _TYPES:
         raise CompileError(
-            f"anytile has no {example.dtype}; use torch.float32 or torch.bfloat16{_user_line(node)}"
+            f"anytile has no {example.dtype}; use torch.float32 or torch.bfloat16{node.meta['line']}"
         )
     return _TYPES[example.dtype]
 
@@ -66,7 +63,7 @@ def translate(
 ) -> None:
     """`places` stand in for the index of some assignments."""
     for node in nodes:
-        trace.line = trace.replayed_line = _user_line(node)
+        trace.line = trace.replayed_line = node.meta["line"]
         arguments = [*map_arg(node.args, values.get)]
         if node in places:
             arguments[1] = [None if each is None else places[node] for each in node.args[1]]
@@ -81,6 +78,8 @@ def translate(
             continue
         if arguments and isinstance(arguments[0], np.ndarray):
             arguments[0] = trace.lift(arguments[0])
+        if name_of(node) == "add" and node.meta["val"].dtype == torch.int64:
+            arguments[1] = marked(arguments[1])  # as a cache counts its tokens
         if name_of(node) == "as_strided":
             arguments[0] = _as_in_memory(arguments[0], node.args[0].meta["val"])
         if name_of(node) in _CAST_FIRST:
@@ -157,28 +156,3 @@ def _is_pythons(node: Node) -> bool:
         "math",
         "torch",
     ) and not hasattr(node.target, "overloadpacket")
-
-
-def _user_line(node: Node) -> str:
-    """It ends with the module, which `module_of` finds again."""
-    stack = node.meta.get("nn_module_stack", {}).values()
-    paths = [path for path, _ in stack if not path.startswith("G['__import")]  # a library's own helpers
-    return _line_in(node.meta.get("stack_trace") or "") + _in_module(paths[-1] if paths else "")
-
-
-@functools.lru_cache(1024)  # layers repeat
-def _line_in(stack: str) -> str:
-    frames = re.findall(r'File "(.*)", line (\d+), in .*\n *(.*)', stack)
-    own = [frame for frame in frames if not frame[0].startswith(f"{torch.__path__[0]}/")] or frames
-    return "\n  {}:{}: {}".format(*own[-1]) if own else ""
-
-
-@functools.lru_cache(1024)
-def _in_module(expression: str) -> str:
-    """Dynamo has the Python that reaches it, such as `L['self'].layers[0].mlp`."""
-    names = [name for name in re.findall(r"args'\]\[\d+|(\w+)", expression) if name not in _NO_MODULES]
-    return _IN_MODULE + ".".join(names) if names else ""
-
-
-def module_of(line: str) -> str:
-    return line.partition(_IN_MODULE)[2]

@@ -1,0 +1,122 @@
+"""Pretrained models through `torch.compile` on each device, against transformers in float32."""
+
+import copy
+import functools
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import psutil
+import torch
+import transformers
+from matplotlib import cbook, image
+
+import anytile as at
+import anytile.torch
+from anytile import _text
+from benchmarks._harness import Case
+
+DEVICES = "cpu", "npu:npu2", "tenstorrent"
+LEAST_COSINE = 0.999
+_TEXT = "A systolic array is a grid of small processors, each of which passes its results on to a neighbour."
+
+
+class Outcome(NamedTuple):
+    """Rows of logits: anytile's, and PyTorch's in bfloat16 and in float32."""
+
+    ours: Any
+    narrow: Any
+    exact: Any
+    remark: str = ""
+
+    @property
+    def cosine(self) -> float:
+        return float(torch.cosine_similarity(self.ours.float(), self.exact, -1).min())
+
+    def agreements(self, logits: Any) -> int:
+        return int((logits.argmax(-1) == self.exact.argmax(-1)).sum())
+
+
+def _load(kind: Any, name: str, **changes: Any) -> Any:
+    return kind.from_pretrained(name, dtype=torch.float32, **changes)
+
+
+def _outcome(model: Any, device: Any, logits: Callable[[Any, Any], Any]) -> Outcome:
+    narrow = copy.deepcopy(model).bfloat16()
+    ours = torch.compile(narrow, backend="anytile", fullgraph=True, options={"device": device})
+    return Outcome(logits(ours, torch.bfloat16), logits(narrow, torch.bfloat16), logits(model, torch.float32))
+
+
+def bert(device: Any, **changes: Any) -> Outcome:
+    name = "google-bert/bert-base-uncased"
+    tokens = transformers.AutoTokenizer.from_pretrained(name)(_TEXT, return_tensors="pt")
+    model = _load(transformers.BertForMaskedLM, name, **changes)
+    return _outcome(model, device, lambda model, _: model(**tokens).logits[0])
+
+
+def resnet(device: Any, side: int = 224) -> Outcome:
+    with cbook.get_sample_data("grace_hopper.jpg") as file:
+        pixels = torch.tensor(image.imread(file)).permute(2, 0, 1)[None] / 255
+    picture = (torch.nn.functional.interpolate(pixels, (side, side), mode="area").contiguous() - 0.45) / 0.225
+    model = _load(transformers.ResNetForImageClassification, "microsoft/resnet-18")
+    return _outcome(model, device, lambda model, dtype: model(picture.to(dtype)).logits)
+
+
+def smollm(device: Any, count: int = 32, **changes: Any) -> Outcome:
+    """PyTorch then reads the text that anytile generated, so that one difference does not lead to others."""
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    tokens = transformers.AutoTokenizer.from_pretrained(name)(_TEXT, return_tensors="pt")
+    exact = _load(transformers.AutoModelForCausalLM, name, **changes)
+    model = copy.deepcopy(exact).bfloat16()
+    compiled = torch.compile(model.forward, backend="anytile", dynamic=False, options={"device": device})
+    steps, reports, plain, before = list[float](), list[at.Report](), copy.copy(model), _memory()
+
+    def forward(*inputs: Any, **named: Any) -> Any:
+        start, results = time.perf_counter(), []
+        if len(steps) == 2:
+            reports.append(anytile.torch.profile(lambda: results.append(compiled(*inputs, **named))))
+        result = results[0] if results else compiled(*inputs, **named)
+        steps.append(time.perf_counter() - start)
+        return result
+
+    model.forward = functools.wraps(model.forward)(forward)
+    options = {"cache_implementation": "static", "output_logits": True, "return_dict_in_generate": True}
+    generated = model.generate(
+        **tokens, max_new_tokens=count, min_new_tokens=count, do_sample=False, **options
+    )
+    added = (_memory() - before) / sum(weight.nbytes for weight in model.parameters())
+    remark = (
+        f"{1 / statistics.median(steps[1:]):.3g} tokens a second, {reports[0].launches} launches and "
+        f"{reports[0].design_changes} changes of design for one; memory grew by {added:.2g} times the weights"
+    )
+    theirs = (each(generated.sequences).logits[0, -count - 1 : -1] for each in (plain, exact))
+    return Outcome(torch.cat(generated.logits), next(theirs), next(theirs), remark)
+
+
+def _memory() -> int:
+    """With the simulator's workers, and shared pages counted once."""
+    own = psutil.Process()
+    return sum(each.memory_full_info().pss for each in (own, *own.children(recursive=True)))
+
+
+def _outcomes() -> Iterator[tuple[str, str, Outcome]]:
+    for check in smollm, bert, resnet:
+        for spec in DEVICES:
+            torch.compiler.reset()
+            with at.device(spec) as device, torch.no_grad():
+                yield check.__name__, spec, check(device)
+
+
+def cases() -> list[Case]:
+    """These have bounds rather than peers, so this prints a table of its own and has no cases."""
+    rows = [["model", "device", "least cosine", "agrees", "bfloat16 agrees", "", ""]]
+    for name, spec, outcome in _outcomes():
+        ours, theirs = map(outcome.agreements, (outcome.ours, outcome.narrow))
+        verdict = "met" if outcome.cosine >= LEAST_COSINE and ours >= theirs else "MISSED"
+        counts = (f"{count} of {len(outcome.exact)}" for count in (ours, theirs))
+        rows.append([name, spec, f"{outcome.cosine:.5f}", *counts, verdict, outcome.remark])
+    print(_text.table(rows), flush=True)
+    if any("MISSED" in row for row in rows):
+        raise SystemExit(1)
+    return []
