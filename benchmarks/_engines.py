@@ -40,7 +40,7 @@ def stepper(model: Any, backend: str | None) -> Callable[..., Any]:
         logits = forward(tokens, cache=cache, logits_to_keep=1).logits
         return torch.tensor([[logits.float().numpy().argmax()]])
 
-    return step
+    return step  # type: ignore[no-any-return]
 
 
 def pytorch(model: Any, backend: str | None) -> Engine:

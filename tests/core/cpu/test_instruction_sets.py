@@ -11,6 +11,7 @@ from scipy import special
 from anytile import ops
 from anytile._backend.call import Call
 from anytile._passes.group import Role
+from anytile._trace import routines
 from anytile.testing import assert_ulp, reference
 
 EVERY_BF16 = np.arange(1 << 16, dtype=np.uint16).view(bfloat16)
@@ -222,12 +223,29 @@ def test_narrow_integers_in_whole_blocks(run):
     "function",
     [
         lambda x: ops.attention(x[..., :37], x[..., 1:38], x, x[0, 0, :, :21], causal=True),
+        lambda x: ops.attention(x[:, :, :1, :37], x[..., 1:38], x, x[0, 0, :1, :21]),
         lambda x: ops.conv2d(x, x.reshape(-1, 2, 3, 3)[:17], padding=1),
         lambda x: np.cumsum(x, 2),
         lambda x: np.argsort(x, stable=True),
     ],
-    ids=["attention", "conv2d", "scan", "order"],
+    ids=["attention", "one query", "conv2d", "scan", "order"],
 )
 def test_routines(run, function):
     x = np.random.default_rng(0).integers(0, 3, (1, 2, 21, 54)).astype(bfloat16)
     assert_ulp(run(function, x), reference(function, x), 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rows", [2, 15])
+def test_quantised_products(run, rows):
+    rng = np.random.default_rng(0)
+    x, codes = rng.integers(-3, 4, (rows, 555)).astype(bfloat16), rng.integers(-128, 128, (37, 555), np.int8)
+    want = x.astype(np.float32) @ codes.T
+    assert_ulp(run(routines.int8_product, x, codes), want.astype(bfloat16))
+
+    packed = rng.integers(0, 256, (2, 555, 19), np.uint8)
+    scales, zeros = rng.integers(-2, 3, (2, 15, 2, 2, 19)).astype(bfloat16)
+    nibbles = np.stack([packed & 15, packed >> 4], -2).swapaxes(0, 1).astype(np.float32)
+    weights = (nibbles - 8) * scales.repeat(37, 0) + zeros.repeat(37, 0)
+    got = run(routines.int4_product, x, packed, scales, zeros)
+    assert_ulp(got, np.tensordot(x.astype(np.float32), weights, 1).astype(bfloat16))

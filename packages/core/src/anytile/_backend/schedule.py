@@ -127,7 +127,7 @@ class Loaded:
     steps: Sequence[_Step]
 
     def __call__(self, inputs: Sequence[Any], outputs: Sequence[HostBuffer], profile: bool) -> Report | None:
-        call, reports = Call(self.schedule.device, self.schedule.function, inputs, outputs), []
+        call, reports = Call(self.schedule.device, self.schedule.function, inputs, outputs), list[Report]()
         for runner, folder, checks, frees in self.steps:
             try:
                 reports += filter(None, [runner(call, profile)])

@@ -43,7 +43,7 @@ def lowered(
     # PyTorch's key has the graph and its inputs. These also shape what is stored.
     rest = [*sorted(map(str, _decompositions())), *map(user_line, graph.graph.nodes)]
     tag = f"{torch.compiler.config.cache_key_tag} anytile {hashlib.sha256(repr(rest).encode()).hexdigest()}"
-    token = _found.set(found := [])
+    token = _found.set(found := list[_AtenGraph]())
     try:
         with (
             torch.compiler.config.patch(cache_key_tag=tag),

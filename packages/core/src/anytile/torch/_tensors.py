@@ -14,7 +14,7 @@ from anytile._backend.device import BaseDevice
 from anytile._errors import CompileError
 from anytile.cpu._kernel import CpuKernel
 
-_NO_INPUT = np.zeros(1, np.float32)  # a kernel needs an array
+_NO_INPUT: Any = np.zeros(1, np.float32)  # a kernel needs an array
 
 _placed = weakref.WeakKeyDictionary[BaseDevice, Any]()
 """For each device, the buffer of each tensor that it has seen and that is still alive."""
