@@ -67,7 +67,7 @@ class Graph:
 
         self._indices = [*dict.fromkeys(self._assignments.values())]
         for_places = _host.behind(self._indices)
-        counters = [node.args for node in on_host if node.target is _COPY]
+        counters = [node for node in on_host if node.target is _COPY]
         self._prepare = _host.compiled(
             module,
             [node for node in nodes if node.op == "placeholder"],
@@ -80,8 +80,8 @@ class Graph:
                 self._known,
                 self._arrays,
                 self._indices,
-                [each[:2] for each in counters],
-                [None if node in self._on_device else node for node in outputs],
+                [node.args[:2] for node in counters],
+                [None if n in self._on_device else n.args[0] if n in counters else n for n in outputs],
             ),
         )
         self._kernel = functools.lru_cache(MAX_SPECIALISATIONS)(self._kernel_for)
