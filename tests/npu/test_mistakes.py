@@ -31,6 +31,7 @@ void accumulates(int* x, int* y) { EACH y[i] += x[i]; }
 void uses_a_local(int* x, int* y) { volatile int a[16]; a[x[0] & 1] = 0; EACH y[i] = a[i]; }
 void writes_all_ones(int*, int* y) { EACH y[i] = -1; }
 void divides_by_garbage(int* x, int* y) { volatile int unused = 1 / y[0]; EACH y[i] = x[i]; }
+void aligns_by_garbage(int* x, int* y) { aie::load_v<16>(x + (y[0] == 0)).store(y); }
 void has_effects(int* x, int* y) {
   static int calls, *first = y;
   printf("call %d\\n", ++calls);
@@ -80,9 +81,13 @@ def calling(tmp_path_factory):
         a.release(1)
         b.release(1)  # the result's release
 
-    def program(name, path=shared):
-        return design(core, ExternalFunction(name, source_file=path, arg_types=[ROW, ROW]))  # the declaration
+    def kernel(name, path=shared):
+        return ExternalFunction(name, source_file=path, arg_types=[ROW, ROW])  # the declaration
 
+    def program(*function):
+        return design(core, kernel(*function))
+
+    program.kernel = kernel
     return program
 
 
@@ -143,7 +148,15 @@ def test_a_local_variable_that_nothing_wrote(npu, calling):
 
 
 @pytest.mark.parametrize(
-    "name", ["copies", "drops_what_is_past", "writes_all_ones", "divides_by_garbage", "takes_bytes"]
+    "name",
+    [
+        "copies",
+        "drops_what_is_past",
+        "writes_all_ones",
+        "divides_by_garbage",
+        "aligns_by_garbage",
+        "takes_bytes",
+    ],
 )
 def test_what_changes_no_result_is_no_mistake(either, calling, name):
     assert said(either, calling(name)) == []
@@ -232,6 +245,28 @@ def test_two_cores_and_one_buffer(seed, is_locked):
     assert all(
         "a race" in text and here("the write") in text and here("the read") in text for text in messages
     )
+
+
+@pytest.mark.parametrize("writes", [0, 15])
+def test_a_kernel_reads_what_another_core_writes(npu, thorough, calling, writes):
+    def program():
+        shared = Buffer(ROW, np.zeros(16, np.int32), "shared", Tile(0, 2))
+
+        def writer(shared):
+            shared[writes] = 7
+
+        def reader(a, b, shared):
+            a.acquire(1)
+            calling.kernel("copies")(shared, b.acquire(1))
+            a.release(1)
+            b.release(1)
+
+        other = Worker(writer, [shared], Tile(0, 3), while_true=False)
+        return design(reader, shared, others=[other], tile=Tile(0, 2))
+
+    assert ["a race" in text for text in said(npu, program())] == [True] * (writes == 0)
+    (fault,) = said(thorough, program())
+    assert "races" in fault and defined("copies") in fault
 
 
 def test_a_core_has_set_its_defaults_before_the_sequence_writes(npu):

@@ -175,6 +175,7 @@ class Array {
     object.misaligned = record.next<bool>();
     object.place = record.place();
     object.address = record.next<std::int64_t>();
+    object.is_exclusive = record.next<bool>();
     if (is_checked_) add_shadow(object, !initial.is_none());
   }
 

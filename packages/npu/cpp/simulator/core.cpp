@@ -21,7 +21,7 @@ Core::Core(Fabric& fabric) : Script(fabric) {
 void Core::add_window(Window window) {
   if (window.released) window.released->expect(*this);
   for (std::size_t index = 0; index < window.depth; ++index)
-    fabric_.objects[window.first + index].is_fifos = window.released;
+    fabric_.objects[window.first + index].is_exclusive = window.released;
   windows_.push_back(std::move(window));
 }
 
@@ -92,8 +92,7 @@ void Core::call(const Instruction& i) {
   sim::current->site = site(i);
   *function.state = state_;
   if (allowance.lasts()) {
-    inspector.run({&function, arguments_.data(), &registers[i.to], site(i)}, objects_,
-                  inspected_.insert(&i).second);
+    inspector.run({&function, arguments_, &registers[i.to], site(i)}, objects_, inspected_.insert(&i).second);
   } else {
     function.trampoline(function.address, arguments_.data(), &registers[i.to]);
   }

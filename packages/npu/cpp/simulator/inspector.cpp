@@ -10,9 +10,9 @@ namespace {
 
 using std::int64_t;
 
-// What a block has on each side that can be written, and how far from it an access is taken to be meant for
-// it.
-constexpr int64_t margin_bytes = 64, neighbourhood_bytes = 1 << 15;
+// An access this near to an object is taken to be meant for it.
+constexpr int64_t neighbourhood_bytes = 1 << 15;
+constexpr std::size_t most_keys = 16;
 constexpr std::size_t local_bytes = 1 << 14;
 constexpr std::byte stale_local{0xfe};  // not the poison, or a copy of it would look like no write at all
 constexpr int64_t bytes_a_step = 32;
@@ -49,7 +49,8 @@ class Sandbox {
 
  private:
   std::FILE *out_ = stdout, *errors_ = stderr;
-  std::pair<int, struct sigaction> handlers_[3] = {{SIGSEGV, {}}, {SIGFPE, {}}, {SIGABRT, {}}};
+  std::pair<int, struct sigaction> handlers_[5] = {
+      {SIGSEGV, {}}, {SIGFPE, {}}, {SIGABRT, {}}, {SIGILL, {}}, {SIGTRAP, {}}};
 };
 
 // Calls `visit(offset, length, value)` for each run of equal values.
@@ -67,23 +68,64 @@ void each_run(int64_t size, auto value_at, auto visit) {
 void Inspector::run(const Call& call, std::span<const Object* const> objects, bool is_first) {
   call_ = call;
   prepare(objects);
-  const auto is_shared = [](const Object* object) { return !object->is_fifos; };
-  const bool may_try = fabric_.may_repeat_calls &&
-                       (is_first || sim::checks_all || std::ranges::any_of(known_, &Known::has_garbage));
-  if (may_try || std::ranges::any_of(objects, is_shared)) save(&Known::given, statics_given_);
+  const bool has_shared = note_key(),
+             is_new = has_shared && !sim::checks_all && !reads_.contains(key_) && reads_.size() < most_keys;
+  const bool may_try = fabric_.may_repeat_calls && (is_first || is_new || sim::checks_all ||
+                                                    std::ranges::any_of(known_, &Known::has_garbage));
+  if (may_try || has_shared) save(&Known::given, statics_given_);
   if (may_try) fill_locals(stale_local);
-  call.function->trampoline(call.function->address, call.arguments, call.result);
+  call.function->trampoline(call.function->address, call.arguments.data(), call.result);
   for (const Object* object : objects) object->guard->check(call.site);
   if (!sim::tracks_order) return;  // it ended while the kernel waited for a stream
 
   list_suspects(is_first);
-  if (!may_try || has_streamed_) return record_blindly();
-  save(&Known::left, statics_left_);
-  const bool is_conclusive = attempt(suspects_);
-  if (is_conclusive) find_fates();
-  const sim::Taint taint = is_conclusive && any_is_computed() ? blame() : 0;
-  restore(&Known::left, statics_left_);
+  bool is_conclusive = false;
+  sim::Taint taint = 0;
+  if (may_try && !has_streamed_) {
+    save(&Known::left, statics_left_);
+    if ((is_conclusive = attempt(suspects_))) find_fates();
+    if (is_conclusive && any_is_computed()) taint = blame();
+    if (is_conclusive && is_new) find_reads();
+    restore(&Known::left, statics_left_);
+  }
+  if (const auto known = reads_.find(key_); known != reads_.end()) {
+    for (const auto& [object, offset] : known->second)
+      object->shadow->read(*sim::current->strand, offset, 1, call.site);
+  }
   is_conclusive ? record(taint) : record_blindly();
+}
+
+// Returns whether any argument is a buffer that others may use.
+bool Inspector::note_key() {
+  key_.assign(1, reinterpret_cast<int64_t>(call_.function));
+  bool has_shared = false;
+  for (const Word& argument : call_.arguments) {
+    const auto holder =
+        std::ranges::find_if(known_, [&](const Known& each) { return each.object->has(argument.pointer); });
+    const bool is_object = holder != known_.end();
+    if (!is_object || !holder->object->is_exclusive) key_.push_back(argument.integer);
+    has_shared |= is_object && !holder->object->is_exclusive;
+  }
+  return has_shared;
+}
+
+// Moves the byte that each pointer into a shared buffer points at by one, and never to 0, as it may be a
+// step.
+void Inspector::find_reads() {
+  std::vector<Byte>& found = reads_[key_];
+  if (!attempt({}) || any_is_computed()) return;
+  for (const Known& known : known_) {
+    for (const Word& argument : call_.arguments) {
+      if (known.object->is_exclusive || !known.object->has(argument.pointer)) continue;
+      std::byte& first = *static_cast<std::byte*>(argument.pointer);
+      const int64_t offset = &first - known.object->data;
+      restore(&Known::given, statics_given_);
+      const std::byte changed = first = std::byte(int(first) == 255 ? 254 : int(first) + 1);
+      if (!call_in_sandbox(stale_local)) continue;
+      if (first == changed) first = known.left[offset];
+      if (any_is_computed()) found.push_back({known.object, offset});
+    }
+  }
 }
 
 void Inspector::prepare(std::span<const Object* const> objects) {
@@ -130,7 +172,7 @@ void Inspector::observe(const void* address, std::size_t count, bool is_store, s
       if (end <= -margin_bytes || start >= object.size + margin_bytes) report_trespass(known, side);
     }
     const int64_t first = std::max<int64_t>(start, 0), bytes = std::min(end, object.size) - first;
-    if (bytes <= 0 || (object.is_fifos && known.is_argument && !known.has_garbage))
+    if (bytes <= 0 || (object.is_exclusive && known.is_argument && !known.has_garbage))
       return;  // nothing to learn
     if (is_store) return object.shadow->write(*sim::current->strand, first, bytes, site);
     if (const sim::Taint taint = object.shadow->read(*sim::current->strand, first, bytes, site)) {
@@ -142,14 +184,22 @@ void Inspector::observe(const void* address, std::size_t count, bool is_store, s
 }
 
 void Inspector::save(std::vector<std::byte> Known::* objects, std::vector<std::byte>& statics) {
-  for (Known& known : known_)
-    (known.*objects).assign(known.object->data, known.object->data + known.object->size);
+  for (Known& known : known_) {
+    const std::byte *start = known.object->data, *end = start + known.object->size;
+    (known.*objects).assign(start, end);
+    std::copy_n(start - margin_bytes, margin_bytes, known.below.begin());
+    std::copy_n(end, margin_bytes, known.above.begin());
+  }
   const sim::Library& library = *call_.function->library;
   statics.assign(library.statics(), library.statics() + library.static_bytes());
 }
 
 void Inspector::restore(std::vector<std::byte> Known::* objects, const std::vector<std::byte>& statics) {
-  for (const Known& known : known_) std::ranges::copy(known.*objects, known.object->data);
+  for (const Known& known : known_) {
+    std::ranges::copy(known.below, known.object->data - margin_bytes);
+    std::ranges::copy(known.*objects, known.object->data);
+    std::ranges::copy(known.above, known.object->data + known.object->size);
+  }
   std::ranges::copy(statics, call_.function->library->statics());
 }
 
@@ -162,34 +212,34 @@ void Inspector::list_suspects(bool is_first) {
   if (is_first) suspects_.push_back({nullptr, stack});
 }
 
-// Leaves the objects as the trial did. Returns false if it crashed, or took another way to a stream.
+// Leaves the objects as the trial did.
 bool Inspector::attempt(std::span<const Suspect> inverted) {
-  const auto invert_margins = [&] {
-    for (const auto& [known, source] : inverted) {
-      if (source == before) invert(known->object->data - margin_bytes, margin_bytes);
-      if (source == after) invert(known->object->data + known->object->size, margin_bytes);
-    }
-  };
   restore(&Known::given, statics_given_);
-  invert_margins();
+  std::byte locals = stale_local;
   for (const auto& [known, source] : inverted) {
-    if (known) allowance.spend(known->object->size / (4 * bytes_a_step));
+    if (source == stack) locals = ~locals;
+    if (source == before) invert(known->object->data - margin_bytes, margin_bytes);
+    if (source == after) invert(known->object->data + known->object->size, margin_bytes);
+    if (source == after) allowance.spend(known->object->size / (2 * bytes_a_step));
     for (int64_t at = 0; source == contents && at < known->object->size; ++at) {
       if (known->garbage[at]) invert(known->object->data + at, 1);
     }
   }
+  return call_in_sandbox(locals);
+}
 
+// Returns false if it crashed, faulted, or took another way to a stream.
+bool Inspector::call_in_sandbox(std::byte locals) {
   call_.function->state->is_trial = is_trying_ = true;
   volatile bool has_returned = false;
   if (const Sandbox sandbox; sigsetjmp(Sandbox::escape, 0) == 0) {
     Word result;
-    fill_locals(std::ranges::count(inverted, stack, &Suspect::source) ? ~stale_local : stale_local);
-    call_.function->trampoline(call_.function->address, call_.arguments, &result);
+    fill_locals(locals);
+    call_.function->trampoline(call_.function->address, call_.arguments.data(), &result);
     has_returned = true;
   }
   is_trying_ = false;
-  invert_margins();
-  return has_returned && !std::exchange(has_streamed_, false);
+  return !std::exchange(has_streamed_, false) && has_returned;
 }
 
 // After a trial: whether a byte came out differently, other than by being inverted and then left alone.
@@ -216,7 +266,7 @@ void Inspector::find_fates() {
   for (Known& known : known_ | std::views::filter(&Known::is_argument)) {
     const Object& object = *known.object;
     known.fates.clear();
-    const bool is_unwatched = !object.is_fifos && !sim::checks_all;  // and so its writes may race unseen
+    const bool is_unwatched = !object.is_exclusive && !sim::checks_all;  // and so its writes may race unseen
     if (!is_unwatched && !known.has_garbage && std::memcmp(object.data, known.left.data(), object.size) == 0)
       continue;
     known.fates.resize(object.size);
@@ -281,7 +331,7 @@ void Inspector::record_blindly() {
   for (const Known& known : known_ | std::views::filter(&Known::is_argument)) {
     const Object& object = *known.object;
     if (known.has_garbage) object.shadow->bless(0, object.size);
-    if (object.is_fifos || has_streamed_ || sim::checks_all) continue;
+    if (object.is_exclusive || has_streamed_ || sim::checks_all) continue;
     const auto has_changed = [&](int64_t at) { return object.data[at] != known.given[at]; };
     allowance.spend(object.size / bytes_a_step);
     each_run(object.size, has_changed, [&](int64_t at, int64_t bytes, bool is_written) {

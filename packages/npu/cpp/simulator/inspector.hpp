@@ -4,7 +4,8 @@
 // got. So a load is no evidence, and only its effect is. The call is tried again with such bytes inverted,
 // and what comes out differently was computed from them. Further trials, of one suspect each, say which.
 //
-// Under check="all" the kernel also reports each access, which gives the line, and finds races in C++.
+// Under check="all" the kernel also reports each access, which gives lines and races. Otherwise races are
+// sought in the bytes that it changes, and in the first of each shared buffer, if a trial shows it is read.
 #pragma once
 
 #include "fabric.hpp"
@@ -16,7 +17,7 @@ class Inspector {
  public:
   struct Call {
     const Function* function;
-    const Word* arguments;
+    std::span<const Word> arguments;
     Word* result;
     sim::Site site;
   };
@@ -34,8 +35,17 @@ class Inspector {
   }
 
  private:
+  // What a block has on each side that can be written.
+  static constexpr std::int64_t margin_bytes = 64;
+
   // Where garbage may come from: an object's own bytes, the memory on either side of it, or local variables.
   enum Source { contents, before, after, stack };
+  struct Byte {
+    const Object* object;
+    std::int64_t offset;
+  };
+  // A function, and those of its arguments that are numbers or shared buffers.
+  using Key = std::vector<std::int64_t>;
   enum class Fate : std::uint8_t { unchanged, written, computed };
 
   // An object that the core has passed to a kernel, which may have kept the pointer.
@@ -45,6 +55,7 @@ class Inspector {
     std::vector<std::byte> given = {}, left = {};  // as the call found it, and as it left it
     std::vector<std::uint8_t> garbage = {};        // whether each byte was, before the call
     std::vector<Fate> fates = {};
+    std::array<std::byte, margin_bytes> below = {}, above = {};
     sim::Taint taint = 0;
     std::array<sim::Site, stack> read_at = {};  // the first read that was observed of each source
   };
@@ -56,8 +67,11 @@ class Inspector {
   void prepare(std::span<const Object* const> objects);
   void save(std::vector<std::byte> Known::* objects, std::vector<std::byte>& statics);
   void restore(std::vector<std::byte> Known::* objects, const std::vector<std::byte>& statics);
+  bool note_key();
+  void find_reads();
   void list_suspects(bool is_first);
   bool attempt(std::span<const Suspect> inverted);
+  bool call_in_sandbox(std::byte locals);
   bool is_computed(const Known& known, std::int64_t at) const;
   bool any_is_computed() const;
   void find_fates();
@@ -70,6 +84,8 @@ class Inspector {
   Call call_{};
   std::vector<Known> known_;
   std::vector<Suspect> suspects_;
+  Key key_;
+  std::map<Key, std::vector<Byte>> reads_;  // bytes of shared buffers that such a call is known to read
   std::vector<std::byte> statics_given_, statics_left_;
   bool is_trying_ = false, has_streamed_ = false;
 };

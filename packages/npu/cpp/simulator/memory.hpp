@@ -17,9 +17,13 @@ struct Object {
   std::int64_t address = -1;  // in its tile's memory, where that is known
 
   sim::Shadow* shadow = nullptr;     // none for an array that is only read, or once tracking has ended
-  bool is_fifos = false;             // so that the FIFO's locks order all accesses to it
+  bool is_exclusive = false;         // to one core, or to whoever has its FIFO's lock: it cannot race
   sim::Site released_at = {};        // by a core, last
   mutable bool has_garbage = false;  // for a result: whether this launch has said so
+
+  bool has(const void* address) const {
+    return std::uintptr_t(address) - std::uintptr_t(data) < std::uintptr_t(size);
+  }
 };
 
 inline std::string spell(sim::Place place) {

@@ -31,7 +31,7 @@ class PromisedLoop {
     if (condition) {
       ++rounds_;
     } else if ((rounds_ < least_ || rounds_ > most_) && !std::is_constant_evaluated()) [[unlikely]] {
-      anytile::sim::warn(
+      aie::detail::warn(
           "%s:%d: the loop's iteration count is %ld, but it promises at %s %ld; AMD's compiler relies on "
           "that, so a card may hang or give wrong results. Correct the promise, or change the sizes",
           site_.file, site_.line, rounds_, rounds_ < least_ ? "least" : "most",
@@ -70,8 +70,8 @@ AIE_HOST_INLINE constexpr T operator<<(Shifted<T> left, Count given) {
   if (count >= 0 && count < long(8 * sizeof(T))) [[likely]] {
     return left.value << count;
   }
-  anytile::sim::warn("a kernel shifts %lld left by %ld, which C++ leaves undefined; it is taken as %s",
-                     static_cast<long long>(left.value), count, count < 0 ? "a shift to the right" : "zero");
+  aie::detail::warn("a kernel shifts %lld left by %ld, which C++ leaves undefined; it is taken as %s",
+                    static_cast<long long>(left.value), count, count < 0 ? "a shift to the right" : "zero");
   return count < 0 && -count < long(8 * sizeof(T)) ? T(std::make_unsigned_t<T>(left.value) >> -count) : 0;
 }
 
@@ -100,12 +100,12 @@ extern "C" __attribute__((weak, visibility("hidden"))) void __ubsan_handle_shift
   const int unused = report.count_type->log2_bits < 6 ? 64 - (1 << report.count_type->log2_bits) : 0;
   const long count = long(reinterpret_cast<uintptr_t>(bits) << unused) >> unused;
   if (count < 0) {
-    anytile::sim::fault({report.file, int(report.line)},
-                        "shifts by %ld, which C++ leaves undefined, and the host cannot do as a core does; "
-                        "shift the other way when the count is negative",
-                        count);
+    aie::detail::fault({report.file, int(report.line)},
+                       "shifts by %ld, which C++ leaves undefined, and the host cannot do as a core does; "
+                       "shift the other way when the count is negative",
+                       count);
   }
-  anytile::sim::warn(
+  aie::detail::warn(
       "%s:%u: a shift of %d bits by %ld is undefined in C++, and a card may give another result", report.file,
       report.line, width, count);
 }

@@ -16,7 +16,6 @@
 
 namespace aie::detail {
 
-using anytile::sim::fault;
 using anytile::sim::Site;
 
 inline constexpr bool is_aie2p = __AIE_ARCH__ == 21;
@@ -24,6 +23,18 @@ inline constexpr unsigned register_bits = 512;
 inline constexpr unsigned bus_bits = is_aie2p ? 512 : 256;
 
 __attribute__((visibility("hidden"))) inline anytile::aie::CoreState core;
+
+// A trial runs on data that the design never had, so what goes wrong in one only ends it.
+template <class... Values>
+[[noreturn, gnu::cold]] void fault(Site site, const char* format, Values... values) {
+  if (core.is_trial) __builtin_trap();
+  anytile::sim::fault(site, format, values..., nullptr);  // never no values, which -Wformat-security refuses
+}
+
+template <class... Values>
+[[gnu::cold]] void warn(const char* format, Values... values) {
+  if (!core.is_trial) anytile::sim::warn(format, values...);
+}
 
 constexpr unsigned units(unsigned amount, unsigned unit) { return (amount + unit - 1) / unit; }
 

@@ -28,6 +28,8 @@ class Buffer(NamedTuple):
     """Whether its address on a card would not suit the widest vectors."""
     place: Place = NOWHERE
     address: int = -1
+    is_private: bool = True
+    """Whether one core has it to itself."""
 
 
 class Ledger(NamedTuple):

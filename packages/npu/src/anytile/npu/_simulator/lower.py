@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from xdsl.ir import SSAValue
+
 from anytile.backend.build import is_debugging
 from anytile.backend.support import count_text
 from anytile.npu._design import layout
@@ -12,6 +14,7 @@ from anytile.npu._design.addresses import addresses
 from anytile.npu._design.circuit import Circuit, Ring, lock_numbers, lower_fifos
 from anytile.npu._design.errors import refuse
 from anytile.npu._design.netlist import Buffer, Chain, Design, End, Fifo, Flow, Place, Port
+from anytile.npu._mlir import aiex
 from anytile.npu._simulator import image
 from anytile.npu._simulator.core_script import CoreScript
 from anytile.npu._simulator.numbering import Numbering, first_buffer
@@ -100,8 +103,9 @@ class _Array:
         self._fifos = {port.key: end.fifo for end, port in self.ports.items()}
         self._names = {each.port.key: name for name, each in design.allocations.items() if each.port}
         self._numbering = Numbering(design, {name: number for number, name in enumerate(functions)})
-        for buffer in design.buffers.values():
-            self._add_buffer(self._numbering, buffer, f"buffer {buffer.name}", self._addresses.get(buffer))
+        for value, buffer in design.buffers.items():
+            name, address = f"buffer {buffer.name}", self._addresses.get(buffer)
+            self._add_buffer(self._numbering, buffer, name, address, _is_private(design, value))
         self._cores = [CoreScript(self._numbering, core).script() for core in design.cores]
         self.as_declared = self.load(self.pools)
 
@@ -130,12 +134,16 @@ class _Array:
             ),
         )
 
-    def _add_buffer(self, numbering: Numbering, buffer: Buffer, name: str, address: int | None) -> None:
+    def _add_buffer(
+        self, numbering: Numbering, buffer: Buffer, name: str, address: int | None, is_private: bool = False
+    ) -> None:
         is_cores = buffer.tile.kind is AIETileType.CoreTile
         misaligned = is_cores and (address or 0) % _VECTOR_ALIGNMENT[self.design.target.arch] != 0
         at = -1 if address is None else address
         numbering.objects[buffer] = numbering.add_buffer(
-            image.Buffer(name, buffer.type.nbytes, buffer.initial, misaligned, buffer.tile.place, at)
+            image.Buffer(
+                name, buffer.type.nbytes, buffer.initial, misaligned, buffer.tile.place, at, is_private
+            )
         )
 
     def _add_rings(
@@ -194,6 +202,17 @@ class _Array:
                 )
             dmas.append(dma)
         return tuple(dmas)
+
+
+def _is_private(design: Design, value: SSAValue) -> bool:
+    """Whether one core has a buffer to itself. The sequence may write one by its name or its address."""
+    buffer, users = design.buffers[value], [use.operation for use in value.uses]
+    if design.is_generated or buffer.address is not None or not users or design.sequence is None:
+        return False
+    owner = next((core.op for core in design.cores if core.op.is_ancestor(users[0])), None)
+    writes = (op for op in design.sequence.walk() if isinstance(op, aiex.ParameterOp | aiex.RegisterOp))
+    is_written = any(op.buffer == buffer.name for op in writes)
+    return owner is not None and all(map(owner.is_ancestor, users)) and not is_written
 
 
 def _stopped(chain: Chain, fifo: Fifo | None) -> str:
