@@ -82,11 +82,13 @@ void copy_tile_to_dst_init_short_with_dt(uint32_t old_cb, uint32_t cb, uint32_t 
   copy_init(cb, swap_faces, 0, at);
 }
 
-template <EltwiseBinaryType operation = ELWADD, EltwiseBinaryReuseDestType reuse = {}>
+template <EltwiseBinaryType operation = ELWADD,
+          EltwiseBinaryReuseDestType reuse = EltwiseBinaryReuseDestType::NONE>
 void binary_dest_reuse_tiles_init(uint32_t, SourceLine at = {}) {
   tensix::init(at, tensix::combining(operation, {}, reuse));
 }
-template <EltwiseBinaryType operation = ELWADD, EltwiseBinaryReuseDestType reuse = {}>
+template <EltwiseBinaryType operation = ELWADD,
+          EltwiseBinaryReuseDestType reuse = EltwiseBinaryReuseDestType::NONE>
 void binary_dest_reuse_tiles(uint32_t cb, uint32_t tile, uint32_t dst, SourceLine at = {}) {
   tensix::eltwise(at, tensix::combining(operation, {}, reuse), {cb, tile}, {cb, tile}, dst);
 }

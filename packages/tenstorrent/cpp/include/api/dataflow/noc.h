@@ -164,8 +164,8 @@ class Noc {
   bool is_local_bank(uint32_t x, uint32_t y) const { return x == my_x[0] && y == my_y[0]; }
   bool is_local_addr(uint64_t address) const { return address == get_noc_addr(uint32_t(address)); }
 
-  template <NocOptions options = {}, uint32_t max_page_size = ~0u, bool traced = true, typename From,
-            typename To>
+  template <NocOptions options = NocOptions::DEFAULT, uint32_t max_page_size = ~0u, bool traced = true,
+            typename From, typename To>
   void async_read(const From& from, const To& to, uint32_t bytes, const Args<From>& from_args,
                   const Args<To>& to_args, const NocOptVals& values = {}, SourceLine at = {}) const {
     const uint32_t local = find(to, to_args, destination, at);
@@ -173,8 +173,8 @@ class Noc {
                  route(options, values, 0));
   }
 
-  template <NocOptions options = {}, uint32_t max_page_size = ~0u, bool traced = true, typename From,
-            typename To>
+  template <NocOptions options = NocOptions::DEFAULT, uint32_t max_page_size = ~0u, bool traced = true,
+            typename From, typename To>
   void async_write(const From& from, const To& to, uint32_t bytes, const Args<From>& from_args,
                    const Args<To>& to_args, const NocOptVals& values = {}, SourceLine at = {}) const {
     const uint32_t local = find(from, from_args, source, at);
@@ -183,12 +183,13 @@ class Noc {
   }
 
   // A transfer of one packet takes its size from the state.
-  template <NocOptions options = {}, uint32_t max_page_size = ~0u, typename From>
+  template <NocOptions options = NocOptions::DEFAULT, uint32_t max_page_size = ~0u, typename From>
   void set_async_read_state(const From& from, uint32_t bytes, const Args<From>& args, const NocOptVals& = {},
                             SourceLine at = {}) const {
     noc_async_read_one_packet_set_state(find(from, args, source, at), bytes, 0, noc_);
   }
-  template <NocOptions options = {}, uint32_t max_page_size = ~0u, typename From, typename To>
+  template <NocOptions options = NocOptions::DEFAULT, uint32_t max_page_size = ~0u, typename From,
+            typename To>
   void async_read_with_state(const From& from, const To& to, uint32_t bytes, const Args<From>& from_args,
                              const Args<To>& to_args, const NocOptVals& values = {},
                              SourceLine at = {}) const {
@@ -196,12 +197,13 @@ class Noc {
     tensix::read(at, command.at(find(from, from_args, source, at)), find(to, to_args, destination, at),
                  max_page_size <= NOC_MAX_BURST_SIZE ? command.bytes : bytes, route(options, values, 0));
   }
-  template <NocOptions options = {}, uint32_t max_page_size = ~0u, typename To>
+  template <NocOptions options = NocOptions::DEFAULT, uint32_t max_page_size = ~0u, typename To>
   void set_async_write_state(const To& to, uint32_t bytes, const Args<To>& args, const NocOptVals& = {},
                              SourceLine at = {}) const {
     noc_async_write_one_packet_set_state(find(to, args, destination, at), bytes, noc_);
   }
-  template <NocOptions options = {}, uint32_t max_page_size = ~0u, typename From, typename To>
+  template <NocOptions options = NocOptions::DEFAULT, uint32_t max_page_size = ~0u, typename From,
+            typename To>
   void async_write_with_state(const From& from, const To& to, uint32_t bytes, const Args<From>& from_args,
                               const Args<To>& to_args, const NocOptVals& values = {},
                               SourceLine at = {}) const {
@@ -210,8 +212,8 @@ class Noc {
                   max_page_size <= NOC_MAX_BURST_SIZE ? command.bytes : bytes, route(options, values, 0));
   }
 
-  template <NocOptions options = {}, uint32_t max_page_size = ~0u, bool traced = true, typename From,
-            typename To>
+  template <NocOptions options = NocOptions::DEFAULT, uint32_t max_page_size = ~0u, bool traced = true,
+            typename From, typename To>
   void async_write_multicast(const From& from, const To& to, uint32_t bytes, uint32_t count,
                              const Args<From>& from_args,
                              const typename tensix::Traits<To>::MulticastArgs& args, bool linked = false,
@@ -228,7 +230,7 @@ class Noc {
                       has_flag(options, NocOptions::MCAST_INCL_SRC), {.noc = noc_, .linked = linked});
   }
 
-  template <NocOptions options = {}, typename To>
+  template <NocOptions options = NocOptions::DEFAULT, typename To>
   void inline_dw_write(const To& to, uint32_t value, const Args<To>& args, uint8_t byte_mask = 0xf,
                        const NocOptVals& = {}, SourceLine at = {}) const {
     tensix::write_word(at, find(to, args, destination, at), value, byte_mask, route(options, {}, 0));
@@ -250,15 +252,15 @@ class Noc {
   void write_zeros_dram_barrier(SourceLine at = {}) const { noc_async_write_barrier(noc_, at); }
   void write_zeros_l1_barrier(SourceLine at = {}) const { noc_async_read_barrier(noc_, at); }
 
-  template <NocOptions options = {}>
+  template <NocOptions options = NocOptions::DEFAULT>
   void async_read_barrier(const NocOptVals& values = {}, SourceLine at = {}) const {
     tensix::barrier(at, tensix::Barrier::reads, route(options, values, tensix::any_transaction));
   }
-  template <NocOptions options = {}>
+  template <NocOptions options = NocOptions::DEFAULT>
   void async_write_barrier(const NocOptVals& values = {}, SourceLine at = {}) const {
     tensix::barrier(at, tensix::Barrier::writes, route(options, values, tensix::any_transaction));
   }
-  template <NocOptions options = {}>
+  template <NocOptions options = NocOptions::DEFAULT>
   void async_writes_flushed(const NocOptVals& values = {}, SourceLine at = {}) const {
     tensix::barrier(at, tensix::Barrier::writes_flushed, route(options, values, tensix::any_transaction));
   }
@@ -310,7 +312,7 @@ class Semaphore {
   void relay_unicast(const Noc& noc, const Semaphore& to, uint32_t x, uint32_t y, SourceLine at = {}) const {
     noc_semaphore_set_remote(address_, get_noc_addr(x, y, to.address_), noc.get_noc_id(), at);
   }
-  template <NocOptions options = {}>
+  template <NocOptions options = NocOptions::DEFAULT>
   void relay_multicast(const Noc& noc, const Semaphore& to, uint32_t x_start, uint32_t y_start,
                        uint32_t x_end, uint32_t y_end, uint32_t count, bool linked = false,
                        SourceLine at = {}) const {
@@ -318,7 +320,7 @@ class Semaphore {
                       sizeof(uint32_t), count, has_flag(options, NocOptions::MCAST_INCL_SRC),
                       {.noc = noc.get_noc_id(), .linked = linked});
   }
-  template <NocOptions options = {}>
+  template <NocOptions options = NocOptions::DEFAULT>
   void set_multicast(const Noc& noc, uint32_t x_start, uint32_t y_start, uint32_t x_end, uint32_t y_end,
                      uint32_t count, bool linked = false, SourceLine at = {}) const {
     relay_multicast<options>(noc, *this, x_start, y_start, x_end, y_end, count, linked, at);

@@ -32,6 +32,7 @@ _FLAGS = (
     "-fno-plt",
     "-fpermissive",  # kernels cast pointers to 32 bits, which GCC allows with this and Clang with the next
     "-fms-extensions",
+    "-Wno-invalid-constexpr",  # Clang's error for looking a name up in empty named_args
     "-fno-exceptions",
     "-fno-rtti",
     "-fno-threadsafe-statics",
