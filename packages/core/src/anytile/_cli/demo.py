@@ -8,7 +8,7 @@ import click
 import numpy as np
 
 import anytile as at
-from anytile._cli.settings import check_option
+from anytile._check_option import check_option
 from anytile._dtypes import BFLOAT16
 
 _ERASE_LINE = "\r\x1b[K"

@@ -6,9 +6,9 @@ from typing import Any
 import click
 import numpy as np
 
+from anytile._check_option import check_option
 from anytile._cli.arrays import check_outputs, read_array, write_arrays
 from anytile._cli.kernels import dtype_option, kernel_options, open_kernel
-from anytile._cli.settings import check_option
 from anytile._dtypes import BFLOAT16, Array, DType, is_float, round_once
 from anytile._ir.primitives import cast
 

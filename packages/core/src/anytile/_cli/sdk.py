@@ -8,7 +8,8 @@ from types import FrameType
 
 import click
 
-from anytile._cli.settings import check_option, settings
+from anytile._check_option import check_option
+from anytile._cli.settings import settings
 from anytile._errors import DeviceUnavailable
 from anytile._registry import resolve
 

@@ -84,7 +84,11 @@ def compile_library(
         # The folder is renamed once it is whole, and a debugger looks for the sources in it.
         renaming = [f"-fdebug-prefix-map={folder}={folder.with_suffix('')}"] if is_debugging() else []
         output = _build([*command, *installed, *prelude_flags, *renaming], units, link_flags, folder, name)
-        if checks and checks.is_users and (found := own_warnings(output, installed_dirs)):
+        if (
+            checks
+            and checks.is_users
+            and (found := own_warnings(output, installed_dirs, checks.vendors_files))
+        ):
             (folder / _WARNINGS_FILE).write_text(json.dumps(found))
         archives = [Path(flag) for flag in link_flags if flag.startswith("/") and flag.endswith((".a", ".o"))]
         included = sorted({*included, *archives, *_dependencies(folder, sources, command)})

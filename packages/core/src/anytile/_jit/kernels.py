@@ -45,6 +45,8 @@ class KernelChecks:
     """If not, `new` and `malloc` are faults."""
     watch_memory: bool = False
     """Whether its loads and stores call `sim::on_access`, which makes it several times slower."""
+    vendors_files: str = ""
+    """A pattern for the names of headers that are not the user's own, though a project has copies of them."""
 
     def flags(self) -> list[str]:
         flags = []
@@ -70,12 +72,14 @@ class KernelChecks:
         return [*(f"-Wl,--wrap={name}" for name in wrapped), *_LIBRARIES]
 
 
-def own_warnings(output: str, installed_dirs: Sequence[Path]) -> list[tuple[str, ...]]:
+def own_warnings(output: str, installed_dirs: Sequence[Path], vendors_files: str) -> list[tuple[str, ...]]:
     """The file, line and text of each warning in a compiler's output that is about a file of the user's."""
     others = [Path(folder).absolute() for folder in ("/usr", *anytile.__path__)]
     others += [folder.absolute() for folder in installed_dirs]
 
     def is_own(file: str) -> bool:
+        if re.fullmatch(vendors_files, Path(file).name):
+            return False
         if not os.path.isabs(file):  # noqa: PTH117
             return not file.startswith(("<", "anytile"))
         return within_entry(file) is None and not any(map(Path(file).is_relative_to, others))

@@ -64,9 +64,8 @@ def describe(report: Report) -> str:
 
 def _waits(actors: Sequence[ActorReport]) -> str:
     totals = sum((Counter(actor.waits) for actor in actors), Counter[str]())
-    return ", ".join(
-        f"{why} {cycles / totals.total():.0%}" for why, cycles in totals.most_common(_MAX_LISTED)
-    )
+    shares = [(why, cycles / totals.total()) for why, cycles in totals.most_common(_MAX_LISTED)]
+    return ", ".join(f"{why} {share:.0%}" for why, share in shares if share >= 0.01)
 
 
 def _marks(report: Report) -> list[tuple[str, ...]]:

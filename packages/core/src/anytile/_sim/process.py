@@ -55,8 +55,8 @@ class Process(abc.ABC):
     @abc.abstractmethod
     def stop(self) -> None: ...
 
-    def status(self) -> int | None:
-        return None
+    @abc.abstractmethod
+    def explain_death(self, last_words: bytes, timeout: float) -> str: ...
 
     def clock(self) -> float:
         """The seconds that count towards a time-out."""
@@ -73,7 +73,7 @@ class Process(abc.ABC):
             while self.alive() and time.monotonic() < deadline:
                 time.sleep(0.001)
             self.stop()
-            raise KernelFault(explain_death(self.control[8:].tobytes(), self.status(), timeout)) from None
+            raise KernelFault(self.explain_death(self.control[8:].tobytes(), timeout)) from None
 
     def _await_reply(self, seen: int, timeout: float, silent: bool) -> None:
         """Pass output on until the worker has answered or died, and has printed all that it had to."""
@@ -133,8 +133,8 @@ class Child(Process):
     def stop(self) -> None:
         self._finalizer()
 
-    def status(self) -> int | None:
-        return self.child.returncode
+    def explain_death(self, last_words: bytes, timeout: float) -> str:
+        return explain_death(last_words, self.child.returncode, timeout)
 
 
 class Debuggee(Process):
@@ -169,6 +169,12 @@ class Debuggee(Process):
 
     def stop(self) -> None:
         self._finalizer()
+
+    def explain_death(self, last_words: bytes, timeout: float) -> str:
+        if any(last_words):
+            return explain_death(last_words, None, timeout)
+        time.sleep(_LAST_WORDS_SECONDS)  # gdb has killed it, and so this process will go too
+        return "the debugger ended the process that runs the kernel"
 
     def clock(self) -> float:
         """Its CPU time, which stands still at a breakpoint."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from anytile._check_option import check_option
 from anytile._jit import read_source
 
 _EXAMPLES = """\b
@@ -17,6 +18,7 @@ Examples:
 
 @click.command(epilog=_EXAMPLES, context_settings={"allow_interspersed_args": False})
 @click.option("--device", metavar="SPEC", default="cpu", show_default=True, help="Where its kernels run.")
+@check_option
 @click.option("--profile", is_flag=True, help="Report on the last launch of each kernel.")
 @click.argument("script", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("arguments", metavar="[ARG]...", nargs=-1, type=click.UNPROCESSED)

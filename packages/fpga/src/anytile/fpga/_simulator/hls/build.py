@@ -144,7 +144,7 @@ def for_debugger(text: str, folder: Path) -> str:
 
 def users_checks(checks_all: bool) -> KernelChecks:
     """A testbench has a heap, so it is the design's text that is checked for uses of one."""
-    return KernelChecks(has_heap=True, watch_memory=checks_all)
+    return KernelChecks(has_heap=True, watch_memory=checks_all, vendors_files=r"ap_\w+\.h")
 
 
 def link(
@@ -164,9 +164,7 @@ def link(
         "-Wl,--no-undefined,--version-script=exports,--wrap=__ubsan_handle_out_of_bounds",
         *link_flags,
     ]
-    return compile_library(
-        sources, name=name, flags=flags, installed_dirs=_ap_types(), link_flags=linking, checks=checks
-    )
+    return compile_library(sources, name=name, flags=flags, link_flags=linking, checks=checks)
 
 
 def enacted_testbench(project: Project, checks_all: bool) -> list[str]:
