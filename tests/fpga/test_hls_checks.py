@@ -74,8 +74,12 @@ def test_depth_is_no_remedy_for_a_missing_read(run):
 def test_the_command_checks_a_testbenchs_arrays(tmp_path):
     (testbench := tmp_path / "test.cpp").write_text("""void top(const int*, int*, int);
         int main(int, char** words) { int in[8] = {1, 2}, out[9]; top(in, out, *words[1] - '0'); }""")
-    for mistake, status, message in [("0", 0, ""), ("2", 1, "depends on total"), ("7", 1, "byte 28 of out")]:
-        ran = CliRunner().invoke(
-            main, ["hls", str(DESIGN), str(testbench), "--top=top", "--check", "--", mistake]
-        )
+    command = ["hls", str(DESIGN), str(testbench), "--top=top", "--check"]
+    for words, status, message in [
+        ("-- 0", 0, ""),
+        ("-- 2", 1, "depends on total"),
+        ("-- 7", 1, "byte 28 of out"),
+        ("--depths -- 3", 1, "a read is missing in store"),
+    ]:
+        ran = CliRunner().invoke(main, [*command, *words.split()])
         assert (ran.exit_code, message in ran.stderr) == (status, True), ran.output

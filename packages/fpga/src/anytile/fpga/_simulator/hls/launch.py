@@ -129,8 +129,13 @@ class Simulator:
     def least_depths(self, job: Job) -> dict[str, int]:
         """Depths that finish, of which none can be a word less."""
         ending = self._try(job, {"": MAX_TRIED_DEPTH})
-        if not ending.outcome.finished:
-            self.run(job, profile=False)  # explains why not
+        hoards = any(
+            channel.leftovers > fifo.declared_depth
+            for channel in ending.outcome.channels
+            if (fifo := ending.fifos.get(channel.name.partition("[")[0]))
+        )
+        if hoards or not ending.outcome.finished:
+            self.run(job, profile=False)  # explains why no depths will do
         trial = dataclasses.replace(job, may_shrink=True)
 
         def finishes(depths: Depths) -> bool:
