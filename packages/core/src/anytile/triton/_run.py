@@ -79,7 +79,7 @@ class Run:
 
     def _plans_for(self, kind: tuple[Any, ...]) -> list[Plan]:
         if (plans := self._plans.get(kind)) is None:
-            for oldest in list(self._plans)[:-_MOST_KINDS]:
+            for oldest in list(self._plans)[: 1 - _MOST_KINDS]:
                 self._plans.pop(oldest, None)  # another thread may have been first
             plans = self._plans[kind] = []
         return plans
