@@ -6,6 +6,7 @@ import re
 import pytest
 import torch
 import transformers
+from torch.nn import functional as F
 from torch.testing import assert_close
 
 import anytile.torch
@@ -46,6 +47,42 @@ def test_a_weight_that_changes_is_placed_again(spec):
 def test_a_result_has_the_strides_of_eager_mode():
     x = torch.randn(2, 3, 4)
     assert compiled(lambda x: x.transpose(0, 2) * 2)(x).stride() == (x.transpose(0, 2) * 2).stride()
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_results_that_are_views_of_one_tensor_share_its_memory(dynamic):
+    def views(x, weight):
+        y = F.linear(x, weight)
+        return y, y[0], *y.mT.chunk(2, 1), y.flatten()[1:]
+
+    inputs = torch.randn(2, 3, 8), torch.randn(4, 8)
+    found, wanted = compiled(views, dynamic=dynamic)(*inputs), views(*inputs)
+    for each in *found[1:], *wanted[1:]:
+        each += 1
+    assert_close(found, wanted)
+
+
+def test_equal_results_that_the_host_makes_share_no_memory():
+    row, column = compiled(lambda: (torch.arange(3)[None], torch.arange(3)[:, None]), "tenstorrent")()
+    row += 1
+    assert column.flatten().tolist() == [0, 1, 2]
+
+
+def test_an_assertion_is_checked():
+    one_hot = compiled(lambda x: F.one_hot(x, 3))
+    assert one_hot(torch.tensor([2, 0])).tolist() == [[0, 0, 1], [1, 0, 0]]
+    with pytest.raises(RuntimeError, match="smaller than num_classes"):
+        one_hot(torch.tensor([3, 0]))
+
+
+def test_a_mask_must_pick_as_many_as_its_values():
+    with pytest.raises(IndexError, match="its 2 values"):
+        compiled(lambda x, values: x.index_put((x > 0,), values))(torch.ones(3), torch.ones(2))
+
+
+def test_a_view_as_another_type_is_no_reshape():
+    with pytest.raises(Exception, match=r"(?s)lacks these.*aten.view.dtype"):
+        compiled(lambda x, w: (x.view(torch.float32) @ w).view(2, 2))(torch.eye(2).int(), torch.eye(2))
 
 
 def test_an_index_out_of_range_is_an_error():
@@ -102,7 +139,7 @@ def test_a_report_has_each_module(spec):
     assert {path: part.launches for path, part in report.modules.items()} == {"0.0": 1, "0.2": 1}
     assert report.launches == 2
     assert report.cycles == (None if spec == "cpu" else sum(part.cycles for part in report.modules.values()))
-    assert re.search(r"\*\.\* +2 .*100.0%", str(report))
+    assert re.search(r"0\.\* +2 .*100.0%", str(report))
     with pytest.raises(ValueError, match="launched nothing"):
         anytile.torch.profile(layers[1], torch.ones(1))
 

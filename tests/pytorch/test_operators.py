@@ -32,12 +32,15 @@ def elementwise(x, y, i):
             i & 5,
             i | 1,
             i ^ 3,
+            i << 2,
+            i >> 1,
             i / 2,
             i * 0.5,
             torch.logical_not(i),
             torch.where(x > 0, i, 7),
             x.bfloat16().float(),
         ],
+        [torch.full_like(x, 0.1).bfloat16() == 0.1, (i / 10).half() <= 0.3, (i + 255).bfloat16() > 257],
         [torch.div(a, b, rounding_mode=mode) for a, b in [(x, y), (i - 2, 2)] for mode in ("trunc", "floor")],
     )
 
@@ -99,6 +102,9 @@ def movement(x, y, i):
 def indices(x, y, i):
     masked = x.clone()
     masked[y > 0] = 2.0
+    masked[y[..., 0] > 0] = y[0, 0]
+    masked[:, y[0, :, 0] > 0] = y[:, :1]
+    masked[y[:, 0, 0] > y[:, 0, 0].min()] = y[:2]
     return (
         [
             x[:, i[0, 0]],
@@ -111,6 +117,7 @@ def indices(x, y, i):
         [
             x.scatter(2, y.argsort()[..., :2], y),
             x.scatter(1, i, 1.5),
+            x.scatter(1, i, 1.5, reduce="multiply"),
             x.scatter_add(1, i, y),
             x.masked_scatter(y > 0, y),
         ],

@@ -62,3 +62,12 @@ def test_no_launch_writes_decoded_weights():
     layer = torch.nn.Sequential(torch.nn.Linear(320, 64, bias=False))
     quantization.quantize_(layer, FORMATS["int4 in bytes"])
     assert anytile.torch.profile(torch.compile(layer, backend="anytile"), torch.randn(1, 320)).launches == 1
+
+
+def test_arithmetic_in_int8_wraps_round():
+    def products(x, codes, zeros, scales):
+        return x @ ((codes - zeros) * scales).T, codes @ codes.T
+
+    codes, zeros = (torch.randint(-128, 128, (4, n), dtype=torch.int8) for n in (8, 1))
+    inputs = torch.randn(3, 8), codes, zeros, torch.randn(4, 1)
+    assert_close(torch.compile(products, backend="anytile")(*inputs), products(*inputs))

@@ -83,6 +83,10 @@ def _distances(a: Any, b: Any, p: float, compute_mode: int | None = None) -> Any
     return np.linalg.vector_norm(a[..., :, None, :] - b[..., None, :, :], axis=-1, ord=p)
 
 
+def _assert(x: Any, message: str = "an assertion failed") -> None:
+    x._trace.check(np.logical_not(x).reshape(()), RuntimeError, message)
+
+
 _AS_IN_NUMPY = (
     "abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_not bitwise_or bitwise_xor ceil cos cosh "
     "exp expm1 floor fmod isinf isnan log log10 log1p log2 logical_and logical_not logical_or logical_xor "
@@ -94,6 +98,9 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("eq", "ge", "gt", "le", "lt", "mul", "ne", "neg")},
     **{name: getattr(ops, name) for name in ("relu", "sigmoid", "silu")},
     **{name: _reduction(getattr(np, name)) for name in ("amax", "amin", "argmax", "argmin", "mean", "prod")},
+    **dict.fromkeys(["__lshift__", "bitwise_left_shift"], operator.lshift),
+    **dict.fromkeys(["__rshift__", "bitwise_right_shift"], operator.rshift),
+    "_assert_async": _assert,
     "_cdist_forward": _distances,
     "_pdist_forward": lambda x, p=2: _distances(x, x, p)[np.triu_indices(len(x), 1)],
     "_softmax": lambda x, dim, _: _along_last(lambda rows: [ops.softmax(rows)], x, dim),

@@ -37,8 +37,13 @@ class Graph:
         indices = _host.nodes_of(nodes, with_indices=True)
         self._assignments = _host.row_assignments(self._on_device, indices)
 
-        outputs = [*nodes[-1].args[0]]
-        self._computed = [*dict.fromkeys(node for node in outputs if node in self._on_device)]
+        results = [node for node in nodes[-1].args[0] if isinstance(node, torch.fx.Node)]
+        last = _host.afterwards(results, self._on_device)
+        steps = [node for node in nodes if node in last]
+        needed = dict.fromkeys([*results, *(source for node in steps for source in node.all_input_nodes)])
+        outputs = [node for node in needed if node not in last]
+        self._finish = _host.compiled(module, outputs, steps, nodes[-1].args[0])
+        self._computed = [node for node in outputs if node in self._on_device]
         self._sources = [self._computed.index(n) if n in self._on_device else None for n in outputs]
         # The code after the graph may count on a result's strides.
         self._orders = [order_in_memory(node.meta["val"]) for node in self._computed]
@@ -103,7 +108,7 @@ class Graph:
             outputs = [x if n is None else results[n] for x, n in zip(outputs, self._sources, strict=True)]
         for counter, value in counters:  # only now that the device has read them
             counter.copy_(value)
-        return [*outputs]
+        return [*self._finish(*outputs)]
 
     def _place(self, index: torch.Tensor, starts: dict[int, int]) -> Any:
         """Where a run starts is an argument, so that one kernel serves every step of a cache."""

@@ -14,6 +14,7 @@ from torch.fx import Node, map_arg
 
 from anytile._backend.arrays import host_array
 from anytile._trace.sizes import marked
+from anytile.torch import _views
 
 _INTEGERS = (torch.int64, torch.int32)
 _INDEX_TYPES = (*_INTEGERS, torch.bool)
@@ -26,6 +27,8 @@ _PRODUCTS = frozenset({"addmm", "bmm", "convolution", "mm"})
 
 
 def name_of(node: Node) -> str:
+    if node.target is torch.ops.aten.view.dtype:  # unlike the other overload, it reads the bits anew
+        return "view_dtype"
     return str(getattr(node.target, "overloadpacket", node.target).__name__)
 
 
@@ -92,6 +95,16 @@ def behind(goals: Iterable[Node]) -> set[Node]:
     return found
 
 
+def afterwards(results: Collection[Node], on_device: Collection[Node]) -> set[Node]:
+    """What the host makes of the device's results: views that share memory, and sizes."""
+    found, views, pending = set(), _views.shared(results), [*results]
+    while pending:
+        if (node := pending.pop()) not in found and node in on_device and (node in views or is_size(node)):
+            found.add(node)
+            pending += node.all_input_nodes
+    return found
+
+
 def picks(node: Node, users: Collection[Node]) -> bool:
     """Whether it is indices that the device needs as slices, so that each value of it is traced anew."""
     return node.meta["val"].dtype in _INDEX_TYPES and any(
@@ -100,15 +113,16 @@ def picks(node: Node, users: Collection[Node]) -> bool:
 
 
 def compiled(
-    module: torch.fx.GraphModule, inputs: Iterable[Node], nodes: Iterable[Node], wanted: Any
+    module: torch.fx.GraphModule, inputs: Iterable[Node], nodes: Collection[Node], wanted: Any
 ) -> Callable[..., Any]:
     """A function from the graph's inputs to the values of `wanted`. It evaluates equal nodes once."""
     graph, known = torch.fx.Graph(), dict[object, Node]()
     copies = {node: graph.placeholder(node.name) for node in inputs}
+    results = (node for node in nodes if any(user.op == "output" for user in node.users))
+    returned = {each for node in results for each in _views.aliases(node)}  # and so may be changed later
     for node in nodes:
         key = node.target, repr(map_arg((node.args, node.kwargs), copies.__getitem__))
-        is_returned = any(user.op == "output" for user in node.users)  # and so may be changed later
-        if key not in known or is_returned or (node.op == "call_function" and name_of(node) in _RANDOM):
+        if key not in known or node in returned or (node.op == "call_function" and name_of(node) in _RANDOM):
             known[key] = graph.node_copy(node, copies.__getitem__)
         copies[node] = known[key]
     graph.output(map_arg(wanted, copies.__getitem__))

@@ -10,6 +10,8 @@ from anytile._ir.function import Affine, Part, Shift, unmoved
 from anytile._trace import routines
 from anytile._trace.tracer import Tracer
 
+_REDUCTIONS = {"add": "add", "amax": "max", "amin": "min", "multiply": "mul", "prod": "mul"}
+
 
 class Run(NamedTuple):
     """Consecutive indices, which start at the value of an integer argument."""
@@ -98,7 +100,7 @@ def _scatter(x: Any, dim: int, index: Any, source: Any, kind: str = "exch") -> A
 
 
 def _scatter_reduce(x: Any, dim: int, index: Any, source: Any, reduce: str, include_self: bool = True) -> Any:
-    kind = {"amax": "max", "amin": "min", "prod": "mul"}.get(reduce, "add")
+    kind = _REDUCTIONS.get(reduce, "add")
     start = x if include_self else _scatter(x, dim, index, {"add": 0, "mul": 1}.get(kind, source))
     result = _scatter(start, dim, index, source, kind)
     if reduce != "mean":
@@ -141,9 +143,8 @@ def _index_put(x: Any, indices: Sequence[Any], values: Any, accumulate: bool = F
         piece = trace.broadcast(trace.lift(values).reshape(values.shape[-len(shape) :])._as(x.dtype), shape)
         part = Part(unmoved(x.ndim), Shift(first.argument, axis))
         return Tracer(trace, trace.update(x._position, piece, part, x.dtype), x.dtype)
-    if not others and first.dtype == BOOL and values.size == 1:
-        mask = first[(..., *[None] * (x.ndim - axis - first.ndim))]
-        return np.where(mask, x + values.reshape(()) if accumulate else values.reshape(()), x)
+    if not others and first.dtype == BOOL:
+        return _put_where(x, axis, first, values, accumulate)
     if others or accumulate or first.ndim != 1:
         return _scattered(x, _offsets(x)[index], values, "add" if accumulate else "exch")
     if isinstance(first, Tracer) and first.size == 1:  # a mask serves where there is no scatter
@@ -156,10 +157,32 @@ def _index_put(x: Any, indices: Sequence[Any], values: Any, accumulate: bool = F
     return _scattered(x, _offsets(x)[index], values, "exch")
 
 
+def _put_where(x: Any, axis: int, mask: Any, values: Any, accumulate: bool) -> Any:
+    """The mask's axes start at `axis`. There `values` has one row for all that it picks, or one for each."""
+    trace, rank = x._trace, x.ndim - mask.ndim + 1
+    values, mask = trace.lift(values), trace.lift(mask)
+    values = values.reshape((*[1] * rank, *values.shape)[-rank:])
+    before, (rows, *after) = values.shape[:axis], values.shape[axis:]
+    if rows != 1:
+        trace.check(mask.sum() != rows, IndexError, f"a mask does not pick as many as its {rows} values")
+    if not rows:
+        return x
+    spread = (
+        values.reshape(*before, *[1] * mask.ndim, *after)
+        if rows == 1
+        else np.take(values, np.minimum(_ranks(mask), rows - 1), axis)
+    )
+    return np.where(mask[(..., *[None] * len(after))], x + spread if accumulate else spread, x)
+
+
+def _ranks(mask: Any) -> Any:
+    """Of each true element among them all."""
+    return np.maximum(np.cumsum(mask.ravel()) - 1, 0).reshape(mask.shape)
+
+
 def _masked_scatter(x: Any, mask: Any, source: Any) -> Any:
     mask = np.broadcast_to(mask, x.shape)
-    ranks = np.maximum(np.cumsum(mask.ravel()) - 1, 0).reshape(x.shape)
-    return np.where(mask, source.ravel()[ranks], x)
+    return np.where(mask, source.ravel()[_ranks(mask)], x)
 
 
 def _broadcast_in_dim(x: Any, shape: Sequence[int], dims: Sequence[int]) -> Any:
@@ -209,7 +232,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "permute": np.transpose,
     "repeat": np.tile,
     "scalar_tensor": lambda value: value,
-    "scatter": _scatter,
+    "scatter": lambda *arguments, reduce=None: _scatter(*arguments, _REDUCTIONS.get(reduce, "exch")),
     "scatter_add": lambda x, dim, index, source: _scatter(x, dim, index, source, "add"),
     "scatter_reduce": _scatter_reduce,
     "select": lambda x, dim, index: x[(*_on(x, dim, index), ...)],

@@ -85,7 +85,7 @@ def _keep_leading_axes(product: Node) -> None:
 def _decode_within(product: Node) -> None:
     """For weights of int8 that are widened, or shifted and scaled in groups, as torchao has them."""
     *bias, x, weights = product.args
-    if product.kwargs or not (factors := _factors(weights)):
+    if product.kwargs or not product.meta["val"].is_floating_point() or not (factors := _factors(weights)):
         return
     product.target, product.args = _quantised.int8_linear, (x, *factors)
     product.kwargs = {"bias": bias[0]} if bias else {}
@@ -109,12 +109,13 @@ def _factors(weights: Node) -> list[Node] | None:
     if not _is(scaled, "mul") or len(scaled.all_input_nodes) != 2 or _shape(scaled)[0] != _shape(matrix)[0]:
         return None
     shifted, scales = uncast(scaled.args[0]), scaled.args[1]
-    codes, *zeros = map(uncast, shifted.args) if _is(shifted, "sub") and not shifted.kwargs else [shifted]
+    is_shifted = _is(shifted, "sub") and not shifted.kwargs and not is_int8(shifted)  # which would wrap round
+    codes, *zeros = map(uncast, shifted.args) if is_shifted else [shifted]
     if not all(map(is_int8, (codes, *zeros))) or not isinstance(scales.meta["val"], torch.Tensor):
         return None
     fits = all(_shape(each) == [*_shape(codes)[:-1], "1"] for each in (scales, *zeros))
     return (
         [codes, scales, *zeros]
-        if fits and len(_shape(codes)) <= 3 and scales.meta["val"].is_floating_point()
+        if fits and len(_shape(codes)) in (2, 3) and scales.meta["val"].is_floating_point()
         else None
     )

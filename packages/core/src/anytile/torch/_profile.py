@@ -24,7 +24,7 @@ class ModelReport(Report):
     def __str__(self) -> str:
         alike = defaultdict[str, list[Report]](list)
         for path, report in self.modules.items():
-            alike[re.sub(r"\b\d+\b", "*", path) or "(the model)"].append(report)
+            alike[re.sub(r"(?<=\.)\d+\b", "*", path) or "(the model)"].append(report)
         parts = {path: _total(reports) for path, reports in alike.items()}
         rows = [["module", "launches", *["design changes", "modelled cycles"] * bool(self.cycles), "share"]]
         for path, part in (*sorted(parts.items(), key=lambda item: -_cost(item[1])), ("all", self)):

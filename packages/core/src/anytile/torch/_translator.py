@@ -23,6 +23,7 @@ OPERATORS = _arithmetic.OPERATORS | _layers.OPERATORS | _movement.OPERATORS | _q
 
 _TYPES = {getattr(torch, dtype.name): dtype for dtype in ARRAY_TYPES}
 _PLACEMENT = frozenset({"device", "dtype", "layout", "memory_format", "non_blocking", "pin_memory"})
+_COMPARISONS = frozenset({"eq", "ge", "gt", "le", "lt", "ne"})
 _CAST_FIRST = frozenset({"_to_copy", "convert_element_type", "cumsum", "mean", "prod", "sum"})
 
 
@@ -82,6 +83,8 @@ def translate(
             arguments[1] = marked(arguments[1])  # as a cache counts its tokens
         if name_of(node) == "as_strided":
             arguments[0] = _as_in_memory(arguments[0], node.args[0].meta["val"])
+        if name_of(node) in _COMPARISONS and (dtype := _rounded_to_compare(node)):
+            arguments = [astype(trace.lift(x), dtype) for x in arguments]
         if name_of(node) in _CAST_FIRST:
             arguments[0] = astype(arguments[0], element_type(node), copy=False)
         result, examples = OPERATORS[name_of(node)](*arguments, **options), node.meta.get("val")
@@ -94,6 +97,20 @@ def translate(
             values[node] = (
                 _as(trace, result, element_type(node)) if isinstance(examples, torch.Tensor) else result
             )
+
+
+def _rounded_to_compare(comparison: Node) -> DType | None:
+    """PyTorch first gives both sides one type, so that a bfloat16 of 0.1 equals 0.1."""
+    a, b = (x.meta["val"] if isinstance(x, Node) else x for x in comparison.args)
+    dtype = torch.result_type(a, b if isinstance(b, torch.Tensor) else 1.0)
+    if dtype not in (torch.bfloat16, torch.float16):
+        return None
+    is_exact = (
+        torch.tensor(b, dtype=dtype).item() == b
+        if isinstance(b, int | float)
+        else a.dtype == getattr(b, "dtype", None)
+    )
+    return None if is_exact else _TYPES[dtype]
 
 
 def _is_complex(node: Node) -> bool:
