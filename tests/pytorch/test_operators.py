@@ -8,11 +8,10 @@ from torch.testing import assert_close
 
 def elementwise(x, y, i):
     unary = "abs asinh atan ceil cos cosh erf exp expm1 floor isinf isnan neg relu round sigmoid"
-    unary += " sign sin sinh tanh trunc"
+    unary += " exp2 sign signbit sin sinh tanh trunc"
     positive = "acosh log log10 log1p log2 reciprocal rsqrt sqrt"
-    binary = (
-        "atan2 div eq fmod ge gt le logical_and logical_or logical_xor lt maximum minimum mul ne remainder"
-    )
+    binary = "atan2 copysign div eq fmod ge gt hypot le logical_and logical_or logical_xor lt maximum minimum"
+    binary += " mul ne remainder"
     return (
         [getattr(torch, name)(x) for name in unary.split()],
         [getattr(torch, name)(x.abs() + 1) for name in positive.split()],
@@ -67,6 +66,7 @@ def reductions(x, y, i):
             x.var(2, correction=0),
         ],
         [x.cumsum(1), x.softmax(1), x.log_softmax(-1), *x.sort(1, descending=True), *i.sort(stable=True)],
+        [F.normalize(x), x.norm(), x.norm(1, (0, 2)), x.norm(torch.inf, -1, True), x.cumprod(-1)],
         [*x.topk(2), *x.topk(2, 1, largest=False), torch.cdist(x, y, 1.0), F.pdist(x[0])],
     )
 
@@ -95,6 +95,7 @@ def movement(x, y, i):
             x[:1].squeeze(0) + 1,
             x.tril(),
             x.roll(1, 1),
+            x.unfold(-2, 2, 2) + 1,
         ],
     )
 

@@ -79,6 +79,10 @@ def _sort(x: Any, dim: int = -1, descending: bool = False, *, stable: bool | Non
     return _top_k(x, x.shape[dim] if x.ndim else 1, dim, descending)
 
 
+def _norm(x: Any, ord: float = 2, dim: Any = None, keepdim: bool = False) -> Any:
+    return np.linalg.vector_norm(x, axis=_axes(x, dim), keepdims=keepdim, ord=ord)
+
+
 def _distances(a: Any, b: Any, p: float, compute_mode: int | None = None) -> Any:
     return np.linalg.vector_norm(a[..., :, None, :] - b[..., None, :, :], axis=-1, ord=p)
 
@@ -88,9 +92,9 @@ def _assert(x: Any, message: str = "an assertion failed") -> None:
 
 
 _AS_IN_NUMPY = (
-    "abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_not bitwise_or bitwise_xor ceil cos cosh "
-    "exp expm1 floor fmod isinf isnan log log10 log1p log2 logical_and logical_not logical_or logical_xor "
-    "maximum minimum pow remainder sin sinh sqrt tan tanh trunc where"
+    "abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_not bitwise_or bitwise_xor ceil copysign "
+    "cos cosh exp exp2 expm1 floor fmod hypot isinf isnan log log10 log1p log2 logical_and logical_not "
+    "logical_or logical_xor maximum minimum pow remainder signbit sin sinh sqrt tan tanh trunc where"
 )
 
 OPERATORS: dict[str, Callable[..., Any]] = {
@@ -107,10 +111,12 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "add": lambda a, b, alpha=1: a + (b if alpha == 1 else b * alpha),
     "any": lambda x, dim=None, keepdim=False: np.any(x, () if dim == [] else _axes(x, dim), keepdims=keepdim),
     "clamp": lambda x, min=None, max=None: np.clip(x, min, max),
+    "cumprod": lambda x, dim: np.cumprod(x, dim).reshape(x.shape),
     "cumsum": lambda x, dim: np.cumsum(x, dim).reshape(x.shape),
     "div": _divide,
     "erf": functools.partial(apply, Primitive.ERF),
     "gelu": _gelu,
+    "linalg_vector_norm": _norm,
     "max": _extreme(np.max, np.argmax),
     "min": _extreme(np.min, np.argmin),
     "reciprocal": lambda x: 1 / real(x),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from anytile._dtypes import BOOL, INT64
 from anytile._ir.function import Affine, Part, Shift, unmoved
@@ -44,6 +45,10 @@ def _expand(x: Any, size: Sequence[int], implicit: bool = False) -> Any:
 def _squeeze(x: Any, dim: Any = None) -> Any:
     axes = range(x.ndim) if dim is None else np.atleast_1d(dim).tolist()
     return np.squeeze(x, tuple(axis for axis in axes if x.ndim and x.shape[axis] == 1))
+
+
+def _unfold(x: Any, dim: int, size: int, step: int) -> Any:
+    return sliding_window_view(x, size, dim)[_slice_of(x, dim, step=step)]
 
 
 def _concatenate(tensors: Sequence[Any], dim: int = 0) -> Any:
@@ -232,7 +237,9 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "permute": np.transpose,
     "repeat": np.tile,
     "scalar_tensor": lambda value: value,
-    "scatter": lambda *arguments, reduce=None: _scatter(*arguments, _REDUCTIONS.get(reduce, "exch")),
+    "scatter": lambda x, dim, index, source, reduce="": _scatter(
+        x, dim, index, source, _REDUCTIONS.get(reduce, "exch")
+    ),
     "scatter_add": lambda x, dim, index, source: _scatter(x, dim, index, source, "add"),
     "scatter_reduce": _scatter_reduce,
     "select": lambda x, dim, index: x[(*_on(x, dim, index), ...)],
@@ -242,6 +249,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "squeeze": _squeeze,
     "sym_numel": lambda x: x.size,
     "sym_size": lambda x, dim: x.shape[dim],
+    "unfold": _unfold,
     "unsqueeze": np.expand_dims,
     "view": np.reshape,
 }

@@ -24,7 +24,7 @@ OPERATORS = _arithmetic.OPERATORS | _layers.OPERATORS | _movement.OPERATORS | _q
 _TYPES = {getattr(torch, dtype.name): dtype for dtype in ARRAY_TYPES}
 _PLACEMENT = frozenset({"device", "dtype", "layout", "memory_format", "non_blocking", "pin_memory"})
 _COMPARISONS = frozenset({"eq", "ge", "gt", "le", "lt", "ne"})
-_CAST_FIRST = frozenset({"_to_copy", "convert_element_type", "cumsum", "mean", "prod", "sum"})
+_CAST_FIRST = frozenset({"_to_copy", "convert_element_type", "cumprod", "cumsum", "mean", "prod", "sum"})
 
 
 def check_operators(nodes: Iterable[Node]) -> None:
