@@ -33,6 +33,13 @@ def test_a_kernel_is_within_the_bounds_of_its_function():
         (np.matmul, lambda a, b: abs(a) @ abs(b), 1e-6, None),
         (np.matmul, lambda a, b: abs(a) @ abs(b), 2**-8, types.SimpleNamespace(matmul_error=2**-8)),
         (lambda a, b: a.sum(-1), lambda a, b: abs(a).sum(-1), 1e-5, None),
+        (lambda a, b: np.average(a, -1), lambda a, b: abs(a).mean(-1), 1e-5, None),
+        (
+            lambda a, b: np.convolve(a[0], [1, -2.5]),
+            lambda a, b: np.convolve(abs(a[0]), [1, 2.5]),
+            1e-5,
+            None,
+        ),
     ],
 )
 def test_the_bound_is_the_devices_and_no_wider(function, magnitude, bound, device):
@@ -48,6 +55,7 @@ def test_integers_are_exact_and_sum_in_32_bits():
     a = RNG.integers(-128, 128, (8, 8), dtype=np.int8)
     product = a.astype(np.int32) @ a
     assert_close(product, np.matmul, a, a)
+    assert_close(np.convolve(a[0].astype(np.int32), a[1]), np.convolve, a[0], a[1])
     product[2, 3] += 1
     with pytest.raises(AssertionError, match=rf"1 of 64 .* at \(2, 3\), is {product[2, 3]}, and should be"):
         assert_close(product, np.matmul, a, a)

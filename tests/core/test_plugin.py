@@ -81,3 +81,9 @@ def test_it_costs_other_projects_nothing(pytester):
         [sys.executable, "-m", "pytest", "-p", "no:hypothesispytest"], capture_output=True, text=True
     )
     assert ran.returncode == 0, ran.stdout
+
+
+def test_the_fixture_must_be_an_argument(pytester):
+    pytester.makepyfile("def test_it(request): request.getfixturevalue('anytile_device')")
+    result = pytester.runpytest_inprocess("-p", "no:hypothesispytest")
+    result.stdout.fnmatch_lines(["*name it as an argument"])

@@ -73,7 +73,11 @@ def test_depth_is_no_remedy_for_a_missing_read(run):
 
 def test_the_command_checks_a_testbenchs_arrays(tmp_path):
     (testbench := tmp_path / "test.cpp").write_text("""void top(const int*, int*, int);
-        int main(int, char** words) { int in[8] = {1, 2}, out[9]; top(in, out, *words[1] - '0'); }""")
+        int main(int, char** words) {
+          int in[8] = {1, 2}, out[9], errors;  // its own unwritten variable is no fault of the design's
+          top(in, out, *words[1] - '0');
+          return errors;
+        }""")
     command = ["hls", str(DESIGN), str(testbench), "--top=top", "--check"]
     for words, status, message in [
         ("-- 0", 0, ""),

@@ -68,6 +68,8 @@ def anytile_device(request: pytest.FixtureRequest) -> Iterator[Device]:
     """Each device that --anytile-device names, opened with check="all"."""
     import anytile
 
+    if not hasattr(request, "param"):
+        pytest.fail("anytile_device has a value for each device, so name it as an argument", pytrace=False)
     spec, seed = request.param if isinstance(request.param, tuple) else (request.param, None)
     runtime = request.config.getoption("anytile_runtime")
     try:

@@ -85,6 +85,7 @@ Unwritten::~Unwritten() {
 }
 
 double Unwritten::filler(const char* name) {
+  if (!sim::current || running().design_depth == 0) return 0;  // or the design is blamed for its testbench
   const auto& fillers = state.launch.fillers;
   const auto found = fillers.contains(name) ? fillers.find(name) : fillers.find("");
   return found == fillers.end() ? 0 : found->second;

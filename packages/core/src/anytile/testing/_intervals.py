@@ -21,7 +21,8 @@ _EXACT = {"negative", "positive", "absolute", "fabs", "maximum", "minimum", "fma
 _EXACT |= {"floor", "ceil", "trunc", "rint", "copysign"}
 _ROUNDED = {"add", "subtract", "multiply", "square"}
 _SUMS = {"sum", "mean", "cumsum", "cumulative_sum", "trace", "add.reduce", "add.accumulate"}
-_PRODUCTS = {"matmul", "dot", "einsum", "tensordot", "inner", "vecdot"}
+_SUMS |= {"average", "nansum", "nanmean"}
+_PRODUCTS = {"matmul", "dot", "einsum", "tensordot", "inner", "vecdot", "convolve", "correlate"}
 _COMPUTED = {"var", "std", "prod", "cumprod", "norm", "activation"}  # other functions only move or choose
 
 
@@ -145,6 +146,8 @@ def _replace(value: Any, choose: Callable[[Intervals], Any]) -> Any:
 
 def _apply(name: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     if name in _PRODUCTS:  # a captured array is a factor too
+        if name != "einsum":  # whose lists are of axes
+            args = (*(np.asarray(x) if isinstance(x, list | tuple) else x for x in args[:2]), *args[2:])
         args = tuple(Intervals.exactly(x, 0) if isinstance(x, np.ndarray) else x for x in args)
     operands: list[Intervals] = []
     _replace((args, options), operands.append)
