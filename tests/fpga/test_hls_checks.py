@@ -1,5 +1,6 @@
 """What the simulator catches in a user's design, by default and with check="all"."""
 
+import shutil
 import warnings
 from pathlib import Path
 
@@ -61,6 +62,15 @@ def test_what_hardware_survives_is_a_warning_by_default(run, mistake, message):
 def test_faults(run, mistake, check, message):
     with pytest.raises(at.KernelFault, match=message):
         run(mistake, check)
+
+
+@pytest.mark.skipif(not shutil.which("clang++"), reason="needs Clang")
+def test_clang_makes_the_same_checks(monkeypatch):
+    monkeypatch.setenv("CXX", "clang++")
+    with at.device("fpga:u250") as dev, pytest.warns(RuntimeWarning, match="indexes outside an array"):
+        dev.kernel(DESIGN, top="top")(X, 4, out=np.zeros(9, np.int32))
+    with at.device("fpga:u250", check="all") as dev, pytest.raises(at.KernelFault, match="depends on total"):
+        dev.kernel(DESIGN, top="top")(X, 2, out=np.zeros(9, np.int32))
 
 
 def test_depth_is_no_remedy_for_a_missing_read(run):

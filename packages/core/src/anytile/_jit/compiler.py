@@ -63,10 +63,10 @@ def compile_library(
 
     `checks` is for a kernel that runs on the engine.
     """
-    if checks:
-        flags = [*checks.flags(), *flags, *checks.last_flags()]
-        link_flags = [*link_flags, *checks.link_flags()]
     compiler = host_compiler()
+    if checks:
+        flags = [*checks.flags(compiler), *flags, *checks.last_flags()]
+        link_flags = [*link_flags, *checks.link_flags()]
     if units is None:
         units = [file for file in sources if file.lower().endswith(_SOURCE_SUFFIXES)]
     folders = [Path(folder).absolute() for folder in (*include_dirs, resource("include"))]

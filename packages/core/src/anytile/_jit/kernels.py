@@ -45,10 +45,13 @@ class KernelChecks:
     """If not, `new` and `malloc` are faults."""
     watch_memory: bool = False
     """Whether its loads and stores call `sim::on_access`, which makes it several times slower."""
+    watch_subscripts: bool = False
+    """Whether an index outside an array calls the sanitizer's handler, which the vendor must link."""
     vendors_files: str = ""
     """A pattern for the names of headers that are not the user's own, though a project has copies of them."""
 
-    def flags(self) -> list[str]:
+    def flags(self, compiler: Sequence[str]) -> list[str]:
+        is_clang = any("clang" in Path(word).name + Path(word).resolve().name for word in compiler)
         flags = []
         if self.is_users:
             flags += [*_WARNINGS, "-fsanitize=return"]
@@ -57,6 +60,10 @@ class KernelChecks:
         if self.watch_memory:
             flags += ["-fsanitize=thread", "-U_FORTIFY_SOURCE"]
             flags += [f"-fno-builtin-{name}" for name in _BLOCK_CALLS]
+            if is_clang:  # which would leave out the read in `x += 1`
+                flags += ["-mllvm", "-tsan-instrument-read-before-write"]
+        if self.watch_subscripts:  # Clang's `bounds` also traps
+            flags += ["-fsanitize=array-bounds" if is_clang else "-fsanitize=bounds"]
         return flags
 
     def last_flags(self) -> list[str]:

@@ -45,8 +45,8 @@ _GENERATED_FLAGS = (
     "-fno-exceptions",
     "-D_GLIBCXX_INCLUDE_NEXT_C_HEADERS=",  # C's own math.h: the C++ one nearly doubles the time to compile
 )
-# Hardware wraps round. cpp/hls/variables.cpp has the sanitizer's handler.
-_USER_FLAGS = (*_FLAGS, "-fwrapv", "-faligned-new", "-fsanitize=bounds", "-Wno-attributes", "-Wno-psabi")
+# Hardware wraps round.
+_USER_FLAGS = (*_FLAGS, "-fwrapv", "-faligned-new", "-Wno-attributes", "-Wno-psabi")
 _GENERATED_CHECKS = KernelChecks(is_users=False, has_heap=True)
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx")
 _AP_TYPES = re.compile(r"\bap_(int|fixed)\.h.*(No such file|not found)")
@@ -144,7 +144,9 @@ def for_debugger(text: str, folder: Path) -> str:
 
 def users_checks(checks_all: bool) -> KernelChecks:
     """A testbench has a heap, so it is the design's text that is checked for uses of one."""
-    return KernelChecks(has_heap=True, watch_memory=checks_all, vendors_files=r"ap_\w+\.h")
+    return KernelChecks(
+        has_heap=True, watch_memory=checks_all, watch_subscripts=True, vendors_files=r"ap_\w+\.h"
+    )
 
 
 def link(
