@@ -4,7 +4,6 @@
 // large number. It adds in fixed point, at the largest exponent among the terms. Its multipliers take 5 bits
 // of SrcA and 7 of SrcB, so a full product takes four phases, each of which is added to Dst on its own.
 #include <algorithm>
-#include <span>
 
 #include "arithmetic.hpp"
 
@@ -213,11 +212,13 @@ namespace moderate {
 constexpr int32_t widest_factor = 38;                   // exponent, either way
 constexpr int32_t widest_sum = 2 * widest_factor + 12;  // which is that of the last phase
 
-bool holds(std::span<const uint32_t> words, int32_t widest) {
-  uint32_t outside = 0;
-  for (uint32_t word : words)
-    outside |= (word << 1 != 0) & (uint32_t(exponent_of(word) - bias + widest) > 2u * widest);
-  return !outside;
+bool holds(const Tile& tile, uint32_t widest) {
+  uint32_t least = ~0u, most = 0;
+  for (uint32_t word : tile.words) {
+    least = std::min(least, (word << 1) - 1);  // which zero wraps round
+    most = std::max(most, word << 1);
+  }
+  return least >= ((bias - widest) << 24) - 1 && most < (bias + widest + 1) << 24;
 }
 
 struct alignas(64) Factors {
@@ -225,13 +226,21 @@ struct alignas(64) Factors {
   int16_t exponents[tile_side];  // without the bias
 };
 
-// One side has the nudge that `sum_group` describes.
-void split(const Row& row, Source source, Factors& __restrict out) {
-  for (uint32_t i = 0; i < tile_side; ++i) {
-    const float scale = as_float(row[i] & exponent_bits) * (source == Source::a ? 1 + 0x1p-13f : 1);
-    out.parts[0][i] = float(multiplier_bits(row[i], source, false)) * scale;
-    out.parts[1][i] = float(multiplier_bits(row[i], source, true)) * scale;
-    out.exponents[i] = int16_t(factor_exponent(row[i]) - bias);
+// `multiplier_bits` times 2 to the exponent, taken by masks. One side has the nudge of `sum_group`.
+template <Source source>
+void split(const Tile& tile, uint32_t row, Factors& __restrict out) {
+  constexpr bool is_a = source == Source::a;
+  constexpr uint32_t leading = ~0u << (is_a ? 19 : 17), taken = ~0u << (is_a ? 14 : 13);
+  constexpr float nudge = is_a ? 1 + 0x1p-13f : 1;
+  for (std::size_t half = 0; half < tile_side; half += face_side) {
+    const uint32_t* const words = tile.words + Tile::index(row, half);
+#pragma GCC unroll 1  // or it would be unrolled before it could be vectorised
+    for (std::size_t i = 0; i < face_side; ++i) {
+      const float lead = as_float(words[i] & leading);
+      out.parts[0][half + i] = lead * ((is_a ? 0x1p4f : 0x1p6f) * nudge);
+      out.parts[1][half + i] = (as_float(words[i] & taken) - lead) * ((is_a ? 0x1p9f : 0x1p13f) * nudge);
+      out.exponents[half + i] = int16_t(factor_exponent(words[i]) - bias);
+    }
   }
 }
 
@@ -285,10 +294,10 @@ void add_groups(const Sums* pair, int phase, Row& __restrict dst) {
   }
 }
 
-void dot(const Row& factors, const Factors* lanes, int phases, Row& dst) {
+void dot(const Tile& left, uint32_t row, const Factors* lanes, int phases, Row& dst) {
   Factors scalars;
   Sums sums[tile_side / group_size];
-  split(factors, Source::b, scalars);
+  split<Source::b>(left, row, scalars);
   for (uint32_t first = 0; first < tile_side; first += group_size) {
     sum_group(scalars, first, lanes + first, sums[first / group_size]);
   }
@@ -296,6 +305,19 @@ void dot(const Row& factors, const Factors* lanes, int phases, Row& dst) {
 }
 
 }  // namespace moderate
+
+// A power of two, past which every row is zero.
+uint32_t used_rows(const Tile& tile) {
+  const auto any = [&](std::size_t first, std::size_t count) {
+    uint32_t found = 0;
+    for (std::size_t i = 0; i < count; ++i)
+      found |= tile.words[first + i] | tile.words[first + face_elements + i];
+    return found != 0;
+  };
+  uint32_t rows = tile_side;
+  while (rows > 1 && !any(Tile::index(rows / 2, 0), rows / 2 * face_side)) rows /= 2;
+  return rows;
+}
 
 // Adds up the 16 rows of a face into the first 16 lanes, weighted by the top row of a face of `scaler`.
 void pool_face(const uint32_t* face, const uint32_t* weights, Precision precision, Row& dst) {
@@ -370,29 +392,24 @@ ANYTILE_VECTORISED void multiply(const Tile& a, const Tile& b, Precision precisi
 
 ANYTILE_VECTORISED void multiply_matrices(const Tile& left, const Tile& right, Precision precision,
                                           Tile& dst) {
-  const bool is_moderate = precision.fp32_dst && moderate::holds(dst.words, moderate::widest_sum) &&
-                           moderate::holds(left.words, moderate::widest_factor) &&
-                           moderate::holds(right.words, moderate::widest_factor);
+  const bool is_moderate = precision.fp32_dst && moderate::holds(dst, moderate::widest_sum) &&
+                           moderate::holds(left, moderate::widest_factor) &&
+                           moderate::holds(right, moderate::widest_factor);
   Factors scalars, lanes[tile_side];
   moderate::Factors scaled_lanes[tile_side];
   for (uint32_t k = 0; k < tile_side; ++k) {
-    Row row;
-    get_row(right, k, row);
-    is_moderate ? moderate::split(row, Source::a, scaled_lanes[k]) : split(row, Source::a, lanes[k]);
+    is_moderate ? moderate::split<Source::a>(right, k, scaled_lanes[k])
+                : split_row(right, k, Source::a, lanes[k]);
   }
-  for (uint32_t index = 0; index < tile_side; ++index) {
-    Row factors, row;
-    get_row(left, index, factors);
+  // Zeros added to zeros stay so, whatever they multiply, and most rows of a short matrix's tiles are
+  // padding.
+  for (uint32_t index = 0, height = std::max(used_rows(left), used_rows(dst)); index < height; ++index) {
+    Row row;
     get_row(dst, index, row);
-    // Zeros added to zeros stay so, whatever they multiply, and most rows of a short matrix's tiles are
-    // padding.
-    uint32_t any = 0;
-    for (uint32_t i = 0; i < tile_side; ++i) any |= factors[i] | row[i];
-    if (!any) continue;
     if (is_moderate) {
-      moderate::dot(factors, scaled_lanes, precision.phases, row);
+      moderate::dot(left, index, scaled_lanes, precision.phases, row);
     } else {
-      split(factors, Source::b, scalars);
+      split_row(left, index, Source::b, scalars);
       dot(scalars, Source::b, lanes, tile_side, precision, row);
     }
     set_row(dst, index, row);
