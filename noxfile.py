@@ -14,7 +14,7 @@ nox.options.default_venv_backend = "uv|virtualenv"
 ROOT = Path(__file__).parent
 VENDORS = ("npu", "tenstorrent", "fpga")
 TEST_TOOLS = ("pytest", "pytest-timeout", "pytest-xdist", "hypothesis", "scipy", "cloudpickle")
-MODEL_TOOLS = ("transformers", "torchao", "matplotlib", "psutil")
+MODEL_TOOLS = ("transformers>=5.27", "torchao", "matplotlib", "psutil")
 CPP_SUFFIXES = (".cpp", ".cc", ".hpp", ".h", ".cl")
 SOURCE_FOLDERS = ("packages", "kernels", "examples", "tests", "benchmarks")
 BUILDS = tempfile.TemporaryDirectory(prefix="anytile-nox-")

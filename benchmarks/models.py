@@ -4,7 +4,8 @@ import copy
 import functools
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 import psutil
@@ -22,13 +23,28 @@ LEAST_COSINE = 0.999
 _TEXT = "A systolic array is a grid of small processors, each of which passes its results on to a neighbour."
 
 
+class Decoding(NamedTuple):
+    tokens_a_second: float
+    launches: int
+    design_changes: int
+    memory: float
+    """What the processes grew by, over the weights' bytes."""
+
+    @property
+    def is_met(self) -> bool:
+        return self.tokens_a_second >= 1 and self.design_changes <= 4 and self.memory < 3
+
+    def __str__(self) -> str:
+        return "{:.3g} tokens a second, of {} launches and {} design changes; memory {:.2g}x".format(*self)
+
+
 class Outcome(NamedTuple):
     """Rows of logits: anytile's, and PyTorch's in bfloat16 and in float32."""
 
     ours: Any
     narrow: Any
     exact: Any
-    remark: str = ""
+    decoding: Decoding | None = None
 
     @property
     def cosine(self) -> float:
@@ -86,12 +102,11 @@ def smollm(device: Any, count: int = 32, **changes: Any) -> Outcome:
         **tokens, max_new_tokens=count, min_new_tokens=count, do_sample=False, **options
     )
     added = (_memory() - before) / sum(weight.nbytes for weight in model.parameters())
-    remark = (
-        f"{1 / statistics.median(steps[1:]):.3g} tokens a second, {reports[0].launches} launches and "
-        f"{reports[0].design_changes} changes of design for one; memory grew by {added:.2g} times the weights"
+    decoding = Decoding(
+        1 / statistics.median(steps[1:]), reports[0].launches, reports[0].design_changes, added
     )
     theirs = (each(generated.sequences).logits[0, -count - 1 : -1] for each in (plain, exact))
-    return Outcome(torch.cat(generated.logits), next(theirs), next(theirs), remark)
+    return Outcome(torch.cat(generated.logits), next(theirs), next(theirs), decoding)
 
 
 def _memory() -> int:
@@ -100,22 +115,26 @@ def _memory() -> int:
     return sum(each.memory_full_info().pss for each in (own, *own.children(recursive=True)))
 
 
-def _outcomes() -> Iterator[tuple[str, str, Outcome]]:
-    for check in smollm, bert, resnet:
-        for spec in DEVICES:
-            torch.compiler.reset()
-            with at.device(spec) as device, torch.no_grad():
-                yield check.__name__, spec, check(device)
+def _row(check: Callable[[Any], Outcome], spec: str) -> list[str]:
+    with at.device(spec) as device, torch.no_grad():
+        outcome = check(device)
+    ours, theirs = map(outcome.agreements, (outcome.ours, outcome.narrow))
+    is_met = outcome.cosine >= LEAST_COSINE and ours >= theirs
+    is_met &= not outcome.decoding or outcome.decoding.is_met
+    counts = (f"{count} of {len(outcome.exact)}" for count in (ours, theirs))
+    verdict = "met" if is_met else "MISSED"
+    return [check.__name__, spec, f"{outcome.cosine:.5f}", *counts, verdict, str(outcome.decoding or "")]
 
 
 def cases() -> list[Case]:
     """These have bounds rather than peers, so this prints a table of its own and has no cases."""
     rows = [["model", "device", "least cosine", "agrees", "bfloat16 agrees", "", ""]]
-    for name, spec, outcome in _outcomes():
-        ours, theirs = map(outcome.agreements, (outcome.ours, outcome.narrow))
-        verdict = "met" if outcome.cosine >= LEAST_COSINE and ours >= theirs else "MISSED"
-        counts = (f"{count} of {len(outcome.exact)}" for count in (ours, theirs))
-        rows.append([name, spec, f"{outcome.cosine:.5f}", *counts, verdict, outcome.remark])
+    with ProcessPoolExecutor(
+        1, max_tasks_per_child=1
+    ) as pool:  # or memory that one freed would serve the next
+        rows += (
+            pool.submit(_row, check, spec).result() for check in (smollm, bert, resnet) for spec in DEVICES
+        )
     print(_text.table(rows), flush=True)
     if any("MISSED" in row for row in rows):
         raise SystemExit(1)
