@@ -68,6 +68,14 @@ def test_equal_results_that_the_host_makes_share_no_memory():
     assert column.flatten().tolist() == [0, 1, 2]
 
 
+def test_the_host_finds_indices_by_way_of_floats():
+    def buckets(table, distances):
+        return F.embedding(distances.float().log2().long(), table) * 2
+
+    inputs = torch.randn(8, 32).bfloat16(), torch.tensor([1, 5, 100])
+    assert_close(compiled(buckets, "npu:npu2")(*inputs), buckets(*inputs))
+
+
 def test_an_assertion_is_checked():
     one_hot = compiled(lambda x: F.one_hot(x, 3))
     assert one_hot(torch.tensor([2, 0])).tolist() == [[0, 0, 1], [1, 0, 0]]

@@ -32,10 +32,11 @@ def name_of(node: Node) -> str:
     return str(getattr(node.target, "overloadpacket", node.target).__name__)
 
 
-def nodes_of(nodes: Iterable[Node], *, with_indices: bool) -> dict[Node, None]:
+def nodes_of(nodes: Collection[Node], *, with_indices: bool) -> dict[Node, None]:
     """In order."""
     found: dict[Node, None] = {}
     indices: set[Node] = set()
+    for_lookups = _behind_lookups(nodes) if with_indices else set()
     for node in nodes:
         value, sources = node.meta.get("val"), node.all_input_nodes
         is_index = getattr(value, "dtype", None) in _INDEX_TYPES
@@ -44,6 +45,9 @@ def nodes_of(nodes: Iterable[Node], *, with_indices: bool) -> dict[Node, None]:
             indices |= {node} if is_size(node) or (with_indices and is_index) else set()
         elif node.op != "call_function" or name_of(node) in _PRODUCTS:
             continue
+        elif node in for_lookups:
+            found[node] = None
+            indices |= {node} if is_index or is_size(node) or not sources else set()
         elif name_of(node) in ("arange", "iota") and is_index and indices.issuperset(sources):
             found[node] = None  # as a constant, its length would decide its type, and so the code
             indices |= {node} if with_indices else set()
@@ -67,6 +71,22 @@ def nodes_of(nodes: Iterable[Node], *, with_indices: bool) -> dict[Node, None]:
         ):
             found[node] = None
     return found
+
+
+def _behind_lookups(nodes: Iterable[Node]) -> set[Node]:
+    """The steps to indices that follow from integers alone, if only by way of floats, as T5's buckets do."""
+    known, goals = set[Node](), list[Node]()
+    for node in nodes:
+        if node.op == "call_function":
+            name, sources = name_of(node), node.all_input_nodes
+            goals += known.intersection(sources[1:]) if name in _LOOKUPS else ()
+            is_known = (name in _OF_LAYOUT and sources[0].op == "placeholder") or (
+                name not in _PRODUCTS and known.issuperset(sources)
+            )
+        else:
+            is_known = is_size(node) or getattr(node.meta.get("val"), "dtype", None) in _INDEX_TYPES
+        known |= {node} if is_known else set()
+    return behind(goals)
 
 
 def is_size(node: Node) -> bool:
