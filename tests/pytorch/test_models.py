@@ -131,6 +131,17 @@ def test_rows_of_a_cache_are_assigned_where_the_indices_say(spec):
     assert_close(found, wanted, rtol=0, atol=0)
 
 
+def test_a_full_window_slides():
+    def slide(cache, row):
+        rolled = cache.roll(-1, 1)
+        rolled[:, torch.tensor([-1])] = row
+        return cache.copy_(rolled) * 2
+
+    cache, row = torch.randn(2, 6, 32).bfloat16(), torch.randn(2, 1, 32).bfloat16()
+    other = cache.clone()
+    assert_close((compiled(slide, "npu:npu2")(cache, row), cache), (slide(other, row), other))
+
+
 def test_a_parameter_may_be_replaced_by_a_view_of_itself():
     layer, x = torch.nn.Linear(8, 8, bias=False), torch.randn(2, 8)
     model = compiled(layer)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from anytile._dtypes import BOOL, INT64
+from anytile._dtypes import BOOL, INT64, LARGEST_EXACT
 from anytile._ir.function import Affine, Part, Shift, unmoved
 from anytile._trace import routines
 from anytile._trace.tracer import Tracer
@@ -152,8 +152,8 @@ def _index_put(x: Any, indices: Sequence[Any], values: Any, accumulate: bool = F
         return _put_where(x, axis, first, values, accumulate)
     if others or accumulate or first.ndim != 1:
         return _scattered(x, _offsets(x)[index], values, "add" if accumulate else "exch")
-    if isinstance(first, Tracer) and first.size == 1:  # a mask serves where there is no scatter
-        size, place = x.shape[axis], first[0].astype(np.float32)
+    if first.size == 1 and x.shape[axis] <= LARGEST_EXACT:  # a mask serves where there is no scatter
+        size, place = x.shape[axis], x._trace.lift(first[0].astype(np.float32))
         x._trace.check(
             (place < -size) | (place >= size), IndexError, f"an index is out of range for an axis of {size}"
         )
