@@ -44,6 +44,7 @@ void takes_three(int* x, int* y, int n) { y[0] = x[n]; }
 void takes_one(int* x) { x[0] = 0; }
 void takes_a_number(int* x, float y) { x[0] = y; }
 void takes_floats(int* x, float* y) { EACH y[i] = x[i]; }
+void counts(int* p, int* y) { for (volatile unsigned at = 0; at != unsigned(p[0]);) y[0] = at = at + 8; }
 void takes_bytes(const char* x, void* y) { __builtin_memcpy(y, x, 64); }
 }
 """
@@ -247,13 +248,14 @@ def test_two_cores_and_one_buffer(seed, is_locked):
     )
 
 
-@pytest.mark.parametrize("writes", [0, 15])
+@pytest.mark.parametrize("writes", [range(16), [15]])
 def test_a_kernel_reads_what_another_core_writes(npu, thorough, calling, writes):
     def program():
         shared = Buffer(ROW, np.zeros(16, np.int32), "shared", Tile(0, 2))
 
         def writer(shared):
-            shared[writes] = 7
+            for index in writes:
+                shared[index] = 7
 
         def reader(a, b, shared):
             a.acquire(1)
@@ -264,9 +266,27 @@ def test_a_kernel_reads_what_another_core_writes(npu, thorough, calling, writes)
         other = Worker(writer, [shared], Tile(0, 3), while_true=False)
         return design(reader, shared, others=[other], tile=Tile(0, 2))
 
-    assert ["a race" in text for text in said(npu, program())] == [True] * (writes == 0)
+    # By default only the first byte that it touches is seen, and the compiler chooses which vector that is.
+    assert ["a race" in text for text in said(npu, program())] == [True] * (0 in writes)
     (fault,) = said(thorough, program())
     assert "races" in fault and defined("copies") in fault
+
+
+def test_a_trial_leaves_a_loops_count_alone(npu, calling):
+    count = Buffer(ROW, np.full(16, 16, np.int32), "count", Tile(0, 2))
+
+    def other(count):
+        count[15] = 0
+
+    def core(a, b, count):
+        row, result = a.acquire(1), b.acquire(1)
+        calling.kernel("copies")(row, result)
+        calling.kernel("counts")(count, result)
+        a.release(1)
+        b.release(1)
+
+    others = [Worker(other, [count], Tile(0, 3), while_true=False)]
+    assert said(npu, design(core, count, others=others, tile=Tile(0, 2))) == []
 
 
 def test_a_core_has_set_its_defaults_before_the_sequence_writes(npu):

@@ -1,5 +1,8 @@
 #include "inspector.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <csetjmp>
 #include <csignal>
 #include <cstdio>
@@ -32,13 +35,17 @@ void invert(std::byte* first, int64_t bytes) {
 class Sandbox {
  public:
   static inline sigjmp_buf escape;
+  static inline const std::byte* volatile touched;  // by the access that crashed
 
   Sandbox() {
     static std::FILE* const nowhere = fopencookie(nullptr, "w", {});
     stdout = stderr = nowhere;
     struct sigaction action{};
-    action.sa_handler = [](int) { siglongjmp(escape, 1); };
-    action.sa_flags = SA_NODEFER;
+    action.sa_sigaction = [](int, siginfo_t* crash, void*) {
+      touched = static_cast<const std::byte*>(crash->si_addr);
+      siglongjmp(escape, 1);
+    };
+    action.sa_flags = SA_NODEFER | SA_SIGINFO;
     for (auto& [signal, usual] : handlers_) sigaction(signal, &action, &usual);
   }
   ~Sandbox() {
@@ -109,22 +116,22 @@ bool Inspector::note_key() {
   return has_shared;
 }
 
-// Moves the byte that each pointer into a shared buffer points at by one, and never to 0, as it may be a
-// step.
+// Tries the call with each shared buffer's pages closed, to see which of its bytes it touches first. Changing
+// a byte would not do: it may be a loop's count, and send a sound kernel astray.
 void Inspector::find_reads() {
   std::vector<Byte>& found = reads_[key_];
-  if (!attempt({}) || any_is_computed()) return;
-  for (const Known& known : known_) {
-    for (const Word& argument : call_.arguments) {
-      if (known.object->is_exclusive || !known.object->has(argument.pointer)) continue;
-      std::byte& first = *static_cast<std::byte*>(argument.pointer);
-      const int64_t offset = &first - known.object->data;
-      restore(&Known::given, statics_given_);
-      const std::byte changed = first = std::byte(int(first) == 255 ? 254 : int(first) + 1);
-      if (!call_in_sandbox(stale_local)) continue;
-      if (first == changed) first = known.left[offset];
-      if (any_is_computed()) found.push_back({known.object, offset});
-    }
+  for (const Known& known : known_ | std::views::filter(&Known::is_argument)) {
+    const Object& object = *known.object;
+    if (object.is_exclusive) continue;
+    restore(&Known::given, statics_given_);
+    std::byte* pages = object.data - reinterpret_cast<std::uintptr_t>(object.data) % getpagesize();
+    const std::size_t bytes = object.data + object.size - pages;
+    mprotect(pages, bytes, PROT_NONE);
+    Sandbox::touched = nullptr;
+    call_in_sandbox(stale_local);
+    mprotect(pages, bytes, PROT_READ | PROT_WRITE);
+    if (const int64_t offset = Sandbox::touched - object.data; offset >= 0 && offset < object.size)
+      found.push_back({&object, offset});
   }
 }
 
