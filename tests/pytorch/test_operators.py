@@ -232,3 +232,10 @@ def test_no_core_operator_is_missing():
         "nonzero",
         "resize_",
     }
+
+
+def test_as_strided_counts_its_offset_from_the_storage():
+    window, x = torch.compile(lambda x: x.as_strided((2,), (2,), 1) * 2, backend="anytile"), torch.arange(8.0)
+    assert window(x[:6].clone()).tolist() == [2, 6]
+    with pytest.raises(Exception, match="as_strided has an offset"):
+        window(x[2:])

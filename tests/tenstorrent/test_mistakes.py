@@ -55,6 +55,8 @@ MOVERS = {
     "give": "FETCH(0, scratch) noc_async_write(scratch, peer(scratch), 2048); SIGNAL  // here",
     "take": "AWAIT SEND(0, scratch) noc_async_write_barrier();",
     "take_early": "FETCH(1, scratch) AWAIT  // here",
+    "send_first": "FETCH(0, scratch) SEND(0, scratch) noc_async_write_barrier();  // here",
+    "send_second": "FETCH(1, scratch) SEND(0, scratch) noc_async_write_barrier();  // here",
     "send_and_signal": "FETCH(0, scratch) SEND(0, scratch) SIGNAL  // here",
     "send_wait_and_signal": "FETCH(0, scratch) SEND(0, scratch) noc_async_write_barrier(); SIGNAL",
     "read_back": "AWAIT noc_async_read_page(0, y, scratch); noc_async_read_barrier();  // here",
@@ -171,6 +173,7 @@ def test_garbage_in_part_of_a_page_may_be_padding(run):
     [
         ("store", "store_too", False, r"cb2 at \(0, 0\)"),
         ("give", "take_early", True, r"cb2 at \(1, 0\)"),
+        ("send_first", "send_second", True, "the DRAM buffer"),
         ("send_and_signal", "read_back", True, "the DRAM buffer"),
     ],
 )
@@ -184,6 +187,11 @@ def test_a_race_names_both_lines_under_any_schedule(run, movers, shuffled, reade
 def test_a_semaphore_and_a_barrier_give_order(run, shuffled):
     for kernels in ("give", "take"), ("send_wait_and_signal", "read_back"):
         np.testing.assert_array_equal(run(*kernels, apart=True, device=shuffled)[1][:1024], X[:1024])
+
+
+def test_two_writes_of_the_same_bytes_only_warn(run):
+    with pytest.warns(RuntimeWarning, match="a race: .*'s NoC .* the DRAM buffer"):
+        np.testing.assert_array_equal(run("send_first", "send_first", apart=True)[1][:1024], X[:1024])
 
 
 def test_clearing_a_semaphore_may_lose_a_signal(run, shuffled):

@@ -95,7 +95,8 @@ struct DramTransfer {
   // `count` of its bytes, from `done` on, are those at `position` in the host's copy of the buffer.
   void move(uint32_t done, std::byte* stored, std::size_t position, uint32_t count) const {
     Processor& self = running();
-    if (count > 0 && watches()) watch_dram(self, site, buffer, position, local + done, count, outward);
+    if (count > 0 && watches())
+      watch_dram(self, site, buffer, position, stored, local + done, count, outward);
     std::byte* held = self.core.host(local + done);
     std::memcpy(outward ? stored : held, outward ? held : stored, count);
   }

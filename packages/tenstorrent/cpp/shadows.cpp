@@ -190,8 +190,8 @@ void watch_wait(Core& core, uint32_t address) {
   if (const Span span = span_of(core, address, sizeof(uint32_t))) strand().acquire(span.memory->signals);
 }
 
-void watch_dram(Processor& self, Site site, Buffer& buffer, std::size_t offset, uint32_t local,
-                uint32_t bytes, bool outward) {
+void watch_dram(Processor& self, Site site, Buffer& buffer, std::size_t offset, const std::byte* stored,
+                uint32_t local, uint32_t bytes, bool outward) {
   const Span in_l1 = (outward ? source_of : span_of)(self.core, local, bytes);
   if (!buffer.writable) return write(site, in_l1);
   if (!buffer.watched) {
@@ -209,12 +209,16 @@ void watch_dram(Processor& self, Site site, Buffer& buffer, std::size_t offset, 
   check_result(site, in_l1, read(site, in_l1), "DRAM", buffer.address);
   // Nothing follows a write to DRAM until its barrier, not even a semaphore that the same kernel then sends.
   if (!self.dram_writes) {
-    const std::string name = std::string("a write of ") + self.actor->name() + "'s";
+    const std::string name = std::string(self.actor->name()) + "'s NoC";
     self.dram_writes = &sim::engine().add_strand(name.c_str(), self.core.place);
   }
   sim::Strand& by = *self.dram_writes;
   by.follow(strand());
-  writing(in_dram, by, [&] { in_dram.shadow().write(by, offset, bytes, site); });
+  writing(in_dram, by, [&] {
+    // Where it changes nothing, either order gives one result.
+    in_dram.shadow().races_are_warnings |= std::memcmp(stored, self.core.host(local), bytes) == 0;
+    in_dram.shadow().write(by, offset, bytes, site);
+  });
 }
 
 Garbage watch_unpack(Site site, Core& core, uint32_t address, uint32_t bytes) {

@@ -29,7 +29,8 @@ void watch_signal(Site, Core&, uint32_t address, Signal);
 void watch_wait(Core&, uint32_t address);
 
 // Of one run of a transfer's bytes. `offset` counts in the host's copy of the buffer.
-void watch_dram(Processor&, Site, Buffer&, std::size_t offset, uint32_t local, uint32_t bytes, bool outward);
+void watch_dram(Processor&, Site, Buffer&, std::size_t offset, const std::byte* stored, uint32_t local,
+                uint32_t bytes, bool outward);
 
 Garbage watch_unpack(Site, Core&, uint32_t address, uint32_t bytes);
 // Only a plain tile has its face rows in order. For anything else, `garbage` must be all or nothing.

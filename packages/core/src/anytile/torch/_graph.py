@@ -9,8 +9,9 @@ import torch
 
 from anytile._backend.device import BaseDevice
 from anytile._backend.plan import MAX_SPECIALISATIONS
+from anytile._errors import CompileError
 from anytile._trace.translation import Translation
-from anytile.torch import _host, _profile
+from anytile.torch import _host, _profile, _views
 from anytile.torch._movement import Run
 from anytile.torch._patterns import simplify
 from anytile.torch._tensors import call_in_place, call_on_copies
@@ -89,11 +90,15 @@ class Graph:
                 [None if n in self._on_device else n.args[0] if n in counters else n for n in outputs],
             ),
         )
+        addressed = _views.addressed(self._on_device)
+        self._addressed = [number for number, node in enumerate(self._arrays) if node in addressed]
         self._kernel = functools.lru_cache(MAX_SPECIALISATIONS)(self._kernel_for)
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
         known, tensors, indices, counters, outputs = self._prepare(*inputs)
         if self._on_device:
+            if any(tensors[number].storage_offset() for number in self._addressed):
+                raise CompileError("as_strided has an offset, and so has its input; pass a clone of that")
             starts: dict[int, int] = {}
             places = tuple(self._place(index, starts) for index in indices)
             kernel = self._kernel(tuple(map(_host.frozen, known)), places)

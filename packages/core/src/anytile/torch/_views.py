@@ -4,6 +4,7 @@ import operator
 from collections import Counter
 from collections.abc import Iterable
 
+import torch
 from torch.fx import Node
 
 
@@ -35,3 +36,14 @@ def _only_reshapes(view: Node) -> bool:
     source = view.args[0]
     is_new = source.op == "call_function" and not is_view(source)
     return is_new and len(source.users) == 1 and getattr(view.target, "__name__", "") == "view.default"
+
+
+def addressed(nodes: Iterable[Node]) -> set[Node]:
+    """The tensors in whose storage `as_strided` counts an offset. Dynamo does not check where they start."""
+    found = set()
+    for node in nodes:
+        if node.target is torch.ops.aten.as_strided.default and node.args[3:] not in ((), (None,)):
+            while is_view(node):
+                node = node.args[0]
+            found.add(node)
+    return found
