@@ -71,8 +71,9 @@ struct InInt16Pairs {
   [[gnu::noinline]] static void accumulate(const float* strip, const Pair* panel, Size depth, bool is_first,
                                            Pair* sums) {
     Ints first[rows] = {}, second[rows] = {};
+    const Size steps = divide_up(depth, 2);  // GCC drops the pragma from a loop with a call in its test
 #pragma GCC unroll 2
-    for (Size k = 0; k < divide_up(depth, 2); ++k) {
+    for (Size k = 0; k < steps; ++k) {
       const Pair b = step_of(panel, k);
 #pragma GCC unroll 16
       for (Size row = 0; row < rows; ++row) {
