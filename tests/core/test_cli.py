@@ -292,3 +292,26 @@ def test_a_negative_zero_keeps_its_sign():
 )
 def test_the_status_says_what_kind_of_thing_is_wrong(arguments, status):
     assert CliRunner().invoke(main, arguments.split()).exit_code == status
+
+
+def test_json_implies_profile_for_one_command():
+    report = json.loads(anytile("run", "exp", "x.npy", "--json"))
+    assert (report["title"], report["cycles"], report["predicted_seconds"]) == ("exp on cpu", None, None)
+    assert anytile("run", "exp", "x.npy", "--profile").startswith("exp on cpu: ")
+
+
+def test_compare_gives_each_device_a_row_and_the_status_of_a_missing_one():
+    arguments = ["compare", "f.py:scale", "x.npy", "-0.5", "--device", "cpu", "--device", "gpu"]
+    result = CliRunner().invoke(main, [*arguments, "--json"])
+    cpu, gpu = json.loads(result.stdout)
+    assert (cpu["error"], cpu["predicted_seconds"], cpu["failure"]) == (0, None, None)
+    assert cpu["measured_seconds"] > 0 and "gpu" in gpu["failure"] and result.exit_code == 3
+    rows = CliRunner().invoke(main, arguments).stdout.splitlines()
+    assert "measured" in rows[1] and "did not run" in rows[2]
+
+
+def test_compare_finds_the_error_of_a_rounding(folder):
+    np.save("ones.npy", np.array([2.0**24, 1], np.float32))
+    (folder / "f.py").write_text("def lossy(x):\n    return (x + 1) - x\n")
+    (entry,) = json.loads(anytile("compare", "f.py:lossy", "ones.npy", "--device", "cpu", "--json"))
+    assert entry["error"] == 1

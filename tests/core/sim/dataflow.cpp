@@ -105,14 +105,16 @@ void follow(void* script) {
         if (++rounds != a) step = start - 3;
         break;
       case SIGNAL:
+        sim::take_turn();
         ++world->word;
-        world->semaphore->changed(sim::current->now);
+        world->semaphore->changed(sim::current->now + a);
         break;
       case AWAIT:
         world->semaphore->wait(sim::Semaphore::Until::at_least, a);
         break;
       case POLL:
         while (world->word == 0) sim::poll();
+        world->semaphore->observe();
         break;
       case TRANSFER:
         sim::current->stall_until(world->link->transfer(sim::current->now, a, b), "DRAM");

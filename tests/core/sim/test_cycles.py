@@ -78,6 +78,46 @@ def test_a_signal_carries_its_time(worker, waiting):
     assert (report.cycles, report.actors["waiter"].stalled) == (75, 70)
 
 
+def test_a_waiter_stalls_for_the_signal_that_it_needs_and_no_later_one(worker):
+    signals = [(SIGNAL, 100), (SIGNAL, 900)]
+    program = Program({}, [("sender", signals), ("waiter", [(WORK, 5), (AWAIT, 1)])])
+    assert program.run(worker).actors["waiter"].stalled == 95
+
+
+def test_the_earlier_transfer_goes_first_whichever_the_host_runs_first(worker):
+    late, early = [(WORK, 300), (TRANSFER, 8000, 8)], [(TRANSFER, 8000, 8)]
+    report = Program({}, [("late", late), ("early", early)]).run(worker)
+    assert (report.actors["early"].stalled, report.cycles) == (1000, 2000)
+
+
+@pytest.mark.parametrize("case", range(20))
+def test_cycles_are_the_same_under_every_schedule(worker, case):
+    rng = random.Random(case)
+
+    def steps(*more):
+        choices = [(WORK, rng.randint(1, 300)), (TRANSFER, rng.randint(1, 4000), rng.randint(1, 8)), *more]
+        return rng.choices(choices, k=rng.randint(1, 6))
+
+    actors = []
+    for name in "abcd":
+        signal, wait = (SIGNAL, rng.randint(0, 500)), rng.choice([(POLL,), (AWAIT, rng.randint(1, 4))])
+        actors += [
+            (f"to {name}", [*steps(signal), signal, *send(name), *steps(), (REPEAT, 5)]),
+            (f"from {name}", [*steps(wait), *take(name), *steps(signal), (REPEAT, 5)]),
+        ]
+    program = Program(dict.fromkeys("abcd", 2), actors)
+    report = program.run(worker)
+    assert all(program.run(worker, seed=seed) == report for seed in range(4))
+
+
+def test_actors_that_never_block_together_do_not_starve_a_transfer(worker):
+    source = [(RESERVE, "q", 1), (WORK, 1), (PUSH, "q", 1), (REPEAT, 20_000)]
+    sink = [(WAIT, "q", 1), (POP, "q", 1), (REPEAT, 20_000)]
+    dma = [(TRANSFER, 80, 8), (REPEAT, 3000)]
+    program = Program({"q": 1}, [("source", source), ("sink", sink), ("dma", dma), ("other", dma)])
+    assert {program.run(worker, seed=seed).cycles for seed in (None, 1, 2)} == {60_000}
+
+
 def test_a_seed_shuffles_the_schedule_repeatably(worker, capsys):
     program = Program(
         dict.fromkeys("abc", 9), [(n, [*send(n), (PRINT,), *take(n), (REPEAT, 3)]) for n in "abc"]

@@ -55,7 +55,7 @@ class Recorder {
       actors.append(nb::make_tuple(text(actor.label), place(actor.where), since_start(actor.now),
                                    actor.stalled, actor.done, actor.daemon, site(actor.site),
                                    wait(actor.wait), stalls(actor), since_start(actor.traced_until),
-                                   waits(actor), marks(actor)));
+                                   waits(actor), marks(actor), actor.arithmetic));
     }
     for (const auto& channel : engine_.channels) {
       channels.append(nb::make_tuple(
@@ -168,13 +168,13 @@ nb::tuple finish(sim::EngineState& engine) {
   std::fflush(stdout);
   if (!finished && choose_stop) stop_debugger(engine);
   // Recording hundreds of actors would be a good part of a plain launch.
-  const bool is_plain = finished && !engine.tracing && !has_notes(engine);
+  const bool is_plain = finished && !sim::is_timed && !has_notes(engine);
   return nb::make_tuple(finished, is_plain ? nb::tuple() : Recorder(engine).record());
 }
 
-nb::tuple run(nb::callable build, std::optional<std::uint64_t> schedule_seed, bool tracing) {
+nb::tuple run(nb::callable build, std::optional<std::uint64_t> schedule_seed, bool timed) {
   nb::object kept;
-  sim::EngineState engine(schedule_seed, tracing);
+  sim::EngineState engine(schedule_seed, timed);
   kept = set_up(build);
   return finish(engine);
 }
@@ -188,8 +188,8 @@ struct Session {
     engine.make_resident();
   }
 
-  nb::tuple launch(const nb::callable& build, bool tracing) {
-    engine.begin_launch(tracing);
+  nb::tuple launch(const nb::callable& build, bool timed) {
+    engine.begin_launch(timed);
     last_launch = set_up(build);
     return finish(engine);
   }
@@ -198,7 +198,7 @@ struct Session {
 }  // namespace
 
 void bind_engine(nb::module_& module) {
-  module.def("run_engine", run, nb::arg("build"), nb::arg("schedule_seed").none(), nb::arg("tracing"));
+  module.def("run_engine", run, nb::arg("build"), nb::arg("schedule_seed").none(), nb::arg("timed"));
   nb::class_<Session>(module, "Session")
       .def(nb::init<nb::callable, std::optional<std::uint64_t>>(), nb::arg("configure"),
            nb::arg("seed").none())

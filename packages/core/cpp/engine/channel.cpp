@@ -149,12 +149,14 @@ void Channel::allow_leftovers() { state(this).reports_leftovers = false; }
 void SemaphoreState::acquire(auto satisfied) {
   auto first = changes.end() - 1;
   while (first != changes.begin() && satisfied(first->value) && satisfied(first[-1].value)) --first;
-  current->strand->acquire(first->stamp);
+  current->stall_until(first->time, label.c_str());
+  if (tracks_order) current->strand->acquire(first->stamp);
 }
 
 void Semaphore::observe() {
   auto& self = *static_cast<SemaphoreState*>(this);
-  if (tracks_order) self.acquire([&](std::uint32_t word) { return word == *self.word; });
+  take_turn();
+  self.acquire([&](std::uint32_t word) { return word == *self.word; });
 }
 
 void Semaphore::wait(Until until, std::uint32_t value, Site site) {
@@ -162,24 +164,25 @@ void Semaphore::wait(Until until, std::uint32_t value, Site site) {
   const Wait::Kind kind = until == Until::equal ? Wait::equal : Wait::at_least;
   current->site = site;
   active->shuffle();
+  take_turn();
   while (!satisfied(kind, *self.word, value)) {
     self.waiters.push_back(&running());
     active->block({.kind = kind, .wanted = value, .semaphore = &self});
   }
-  current->stall_until(self.last_change, self.label.c_str());
-  if (tracks_order) self.acquire([&](std::uint32_t word) { return satisfied(kind, word, value); });
+  self.acquire([&](std::uint32_t word) { return satisfied(kind, word, value); });
 }
 
 void Semaphore::changed(Cycles time) {
   auto& self = *static_cast<SemaphoreState*>(this);
-  self.last_change = std::max(self.last_change, time);
-  active->last_signal = time;
   if (current) expect(*current);
-  if (tracks_order && current) {
-    current->strand->release_into(self.changes.emplace_back(self.changes.back()).stamp);
+  if ((tracks_order || is_timed) && current) {
+    Stamp& stamp = self.changes.emplace_back(self.changes.back()).stamp;
+    if (tracks_order) current->strand->release_into(stamp);
     if (self.changes.size() > max_remembered_changes) self.changes.pop_front();
   }
-  self.changes.back().value = *self.word;
+  SemaphoreState::Change& change = self.changes.back();
+  change.value = *self.word;
+  change.time = std::max(change.time, time);
   tick();
   std::erase_if(self.waiters, [&](ActorState* waiter) {
     const bool wakes = satisfied(waiter->wait.kind, *self.word, waiter->wait.wanted);
@@ -204,7 +207,7 @@ Semaphore& Engine::add_semaphore(const char* name, Place place, const volatile s
   semaphore.label = name;
   semaphore.where = place;
   semaphore.word = word;
-  semaphore.changes.push_back({*word, {}});
+  semaphore.changes.push_back({*word, 0, {}});
   return semaphore;
 }
 

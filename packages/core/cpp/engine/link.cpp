@@ -1,4 +1,4 @@
-// Shared bandwidth. Actors do not run in the order of their clocks, so a link keeps a calendar: time is
+// Shared bandwidth. A transfer may be booked long before it starts, so a link keeps a calendar: time is
 // cut into windows, and a transfer books what is left of each until all its bytes have a place.
 #include <algorithm>
 #include <cmath>
@@ -24,7 +24,8 @@ std::size_t LinkState::first_open(std::size_t window) {
   }
 }
 
-Cycles Link::transfer(Cycles start, std::uint64_t bytes, double port_rate) {
+Cycles Link::book(Cycles start, std::uint64_t bytes, double port_rate) {
+  if (!is_timed) return start;
   auto& self = *static_cast<LinkState*>(this);
   const double capacity = self.bytes_per_cycle * window_cycles;
   const double rate = std::min(port_rate, self.bytes_per_cycle);

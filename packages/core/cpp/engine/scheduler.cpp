@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdarg>
 #include <cstdio>
+#include <functional>
 #include <stdexcept>
 #include <utility>
 
@@ -12,8 +13,8 @@ namespace {
 
 // So many polls with no progress anywhere are taken for a deadlock.
 constexpr std::uint64_t max_idle_polls = 100'000;
-// Pollers get a turn this often even while other actors keep each other busy.
-constexpr std::uint64_t dispatches_per_poll = 4096;
+// Actors that keep each other busy for this many dispatches, or turns, must let the others run.
+constexpr std::uint64_t patience = 4096;
 constexpr std::size_t max_warnings = 32;
 
 std::uint64_t unwatched_progress = 0;
@@ -37,6 +38,7 @@ std::string vformat(const char* format, std::va_list arguments) {
 }  // namespace
 
 Actor* current = nullptr;
+bool is_timed = false;
 EngineState* active = nullptr;
 volatile std::uint64_t* progress_counter = &unwatched_progress;
 
@@ -63,10 +65,11 @@ void Actor::set_group(int group) {
   static_cast<ActorState*>(this)->group = group;
 }
 
-EngineState::EngineState(std::optional<std::uint64_t> schedule_seed, bool tracing) : tracing(tracing) {
+EngineState::EngineState(std::optional<std::uint64_t> schedule_seed, bool timed) {
   if (active) throw std::logic_error("a process runs one engine at a time");
   if (schedule_seed) random_.emplace(*schedule_seed);
   active = this;
+  is_timed = timed;
   tracks_order = false;
   on_access = nullptr;
 }
@@ -79,16 +82,18 @@ EngineState::~EngineState() {
 }
 
 bool EngineState::run() {
-  for (std::uint64_t dispatches = 1; unfinished > 0 && !fault; ++dispatches) {
+  for (std::uint64_t busy_for = 0; unfinished > 0 && !fault;) {
     // New actors are queued here, so that their groups can be set after they are added.
     for (ActorState* actor : arrivals) make_ready(*actor);
     arrivals.clear();
-    if (dispatches % dispatches_per_poll == 0) release_pollers();
+    if (++busy_for % patience == 0) turns_.empty() ? void(release_pollers()) : hold_back_those_ahead();
     if (ActorState* actor = next_ready()) {
       dispatch(*actor);
-    } else if (!release_pollers()) {
-      return false;
+      continue;
     }
+    busy_for = 0;
+    if (turns_since_poll_ >= patience && release_pollers()) continue;
+    if (!grant_turn() && !release_pollers()) return false;
   }
   for (const BlockState& block : blocks) {
     if (fault) break;
@@ -107,6 +112,7 @@ void EngineState::make_ready(ActorState& actor) {
   if (groups_.size() <= static_cast<std::size_t>(actor.group)) groups_.resize(actor.group + 1);
   Group& group = groups_[actor.group];
   group.ready.push_back(&actor);
+  ++ready_count_;
   if (!std::exchange(group.queued, true)) queued_groups_.push_back(actor.group);
 }
 
@@ -124,12 +130,48 @@ ActorState* EngineState::next_ready() {
     if (random_) std::swap(group.ready.front(), group.ready[(*random_)() % group.ready.size()]);
     ActorState* actor = group.ready.front();
     group.ready.pop_front();
+    --ready_count_;
     return actor;
   }
   return nullptr;
 }
 
+// When no actor can run, how far each has got is the same under every schedule. So is the earliest of the
+// turns that they then wait for, and so in the end are all the cycles.
+void EngineState::await_turn() {
+  const Turn turn{current->now, running().number, &running()};
+  const bool others_wait = ++turns_since_poll_ < patience && ready_count_ == 0 && arrivals.empty();
+  if (others_wait && (turns_.empty() || turns_.front() > turn)) return;
+  queue_turn(turn);
+  block({});
+}
+
+void EngineState::queue_turn(Turn turn) {
+  turns_.push_back(turn);
+  std::ranges::push_heap(turns_, std::greater{});
+}
+
+bool EngineState::grant_turn() {
+  if (turns_.empty()) return false;
+  std::ranges::pop_heap(turns_, std::greater{});
+  make_ready(*turns_.back().actor);
+  turns_.pop_back();
+  return true;
+}
+
+// Actors that run freely may never all block. Those that are past the earliest turn cannot affect it.
+void EngineState::hold_back_those_ahead() {
+  const Cycles earliest = turns_.front().time;
+  for (Group& group : groups_) {
+    ready_count_ -= std::erase_if(group.ready, [&](ActorState* actor) {
+      if (actor->now >= earliest) queue_turn({actor->now, actors.size() + actor->number, actor});
+      return actor->now >= earliest;
+    });
+  }
+}
+
 bool EngineState::release_pollers() {
+  turns_since_poll_ = 0;
   const std::uint64_t progress = *progress_counter;
   if (std::exchange(progress_at_last_poll_, progress) != progress) idle_polls_ = 0;
   if (pollers.empty() || idle_polls_ > max_idle_polls) return false;
@@ -165,6 +207,7 @@ void EngineState::leave() {
 
 Actor& Engine::add_actor(const char* name, Place place, void (*body)(void*), void* context) {
   ActorState& actor = active->actors.emplace_back(Named{name, place}, body, context);
+  actor.number = active->actors.size() - 1;
   actor.now = current ? current->now : active->origin;
   actor.strand = &active->new_strand(actor);
   active->arrivals.push_back(&actor);
@@ -194,11 +237,15 @@ void Actor::wake() {
 
 void shuffle() { active->shuffle(); }
 
+void take_turn() {
+  if (is_timed && current) active->await_turn();
+}
+
 void poll(Site site) {
   current->site = site;
   active->pollers.push_back(&running());
   active->block({.kind = Wait::polling});
-  current->stall_until(active->last_signal, "polling");
+  take_turn();
 }
 
 void fault(Site site, const char* format, ...) {

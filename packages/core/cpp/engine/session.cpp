@@ -1,6 +1,7 @@
 // An engine that outlives a launch, as a configured chip does.
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include "state.hpp"
 
@@ -18,12 +19,15 @@ void EngineState::make_resident() {
                copies.size(), shadows.size(),  strands_used_,     regions.size()};
 }
 
-void EngineState::begin_launch(bool traces) {
+void EngineState::begin_launch(bool timed) {
   for (const ActorState& actor : actors) {
     origin = std::max(origin, actor.now);
     if (actor.done) actor.strand->release_into(earlier_launches_);
   }
   strands_used_ = resident_.strands;
+  for (const Turn& turn : std::exchange(turns_, {})) {
+    if (turn.actor->number < resident_.actors) queue_turn({origin, turn.actor->number, turn.actor});
+  }
   for (; actors.size() > resident_.actors; actors.pop_back()) forget(actors.back());
   truncate(channels, resident_.channels);
   truncate(semaphores, resident_.semaphores);
@@ -35,7 +39,7 @@ void EngineState::begin_launch(bool traces) {
 
   for (ActorState& actor : actors) {
     actor.now = origin;
-    actor.stalled = 0;
+    actor.stalled = actor.arithmetic = 0;
     actor.stalls.clear();
     actor.waits.clear();
     actor.marks.clear();
@@ -50,8 +54,8 @@ void EngineState::begin_launch(bool traces) {
     link.bytes = 0;
     link.windows.clear();
   }
-  tracing = traces;
-  traced_stalls = traced_marks = idle_polls_ = 0;
+  is_timed = timed;
+  traced_stalls = traced_marks = idle_polls_ = turns_since_poll_ = 0;
   warnings.clear();
 }
 
@@ -77,7 +81,7 @@ void EngineState::forget(ActorState& actor) {
     std::erase(semaphore.waiters, &actor);
     std::erase(semaphore.signallers, &actor);
   }
-  for (Group& group : groups_) std::erase(group.ready, &actor);
+  for (Group& group : groups_) ready_count_ -= std::erase(group.ready, &actor);
   std::erase(arrivals, &actor);
   std::erase(pollers, &actor);
 }

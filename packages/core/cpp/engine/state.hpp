@@ -7,6 +7,7 @@
 #include <random>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "anytile/checks.hpp"
@@ -71,16 +72,16 @@ struct ChannelState : Channel, Named {
 struct SemaphoreState : Semaphore, Named {
   struct Change {
     std::uint32_t value;
-    Stamp stamp;  // of this change and those before it
+    Cycles time;  // these two are of this change and those before it
+    Stamp stamp;
   };
 
-  // Orders the running actor after the earliest change since which the word has always `satisfied` it. The
+  // Puts the running actor after the earliest change since which the word has always `satisfied` it. The
   // host may have run later ones, but a chip need not have.
   void acquire(auto satisfied);
 
   std::deque<Change> changes;
   const volatile std::uint32_t* word = nullptr;
-  Cycles last_change = 0;
   std::vector<ActorState*> waiters;
   std::vector<ActorState*> signallers;
 };
@@ -158,13 +159,14 @@ struct ActorState : Actor, Named {
   bool daemon = false;
   bool done = false;
   int group = 0;
+  std::size_t number = 0;  // its position among the actors
   Wait wait;
   std::vector<StaticsCopy> statics;
 
   Cycles stalled = 0;
-  std::vector<Stall> stalls;                          // when tracing, up to a limit
+  std::vector<Stall> stalls;                          // when timed, up to a limit
   std::optional<Cycles> traced_until;                 // set once the limit is met
-  std::vector<std::pair<const char*, Cycles>> waits;  // when tracing: the total for each reason
+  std::vector<std::pair<const char*, Cycles>> waits;  // when timed: the total for each reason
   std::vector<Mark> marks;
   std::vector<std::size_t> open_zones;  // positions in `marks`, or past its end for one that was not kept
 };
@@ -183,7 +185,7 @@ struct Fault {
 
 class EngineState : public Engine {
  public:
-  EngineState(std::optional<std::uint64_t> schedule_seed, bool tracing);
+  EngineState(std::optional<std::uint64_t> schedule_seed, bool timed);
   EngineState(const EngineState&) = delete;
   ~EngineState();
 
@@ -193,7 +195,7 @@ class EngineState : public Engine {
   // For a session: what has been added so far stays for all its launches.
   void make_resident();
   // Drops what the last launch added, and starts the counts again. Clocks go on from `origin`.
-  void begin_launch(bool traces);
+  void begin_launch(bool timed);
 
   // Lets the process have another engine for a while, as a debugger's has one for each device.
   void set_aside();
@@ -203,18 +205,17 @@ class EngineState : public Engine {
 
   Strand& new_strand(const Named& named);
   void make_ready(ActorState& actor);
-  // These three are called by the running actor.
+  // These four are called by the running actor.
   void block(Wait wait);
+  void await_turn();
   void shuffle() {
     if (random_) [[unlikely]]
       maybe_yield();
   }
   [[noreturn]] void leave();
 
-  bool tracing;
   Cycles origin = 0;
   std::size_t traced_stalls = 0, traced_marks = 0;
-  Cycles last_signal = 0;
   std::size_t unfinished = 0;  // daemons aside
   std::vector<ActorState*> arrivals, pollers;
 
@@ -239,6 +240,19 @@ class EngineState : public Engine {
     bool queued = false;
   };
 
+  struct Turn {
+    Cycles time;
+    std::size_t rank;  // breaks a tie
+    ActorState* actor;
+
+    bool operator>(const Turn& other) const {
+      return std::tie(time, rank) > std::tie(other.time, other.rank);
+    }
+  };
+
+  void queue_turn(Turn turn);
+  bool grant_turn();
+  void hold_back_those_ahead();
   void forget(ActorState& actor);
   ActorState* next_ready();
   bool release_pollers();
@@ -256,6 +270,9 @@ class EngineState : public Engine {
   std::optional<std::mt19937_64> random_;
   std::deque<Group> groups_;
   std::deque<int> queued_groups_;
+  std::size_t ready_count_ = 0;
+  std::vector<Turn> turns_;  // a heap, with the earliest on top
+  std::uint64_t turns_since_poll_ = 0;
   int entered_group_ = -1;
   bool is_visiting_ = false;
   std::pair<bool, decltype(on_access)> set_aside_{};  // `tracks_order` and `on_access`

@@ -38,12 +38,12 @@ void Actor::stall_until(Cycles time, const char* why) {
   if (time <= now) return;
   auto& self = *static_cast<ActorState*>(this);
   self.stalled += time - now;
-  if (active->tracing) trace_stall(self, time, why);
+  if (is_timed) trace_stall(self, time, why);
   now = time;
 }
 
 void begin_zone(const char* name) {
-  if (!current || !active->tracing) return;
+  if (!current || !is_timed) return;
   running().open_zones.push_back(running().marks.size());
   trace_mark(name, Mark::open);
 }
@@ -56,7 +56,7 @@ void end_zone() {
 }
 
 void event(const char* name) {
-  if (current && active->tracing) trace_mark(name, std::nullopt);
+  if (current && is_timed) trace_mark(name, std::nullopt);
 }
 
 }  // namespace anytile::sim

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 
 CHECK_VARIABLE = "ANYTILE_CHECK"
+JSON_VARIABLE = "ANYTILE_REPORTS_AS_JSON"
 DEBUG_VARIABLE = "ANYTILE_DEBUG"
 
 

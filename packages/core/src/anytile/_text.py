@@ -15,6 +15,13 @@ def size(nbytes: float) -> str:
     return f"{nbytes:.4g} TiB"
 
 
+def duration(seconds: float) -> str:
+    for unit, length in (("µs", 1e-6), ("ms", 1e-3)):
+        if seconds < 999.5 * length:
+            return f"{seconds / length:.3g} {unit}"
+    return f"{seconds:,.2f} s"
+
+
 def table(rows: Sequence[Sequence[str]]) -> str:
     """Columns padded to one width."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

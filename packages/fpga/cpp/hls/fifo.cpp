@@ -211,6 +211,7 @@ std::size_t Fifo::size() const { return queue().written - queue().taken; }
 std::size_t Fifo::capacity() const { return queue().is_port ? depth_ : queue().channel->depth(); }
 
 bool Fifo::empty(Site site) const {
+  sim::take_turn();
   if (size() == 0) poll(queue(), false, site);
   return size() == 0;
 }
@@ -218,6 +219,7 @@ bool Fifo::empty(Site site) const {
 bool Fifo::full(Site site) const {
   Queue& queue = this->queue();
   if (queue.is_port) return false;
+  sim::take_turn();
   if (queue.channel->room() == 0) poll(queue, true, site);
   return queue.channel->room() == 0;
 }
@@ -227,6 +229,7 @@ const void* Fifo::front(Site site) {
   Queue& queue = this->queue();
   take_end(queue, queue.reader, site);
   if (queue.is_shared) {
+    sim::take_turn();
     while (queue.channel->filled() == 0) poll(queue, false, site);
   }
   queue.channel->wait(1, engine_site(site));
@@ -255,6 +258,7 @@ void* Fifo::back(Site site) {
     sim::progress();
   } else {
     if (queue.is_shared) {
+      sim::take_turn();
       while (queue.channel->room() == 0) poll(queue, true, site);
     }
     queue.channel->reserve(1, engine_site(site));

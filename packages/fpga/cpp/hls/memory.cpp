@@ -30,7 +30,7 @@ void Memory::access(const void* address, std::size_t bytes, const char* verb) {
       sim::Link& bank = *banks_[n % bank_count];  // as the Makefile connects them
       moved_ += bytes;
       // A beat that goes through at once takes only the cycle that its loop has already paid for.
-      actor.stall_until(bank.transfer(actor.now, bytes, beat_bytes) - 1, "DDR");
+      actor.stall_until(std::max<sim::Cycles>(bank.transfer(actor.now, bytes, beat_bytes), 1) - 1, "DDR");
       return;
     }
     if (offset == port.bytes) overrun = &port;
@@ -43,7 +43,7 @@ void Memory::access(const void* address, std::size_t bytes, const char* verb) {
 
 // The banks have limited the rate. This is for the report, which compares the traffic with all four's limit.
 void Memory::report_traffic() {
-  if (total_) total_->transfer(0, moved_, bank_count * beat_bytes);
+  if (total_) total_->book(0, moved_, bank_count * beat_bytes);
 }
 
 void copying(const void* to, const void* from, std::size_t bytes) {

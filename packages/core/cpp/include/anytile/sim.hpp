@@ -3,9 +3,8 @@
 // Actors are fibers on one thread, each with its own clock. An actor runs until it blocks, and what it
 // waits for carries the time at which it happened. Channels count slots; the data is the vendor's to keep.
 //
-// With channels alone, modelled cycles do not depend on the schedule. With links, semaphores or polling they
-// do: a link is booked in the order in which the host runs the actors, and a waiter stalls until the latest
-// change that the host has run, which may be later than the one that satisfied it.
+// Modelled cycles do not depend on the schedule. A channel has one actor at each end, so it needs no help.
+// Whatever else actors share, they touch in the order of their clocks: see `take_turn`.
 //
 // A fiber is abandoned, not unwound, when a run ends or faults, so keep nothing on its stack that owns
 // memory, and let no exception leave it. Compiled kernels include this header, so it stays light.
@@ -59,6 +58,7 @@ class Actor {
  public:
   void* context = nullptr;   // the vendor's own state; the body's argument
   Cycles now = 0;            // add to it for work done
+  Cycles arithmetic = 0;     // what that work would take its vector or matrix unit at the peak rate
   Site site;                 // where the actor last was; waits set it, and a crash reports it
   Strand* strand = nullptr;  // whose order its channels and semaphores pass on; its own, unless changed
 
@@ -79,6 +79,13 @@ class Actor {
 
 // The actor that is running.
 extern Actor* current;
+
+// Whether this launch is profiled. No other shows its cycles, so the costly parts of a model can rest.
+extern bool is_timed;
+
+// In a timed launch, waits until every other actor is blocked or waits for a later turn. Call it before
+// touching anything that actors share, other than by a channel's four operations.
+void take_turn();
 
 // A bounded queue of slots with one producer and one consumer. Counts are from the front or the back, so
 // waiting twice for 8 does not yield 16. A broadcast is one channel for each consumer. Under a
@@ -120,9 +127,9 @@ class Semaphore {
   enum class Until { equal, at_least };
 
   void wait(Until until, std::uint32_t value, Site site = Site::here());
-  // Call after any store to the word, with the time at which the store lands.
+  // Call after any store to the word, with the time at which the store lands. Take a turn before the store.
   void changed(Cycles time);
-  // For a kernel that loads the word itself: puts what it does next after the stores that gave this value.
+  // Call before a kernel loads the word itself: puts what it does next after the stores that gave its value.
   void observe();
   // Names an actor that is expected to change it, for a deadlock report. Others are learnt as they do.
   void expect(Actor& signaller);
@@ -151,7 +158,12 @@ class Link {
  public:
   // Takes what capacity is left from `start` on, and returns the time at which the last byte has moved.
   // A transfer cannot go faster than `bytes_per_cycle`, the rate of the port that it uses.
-  Cycles transfer(Cycles start, std::uint64_t bytes, double bytes_per_cycle);
+  Cycles transfer(Cycles start, std::uint64_t bytes, double bytes_per_cycle) {
+    take_turn();
+    return book(start, bytes, bytes_per_cycle);
+  }
+  // The same, for an actor that has its turn already.
+  Cycles book(Cycles start, std::uint64_t bytes, double bytes_per_cycle);
 };
 
 // Memory for one object. It starts as `poison`, and a write outside it is a fault that names it.
@@ -203,7 +215,8 @@ class Engine {
 // The engine of this launch. Actors may add to it while it runs.
 Engine& engine();
 
-// Lets every other actor run, for a kernel that polls. Polling that nothing can end is a deadlock.
+// Lets every other actor run, for a kernel that polls. It takes no time: what ends the polling carries its
+// own. Polling that nothing can end is a deadlock.
 void poll(Site site = Site::here());
 
 // Ends the run with a `KernelFault` that names the running actor, its tile and the site.

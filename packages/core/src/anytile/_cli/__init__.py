@@ -12,12 +12,14 @@ import click
 from anytile._caller import is_library
 from anytile._errors import AnytileError, DeviceUnavailable
 
-_OWN = ("cache", "debug", "demo", "devices", "export", "run", "sdk")  # each is imported only if it is wanted
+# Each is imported only if it is wanted.
+_OWN = ("cache", "compare", "debug", "demo", "devices", "export", "run", "sdk")
 _EXAMPLES = """\b
 Examples:
   anytile demo
   anytile devices npu:npu2
   anytile run exp x.npy --device tenstorrent -o y.npy
+  anytile compare model.py:swiglu x.npy y.npy
   anytile export model.py:swiglu --device fpga --shape 4096 -o project
 
 The status is 1 for a wrong kernel, 2 for a bad argument, and 3 for a missing device, SDK or tool.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from anytile._check_option import check_option
+from anytile._command_options import check_option
 from anytile._errors import DeviceUnavailable
 from anytile._options import CHECK_VARIABLE, checks_all
 

@@ -8,7 +8,8 @@ import click
 import numpy as np
 
 import anytile as at
-from anytile._check_option import check_option
+from anytile._cli.devices import default_specs
+from anytile._command_options import check_option
 from anytile._dtypes import BFLOAT16
 
 _ERASE_LINE = "\r\x1b[K"
@@ -22,12 +23,9 @@ def demo() -> None:
 
     x = np.linspace(-8, 8, 2**16).astype(BFLOAT16)
     y = np.random.default_rng(0).uniform(-8, 8, x.size).astype(BFLOAT16)
-    defaults: dict[str, str] = {}
-    for info in at.devices():
-        defaults.setdefault(info.spec.partition(":")[0], info.spec)
 
     outcomes = []
-    for spec in defaults.values():
+    for spec in default_specs():
         try:
             with _showing_waits(spec), at.device(spec) as device:
                 for name, inputs in (("exp", [x]), ("vecadd", [x, y])):

@@ -59,3 +59,11 @@ def _grid(device: at.Device) -> str:
         for (kind, memory), number in Counter((tile.kind, tile.memory) for tile in device.tiles).items()
     ]
     return "\n\n".join([device.name, _text.table([*grid, ["", *map(str, columns)]]), "\n".join(legend)])
+
+
+def default_specs() -> list[str]:
+    """The default model of each installed vendor."""
+    defaults: dict[str, str] = {}
+    for info in at.devices():
+        defaults.setdefault(info.spec.partition(":")[0], info.spec)
+    return list(defaults.values())

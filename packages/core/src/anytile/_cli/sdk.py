@@ -8,8 +8,8 @@ from types import FrameType
 
 import click
 
-from anytile._check_option import check_option
 from anytile._cli.settings import settings
+from anytile._command_options import check_option, profile_options
 from anytile._errors import DeviceUnavailable
 from anytile._registry import resolve
 
@@ -27,7 +27,7 @@ _NOT_FOUND, _NOT_EXECUTABLE, _SIGNALLED = 127, 126, 128  # a shell's statuses
 @click.argument("command", nargs=-1, required=True)
 @click.option("--device-option", multiple=True, metavar="NAME=VALUE", help="As in timeout=60.")
 @check_option
-@click.option("--profile", is_flag=True, help="Print a report for each launch.")
+@profile_options("Print a report for each launch.")
 def sdk(spec: str, command: Sequence[str], device_option: Sequence[str], profile: bool) -> None:
     """Run a command with a vendor's SDK, simulated.
 

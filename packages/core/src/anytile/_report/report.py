@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import json
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +11,9 @@ import numpy as np
 
 if TYPE_CHECKING:
     from anytile._protocols import Tile
+
+ON_THE_CHIP = "on the chip"
+SATURATED = 0.8
 
 
 class Mark(NamedTuple):
@@ -71,6 +76,21 @@ class LinkReport:
 
 
 @dataclass(frozen=True)
+class CardModel:
+    """What turns a chip's cycles into a prediction of the time that a call takes on its card."""
+
+    clock_hz: float
+    compute_units: int
+    """How many vector or matrix units the whole chip has."""
+    launch_seconds: float
+    design_change_seconds: float = 0.0
+    host_bytes_per_second: float | None = None
+    """The rate of the link to the card. None if the chip shares the host's memory."""
+    accuracy: str = "No measurement has checked this."
+    """A sentence on the error of its predictions."""
+
+
+@dataclass(frozen=True)
 class Report:
     """What `Kernel.profile` returns. Two runs of one program give equal reports, `seconds` aside."""
 
@@ -82,6 +102,9 @@ class Report:
     actors: Mapping[str, ActorReport] = field(default_factory=dict)
     channels: Mapping[str, ChannelReport] = field(default_factory=dict)
     link: LinkReport | None = None
+    arithmetic_cycles: int = 0
+    """What the work would take one vector or matrix unit at its peak rate."""
+    card: CardModel | None = field(default=None, repr=False)
     memory: Mapping[tuple[int, int], Mapping[str, int]] = field(default_factory=dict)
     """For each tile that is used, by column and row: the bytes of each thing in its memory."""
     notes: tuple[str, ...] = ()
@@ -102,11 +125,63 @@ class Report:
         return self.link.nbytes / self.link.bytes_per_cycle / self.cycles
 
     @property
+    def arithmetic_used(self) -> float | None:
+        """The fraction of the peak rate of all the chip's vector or matrix units that the launch reached."""
+        if not self.card or not self.cycles:
+            return None
+        return self.arithmetic_cycles / self.card.compute_units / self.cycles
+
+    @property
+    def roofline(self) -> float | None:
+        """The share of the chip's roofline: the greater of `bandwidth_used` and `arithmetic_used`."""
+        shares = [share for share in (self.bandwidth_used, self.arithmetic_used) if share is not None]
+        return max(shares, default=None)
+
+    @property
+    def predicted(self) -> dict[str, float]:
+        """The parts of `predicted_seconds`."""
+        if not self.card or self.cycles is None:
+            return {}
+        card = self.card
+        parts = {
+            "launches": self.launches * card.launch_seconds,
+            "changes of design": self.design_changes * card.design_change_seconds,
+            "the host's link": self.host_bytes / (card.host_bytes_per_second or math.inf),
+        }
+        return {ON_THE_CHIP: self.cycles / card.clock_hz} | {name: s for name, s in parts.items() if s}
+
+    @property
+    def predicted_seconds(self) -> float | None:
+        """A model's estimate of the call's time on a card. None on a device that has no model."""
+        return sum(parts.values()) if (parts := self.predicted) else None
+
+    @property
+    def bound_by(self) -> str | None:
+        """The largest part of `predicted`. On the chip: a link, "arithmetic", an actor, or "waiting"."""
+        parts = self.predicted
+        if (largest := max(parts, key=parts.__getitem__, default=ON_THE_CHIP)) != ON_THE_CHIP:
+            return largest
+        if not self.cycles:
+            return None
+        if self.link and (self.bandwidth_used or 0) >= SATURATED:
+            return self.link.name
+        if (self.arithmetic_used or 0) >= SATURATED:
+            return "arithmetic"
+        name = max(self.actors, key=lambda name: self.actors[name].busy, default=None)
+        return name if name and self.actors[name].busy >= SATURATED * self.cycles else "waiting"
+
+    @property
     def bottleneck(self) -> str:
-        """One sentence."""
+        """One sentence on what limits the cycles."""
         from anytile._report.text import bottleneck
 
         return bottleneck(self)
+
+    def to_json(self) -> str:
+        """One line, with all but the timelines, which `save_trace` writes."""
+        from anytile._report.data import as_data
+
+        return json.dumps(as_data(self))
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         """Write Chrome trace JSON, which Perfetto opens. One cycle is shown as one microsecond."""

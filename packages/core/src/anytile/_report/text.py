@@ -1,18 +1,12 @@
 """A report in words."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from anytile import _text
+from anytile._report.report import ON_THE_CHIP, SATURATED, ActorReport, Report
 
-if TYPE_CHECKING:
-    from anytile._report.report import ActorReport, Report
-
-_SATURATED = 0.8
 _MAX_ROWS = 24
 _MAX_LISTED = 3
 
@@ -28,11 +22,21 @@ def bottleneck(report: Report) -> str:
         return "No cycles were counted, so no bottleneck is known."
     name, busiest = max(report.actors.items(), key=lambda item: item[1].busy)
     load, used = busiest.busy / report.cycles, report.bandwidth_used or 0.0
-    if report.link and used >= _SATURATED:
+    if report.link and used >= SATURATED:
         return f"The bottleneck is {report.link.name} bandwidth, at {used:.0%} of its limit."
-    if load >= _SATURATED:
+    if load >= SATURATED:
         return f"The bottleneck is {name}, which is busy for {load:.0%} of the run."
     return f"The bottleneck is waiting: even the busiest actor, {name}, works for only {load:.0%} of the run."
+
+
+def prediction(report: Report) -> list[str]:
+    if not report.card or report.predicted_seconds is None:
+        return []
+    parts = ", ".join(
+        f"{_text.duration(seconds)} {name if name == ON_THE_CHIP else f'for {name}'}"
+        for name, seconds in report.predicted.items()
+    )
+    return [f"Predicted: {_text.duration(report.predicted_seconds)} ({parts}). {report.card.accuracy}"]
 
 
 def describe(report: Report) -> str:
@@ -44,8 +48,14 @@ def describe(report: Report) -> str:
             f"{_text.size(report.link.nbytes)} crossed {report.link.name}: {report.bandwidth_used:.0%} of "
             f"the limit of {report.link.bytes_per_cycle:.4g} bytes a cycle."
         )
+    if report.arithmetic_used:
+        summary.append(
+            f"Its arithmetic reached {report.arithmetic_used:.0%} of the peak, "
+            f"and the run {report.roofline:.0%} of the chip's roofline."
+        )
     if report.design_changes:
         summary.append(f"The device changed its design {_text.count(report.design_changes, 'time')}.")
+    summary += prediction(report)
     actors = [("actor", "busy", "stalled", "waited for")]
     for label, names in _rows(report.actors):
         alike = [report.actors[name] for name in names]

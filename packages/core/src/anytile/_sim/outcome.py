@@ -37,6 +37,7 @@ class Actor(NamedTuple):
     traced_until: int | None
     waits: list[tuple[str, int]]
     marks: list[tuple[str, int, int | None]]
+    arithmetic: int
 
     def __str__(self) -> str:
         return (
@@ -76,10 +77,10 @@ class Fault(NamedTuple):
 
 
 def run_engine(
-    build: Callable[[], object], schedule_seed: int | None, tracing: bool
+    build: Callable[[], object], schedule_seed: int | None, timed: bool
 ) -> tuple[bool, tuple[Any, ...]]:
     """Runs in the worker."""
-    return _native.run_engine(build, schedule_seed, tracing)
+    return _native.run_engine(build, schedule_seed, timed)
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class Outcome:
 
     @classmethod
     def of(cls, finished: bool, records: tuple[Any, ...]) -> "Outcome":
-        """`records` is empty after an untraced run that has nothing to tell."""
+        """`records` is empty after an untimed run that has nothing to tell."""
         actors, channels, links, warnings, reasons, fault = records or ([], [], [], [], [], None)
         return cls(
             finished,
@@ -167,4 +168,11 @@ class Outcome:
                 f"The timeline is cut short from cycle {min(cuts):,}; the totals cover the whole run."
             )
         link = next((LinkReport(name, nbytes, rate) for name, rate, nbytes in self.links), None)
-        return Report(cycles=cycles, actors=actors, channels=channels, link=link, notes=tuple(notes))
+        return Report(
+            cycles=cycles,
+            actors=actors,
+            channels=channels,
+            link=link,
+            arithmetic_cycles=sum(actor.arithmetic for actor in self.actors),
+            notes=tuple(notes),
+        )

@@ -89,10 +89,10 @@ def _drop() -> None:
 
 
 def _launch(
-    configure: Callable[[], object] | None, seed: int | None, job: Callable[[Any], object], tracing: bool
+    configure: Callable[[], object] | None, seed: int | None, job: Callable[[Any], object], timed: bool
 ) -> tuple[bool, tuple[Any, ...]] | None:
     global _held
     if configure:
         _held = None  # one that was interrupted may be there
         _held = _native.Session(configure, seed)
-    return _held.launch(functools.partial(job, _held.state), tracing) if _held else None
+    return _held.launch(functools.partial(job, _held.state), timed) if _held else None

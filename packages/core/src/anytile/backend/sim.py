@@ -2,7 +2,7 @@
 
 from anytile._backend.memory import Memory
 from anytile._options import checks_all
-from anytile._report import ActorReport, ChannelReport, LinkReport, Timeline
+from anytile._report import ActorReport, CardModel, ChannelReport, LinkReport, Timeline, report_text
 from anytile._sim import Resizing, Session, Worker, check_schedule_seed, legal_depths, prestarted, simulate
 from anytile._sim.crash import source_line, with_source_lines
 from anytile._sim.depths import Depths, search
@@ -12,6 +12,7 @@ from anytile._sim.simulate import explain_deadlock
 __all__ = [
     "Actor",
     "ActorReport",
+    "CardModel",
     "ChannelReport",
     "Depths",
     "LinkReport",
@@ -27,6 +28,7 @@ __all__ = [
     "explain_deadlock",
     "legal_depths",
     "prestarted",
+    "report_text",
     "run_engine",
     "search",
     "simulate",

@@ -1,6 +1,7 @@
 """One report for a model's call."""
 
 import contextvars
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +11,9 @@ from typing import Any
 from anytile import _text
 from anytile._backend.schedule import launch_log
 from anytile._report import Report
+from anytile._report.data import as_data
 from anytile._report.sequence import in_sequence
+from anytile._report.text import prediction
 from anytile.torch._lines import module_of
 
 _calls = contextvars.ContextVar[list[Report] | None]("calls", default=None)
@@ -30,7 +33,14 @@ class ModelReport(Report):
         for path, part in (*sorted(parts.items(), key=lambda item: -_cost(item[1])), ("all", self)):
             modelled = [f"{part.design_changes:,}", f"{part.cycles:,}"] if self.cycles else []
             rows.append([path, f"{part.launches:,}", *modelled, f"{_cost(part) / _cost(self):.1%}"])
-        return f"{self.title}: {self.seconds:.3g} s on this host\n{_text.table(rows)}"
+        headline = f"{self.title}: {self.seconds:.3g} s on this host"
+        return "\n".join([headline, *prediction(self), _text.table(rows)])
+
+    def to_json(self) -> str:
+        modules = {
+            path: as_data(replace(each, actors={}, channels={})) for path, each in self.modules.items()
+        }
+        return json.dumps(as_data(self) | {"modules": modules})
 
 
 def profile(model: Callable[..., Any], /, *inputs: Any, **named: Any) -> ModelReport:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import click
 
-from anytile._check_option import check_option
+from anytile._command_options import check_option, profile_options
 from anytile._jit import read_source
+from anytile._report import report_text
 
 _EXAMPLES = """\b
 Examples:
@@ -19,7 +20,7 @@ Examples:
 @click.command(epilog=_EXAMPLES, context_settings={"allow_interspersed_args": False})
 @click.option("--device", metavar="SPEC", default="cpu", show_default=True, help="Where its kernels run.")
 @check_option
-@click.option("--profile", is_flag=True, help="Report on the last launch of each kernel.")
+@profile_options("Report on the last launch of each kernel.")
 @click.argument("script", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("arguments", metavar="[ARG]...", nargs=-1, type=click.UNPROCESSED)
 def triton(device: str, profile: bool, script: Path, arguments: tuple[str, ...]) -> None:
@@ -39,6 +40,6 @@ def triton(device: str, profile: bool, script: Path, arguments: tuple[str, ...])
             sys.argv, sys.path = before
             sys.stdout.flush()
             for report in {report.title: report for report in run.reports}.values():
-                click.echo(report)
+                click.echo(report_text(report))
             if profile and not run.reports:
                 click.echo("--profile: the script launched no Triton kernel", err=True)

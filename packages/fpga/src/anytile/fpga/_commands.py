@@ -10,7 +10,14 @@ from pathlib import Path
 
 import click
 
-from anytile.backend.cli import check_option, dtype_option, open_kernel, shape_option, stand_in_inputs
+from anytile.backend.cli import (
+    check_option,
+    dtype_option,
+    open_kernel,
+    profile_options,
+    shape_option,
+    stand_in_inputs,
+)
 from anytile.backend.dtypes import DType
 from anytile.backend.ir import identifier
 from anytile.fpga._device import FpgaKernel
@@ -113,7 +120,7 @@ class _WithArguments(click.Command):
     "--std", "standard", type=click.Choice(["c++14", "c++17", "c++20"]), default="c++14", show_default=True
 )
 @check_option
-@click.option("--profile", is_flag=True, help="Report modelled cycles, and how full each FIFO got.")
+@profile_options("Report modelled cycles, and how full each FIFO got.")
 @click.option("--depths", is_flag=True, help="Print the least FIFO depths that finish, as JSON.")
 @click.option(
     "--timeout",
@@ -137,6 +144,7 @@ def hls(
 
     The FILEs are the design's sources and the testbench's. Its main gets the ARGs, and gives the status.
     """
+    from anytile.backend.sim import report_text
     from anytile.fpga._simulator.hls.build import Project
     from anytile.fpga._testbench import Testbench
 
@@ -154,7 +162,7 @@ def hls(
         least = testbench.least_depths() if depths else None
         status, report = testbench.run(least, profile=profile)
         if report:
-            click.echo(report)
+            click.echo(report_text(report))
     if least is not None:
         click.echo(json.dumps(least))
     sys.exit(status)

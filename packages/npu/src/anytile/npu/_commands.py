@@ -9,7 +9,7 @@ import click
 
 from anytile import DeviceUnavailable
 from anytile.backend.build import read_source
-from anytile.backend.cli import check_option
+from anytile.backend.cli import check_option, profile_options
 from anytile.backend.support import missing_extra
 
 _EXAMPLES = """\b
@@ -22,7 +22,7 @@ Examples:
 @click.command(epilog=_EXAMPLES, context_settings={"allow_interspersed_args": False})
 @click.option("--device", metavar="SPEC", help="The NPU that runs its designs. [default: the one each names]")
 @click.option("--runtime", type=click.Choice(["sim", "vendor"], case_sensitive=False), help="[default: sim]")
-@click.option("--profile", is_flag=True, help="Report on the last launch of each design.")
+@profile_options("Report on the last launch of each design.")
 @check_option
 @click.argument("script", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("arguments", metavar="[ARG]...", nargs=-1, type=click.UNPROCESSED)
@@ -38,7 +38,7 @@ def iron(
     read_source(script)  # Python's own message for UTF-16 does not name the cause
     # What is imported next lives for ever, and sweeping it costs a good part of a short script's time.
     gc.disable()
-    from anytile.backend.sim import prestarted
+    from anytile.backend.sim import prestarted, report_text
 
     if runtime != "vendor":
         click.get_current_context().with_resource(prestarted())  # boots while xDSL is imported
@@ -58,6 +58,6 @@ def iron(
         if profile:
             sys.stdout.flush()
             for report in HOST.reports.values():
-                click.echo(report)
+                click.echo(report_text(report))
             if not HOST.reports:
                 click.echo("--profile: the script launched no iron.jit design", err=True)

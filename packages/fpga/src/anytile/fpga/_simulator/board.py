@@ -6,7 +6,7 @@ from pathlib import Path
 
 from anytile import DeadlockError, KernelFault, Report
 from anytile.backend import Pointer
-from anytile.backend.sim import LinkReport, Worker
+from anytile.backend.sim import CardModel, LinkReport, Worker
 from anytile.fpga import _native
 from anytile.fpga._board import host
 from anytile.fpga._board.protocol import BAUD, CLOCK_HZ, LONGEST_FRAME, PAYLOAD_BYTES, Link, NoAnswer
@@ -19,6 +19,9 @@ from anytile.fpga._simulator.rtl import driver
 
 _CLOCKS_A_BIT = CLOCK_HZ / BAUD
 _CLOCKS_A_BYTE = 10 * _CLOCKS_A_BIT
+_BOARD = CardModel(
+    CLOCK_HZ, 1, 0.0, accuracy="No board has checked this, and it leaves out the delays of USB."
+)
 _SILENCE_CLOCKS = 4 * PAYLOAD_BYTES  # the board takes a clock for each byte of a request and of its reply
 
 
@@ -83,7 +86,7 @@ def _run(
         try:
             host.launch(link, ports, name, design_id)
             serial = LinkReport("the serial port", link.nbytes, 1 / _CLOCKS_A_BYTE)
-            return Report(cycles=line.clocks, modelled=False, link=serial)
+            return Report(cycles=line.clocks, modelled=False, link=serial, card=_BOARD)
         except NoAnswer as error:
             return KernelFault(f"{name}: the simulated board does not answer ({error}); {remedy}")
         except host.OtherDesign:

@@ -19,6 +19,7 @@ from xdsl.rewriter import Rewriter
 import anytile
 from anytile import CompileError, Report, ResourceError
 from anytile.backend import Pointer
+from anytile.backend.sim import report_text
 from anytile.npu._design import elaborate
 from anytile.npu._design.netlist import Argument, Parameter
 from anytile.npu._device import NpuDevice
@@ -136,8 +137,8 @@ class Context:
         assert report is not None
         for key in drained:
             memories[key][:] = buffers[key].numpy()[: memories[key].size]
-        if settings().get("profile"):
-            print(report, file=sys.stderr)
+        if report and settings().get("profile"):
+            print(report_text(report), file=sys.stderr)
         return report
 
     def _load(self, kernel: str, instructions: Bundle) -> _Loaded:

@@ -6,6 +6,7 @@ import re
 import sys
 
 from anytile import Report
+from anytile.backend.sim import report_text
 from anytile.tenstorrent.metal import Program
 
 # The simulator's remedies name Python's options. These are the same ones, as a C++ host spells them.
@@ -34,4 +35,4 @@ def in_cpp(message: str) -> str:
 
 def show(report: Report, program: Program) -> None:
     names = dict.fromkeys(kernel.name for kernel in program._kernels)
-    print(dataclasses.replace(report, title=", ".join(names)), file=sys.stderr)
+    print(report_text(dataclasses.replace(report, title=", ".join(names))), file=sys.stderr)

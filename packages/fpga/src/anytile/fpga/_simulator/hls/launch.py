@@ -13,6 +13,7 @@ import numpy as np
 from anytile import DeadlockError, KernelFault, Report
 from anytile.backend.sim import (
     Actor,
+    CardModel,
     Depths,
     Memory,
     Outcome,
@@ -29,6 +30,14 @@ from anytile.fpga import _native
 from anytile.fpga._codegen.blocks.fabric import Fabric
 
 MAX_TRIED_DEPTH = 16_384
+
+_U250 = CardModel(
+    clock_hz=300e6,
+    compute_units=1,
+    launch_seconds=0.0,
+    host_bytes_per_second=15.75e9,  # PCIe 3.0 x16
+    accuracy="No measurement has checked this, and it leaves out what a launch costs.",
+)
 
 VALUE, INPUT, OUTPUT, UPDATE = range(4)  # as in cpp/hls/launch.hpp
 
@@ -124,7 +133,7 @@ class Simulator:
         report = ending.outcome.report()
         # The caller of a dataflow region only waits for its processes.
         actors = {name: actor for name, actor in report.actors.items() if name != job.name or actor.busy}
-        return ending, dataclasses.replace(report, actors=actors)
+        return ending, dataclasses.replace(report, actors=actors, card=_U250)
 
     def least_depths(self, job: Job) -> dict[str, int]:
         """Depths that finish, of which none can be a word less."""

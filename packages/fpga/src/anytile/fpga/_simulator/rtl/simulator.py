@@ -9,7 +9,16 @@ import numpy as np
 
 from anytile import DeadlockError, KernelFault, Report
 from anytile.backend import Pointer
-from anytile.backend.sim import ActorReport, ChannelReport, Depths, LinkReport, Timeline, Worker, search
+from anytile.backend.sim import (
+    ActorReport,
+    CardModel,
+    ChannelReport,
+    Depths,
+    LinkReport,
+    Timeline,
+    Worker,
+    search,
+)
 from anytile.backend.support import count_text
 from anytile.fpga._codegen.circuit import Wiring
 from anytile.fpga._codegen.rtl import verilog
@@ -20,6 +29,9 @@ from anytile.fpga._simulator.rtl import cxxrtl
 from anytile.fpga._simulator.rtl.driver import Activity, Job, Outcome, drive
 
 _FABRIC = (1, 0)
+_FABRIC_ALONE = CardModel(
+    125e6, 1, 0.0, accuracy="This assumes 125 MHz, and no host; `anytile synth` gives the real clock."
+)
 
 
 @dataclass(frozen=True)
@@ -133,7 +145,14 @@ class Simulation:
         busiest = max([*job.inputs, *job.outputs], key=lambda port: port.words)
         word_bytes = self.design.ports[f"{busiest.name}_tdata"] // 8
         link = LinkReport(f"port {busiest.name}", busiest.words * word_bytes, word_bytes)
-        return Report(cycles=outcome.cycles, modelled=False, actors=actors, channels=channels, link=link)
+        return Report(
+            cycles=outcome.cycles,
+            modelled=False,
+            actors=actors,
+            channels=channels,
+            link=link,
+            card=_FABRIC_ALONE,
+        )
 
 
 def _probe(outcome: Outcome, fifo: Fifo, state: str) -> Activity:
