@@ -148,7 +148,7 @@ def floors(session: nox.Session) -> None:
     project = nox.project.load_toml("pyproject.toml")["project"]
     extras = [each for vendor in VENDORS for each in project["optional-dependencies"][vendor]]
     session.install("--resolution", "lowest-direct", *project["dependencies"], *extras)
-    oldest = Path(session.create_tmp(), "oldest.txt")
+    oldest = Path(BUILDS.name, "oldest.txt")
     oldest.write_text(str(session.run_install("uv", "pip", "freeze", "--quiet", silent=True)))
     install(session, VENDORS, "--constraint", str(oldest))
     session.run("anytile", "demo")
@@ -242,6 +242,13 @@ def fpga_vendor(session: nox.Session) -> None:
         *(name for name in intel if name.startswith("intel")),
     )
     pytest(session, "-m", "vendor", "tests/fpga")
+
+
+@nox.session(default=False)
+def calibration(session: nox.Session) -> None:
+    """Replay published measurements of cards, and write the errors in docs/cycles.md."""
+    install(session, ["npu", "tenstorrent"], "matplotlib")
+    session.run("python", "-m", "benchmarks.calibration", "--write", *session.posargs)
 
 
 @nox.session(default=False)

@@ -17,7 +17,9 @@ _UNSET = {"matmul": ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
 
 def main() -> int:
     known = [
-        module.name for module in pkgutil.iter_modules([str(_FOLDER)]) if not module.name.startswith("_")
+        module.name
+        for module in pkgutil.iter_modules([str(_FOLDER)])
+        if not (module.ispkg or module.name.startswith("_"))
     ]
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",

@@ -40,6 +40,7 @@ def run(pytester, monkeypatch):
         return pytester.runpytest_inprocess("-p", "no:hypothesispytest", "-v", *options)
 
     monkeypatch.setattr(anytile, "device", Device)
+    pytester.makeini("[pytest]")
     pytester.makepyfile(test_mine=TESTS)
     return run
 

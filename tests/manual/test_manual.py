@@ -49,6 +49,7 @@ def as_script(page):
 def run_page(page, folder):
     script, shown = as_script(page)
     (folder / "examples").symlink_to(ROOT / "examples")
+    (folder / "pytest.ini").touch()  # or a folder within the checkout would get its settings
     (folder / "page.py").write_text(script)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     command = [sys.executable, "-u", "page.py"]

@@ -1,0 +1,1 @@
+"""Replays published measurements of cards on the simulators. See docs/cycles.md."""
