@@ -21,6 +21,7 @@ from anytile._jit.cache import digest
 from anytile._jit.compiler import BASE_FLAGS, host_compiler, host_cpu
 from anytile._jit.files import write_sources
 from anytile._jit.includes import listed_files, search_folders
+from anytile._jit.scalar_work import Work, count_scalar_work
 from anytile._options import is_debugging
 
 __all__ = [
@@ -28,9 +29,11 @@ __all__ = [
     "SIMULATOR_FLAGS",
     "KernelChecks",
     "Origins",
+    "Work",
     "activity",
     "cached_folder",
     "compile_library",
+    "count_scalar_work",
     "digest",
     "engine_link_flags",
     "fingerprint",
