@@ -73,6 +73,7 @@ class LinkReport:
     name: str
     nbytes: int
     bytes_per_cycle: float
+    """Its limit, which may depend on how the traffic is shared among reads, writes and short runs."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from anytile._report.report import ActorReport, ChannelReport, Mark, Report, Timeline
+from anytile._report.report import ActorReport, ChannelReport, LinkReport, Mark, Report, Timeline
 
 
 def in_sequence(reports: Sequence[Report]) -> Report:
@@ -34,7 +34,7 @@ def in_sequence(reports: Sequence[Report]) -> Report:
         modelled=any(report.modelled for report in reports),
         actors=actors,
         channels=channels,
-        link=replace(links[0], nbytes=sum(link.nbytes for link in links)) if links else None,
+        link=_joined(links) if links else None,
         arithmetic_cycles=sum(report.arithmetic_cycles for report in reports),
         card=next((report.card for report in reports if report.card), None),
         notes=tuple(dict.fromkeys(note for report in reports for note in report.notes)),
@@ -58,4 +58,13 @@ def _delayed(timeline: Timeline, cycles: int) -> Timeline:
         wait.tobytes() + stalls.tobytes(),
         (*timeline.reasons, "earlier launches"),
         marks,
+    )
+
+
+def _joined(links: Sequence[LinkReport]) -> LinkReport:
+    nbytes = sum(link.nbytes for link in links)
+    if len({link.bytes_per_cycle for link in links}) == 1 or not nbytes:
+        return replace(links[0], nbytes=nbytes)
+    return LinkReport(
+        links[0].name, nbytes, nbytes / sum(link.nbytes / link.bytes_per_cycle for link in links)
     )

@@ -129,6 +129,14 @@ class Outcome:
             )
         return notes
 
+    def _link(self) -> LinkReport | None:
+        """The first. Others of its name are stages of it, and the busiest of them sets its limit."""
+        if not self.links:
+            return None
+        name, rate, nbytes = self.links[0]
+        cycles = max(booked / its_rate for other, its_rate, booked in self.links if other == name)
+        return LinkReport(name, nbytes, nbytes / cycles if cycles > nbytes / rate else rate)
+
     def report(self) -> Report:
         cycles = max((actor.clock for actor in self.actors if not actor.daemon), default=0)
         namesakes = Counter(actor.name for actor in self.actors)
@@ -167,12 +175,11 @@ class Outcome:
             notes.append(
                 f"The timeline is cut short from cycle {min(cuts):,}; the totals cover the whole run."
             )
-        link = next((LinkReport(name, nbytes, rate) for name, rate, nbytes in self.links), None)
         return Report(
             cycles=cycles,
             actors=actors,
             channels=channels,
-            link=link,
+            link=self._link(),
             arithmetic_cycles=sum(actor.arithmetic for actor in self.actors),
             notes=tuple(notes),
         )
