@@ -32,34 +32,6 @@ _SCOPES = frozenset({"struct", "class", "union", "enum", "namespace", "extern"})
 _NO_PARAMETERS = frozenset({"alignas", "__attribute__", "decltype", "requires", "sizeof"})
 _FREE = frozenset({"constexpr", "static_assert", "using", "typedef"})
 _OPERATOR = re.compile(r"(?:[-+&|^]|<<|>>)=?|[~!?]|[=!<>]=|\+\+|--|&&|\|\|")
-    [
-        "+",
-        "-",
-        "&",
-        "|",
-        "^",
-        "<<",
-        ">>",
-        "~",
-        "!",
-        "?",
-        "&&",
-        "||",
-        "==",
-        "!=",
-        "<=",
-        ">=",
-        "++",
-        "--",
-        "+=",
-        "-=",
-        "&=",
-        "|=",
-        "^=",
-        "<<=",
-        ">>=",
-    ]
-)
 _AFTER_A_POINTER = frozenset({"", ">", ",", "*", "const", "volatile", "restrict", "__restrict"})
 
 
