@@ -57,8 +57,8 @@ def compare(
     """Set devices side by side: predicted time, what binds it, and the error.
 
     KERNEL is exp, vecadd or FILE.py:FUNCTION, and an INPUT is as for `anytile run`. The time is that of a
-    second call on arrays in host memory. The error is the largest difference from the function in float64,
-    as a share of the largest value there.
+    second call on arrays in host memory. The error is the largest difference from the reference, which
+    is the function in float64, as a share of its largest value.
     """
     refuse_unknown_options([what, *inputs])
     if isinstance(function := find_kernel(what), Path):
