@@ -71,9 +71,7 @@ struct InInt16Pairs {
   [[gnu::noinline]] static void accumulate(const float* strip, const Pair* panel, Size depth, bool is_first,
                                            Pair* sums) {
     Ints first[rows] = {}, second[rows] = {};
-    const Size steps = divide_up(depth, 2);  // GCC drops the pragma from a loop with a call in its test
-#pragma GCC unroll 2
-    for (Size k = 0; k < steps; ++k) {
+    for (Size k = 0; k < divide_up(depth, 2); ++k) {  // unrolled, its sums would spill out of the registers
       const Pair b = step_of(panel, k);
 #pragma GCC unroll 16
       for (Size row = 0; row < rows; ++row) {
