@@ -38,7 +38,7 @@ def install(session: nox.Session, vendors: Sequence[str], *more: str, cxx_flags:
             "SKBUILD_BUILD_DIR": str(build / "objects"),
         },
     )
-    use_own_cache(session)
+    use_caches(session)
 
 
 def shared_build_folder(session: nox.Session, cxx_flags: str) -> Path:
@@ -53,9 +53,11 @@ def shared_build_folder(session: nox.Session, cxx_flags: str) -> Path:
     return folder
 
 
-def use_own_cache(session: nox.Session) -> None:
+def use_caches(session: nox.Session) -> None:
     """Sessions share compiled kernels with each other, but not with the user's own runs."""
     session.env["ANYTILE_CACHE_DIR"] = str((session.cache_dir / "kernels").absolute())
+    # Containers often set this, and each of the tests' many processes would then compile NumPy anew.
+    session.env["PYTHONDONTWRITEBYTECODE"] = None
 
 
 def install_torch(session: nox.Session) -> None:
@@ -162,10 +164,11 @@ def floors(session: nox.Session) -> None:
 def manual(session: nox.Session) -> None:
     """Install from a git URL and from the sdist, outside the checkout, and run the manual's examples."""
     session.install("--no-compile", "build", *TEST_TOOLS)
-    use_own_cache(session)
+    use_caches(session)
     with tempfile.TemporaryDirectory() as folder, session.chdir(folder):
-        session.install(f"anytile @ git+file://localhost{ROOT}")
-        session.run("anytile", "demo")
+        core_alone = {"CMAKE_ARGS": "-DANYTILE_VENDORS="}  # the vendors' modules are built from the sdist
+        session.install(f"anytile @ git+file://localhost{ROOT}", env=core_alone)
+        session.run("python", "-c", "import anytile as at; at.device('cpu').empty(4, 'float32')")
         session.run("pip", "uninstall", "--yes", "--quiet", "anytile")
         session.run("python", "-m", "build", "--outdir", ".", ROOT, silent=True)  # the wheel, from the sdist
         session.install(f"{next(Path().glob('*.whl'))}[all]")
