@@ -93,6 +93,8 @@ def test_planned_depths_neither_deadlock_nor_slow_the_longest_rows(seed):
     a, b = whole((2, 40, 4096))
     with at.device("fpga:u250", schedule_seed=seed) as shuffled:
         results, report = shuffled.kernel(tangle(seed)).run_profiled((a, b))
+    with at.device("fpga:u250") as plain:
+        assert plain.kernel(tangle(seed)).profile(a, b) == report
     assert_ulp(results, reference(tangle(seed), a, b))
     reductions = sum(name.startswith("reduce") for name in report.actors)
     assert report.cycles < (40 + reductions + 1) * 4096 // 32

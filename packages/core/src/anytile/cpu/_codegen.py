@@ -2,19 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from anytile._dtypes import BFLOAT16, FLOAT32, DType, computed_type, is_float
 from anytile._ir import block
 from anytile._ir.block import BlockKernel, Index, Instruction, Region, Value, Window
-from anytile._ir.primitives import COMPARISONS, Primitive, cost, identity
+from anytile._ir.primitives import COMPARISONS, Primitive, identity
 from anytile._passes.render import Lines, Renderer, braces, c_type, literal
 from anytile._passes.sweeps import Sweep
+from anytile.cpu._choices import vector_cost, whole_values
 
 _MOST_INLINED_COST = 150  # beyond this, inlining buys little and takes the compiler long
-_LEAST_TABLE_COST = 8
 _WIDEST_VECTOR = 16
-_ON_HALVES = {Primitive.WHERE, Primitive.FLOOR_DIVIDE, Primitive.REMAINDER}
 _NEUTRAL = {Primitive.MULTIPLY: 1.0, Primitive.SUBTRACT: 0.0}
 
 
@@ -22,61 +21,13 @@ def generate(kernel: BlockKernel) -> str:
     return _VectorRenderer(kernel).text()
 
 
-def suits_table(kernel: BlockKernel) -> bool:
-    """Whether it maps one contiguous bf16 array to another, at a cost that looking it up might beat."""
-    signature = kernel.signature
-    is_map = [each.name for each in signature.scalars] == ["columns"] and signature.grid_rank == 1
-    accesses = list(kernel.body.accesses())
-    is_contiguous = [each.window.strides for each in accesses] == [(1,), (1,)]
-    is_bfloat16 = [each.dtype for each in signature.arrays] == [BFLOAT16, BFLOAT16]
-    return is_map and is_contiguous and is_bfloat16 and _cost(kernel.body) >= _LEAST_TABLE_COST
-
-
-def _cost(region: Region) -> int:
-    """Of a vector on the usual path, which a branch is not on."""
-    total = 0
-    for each in region.instructions:
-        if not isinstance(each, block.Branch):
-            total += sum(map(_cost, each.regions))
-        if any(value.size > 1 for value in (*each.results, *each.operands)):
-            total += (
-                cost(each.primitive)
-                if isinstance(each, block.Apply)
-                else 5
-                if isinstance(each, block.Stage)
-                else 1
-            )
-    return total
-
-
-def _whole_values(body: Region, held: Collection[Value]) -> set[Value]:
-    """The narrow integers that go a whole block to a vector: those that are loaded, and their arithmetic."""
-    found, is_worthwhile = set[Value](), False
-    for each in body.walk():
-        match each:
-            case block.Load(_, window, None) if window.strides[-1:] == (1,):
-                pass
-            case block.Apply() | block.Cast() if all(x in found or x.size == 1 for x in each.operands):
-                pass
-            case block.Store(_, window, source) if window.strides[-1:] != (1,) and source in found:
-                return set()
-            case _:
-                continue
-        value, is_arithmetic = each.result, isinstance(each, block.Apply)
-        is_narrow = value.dtype.kind in "iu" and value.dtype.itemsize <= 2 and value.shape[-1:] > (1,)
-        if is_narrow and value not in held and getattr(each, "primitive", None) not in _ON_HALVES:
-            found.add(value)
-            is_worthwhile |= is_arithmetic
-    return found if is_worthwhile else set()
-
-
 class _VectorRenderer(Renderer):
     """A sweep takes two vectors of its last axis at a time. Single elements are rendered as in the base."""
 
     def __init__(self, kernel: BlockKernel) -> None:
         super().__init__(kernel)
-        self._cost = _cost(kernel.body)
-        self._is_compact = self._cost > _MOST_INLINED_COST
+        self.vector_cost = vector_cost(kernel.body)
+        self._is_compact = self.vector_cost > _MOST_INLINED_COST
         self._steps = self.sweeps.of(kernel.body)
         self._sums: Value | None = None
         if kernel.library:
@@ -85,7 +36,7 @@ class _VectorRenderer(Renderer):
         # A row's first pass is too quick to hide the wait for memory, so its second fetches the next row.
         self._passes = [each.body for each in kernel.body.instructions if isinstance(each, block.Fold)]
         self._definitions = {value: each for each in kernel.body.walk() for value in each.results}
-        self._whole = set() if self._sums else _whole_values(kernel.body, self.sweeps.held)
+        self._whole = set() if self._sums else whole_values(kernel.body, self.sweeps.held)
         self._neutral: dict[Value, Primitive] = {}
         self._before: Lines = []
         self._after: Lines = []
@@ -159,7 +110,7 @@ class _VectorRenderer(Renderer):
             else "[[maybe_unused]] const Program& program"
         )
         rank = self.kernel.signature.grid_rank
-        head = f"for_each_program<{rank}>(launch, /*cost=*/{self._cost}, /*scratch_bytes=*/{offset}"
+        head = f"for_each_program<{rank}>(launch, /*cost=*/{self.vector_cost}, /*scratch_bytes=*/{offset}"
         return braces(
             f"{head}, [=](const Int64* id, {program}) ANYTILE_BODY", [*scratches, *self.body()], ");"
         )

@@ -17,7 +17,7 @@ from anytile._options import check_options
 from anytile._passes.group import Group
 from anytile._protocols import Tile
 from anytile._registry import DeviceSpec
-from anytile.cpu import _codegen, _models, _native, _project, _target
+from anytile.cpu import _choices, _models, _native, _project, _target
 from anytile.cpu._kernel import CpuKernel, CpuLauncher
 from anytile.cpu._routines import RoutineLaunch
 
@@ -59,7 +59,7 @@ class CpuDevice(BaseDevice):
 
     def generate(self, kernel: BlockKernel, options: Any) -> Mapping[str, str]:
         sources = _project.sources(kernel)
-        if _codegen.suits_table(kernel):
+        if _choices.suits_table(kernel):
             self._tabulable.add(tuple(sources.items()))
         return sources
 
