@@ -17,7 +17,7 @@ extern "C" {
 
 void silu_bf16(const bfloat16* in, bfloat16* out) {
   const RoundToNearest rounding;
-  for (int i = 0; i < tile; i += lanes) {
+  PIPELINED for (int i = 0; i < tile; i += lanes) {
     const Value x = load(in + i);
     store(out + i, gated(x, x));
   }
@@ -27,7 +27,7 @@ void silu_bf16(const bfloat16* in, bfloat16* out) {
 void gelu_bf16(const bfloat16* in, bfloat16* out) {
   constexpr float linear = 2 * 0.7978845608f, cubic = linear * 0.044715f;
   const RoundToNearest rounding;
-  for (int i = 0; i < tile; i += lanes) {
+  PIPELINED for (int i = 0; i < tile; i += lanes) {
     const Value x = load(in + i);
     store(out + i, gated(x, multiply(x, add(constant(linear), multiply(constant(cubic), multiply(x, x))))));
   }
@@ -36,7 +36,7 @@ void gelu_bf16(const bfloat16* in, bfloat16* out) {
 // (x w1) silu(x w2)
 void swiglu_bf16(const bfloat16* in, const bfloat16* w1, const bfloat16* w2, bfloat16* out) {
   const RoundToNearest rounding;
-  for (int i = 0; i < tile; i += lanes) {
+  PIPELINED for (int i = 0; i < tile; i += lanes) {
     const Value x = load(in + i);
     const Value gate = multiply(x, load(w2 + i));
     store(out + i, multiply(multiply(x, load(w1 + i)), gated(gate, gate)));
@@ -47,15 +47,15 @@ void swiglu_bf16(const bfloat16* in, const bfloat16* w1, const bfloat16* w2, bfl
 void softmax_bf16(const bfloat16* in, bfloat16* out, int32_t count) {
   const RoundToNearest rounding;
   Value greatest = constant(-infinity);
-  for (int i = 0; i < count; i += lanes) greatest = aie::max(greatest, load(in + i));
+  PIPELINED for (int i = 0; i < count; i += lanes) greatest = aie::max(greatest, load(in + i));
   greatest = constant(aie::reduce_max(greatest));
 
   Value sum = constant(0);
-  for (int i = 0; i < count; i += lanes) sum = add(sum, exp(subtract(load(in + i), greatest)));
+  PIPELINED for (int i = 0; i < count; i += lanes) sum = add(sum, exp(subtract(load(in + i), greatest)));
   const Value share = divide(constant(1), constant(aie::reduce_add(sum)));
 
-  for (int i = 0; i < count; i += lanes)
-    store(out + i, multiply(exp(subtract(load(in + i), greatest)), share));
+  PIPELINED for (int i = 0; i < count; i += lanes)
+      store(out + i, multiply(exp(subtract(load(in + i), greatest)), share));
 }
 
 }  // extern "C"

@@ -8,6 +8,13 @@
 
 #include <aie_api/aie.hpp>
 
+// Stands before a loop. Peano pipelines what it can unasked, and Chess and the cycle model go by a hint.
+#ifdef __chess__
+#define PIPELINED [[chess::prepare_for_pipelining]]
+#else
+#define PIPELINED
+#endif
+
 namespace kernels {
 
 // A core rounds down until told otherwise, and keeps the mode for the next kernel, which may count on it.

@@ -17,7 +17,7 @@ void eltwise_add_bf16_scalar(const bfloat16* a, const bfloat16* b, bfloat16* c) 
 
 void eltwise_add_bf16_vector(const bfloat16* a, const bfloat16* b, bfloat16* c) {
   const kernels::RoundToNearest rounding;
-  for (int i = 0; i < count; i += lanes) {
+  PIPELINED for (int i = 0; i < count; i += lanes) {
     aie::store_v(c + i, aie::add(aie::load_v<lanes>(a + i), aie::load_v<lanes>(b + i)));
   }
 }
@@ -29,7 +29,7 @@ void eltwise_mul_bf16_scalar(const bfloat16* a, const bfloat16* b, bfloat16* c) 
 
 void eltwise_mul_bf16_vector(const bfloat16* a, const bfloat16* b, bfloat16* c) {
   const kernels::RoundToNearest rounding;
-  for (int i = 0; i < count; i += lanes) {
+  PIPELINED for (int i = 0; i < count; i += lanes) {
     aie::store_v(c + i, aie::mul(aie::load_v<lanes>(a + i), aie::load_v<lanes>(b + i)).to_vector<bfloat16>());
   }
 }
@@ -43,7 +43,7 @@ void eltwise_mul_add_bf16_vector(const bfloat16* a, const bfloat16* b, bfloat16*
 }
 
 void bf16_relu(const bfloat16* in, bfloat16* out) {
-  for (int i = 0; i < count; i += lanes) {
+  PIPELINED for (int i = 0; i < count; i += lanes) {
     aie::store_v(out + i, aie::max(aie::load_v<lanes>(in + i), aie::zeros<bfloat16, lanes>()));
   }
 }

@@ -56,7 +56,7 @@ constexpr Table table = make_table();
 }  // namespace
 
 extern "C" void exp_bf16_1024(const bfloat16* __restrict in, bfloat16* __restrict out) {
-  for (int i = 0; i < 1024; i += lanes) {
+  PIPELINED for (int i = 0; i < 1024; i += lanes) {
     const auto x = aie::load_v<lanes>(in + i).cast_to<uint16>();
     const auto magnitude = aie::bit_and(uint16_t{0x7fff}, x);
     const auto position = aie::sub(aie::clamp(magnitude, smallest, largest), smallest);

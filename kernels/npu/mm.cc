@@ -52,7 +52,7 @@ V oriented(V block, unsigned rows, unsigned columns) {
   } else if constexpr (Transposed) {
     // aie::transpose takes no more. Each perfect shuffle moves one bit of the row's number to the column's.
     constexpr unsigned half = V::size() / 2;
-    for (; rows > 1; rows /= 2) {
+    PIPELINED for (; rows > 1; rows /= 2) {
       const auto [low, high] =
           aie::interleave_zip(block.template extract<half>(0), block.template extract<half>(1), 1);
       block = aie::concat(low, high);
@@ -84,7 +84,7 @@ void multiply_blocks(const In* __restrict a, const In* __restrict b, Out* __rest
                 "DIM_M, DIM_K and DIM_N must be whole blocks");
   constexpr unsigned rows = DIM_M / r, inner = DIM_K / s, columns = DIM_N / t;
   const kernels::RoundToNearest rounding;
-  for (unsigned i = 0; i < rows; ++i) {
+  PIPELINED for (unsigned i = 0; i < rows; ++i) {
     for (unsigned j = 0; j < columns; ++j) {
       Out* result = c + position<c_transposed>(i, j, rows, columns) * r * t;
       aie::mmul<r, s, t, In, In> sums(oriented<c_transposed>(aie::load_v<r * t>(result), t, r));
@@ -100,7 +100,7 @@ void multiply_blocks(const In* __restrict a, const In* __restrict b, Out* __rest
 template <class T>
 void zero(T* c) {
   constexpr unsigned lanes = 16;
-  for (unsigned i = 0; i < DIM_M * DIM_N; i += lanes) aie::store_v(c + i, aie::zeros<T, lanes>());
+  PIPELINED for (unsigned i = 0; i < DIM_M * DIM_N; i += lanes) aie::store_v(c + i, aie::zeros<T, lanes>());
 }
 
 }  // namespace

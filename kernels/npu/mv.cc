@@ -32,7 +32,7 @@ void zero_scalar_i32(int32* c) {
 
 // A DMA transposes 32-bit words, so A comes as pairs of columns, with the rows of each pair in order.
 void matvec_vectorized_i16_i32(const int16* __restrict a, const int16* __restrict b, int32* __restrict c) {
-  for (int row = 0; row < DIM_M; row += lanes) {
+  PIPELINED for (int row = 0; row < DIM_M; row += lanes) {
     aie::accum<acc32, lanes> sums(aie::load_v<lanes>(c + row));
     for (int k = 0; k < DIM_K; k += 2) {
       const auto pairs = aie::load_v<2 * lanes>(a + k * DIM_M + 2 * row);
@@ -43,7 +43,7 @@ void matvec_vectorized_i16_i32(const int16* __restrict a, const int16* __restric
 }
 
 void zero_vectorized_i32(int32* c) {
-  for (int row = 0; row < DIM_M; row += lanes) aie::store_v(c + row, aie::zeros<int32, lanes>());
+  PIPELINED for (int row = 0; row < DIM_M; row += lanes) aie::store_v(c + row, aie::zeros<int32, lanes>());
 }
 
 #endif

@@ -11,7 +11,7 @@ void passThroughLine(const uint8_t* __restrict in, uint8_t* __restrict out, int3
   constexpr int lanes = 64;
   const int bytes = count * (BIT_WIDTH / 8);
   int i = 0;
-  for (; i + lanes <= bytes; i += lanes) aie::store_v(out + i, aie::load_v<lanes>(in + i));
+  PIPELINED for (; i + lanes <= bytes; i += lanes) aie::store_v(out + i, aie::load_v<lanes>(in + i));
   for (; i < bytes; ++i) out[i] = in[i];
 }
 

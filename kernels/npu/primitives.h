@@ -103,7 +103,7 @@ __attribute__((noinline, flatten)) inline Value product(Value a, Value b) {
 template <int Terms>
 inline Value polynomial(Value x, const float (&coefficients)[Terms]) {
   Value sum = constant(coefficients[Terms - 1]);
-  for (int i = Terms - 2; i >= 0; --i) sum = add(product(sum, x), constant(coefficients[i]));
+  PIPELINED for (int i = Terms - 2; i >= 0; --i) sum = add(product(sum, x), constant(coefficients[i]));
   return sum;
 }
 

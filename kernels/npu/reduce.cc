@@ -32,7 +32,8 @@ T fold_vectors(const T* in, int count, T identity) {
   constexpr int lanes = 64 / sizeof(T);
   auto totals = aie::broadcast<T, lanes>(identity);
   int i = 0;
-  for (; i + lanes <= count; i += lanes) totals = Combine::lanewise(totals, aie::load_v<lanes>(in + i));
+  PIPELINED for (; i + lanes <= count; i += lanes) totals =
+      Combine::lanewise(totals, aie::load_v<lanes>(in + i));
   return fold_scalars<Combine, T>(in + i, count - i, Combine::across(totals));
 }
 

@@ -18,7 +18,7 @@ void vector_scalar_mul_vector(const Element* __restrict in, Element* __restrict 
   constexpr int lanes = 64 / sizeof(Element);
   const auto by = static_cast<Element>(*factor);
   int i = 0;
-  for (; i + lanes <= count; i += lanes) {
+  PIPELINED for (; i + lanes <= count; i += lanes) {
     aie::store_v(out + i, aie::mul(aie::load_v<lanes>(in + i), by).to_vector<Element>());
   }
   vector_scalar_mul_scalar(in + i, out + i, factor, count - i);

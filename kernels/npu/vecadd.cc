@@ -6,7 +6,7 @@ extern "C" void vecadd_bf16_1024(const bfloat16* __restrict a, const bfloat16* _
   constexpr int lanes = 32;
   const kernels::RoundToNearest rounding;
   // The sum is formed in float32, whose 24 bits are enough that rounding twice changes nothing.
-  for (int i = 0; i < 1024; i += lanes) {
+  PIPELINED for (int i = 0; i < 1024; i += lanes) {
     aie::store_v(c + i, aie::add(aie::load_v<lanes>(a + i), aie::load_v<lanes>(b + i)));
   }
 }

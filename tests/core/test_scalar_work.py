@@ -19,6 +19,7 @@ def blocks(text):
     [
         ("y[i] = k * x[i];", (0, 1, 0, 2, 0)),
         ("sum += x[i * n + j];", (1, 0, 0, 1, 0)),
+        ("n = WIDTH * 2 + k, m = (lanes - 1) / 4;", (1, 0, 0, 0, 0)),
         ("const T* __restrict p = q + 1;", (1, 0, 0, 0, 0)),
         ("*p = *q / k % 10 / WIDTH / lanes;", (0, 3, 1, 2, 0)),
         ("v = f(aie::load_v<8>(p + i * 8), static_cast<int>(k), float(k));", (0, 0, 0, 0, 2)),

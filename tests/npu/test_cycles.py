@@ -56,7 +56,7 @@ def test_cores_help_until_the_stream_is_full(profile):
     assert one > 1.9 * two
     assert two > 1.15 * three
     assert four == pytest.approx(three, rel=0.02)
-    assert four == pytest.approx(61440, rel=0.06), "a stream carries one int32 a cycle"
+    assert four == pytest.approx(61440 * 68 / 64, rel=0.06), "a shim moves 64 int32 in 68 cycles"
 
 
 def test_a_run_gives_the_same_report_every_time(profile):
@@ -64,12 +64,55 @@ def test_a_run_gives_the_same_report_every_time(profile):
     assert str(first) == str(second)
 
 
-@pytest.mark.parametrize(("model", "dram"), [("npu1", 15), ("npu2", 27.8)])
+@pytest.mark.parametrize(("model", "dram"), [("npu1", 1.5 * 9.1), ("npu2", 40)])
 def test_native_vecadd_is_within_a_tenth_of_the_limit_of_dram(model, dram):
+    """Two thirds of its bytes are read. On npu1 they fill the path from DRAM before the whole is full."""
     x = np.ones(1 << 20, bfloat16)
     with at.device(f"npu:{model}") as dev:
         report = dev.kernel("vecadd").profile(x, x)
     assert 0.9 <= 3 * x.nbytes / dram / report.cycles <= 1
+    assert report.link.bytes_per_cycle == pytest.approx(dram)
+
+
+@pytest.mark.parametrize(("model", "launch", "change"), [("npu1", 245e-6, 3.4e-3), ("npu2", 150e-6, 4.9e-3)])
+def test_a_small_call_is_all_launch_once_its_design_is_loaded(model, launch, change):
+    x = np.ones(2048, bfloat16)
+    with at.device(f"npu:{model}") as dev:
+        kernel = dev.kernel("vecadd")
+        first, second = kernel.profile(x, x), kernel.profile(x, x)
+    assert (first.bound_by, second.bound_by) == ("changes of design", "launches")
+    assert second.predicted_seconds == pytest.approx(launch, rel=0.02)
+    assert first.predicted_seconds - second.predicted_seconds == pytest.approx(change)
+
+
+@pytest.mark.parametrize(
+    ("model", "run", "cycles"),
+    [("npu1", 1024, 1088), ("npu2", 1024, 544), ("npu1", 4, 4352), ("npu2", 4, 2560)],
+)
+def test_a_stream_has_its_width_and_short_runs_are_slow(mlir, model, run, cycles):
+    """The cycles are those of 1,024 words."""
+    design = mlir.file(
+        mlir.fifo("in", "%shim", "%mem", kind="1024xi32"),
+        mlir.fifo("out", "%mem", "%shim", kind="1024xi32"),
+        "aie.objectfifo.link [@in] -> [@out]([] [])",
+        mlir.sequence(
+            {"in": "131072xi32"},
+            {"out": "65536xi32"},
+            pattern=f"offset = 0 len = 65536 sizes = [{min(128, 65536 // run)}, {max(512 // run, 1)}, {run}] "
+            f"strides = [1024, {2 * run}, 1]",
+        ),
+        device=f"{model}_1col",
+    )
+    with at.device(f"npu:{model}") as dev:
+        report = dev.kernel(design).profile(np.zeros(131072, np.int32))
+    assert report.cycles == pytest.approx(64 * cycles, rel=0.03)
+
+
+def test_a_product_counts_its_arithmetic(npu):
+    a = np.ones((256, 256), bfloat16)
+    assert npu.kernel(np.matmul).profile(a, a).arithmetic_cycles == pytest.approx(
+        1.25 * 256**3 / 128, rel=0.2
+    )
 
 
 def centred(x):

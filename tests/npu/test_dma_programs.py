@@ -5,6 +5,7 @@ import multiprocessing
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 from xdsl.printer import Printer
 
 import anytile as at
@@ -129,8 +130,7 @@ def test_a_property_of_the_wrong_type_is_named(npu, mlir):
         npu.kernel(relay(mlir, '%bad = aie.lock(%mem) {init = "1"}'))
 
 
-@pytest.mark.parametrize("seed", [None, 1, 2, 3])
-def test_packets_part_and_merge_whole(mlir, seed):
+def parting_and_merging(mlir):
     halves = [link("MM2S", "b", f"offset = {8 * n} len = 8", header(n + 1)) for n in range(2)]
     halves[0] = halves[0].replace("Release, 1", "Release, 0")
     halves[1] = halves[1].replace("Equal, 1", "Equal, 0")
@@ -143,11 +143,82 @@ def test_packets_part_and_merge_whole(mlir, seed):
         receive = channel("S2MM", 0, link("S2MM", f"h{number}", kind=half))
         send = channel("MM2S", 1, link("MM2S", f"h{number}", "", header(number + 4), half))
         cores += [parts(f"h{number}", tile, half), program(tile, receive, send)]
-    design = relay(mlir, *cores, flows="\n".join(flows), out=channel("MM2S", 0, *halves), result="2x9xi32")
+    return relay(mlir, *cores, flows="\n".join(flows), out=channel("MM2S", 0, *halves), result="2x9xi32")
+
+
+@pytest.mark.parametrize("seed", [None, 1, 2, 3])
+def test_packets_part_and_merge_whole(mlir, seed):
+    design = parting_and_merging(mlir)
     with at.device("npu", schedule_seed=seed) as dev:
         packets = {row[0] % 2**32: row[1:] for row in dev.kernel(design)(X).numpy().tolist()}
     # A header has the id, the sender's row from bit 16, and odd parity.
     assert packets == {0x0002_0005: X[:8].tolist(), 0x0004_0006: X[8:].tolist()}
+
+
+def working(cycles):
+    return f"%work = arith.constant {cycles} : index\nscf.for %i = %c0 to %work step %c1 {{\n}}"
+
+
+def taking_turns(m):
+    """Three cores do unequal work under one lock."""
+    locked = "aie.use_lock(%turn, AcquireGreaterEqual, 1)\n{}\naie.use_lock(%turn, Release, 1)".format
+    return m.file(
+        '%turn = aie.lock(%core3) {init = 1 : i32, sym_name = "turn"}',
+        m.fifo("in", "%shim", "%core2"),
+        m.fifo("out", "%core2", "%shim"),
+        m.core("%core3", locked(working(70)), rounds="%c16"),
+        m.core("%core4", locked(working(110)), rounds="%c8"),
+        m.core(
+            *("%core2", m.take("%x", "in"), m.make("%y", "out")),
+            *(locked(m.add("%y", "%x")), m.done("in"), m.send("out")),
+        ),
+        m.sequence({"in": "16xi32"}, {"out": "16xi32"}),
+    )
+
+
+def polling(m):
+    """One core spins until another has worked for 3,000 cycles."""
+    flag = "%flag[%c0] : memref<1xi32>"
+    spin = f"""scf.while : () -> () {{
+      %seen = memref.load {flag}
+      %unset = arith.cmpi ne, %seen, %one : i32
+      scf.condition(%unset)
+    }} do {{
+      scf.yield
+    }}"""
+    one = "%one = arith.constant 1 : i32"
+    return m.through_core(
+        *(one, spin, m.add("%y", "%x")),
+        declare="%flag = aie.buffer(%core3) : memref<1xi32> = dense<0>\n"
+        + m.core("%core3", working(3000), one, f"memref.store %one, {flag}", rounds="%c1"),
+        total="16xi32",
+    )
+
+
+def word_by_word(m):
+    """A slow core reads its own stream, which holds only a few words."""
+    stream = "{{aie_stream = {} : i32, aie_stream_port = 0 : i32}}".format
+    return m.file(
+        m.fifo("in", "%shim", "%core2", options=stream(1)),
+        m.fifo("out", "%core2", "%shim", options=stream(0)),
+        m.core(
+            *("%core2", "%port = arith.constant 0 : i32", "%v = aie.get_stream(%port : i32) : i32"),
+            *(working(20), "aie.put_stream(%port : i32, %v : i32)"),
+        ),
+        m.sequence({"in": "16xi32"}, {"out": "16xi32"}),
+    )
+
+
+def test_cycles_are_the_same_under_every_schedule(mlir):
+    designs = parting_and_merging, taking_turns, polling, word_by_word
+    paths = [mlir.write(f"{each.__name__}.mlir", each(mlir).read_text()) for each in designs]
+    x, found = np.ones(2**17, bfloat16), []
+    for seed in None, 1, 2, 3:
+        with at.device("npu", schedule_seed=seed) as dev, pytest.warns(RuntimeWarning, match="a race"):
+            reports = [dev.kernel(path).profile(X) for path in paths] + [dev.kernel("vecadd").profile(x, x)]
+        found.append([(each.cycles, [(a.busy, a.stalled) for a in each.actors.values()]) for each in reports])
+    assert found == [found[0]] * 4
+    assert 3000 < reports[2].cycles < 4000, "polling ends when the flag is set"
 
 
 def test_a_packet_that_no_flow_takes(npu, mlir):

@@ -110,7 +110,7 @@ def test_a_hang_loses_nothing_that_the_next_launch_needs(dev):
 
 def test_weights_stream_at_nearly_the_rate_of_dram(dev, always):
     x, weight = whole_numbers(1, 576), whole_numbers(1536, 576)
-    assert dev.kernel(lambda x, weight: x @ weight.T).profile(x, weight).cycles < 1.3 * weight.nbytes / 27.8
+    assert dev.kernel(lambda x, weight: x @ weight.T).profile(x, weight).cycles < 1.3 * weight.nbytes / 29
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -62,16 +62,20 @@ void* symbol_in(const sim::Library& library, const std::string& symbol) {
   throw std::runtime_error("a compiled kernel has no symbol " + symbol);
 }
 
+timing::Rates read_rates(Fields record) {
+  return {record.next<std::int64_t>(), record.next<std::int64_t>(), record.next<double>(),
+          record.next<double>(), record.next<double>()};
+}
+
 // A loaded design. Its cores and DMA channels run from now on, and keep their state between launches.
 class Array {
  public:
-  explicit Array(nb::handle image) {
+  explicit Array(nb::handle image) : interconnect_(read_rates(Fields(image.attr("rates")))) {
     is_checked_ = nb::cast<bool>(image.attr("is_checked"));
     fabric_.may_repeat_calls = nb::cast<bool>(image.attr("may_repeat_calls"));
     results_ = nb::cast<std::vector<int>>(image.attr("results"));
     allowance.renew();
     if (is_checked_) sim::on_access = observe;
-    dram_ = &engine_.add_link("DRAM", nb::cast<double>(image.attr("dram_bytes_per_cycle")));
     fabric_.columns = nb::cast<int>(image.attr("columns"));
     fabric_.has_spare_column = nb::cast<bool>(image.attr("has_spare_column"));
     read_sites(image.attr("sites"));
@@ -236,10 +240,12 @@ class Array {
     sim::Library& library = sim::Library::open(record.next<Path>().c_str());
     const sim::Library& calls = sim::Library::open(nb::cast<Path>(trampolines).c_str());
     const auto symbol = record.next<std::string>();
+    const auto state = reinterpret_cast<decltype(&anytile_aie_core)>(symbol_in(library, "anytile_aie_core"));
     fabric_.functions.push_back({
         symbol_in(library, symbol),
         reinterpret_cast<decltype(Function::trampoline)>(symbol_in(calls, record.next<std::string>())),
-        reinterpret_cast<decltype(&anytile_aie_core)>(symbol_in(library, "anytile_aie_core"))(),
+        state,
+        state(),
         &library,
         symbol,
     });
@@ -271,7 +277,7 @@ class Array {
     const bool sends = record.next<bool>();
     Dma& dma = fabric_.dmas.emplace_back(std::move(name), std::move(subject), place, sends,
                                          record.next<int>(), sequence_);
-    dma.outlet.dram = dram_;
+    dma.outlet.interconnect = &interconnect_;
     if (sends) {
       add_daemon(dma, place);
     } else {
@@ -305,7 +311,7 @@ class Array {
     const sim::Place place = record.place();
     add_daemon(core, place);
     fabric_.tiles_with_code.emplace(place.col, place.row);
-    core.outlet.dram = dram_;
+    core.outlet.interconnect = &interconnect_;
     core.inlet.agent().name = core.name;
     core.inlet.agent().strand = &engine_.add_strand(core.name.c_str(), place);
     for (const Instruction& instruction : core.code) {
@@ -358,7 +364,7 @@ class Array {
   }
 
   sim::Engine& engine_ = sim::engine();
-  sim::Link* dram_;
+  timing::Interconnect interconnect_;
   bool is_checked_;
   std::vector<int> results_;
   Fabric fabric_;

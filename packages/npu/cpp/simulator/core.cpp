@@ -96,14 +96,16 @@ void Core::call(const Instruction& i) {
   } else {
     function.trampoline(function.address, arguments_.data(), &registers[i.to]);
   }
-  state_ = *function.state;
-  // Scalar C++ counts no instructions, so it is charged by the element.
+  state_ = *function.counted_state();
+  const bool uses_vectors = state_.loads || state_.stores || state_.vector_ops || state_.moves;
+  // Code that counts nothing, such as a macro or memcpy, is charged by the element.
   const sim::Cycles counted = state_.take_cycles();
   sim::current->now += timing::call + (counted ? counted : lists[i.b]);
+  sim::current->arithmetic += std::exchange(state_.arithmetic, 0);
 
   for (const Object* object : objects_) {
     object->guard->check(site(i));
-    if (object->misaligned && counted && object->size >= widest_vector_bytes) [[unlikely]] {
+    if (object->misaligned && uses_vectors && object->size >= widest_vector_bytes) [[unlikely]] {
       sim::warn(
           "%s gives %s to a kernel that uses vectors, and aiecc may not align it for them, so a card may "
           "read or write the wrong bytes; make the stack and each buffer of this core a multiple of 64 bytes",
@@ -116,12 +118,14 @@ void Core::take(Acquisition wanted, std::uint32_t held, sim::Site where) {
   Lock& lock = *wanted.lock;
   actor->site = where;
   sim::shuffle();
+  if (lock.is_contended()) sim::take_turn();
   const bool waits = !lock.allows(wanted);
   while (!lock.allows(wanted)) {
     awaited_ = wanted;
     held_while_waiting_ = held;
     lock.enlist(*this);
     sim::suspend(*this, where);
+    if (lock.is_contended()) sim::take_turn();
   }
   actor->stall_until(lock.take(wanted, *this, where), lock.stall.c_str());
   actor->now += timing::lock;

@@ -49,6 +49,8 @@ Dma::Dma(std::string name, std::string subject, sim::Place place, bool sends, in
 }
 
 void Dma::start(const Task& task) {
+  for (const auto& each : task.chain) contends_ |= each->acquire.lock && each->acquire.lock->is_contended();
+  if (contends_ && sim::current) sim::take_turn();
   queue_.emplace_back(task).started = sim::current ? sim::current->now : 0;
   if (sim::current) sim::current->strand->release(queue_.back().after);
   for (const auto& descriptor : task.chain) {
@@ -84,7 +86,7 @@ void Dma::load() {
         "card may move the wrong data; await it before it is freed or its id is used again",
         transfer(), subject.c_str(), descriptor_->number, spell(place).c_str());
   }
-  ready_at = task.started + (is_host ? timing::dram_latency : 0);
+  ready_at = std::max(idle_since_, task.started + (is_host ? timing::dram_latency : 0));
   stall = "the sequence";
   retry();
 }
@@ -145,6 +147,7 @@ void Dma::received(std::int64_t bytes) {
 }
 
 void Dma::finish_descriptor() {
+  if (contends_) sim::take_turn();
   const Descriptor& done = *descriptor_;
   if (done.release && !done.release->release(done.release_value, *this)) {
     sim::warn("%s releases %s past the 0 to 63 that a lock holds, so the release is lost (%s:%d)",

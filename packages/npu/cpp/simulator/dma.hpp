@@ -73,6 +73,7 @@ class Dma final : public Agent, public Sink, sim::Obstacle {
   Agent& sequence_;
   std::deque<Task> queue_;
   State state_ = State::idle;
+  bool contends_ = false;  // for a lock
   Descriptor* descriptor_ = nullptr;
   std::size_t link_ = 0;
   std::int64_t run_ = 0;

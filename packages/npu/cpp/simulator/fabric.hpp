@@ -15,6 +15,7 @@ namespace anytile::npu {
 struct Function {
   void* address;
   void (*trampoline)(void* function, const Word* arguments, Word* result);
+  decltype(&anytile_aie_core) counted_state;
   aie::CoreState* state;
   sim::Library* library;
   std::string name;

@@ -63,14 +63,20 @@ bool Lock::release(std::int64_t amount, const Agent& by) {
     unbooked_ -= objects * ledger.per_object;
     if (objects) ledger.counts_filled ? ledger.objects->push(objects) : ledger.objects->pop(objects);
   } else {
+    sim::take_turn();
     sim::progress();
   }
   const std::int64_t wanted = value() + amount, reached = std::clamp<std::int64_t>(wanted, 0, limit_);
-  set(reached, by);
+  store(reached, by);
   return reached == wanted;
 }
 
 void Lock::set(std::uint32_t wanted, const Agent& by) {
+  sim::take_turn();
+  store(wanted, by);
+}
+
+void Lock::store(std::uint32_t wanted, const Agent& by) {
   if (wanted == value()) return;
   last_change_ = std::max(last_change_, sim::current->now);
   holder_ = nullptr;

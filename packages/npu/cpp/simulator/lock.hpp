@@ -57,6 +57,8 @@ class Lock {
   std::vector<Agent*> releasers;
 
   std::uint32_t value() const { return static_cast<std::uint32_t>(given_ - taken_); }
+  // A FIFO's has one agent on each side. Any other's are served in the order of their clocks.
+  bool is_contended() const { return !ledger.objects; }
   bool allows(const Acquisition& wanted) const {
     return wanted.exact ? value() == wanted.value : value() >= wanted.value;
   }
@@ -72,6 +74,7 @@ class Lock {
   std::string explain(const Acquisition& wanted, std::uint32_t held, Report& report) const;
 
  private:
+  void store(std::uint32_t value, const Agent& by);
   void changed();
 
   const std::uint32_t limit_;

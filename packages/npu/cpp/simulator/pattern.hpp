@@ -74,6 +74,7 @@ class Cursor {
 
   std::int64_t remaining() const { return remaining_; }
   std::int64_t length() const { return pattern_.length_; }
+  std::int64_t run() const { return pattern_.run_; }
   bool is_contiguous() const { return pattern_.is_contiguous(); }
 
   std::byte* position() const { return run_start_ + within_run_; }

@@ -92,6 +92,13 @@ void Script::run() {
       last_wait_ = clock;
     };
 
+    // A script may poll a buffer that another writes.
+    const auto await_turn = [&] {
+      if (!sim::is_timed || fabric_.objects[a()].is_exclusive) return;
+      clock += std::exchange(cycles, 0);
+      sim::take_turn();
+    };
+
     // clang-format off
     switch (i.opcode) {
       using enum Opcode;
@@ -146,8 +153,8 @@ void Script::run() {
       case float_bits: r[i.to].integer = 0; npu::store(Storage{i.c}, &r[i.to], r[i.a]); break;
       case bits_float: r[i.to] = npu::load(Storage{i.c}, &r[i.a]); break;
 
-      case load: r[i.to] = npu::load(Storage{i.c}, access(i, false)); break;
-      case store: npu::store(Storage{i.c}, access(i, true), r[i.to]); break;
+      case load: await_turn(); r[i.to] = npu::load(Storage{i.c}, access(i, false)); break;
+      case store: await_turn(); npu::store(Storage{i.c}, access(i, true), r[i.to]); break;
       case object: r[i.to].integer = windows_[i.a].object(i.b); break;
       case copy: copy_memory(i); break;
       default:

@@ -1,13 +1,9 @@
 #include "stream.hpp"
 
-#include "timing.hpp"
-
 namespace anytile::npu {
 namespace {
 
 constexpr std::uint32_t packet_id_mask = 31;
-// What the switches on the way to a core hold. AMD publishes no figure, and a real route holds more.
-constexpr std::size_t inlet_words = 4;
 constexpr std::int64_t steps_a_hop = 4;
 
 }  // namespace
@@ -37,7 +33,8 @@ void Outlet::begin_packet(Cursor& data, sim::Site site) {
   }
   route_ = &*found;
   const auto is_busy = [](const Route::Stop& stop) { return stop.sink->owner_ != nullptr; };
-  for (auto& stops = route_->stops; std::ranges::any_of(stops, is_busy);) {
+  sim::take_turn();
+  for (auto& stops = route_->stops; std::ranges::any_of(stops, is_busy); sim::take_turn()) {
     await(std::ranges::find_if(stops, is_busy)->sink, site);
   }
   keeping_header_.clear();
@@ -80,17 +77,26 @@ void Outlet::deliver(Cursor& data, const std::vector<Route::Stop>& stops, sim::S
     copy(data, stops, bytes);
     bytes_sent += bytes;
 
-    const sim::Cycles start = actor.now += loads_descriptor ? timing::descriptor : 0;
-    actor.now += bytes / timing::stream_bytes_per_cycle;
-    const auto cross_dram = [&] {
-      actor.stall_until(dram->transfer(start, bytes, timing::stream_bytes_per_cycle), "DRAM");
-    };
-    if (is_host) cross_dram();
-    for (const auto& [sink, _] : stops) {
-      if (sink->is_host) cross_dram();
-    }
+    if (loads_descriptor) actor.now += timing::descriptor;
+    spend_cycles(data, stops, bytes);
     for (const auto& [sink, _] : stops) sink->received(bytes);
   }
+}
+
+void Outlet::spend_cycles(const Cursor& data, const std::vector<Route::Stop>& stops, std::int64_t bytes) {
+  sim::Actor& actor = *sim::current;
+  if (!sim::is_timed) return void(actor.now += interconnect->stream_cycles(bytes));
+  sim::Cycles bursts = 0, crossed = 0;
+  const auto cross_dram = [&](const Cursor& in_dram, bool is_write) {
+    bursts = std::max(bursts, interconnect->burst_cycles(bytes, in_dram.run()));
+    crossed = std::max(crossed, interconnect->cross_dram(actor.now, bytes, in_dram.run(), is_write));
+  };
+  if (is_host) cross_dram(data, false);
+  for (const auto& [sink, _] : stops) {
+    if (sink->is_host) cross_dram(sink->cursor, true);
+  }
+  actor.now += interconnect->stream_cycles(bytes) + bursts;
+  actor.stall_until(crossed, "DRAM");
 }
 
 void Outlet::track(const Cursor& data, const std::vector<Route::Stop>& stops, std::int64_t bytes,
@@ -136,7 +142,8 @@ Inlet::Inlet(Agent& core) : core_(core) {
 }
 
 void Inlet::make_room() {
-  if (words_.size() == inlet_words || cursor.remaining() > 0) return;
+  if (words_.size() == depth || cursor.remaining() > 0) return;
+  ready_at = freed_at_[(words_read_ + words_.size()) % depth];
   cursor = {reinterpret_cast<std::byte*>(&arriving_), Pattern(0, sizeof arriving_)};
   wake_senders();
 }
@@ -154,7 +161,7 @@ std::uint32_t Inlet::get(sim::Site site) {
   if (sim::tracks_order) core_.strand->follow(*port_.strand);
   const Word word = words_.front();
   sim::current->stall_until(word.time, "its stream");
-  if (words_.size() == inlet_words) ready_at = sim::current->now;
+  freed_at_[words_read_++ % depth] = sim::current->now;
   words_.pop_front();
   make_room();
   return word.value;

@@ -4,6 +4,7 @@
 #include <array>
 #include <deque>
 
+#include "timing.hpp"
 #include "tracking.hpp"
 
 namespace anytile::npu {
@@ -50,7 +51,7 @@ class Outlet final : sim::Obstacle {
   explicit Outlet(const Agent& sender) : sender_(sender) {}
 
   std::vector<Route> routes;
-  sim::Link* dram = nullptr;
+  timing::Interconnect* interconnect = nullptr;
   bool is_host = false, is_a_cores = false;
   std::uint64_t bytes_sent = 0;
 
@@ -64,6 +65,7 @@ class Outlet final : sim::Obstacle {
   void deliver(Cursor& data, const std::vector<Route::Stop>& stops, sim::Site site, const Descriptor* source);
   void track(const Cursor& data, const std::vector<Route::Stop>& stops, std::int64_t bytes,
              const Descriptor* source);
+  void spend_cycles(const Cursor& data, const std::vector<Route::Stop>& stops, std::int64_t bytes);
   void await(Sink* sink, sim::Site site);
   void copy(Cursor& data, const std::vector<Route::Stop>& stops, std::int64_t bytes);
   void explain(Report& report) const override;
@@ -95,6 +97,9 @@ class Inlet final : public Sink, sim::Obstacle {
   };
   struct Port final : Agent {};
 
+  // What the switches on the way to a core hold. AMD publishes no figure, and a real route holds more.
+  static constexpr std::size_t depth = 4;
+
   void make_room();
   void explain(Report& report) const override;
 
@@ -103,6 +108,8 @@ class Inlet final : public Sink, sim::Obstacle {
   bool core_waits_ = false;
   std::deque<Word> words_;
   std::uint32_t arriving_ = 0;
+  std::array<sim::Cycles, depth> freed_at_{};  // a ring, with a place for each word
+  std::size_t words_read_ = 0;
 };
 
 // From one core's accumulators to its neighbour's.

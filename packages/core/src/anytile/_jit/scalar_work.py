@@ -23,7 +23,7 @@ _CONSTANTS = re.compile(
     r"\#\s*define\s+(\w+)|\bconstexpr\b([^;({]*)|\btemplate\s*<([^>]*)|\bconst\s[\w ]+?(\w+)\s*=\s*\d\w*;"
 )
 _DECLARED = re.compile(r"\w+(?=\s*(?:=(?!=)|,|$))")
-_LOOKS_CONSTANT = re.compile(r"\d.*|[A-Z][A-Z\d_]*|sizeof|.*::.*|\W+")
+_LOOKS_CONSTANT = re.compile(r"\d.*|[A-Z][A-Z\d_]*|sizeof|.*::.*")
 _NO_FUNCTION = re.compile(r"\w+_t|u?int\d*|char|short|long|unsigned|bool|float|double|sizeof|return|decltype")
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
@@ -202,6 +202,19 @@ class _Counter:
             self._spend(work, header.end, after=", ")
         return after
 
+    def _is_constant(self, operand: _Node) -> bool:
+        if operand.text == "(":
+            return all(
+                (not node.text[0].isalnum() and not node.inside) or self._is_constant(node)
+                for node in operand.inside
+            )
+        return operand.text in self._constants or bool(_LOOKS_CONSTANT.fullmatch(operand.text))
+
+    def _is_folded(self, nodes: Sequence[_Node], index: int) -> bool:
+        """Whether this is an operator between two constants."""
+        earlier, left, right = (_at(nodes, index + step) for step in (-2, -1, 1))
+        return earlier.text not in ("*", "/", "%") and self._is_constant(left) and self._is_constant(right)
+
     def _expression(
         self, nodes: Sequence[_Node], work: Work, *, is_value: bool = False, is_address: bool = False
     ) -> None:
@@ -223,10 +236,10 @@ class _Counter:
                 takes_address = False
             elif "load" in text or "store" in text:
                 takes_address = after.text in ("(", "<")
+            elif self._is_folded(nodes, index):
+                continue
             elif text in ("/", "%", "/=", "%="):
-                is_constant = all(
-                    word in self._constants or _LOOKS_CONSTANT.fullmatch(word) for word in _words([after])
-                )
+                is_constant = self._is_constant(after)
                 work.divisions += not is_constant
                 work.products += is_constant and not is_address
             elif text == "*" and (after.text in _AFTER_A_POINTER or (index and not is_value)):

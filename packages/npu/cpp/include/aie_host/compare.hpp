@@ -133,6 +133,7 @@ AIE_HOST_INLINE Lane reduce(const V& v, Combine combine) {
   for (unsigned half = V::size() / 2; half != 0; half /= 2) {
     count_move(register_bits);
     count_op(register_bits);
+    core.stalls += vector_latency;  // each step needs the last
     for (unsigned i = 0; i < half; ++i) lanes[i] = combine(lanes[i], lanes[i + half]);
   }
   return lanes[0];

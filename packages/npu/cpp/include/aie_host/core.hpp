@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include <anytile/aie_core.hpp>
+#include <anytile/scalar_work.hpp>
 #include <anytile/sim.hpp>
 
 #if __AIE_ARCH__ != 20 && __AIE_ARCH__ != 21
@@ -20,9 +21,18 @@ using anytile::sim::Site;
 
 inline constexpr bool is_aie2p = __AIE_ARCH__ == 21;
 inline constexpr unsigned register_bits = 512;
+inline constexpr unsigned vector_latency = 6;
 inline constexpr unsigned bus_bits = is_aie2p ? 512 : 256;
 
 __attribute__((visibility("hidden"))) inline anytile::aie::CoreState core;
+
+// With the scalar work that the kernel's text has counted.
+inline anytile::aie::CoreState& counted_core() {
+  const anytile::sim::ScalarWork work = anytile::sim::take_scalar_work();
+  core.scalar_ops += work.issued;
+  core.stalls += work.stalled;
+  return core;
+}
 
 // A trial runs on data that the design never had, so what goes wrong in one only ends it.
 template <class... Values>
@@ -47,7 +57,7 @@ AIE_HOST_INLINE void count_move(unsigned bits) { core.moves += units(bits, regis
 inline void mark(const char* name) {
   anytile::sim::Actor* const actor = anytile::sim::current;
   if (!actor || core.is_trial) return;
-  const uint64_t so_far = anytile::aie::CoreState(core).take_cycles();
+  const uint64_t so_far = anytile::aie::CoreState(counted_core()).take_cycles();
   actor->now += so_far;
   anytile::sim::event(name);
   actor->now -= so_far;
@@ -62,7 +72,9 @@ AIE_HOST_INLINE void require(bool holds, const char* rule, long actual, Site sit
 
 }  // namespace aie::detail
 
-extern "C" __attribute__((weak)) anytile::aie::CoreState* anytile_aie_core() { return &aie::detail::core; }
+extern "C" __attribute__((weak)) anytile::aie::CoreState* anytile_aie_core() {
+  return &aie::detail::counted_core();
+}
 
 namespace aie {
 
@@ -114,7 +126,7 @@ class tile {
   }
   // Modelled cycles, those of the present call included.
   uint64_t cycles() const {
-    anytile::aie::CoreState so_far = detail::core;
+    anytile::aie::CoreState so_far = detail::counted_core();
     return anytile::sim::current->now + so_far.take_cycles();
   }
 

@@ -19,6 +19,8 @@ struct SharedExponent {
 };
 inline constexpr int block_bias = 127 + 6;
 
+inline double two_to_the(int power) { return __builtin_bit_cast(double, uint64_t(1023 + power) << 52); }
+
 inline SharedExponent to_block(const float* values, unsigned stride) {
   constexpr int guard_bits = 16;
   Simd<float, 8> block;
@@ -28,7 +30,7 @@ inline SharedExponent to_block(const float* values, unsigned stride) {
     block[i] = own == 0 || own == 255 ? 0 : values[i * stride];
     exponent = own > exponent ? own : exponent;
   }
-  for (unsigned i = 0; i < 8; ++i) block[i] = __builtin_ldexpf(block[i], guard_bits + block_bias - exponent);
+  for (unsigned i = 0; i < 8; ++i) block[i] = block[i] * two_to_the(guard_bits + block_bias - exponent);
   return {exponent, clamp_lanes(shift_round(convert<int32_t>(block), guard_bits), -128, 127)};
 }
 
@@ -36,7 +38,7 @@ inline SharedExponent to_block(const float* values, unsigned stride) {
 inline void share_exponent(float* values, unsigned stride) {
   const SharedExponent block = to_block(values, stride);
   for (unsigned i = 0; i < 8 && block.exponent < 255; ++i) {
-    values[i * stride] = __builtin_ldexpf(float(block.mantissas[i]), block.exponent - block_bias);
+    values[i * stride] = block.mantissas[i] * two_to_the(block.exponent - block_bias);
   }
 }
 
@@ -109,24 +111,39 @@ class mmul {
     if constexpr (std::is_same_v<TypeA, bfloat16> && std::is_same_v<TypeB, bfloat16> && K > 1 &&
                   !detail::multiplies_in_blocks) {
       if (!detail::any_lane(detail::extremes(a) | detail::extremes(b))) [[likely]] {
-        detail::count_products<TypeA, TypeB>(M * K * N);
+        count();
         return add_products<true>(detail::widened(a), detail::widened(b));
       }
     }
     auto left = detail::factors<Lane>(a);
     auto right = detail::factors<Lane>(b);
     if constexpr (detail::multiplies_in_blocks && std::is_same_v<TypeA, bfloat16> && K == 8) {
-      detail::count_products<int8, int8>(M * K * N);
       for (unsigned i = 0; i < M; ++i) detail::share_exponent(reinterpret_cast<float*>(&left) + i * K, 1);
       for (unsigned j = 0; j < N; ++j) detail::share_exponent(reinterpret_cast<float*>(&right) + j, N);
-    } else {
-      detail::count_products<TypeA, TypeB>(M * K * N);
     }
+    count();
     return add_products<false>(left, right);
   }
 
  private:
   using Lane = typename accum_type::value_type::lane;
+
+  // Where AMD's headers emulate a shape, each factor is prepared once for two products, as in AMD's kernels.
+  static AIE_HOST_INLINE void count() {
+    if constexpr (!std::is_same_v<TypeA, bfloat16> || K != 8) {
+      detail::count_products<TypeA, TypeB>(M * K * N);
+    } else if constexpr (detail::multiplies_in_blocks) {
+      detail::count_products<int8, int8>(M * K * N);
+      detail::core.moves += 3;  // both factors become blocks, and the right one is transposed
+    } else if constexpr (detail::is_aie2p) {
+      // For each 32 sums, eight lane-wise products, of factors that 25 shuffles and broadcasts spread.
+      detail::core.vector_ops += K * detail::units(M * N, 32);
+      detail::core.moves += 13 * detail::units(M * N, 32);
+    } else {
+      detail::count_products<TypeA, TypeB>(M * K * N);
+      detail::core.moves += N / 8;  // the right factor is cut in two
+    }
+  }
 
   template <bool AreExact>
   AIE_HOST_INLINE mmul& add_products(const detail::Lanes<Lane, size_A>& left,

@@ -46,7 +46,8 @@ AIE_HOST_INLINE Acc multiply(const Acc& acc, const A& a, const B& b) {
   constexpr unsigned lanes = Acc::size();
   static_assert(vector_among<A, B>::is_floating_point() == Acc::is_floating_point(),
                 "the accumulator's tag does not suit the factors");
-  core.vector_ops += units(lanes, Acc::is_floating_point() && !is_aie2p ? 16 : 32) *
+  constexpr unsigned float_lanes = !is_aie2p ? 16 : std::is_same_v<element_t<Factor>, float> ? 32 : 64;
+  core.vector_ops += units(lanes, Acc::is_floating_point() ? float_lanes : 32) *
                      multiplier_passes<element_t<A>> * multiplier_passes<element_t<B>>;
   return lanewise<Acc>(
       [](auto sum, auto x, auto y) AIE_HOST_LAMBDA {

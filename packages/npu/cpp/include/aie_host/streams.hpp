@@ -15,7 +15,7 @@ using StreamKind = anytile::aie::Ports::Kind;
 // Another core may be waiting for this, so what the call has issued so far goes on the clock first.
 inline anytile::aie::Ports& ports(Site site) {
   if (!core.ports) fault(site, "only a core of a design has streams");
-  if (!core.is_trial) anytile::sim::current->now += core.take_cycles();
+  if (!core.is_trial) anytile::sim::current->now += counted_core().take_cycles();
   core.moves = 1;
   return *core.ports;
 }

@@ -29,19 +29,26 @@ struct CoreState {
   std::uint64_t stores = 0;
   std::uint64_t vector_ops = 0;
   std::uint64_t moves = 0;
+  std::uint64_t scalar_ops = 0;
+  std::uint64_t stalls = 0;      // cycles in which it waits for a result, and issues nothing
+  std::uint64_t arithmetic = 0;  // the vector instructions of all the cycles that have been taken
 
-  // The modelled cycles since the last call: those of the busiest slot, as in a perfectly pipelined loop.
+  // The modelled cycles since the last call: those of the busiest slot, and the stalls.
   std::uint64_t take_cycles() {
     std::uint64_t cycles = (loads + 1) / 2;  // a core has two load units
     if (stores > cycles) cycles = stores;
     if (vector_ops > cycles) cycles = vector_ops;
     if (moves > cycles) cycles = moves;
-    loads = stores = vector_ops = moves = 0;
+    if (scalar_ops > cycles) cycles = scalar_ops;
+    cycles += stalls;
+    arithmetic += vector_ops;
+    loads = stores = vector_ops = moves = scalar_ops = stalls = 0;
     return cycles;
   }
 };
 
 }  // namespace anytile::aie
 
-// Every kernel library exports this. The simulator copies a core's state in before a call, and out after.
+// Every kernel library exports this. The simulator copies a core's state in before a call, and asks for it
+// after.
 extern "C" __attribute__((visibility("default"))) anytile::aie::CoreState* anytile_aie_core();

@@ -71,11 +71,6 @@ class Target:
         return self.name.startswith("npu")
 
     @property
-    def clock_ghz(self) -> float:
-        """The clock that the cycle model assumes."""
-        return 1.8 if self.arch is AIEArch.AIE2p else 1.0
-
-    @property
     def class_name(self) -> str:
         """What IRON calls it: `NPU1Col2` for `npu1_2col`."""
         family, _, width = self.name.partition("_")

@@ -120,8 +120,19 @@ class Core(NamedTuple):
     windows: tuple[Window, ...]
 
 
+class Rates(NamedTuple):
+    """`stream` and those of DRAM are in bytes a cycle."""
+
+    stream: int
+    burst_bytes: int
+    dram: float
+    dram_each_way: float
+    run_cycles: float
+    """The least time that a run of contiguous bytes holds the path to or from DRAM."""
+
+
 class Image(NamedTuple):
-    dram_bytes_per_cycle: float
+    rates: Rates
     columns: int
     has_spare_column: bool
     """Whether the chip has a column west of the design's first."""

@@ -1,5 +1,6 @@
 """Compiles a design's C++ for the simulator, and finds which file has each of its functions."""
 
+import contextlib
 import functools
 import os
 import re
@@ -19,7 +20,7 @@ from anytile.backend.build import (
 )
 from anytile.backend.sim import Worker
 from anytile.npu._project import Unit
-from anytile.npu._simulator import frames, image, instrument, signatures
+from anytile.npu._simulator import frames, image, instrument, scalar_cost, signatures
 from anytile.npu._simulator.host_flags import CHECK_FLAGS, defer_macros, host_flags
 
 
@@ -42,6 +43,8 @@ class Linker:
     def __init__(self, arch: str, worker: Worker) -> None:
         self._arch = arch
         self._worker = worker
+        self.uncounted = set[Path]()
+        """The libraries of users' code whose scalar work could not be counted."""
         # A library's path names its contents, and a generated kernel has the same one at every length.
         self._exported = functools.lru_cache(256)(self._ask_worker)
 
@@ -96,6 +99,18 @@ class Linker:
 
     def compile(self, files: Mapping[str, str], units: Sequence[Unit], wanted: Collection[str] = ()) -> Path:
         """The library has the signatures of the `wanted` functions."""
+        if units[0].generated:
+            return self._compile(files, units, wanted)
+        names = [name for unit in units for name in (unit.file, *unit.headers)]
+        counted = {name: text for name in names if (text := scalar_cost.counted(files[name])) is not None}
+        # A debugger shows the text, and a compiler's errors quote it. Both should have the user's own.
+        if counted.keys() >= {*names} and not is_debugging():
+            with contextlib.suppress(CompileError):
+                return self._compile({**files, **counted}, units, wanted)
+        self.uncounted.add(library := self._compile(files, units, wanted))
+        return library
+
+    def _compile(self, files: Mapping[str, str], units: Sequence[Unit], wanted: Collection[str]) -> Path:
         probed = dict(files)
         for unit in (unit for unit in units if not unit.generated):
             around = [*(files[name] for name in unit.headers), *unit.flags]

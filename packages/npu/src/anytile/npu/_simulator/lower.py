@@ -16,13 +16,12 @@ from anytile.npu._design.errors import refuse
 from anytile.npu._design.netlist import Buffer, Chain, Design, End, Fifo, Flow, Place, Port
 from anytile.npu._mlir import aiex
 from anytile.npu._simulator import image
+from anytile.npu._simulator.chips import CHIPS
 from anytile.npu._simulator.core_script import CoreScript
 from anytile.npu._simulator.numbering import Numbering, first_buffer
 from anytile.npu._simulator.sequence_script import SequenceScript
 from anytile.npu._target import LARGEST_LOCK_VALUE, AIEArch, AIETileType
 
-# About 15 GB/s at 1 GHz, and 50 GB/s at 1.8 GHz.
-_DRAM_BYTES_PER_CYCLE = {AIEArch.AIE2: 15.0, AIEArch.AIE2p: 27.8}
 _VECTOR_ALIGNMENT = {AIEArch.AIE2: 32, AIEArch.AIE2p: 64}
 
 
@@ -61,7 +60,7 @@ class Lowered:
             buffers[position] = buffers[position]._replace(initial=buffer.initial)
         unconnected = [*self._numbering.channels.values()][len(loaded.dmas) :]
         return image.Image(
-            _DRAM_BYTES_PER_CYCLE[design.target.arch],
+            CHIPS[design.target.arch].rates,
             design.target.columns,
             design.target.arch is AIEArch.AIE2,
             tuple((site.file, site.line) if site else ("", 0) for site in self._numbering.sites),

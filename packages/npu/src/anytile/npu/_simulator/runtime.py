@@ -16,7 +16,8 @@ from anytile.backend.support import user_frame
 from anytile.npu._design.netlist import Core, Design, located
 from anytile.npu._packing import CODE_FILE, array_name
 from anytile.npu._runtimes import Candidates, Launcher, Value, argument_sizes, called_by
-from anytile.npu._simulator import depths, frames, image, signatures
+from anytile.npu._simulator import depths, frames, image, scalar_cost, signatures
+from anytile.npu._simulator.chips import CHIPS
 from anytile.npu._simulator.contexts import Context, Contexts
 from anytile.npu._simulator.linking import Library, Linker
 from anytile.npu._simulator.lower import Lowered
@@ -50,15 +51,21 @@ class Simulator:
         library = compile_library({"calls.cpp": trampolines(names.values())}, name="calls") if names else ""
         lowered = Lowered(design, functions, str(library))
         made = lowered.make_image(lowered.pools)
+        launch = functools.partial(
+            self._launch, lowered, tuple(dict.fromkeys(map(self._unseen, libraries.values())))
+        )
         if design.keeps_state or CODE_FILE not in sources:
-            return functools.partial(
-                self._launch, lowered, Context(pickle.dumps(made), design.keeps_state), None
-            )
+            return functools.partial(launch, Context(pickle.dumps(made), design.keeps_state), None)
         # The channels differ if a `postprocess` has made the sequence use one that leads nowhere.
         if (context := self._shared.get(key := (array_name(sources), made.dmas))) is None:
             context = self._shared[key] = Context(pickle.dumps(made), keeps_state=True, is_shared=True)
         instructions = pickle.dumps(image.Instructions(made.sites, made.templates, made.sequence))
-        return functools.partial(self._launch, lowered, context, instructions)
+        return functools.partial(launch, context, instructions)
+
+    def _unseen(self, library: Library) -> str:
+        if library.path in self._linker.uncounted:
+            return scalar_cost.UNCOUNTED_NOTE.format(library.units[0].file)
+        return scalar_cost.GENERATED_NOTE if library.units[0].generated else scalar_cost.NOTE
 
     def _check_stacks(
         self, design: Design, sources: Mapping[str, str], libraries: Mapping[str, Library]
@@ -74,6 +81,7 @@ class Simulator:
     def _launch(
         self,
         lowered: Lowered,
+        notes: tuple[str, ...],
         context: Context,
         instructions: bytes | None,
         values: Sequence[Value],
@@ -94,7 +102,10 @@ class Simulator:
 
         resizing = functools.partial(depths.resizing, lowered, job)
         report = self._contexts.launch(context, instructions, arguments, profile, resizing)
-        return report and dataclasses.replace(report, memory=lowered.memory)
+        card = CHIPS[design.target.arch].card
+        return report and dataclasses.replace(
+            report, card=card, memory=lowered.memory, notes=report.notes + notes
+        )
 
     def close(self) -> None:
         self._contexts.close()

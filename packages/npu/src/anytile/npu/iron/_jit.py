@@ -27,7 +27,7 @@ from anytile.npu._program import DesignKernel, ResolvedProgram
 from anytile.npu._project import DESIGN_FILE
 from anytile.npu._sdk.products import Bundle, Kind
 from anytile.npu._source import PathLike, Source
-from anytile.npu._target import TARGETS, Target
+from anytile.npu._target import TARGETS
 from anytile.npu.iron._arguments import refuse, whole_number
 from anytile.npu.iron._dialects.context import mlir_mod_ctx
 from anytile.npu.iron._host import HOST, get_current_device
@@ -144,8 +144,9 @@ class KernelResult:
     """Nanoseconds. On the simulator they are modelled cycles, at the model's clock."""
 
     @classmethod
-    def of(cls, report: Report, target: Target) -> "KernelResult":
-        return cls(report, round(report.cycles / target.clock_ghz if report.cycles else report.seconds * 1e9))
+    def of(cls, report: Report) -> "KernelResult":
+        seconds = report.cycles / report.card.clock_hz if report.cycles and report.card else report.seconds
+        return cls(report, round(seconds * 1e9))
 
     def is_success(self) -> bool:
         """A launch that fails raises."""
@@ -368,7 +369,7 @@ class CallableDesign:
         for value in (self.trace_config, *arguments.arguments.values()):
             if isinstance(value, TraceConfig):
                 value._launch = kernel._program, report
-        return kernel, KernelResult.of(report, kernel.device.target)
+        return kernel, KernelResult.of(report)
 
     def _match(self, declared: Sequence[Argument], given: Sequence[Any]) -> list[Any]:
         """The sequence's arrays take the tensors in order, and its scalars the integers."""

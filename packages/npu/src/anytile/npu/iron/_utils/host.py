@@ -70,7 +70,7 @@ class _Runtime:
         values = [memories[id(each)] if id(each) in memories else int(each) for each in args]
         report = kernel_handle.context.run(kernel_handle.kernel, kernel_handle.instructions, values)
         HOST.reports[kernel_handle.kernel] = report
-        return KernelResult.of(report, TARGETS[kernel_handle.instructions.model])
+        return KernelResult.of(report)
 
     def load_and_run(
         self, npu_kernel: NPUKernel, run_args: Sequence[Any]
