@@ -156,7 +156,10 @@ def test_packets_part_and_merge_whole(mlir, seed):
 
 
 def working(cycles):
-    return f"%work = arith.constant {cycles} : index\nscf.for %i = %c0 to %work step %c1 {{\n}}"
+    return f"""%work = arith.constant {cycles // 2} : index
+        scf.for %i = %c0 to %work step %c1 {{
+          %twice = arith.addi %i, %i : index
+        }}"""
 
 
 def taking_turns(m):

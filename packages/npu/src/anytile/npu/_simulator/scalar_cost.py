@@ -1,4 +1,4 @@
-"""What a kernel's plain C++ costs a core. docs/cycles.md has the sources of these figures."""
+"""What a kernel's plain C++ costs a core. The latencies are those of Peano's schedule for AIE2."""
 
 import functools
 import re
