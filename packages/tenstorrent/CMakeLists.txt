@@ -1,6 +1,6 @@
-anytile_add_module(tenstorrent cpp/module.cpp cpp/chip.cpp cpp/mapping.cpp cpp/l1.cpp cpp/polling.cpp
-                   cpp/division.cpp cpp/circular_buffer.cpp cpp/noc.cpp cpp/accessors.cpp cpp/shadows.cpp
-                   cpp/threads.cpp cpp/spelling.cpp cpp/debugger.cpp
+anytile_add_module(tenstorrent cpp/module.cpp cpp/chip.cpp cpp/mapping.cpp cpp/window.cpp cpp/l1.cpp
+                   cpp/polling.cpp cpp/division.cpp cpp/circular_buffer.cpp cpp/noc.cpp cpp/accessors.cpp cpp/shadows.cpp
+                   cpp/network.cpp cpp/noc_timing.cpp cpp/threads.cpp cpp/spelling.cpp cpp/debugger.cpp
                    cpp/compute.cpp cpp/compute_calls.cpp cpp/sfpu_calls.cpp cpp/packer.cpp cpp/print.cpp
                    cpp/lanes.cpp cpp/sorting.cpp cpp/tiles.cpp cpp/block_floats.cpp
                    cpp/movement.cpp cpp/fpu.cpp cpp/sfpu.cpp)

@@ -11,6 +11,7 @@
 
 #include "circular_buffer.hpp"
 #include "compute.hpp"
+#include "window.hpp"
 
 namespace anytile::tensix {
 namespace {
@@ -93,13 +94,8 @@ void Core::poison_once() {
 Processor::Processor(Core& core, void (*entry)()) : core(core), entry(entry) {}
 Processor::~Processor() = default;
 
-Chip::Chip(ChipModel given, bool timed, uint32_t overflow_bytes, uint64_t accesses_to_watch)
-    : model(std::move(given)),
-      timed(timed),
-      paced(timed),
-      dram(sim::engine().add_link("DRAM", model.dram_bytes_per_cycle)),
-      accesses_to_watch(accesses_to_watch),
-      endpoints_(1 << 2 * coordinate_bits) {
+Chip::Chip(ChipModel given, uint32_t overflow_bytes, uint64_t accesses_to_watch)
+    : model(std::move(given)), accesses_to_watch(accesses_to_watch), endpoints_(1 << 2 * coordinate_bits) {
   if (overflow_bytes) overflow_.emplace(model.worker_coordinates.size(), overflow_base, overflow_bytes);
   cores.reserve(model.worker_coordinates.size());
   for (const auto& [x, y] : model.worker_coordinates) {
@@ -114,7 +110,7 @@ Chip::Chip(ChipModel given, bool timed, uint32_t overflow_bytes, uint64_t access
   for (int bank = 0; const auto& [x, y] : model.dram_coordinates)
     endpoints_[y << coordinate_bits | x].bank = bank++;
   const auto show = [](void*, int core) {
-    l1_memories().show(core);
+    enter_core(core);
     if (chip->overflow_) chip->overflow_->show(core);
   };
   sim::engine().on_enter(show, nullptr);
@@ -126,6 +122,12 @@ Chip::Chip(ChipModel given, bool timed, uint32_t overflow_bytes, uint64_t access
 
 Chip::~Chip() {
   if (chip == this) chip = nullptr;
+}
+
+void Chip::add_network(const NetworkModel& given, const std::vector<Coordinates>& workers) {
+  network.emplace(given, model.dram_coordinates.size());
+  dram_flags.resize(model.dram_coordinates.size());
+  for (std::size_t number = 0; const auto& [x, y] : workers) cores.at(number++).node = {x, y};
 }
 
 void Chip::add_buffer(bool in_dram, Buffer buffer, uint64_t serial) {
@@ -194,7 +196,6 @@ void Chip::add_circular_buffer(const std::vector<int>& places,
 
 void Chip::add_semaphore(const std::vector<int>& places, uint32_t id, uint32_t initial) {
   const uint32_t address = semaphore_base + id * l1_alignment;
-  paced = false;
   for (int number : places) {
     Core& core = cores.at(number);
     core.objects.push_back({address, address + l1_alignment, Object::semaphore, id});
@@ -347,5 +348,14 @@ uint32_t argument(Site site, bool common, int index) {
 }
 
 void spend(uint32_t cycles) { sim::current->now += cycles; }
+
+// A compute kernel's cores run ahead of the units that they drive, so only the greater of the two times
+// counts.
+void spend_on_scalars(uint32_t cycles) {
+  if (!sim::is_timed || !sim::current) return;
+  Processor& self = running();
+  self.scalar_cycles += cycles;
+  self.actor->now = self.compute ? std::max(self.actor->now, self.scalar_cycles) : self.actor->now + cycles;
+}
 
 }  // namespace anytile::tensix

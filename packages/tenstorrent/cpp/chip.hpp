@@ -13,7 +13,10 @@
 #include <vector>
 
 #include "anytile/tensix/calls.hpp"
+#include "costs.hpp"
+#include "flags.hpp"
 #include "mapping.hpp"
+#include "network.hpp"
 #include "page_map.hpp"
 #include "tiles.hpp"
 
@@ -33,26 +36,11 @@ inline constexpr uint32_t arguments_base = semaphore_base + max_semaphores * l1_
 inline constexpr uint32_t overflow_base = 0xc0200000;
 inline constexpr uint32_t overflow_size = 62 << 20;
 
-// What each step costs, in cycles. docs/cycles.md states these assumptions.
-namespace cost {
-inline constexpr Cycles call = 8;
-inline constexpr Cycles l1_access = 4;
-inline constexpr Cycles noc_command = 24;
-inline constexpr Cycles noc_hop = 9;
-inline constexpr Cycles noc_entry = 20;
-inline constexpr Cycles dram_one_way = 200;
-inline constexpr Cycles init = 40;
-inline constexpr Cycles matrix_phase = 16;
-inline constexpr Cycles sfpu_instruction = 32;
-inline constexpr uint32_t bytes_unpacked_per_cycle = 64;
-}  // namespace cost
-
 struct ChipModel {
   std::vector<Coordinates> worker_coordinates;  // on the NoC, row by row
   int columns;
   std::vector<Coordinates> dram_coordinates, l1_bank_coordinates;
   uint32_t dram_alignment, l1_size;
-  double noc_bytes_per_cycle, dram_bytes_per_cycle;
 };
 
 // A memory that shadows.cpp follows.
@@ -163,13 +151,15 @@ struct Core {
   std::byte *l1 = nullptr, *overflow = nullptr;
   std::vector<Object> objects{};
   std::vector<Watch> watches{};
+  Node node{};
+  Flags flags{};
   std::array<CircularBuffer*, max_circular_buffers> circular_buffers{};
   std::vector<Processor*> processors{};
   std::array<Clock, compute_lane + 1> clocks{};  // what each kernel knows to have happened
   std::map<std::pair<ThreadId, ThreadId>, Mailbox> mailboxes{};
   uint32_t ticks = 0;
   uint32_t arguments_end = arguments_base;
-  bool poisoned = false;
+  bool poisoned = false, may_use_pointers = true;
 
   // Call before any use. Waiting until then leaves the circular buffers in the host's cache for that use.
   void poison_once();
@@ -215,6 +205,17 @@ class InFlight {
   uint32_t low_ = ~0u, high_ = 0;
 };
 
+// What a kernel has given one NoC. It waits for its last write to leave, and for all but a few of its reads.
+struct Commands {
+  Cycles write_left = 0;
+  std::array<Cycles, 16> replies_left{};
+  uint32_t reads = 0;
+  uint64_t last_source = 0;
+  bool holds_path = false;
+
+  Cycles& oldest_read() { return replies_left[reads % replies_left.size()]; }
+};
+
 struct ComputeOptions {
   bool fp32_dst, full_sync;
   int phases;
@@ -257,15 +258,16 @@ struct Processor {
   Threads sfpu_thread = math_thread;
 
   InFlight reads, writes, increments;
-  Cycles read_port_free = 0, write_port_free = 0, writes_acknowledged = 0;
+  Commands commands[2];
+  Cycles writes_acknowledged = 0, turn_ends = 0, scalar_cycles = 0;
   AccessedPage last_page{};
   sim::Strand* dram_writes = nullptr;
   uint64_t last_read = 0, last_written = 0;
-  uint32_t bytes_since_yield = 0;
   Site open_link[2], write_tag[2];  // for each NoC: a linked multicast, and a transaction id, that still hold
   bool has_synchronised = false;    // through a semaphore, which may stand in for a reserve or a wait
 
-  uint64_t located = 0;  // a bit for each circular buffer whose address the kernel has asked for
+  uint64_t located = 0;     // a bit for each circular buffer whose address the kernel has asked for
+  bool has_loaded = false;  // since its last store, transfer or wait
   uint32_t last_load = 0, idle_loads = 0, accesses = 0;
   struct {
     uint32_t yields = 0, skipped = 0, to_skip = 0;
@@ -291,6 +293,16 @@ struct Processor {
   void check_departed(Site, const char* action, uint32_t address, uint32_t bytes) const;
 
   Clock& clock() const { return core.clocks[lane]; }
+  // Comes before whatever another kernel could see. One turn serves a burst of transfers or stores, as no
+  // other kernel runs meanwhile. So a call that may let one run must `end_turn`.
+  void take_turn() {
+    constexpr Cycles longest_burst = 256;
+    has_loaded = false;
+    if (!sim::is_timed || actor->now < turn_ends) return;
+    sim::take_turn();
+    turn_ends = actor->now + longest_burst;
+  }
+  void end_turn() { turn_ends = 0, has_loaded = false; }
   // Lets other kernels run, for one that may be waiting for them.
   void poll(Site);
   void made_progress() { accesses = polling.yields = polling.skipped = polling.to_skip = 0; }
@@ -334,11 +346,12 @@ struct CircularBufferIndex {
 // Cores are numbered row by row. The engine runs what is added here; it must outlive that run.
 class Chip {
  public:
-  // Bandwidth is modelled only if `timed`. No result depends on the clocks.
-  Chip(ChipModel, bool timed, uint32_t overflow_bytes, uint64_t accesses_to_watch);
+  Chip(ChipModel, uint32_t overflow_bytes, uint64_t accesses_to_watch);
   ~Chip();
   Chip(const Chip&) = delete;
 
+  // For a timed launch. `workers` has each core's place on NoC 0. No result depends on the clocks.
+  void add_network(const NetworkModel&, const std::vector<Coordinates>& workers);
   // `serial` tells a buffer from an earlier one at its address.
   void add_buffer(bool in_dram, Buffer, uint64_t serial);
   void add_raw_buffer(bool in_dram, Buffer);
@@ -356,10 +369,8 @@ class Chip {
   Buffer* buffer_around(bool in_dram, uint32_t address);
 
   const ChipModel model;
-  const bool timed;
-  // Cores take turns at DRAM so that they share it fairly, unless semaphores make them take turns already.
-  bool paced;
-  sim::Link& dram;
+  std::optional<Network> network;
+  std::vector<Flags> dram_flags;  // for each bank
   std::vector<Core> cores;
   bool has_raw_buffers = false;  // those of a real ttnn, whose pages and padding are not known
   uint64_t accesses_to_watch;

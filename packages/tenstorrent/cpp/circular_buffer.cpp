@@ -196,6 +196,7 @@ CircularBuffer& begin_step(Processor& self, Site site, uint32_t index, bool back
   CircularBuffer& cb = find_circular_buffer(self, site, index);
   claim(self, site, cb, back ? cb.back : cb.front);
   self.actor->now += cost::call;
+  self.end_turn();
   return cb;
 }
 
@@ -358,6 +359,7 @@ void pop(Site site, uint32_t index, uint32_t pages) {
 
 bool try_reserve(Site site, uint32_t index, uint32_t pages) {
   const sim::Channel& channel = *begin_step(enter(site), site, index, true).channel;
+  sim::take_turn();
   if (channel.room() < pages) running().poll(site);
   if (channel.room() < pages) return false;
   reserve(site, index, pages);
@@ -366,6 +368,7 @@ bool try_reserve(Site site, uint32_t index, uint32_t pages) {
 
 bool try_wait(Site site, uint32_t index, uint32_t pages) {
   const sim::Channel& channel = *begin_step(enter(site), site, index, false).channel;
+  sim::take_turn();
   if (channel.filled() < pages) running().poll(site);
   if (channel.filled() < pages) return false;
   wait(site, index, pages);

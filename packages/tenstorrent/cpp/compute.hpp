@@ -95,6 +95,12 @@ class ComputeUnit {
 
   void pack_dst(Site, uint32_t index, uint32_t cb, Packer::Target);
   void spend(Cycles cycles) { sim::current->now += cycles; }
+  // Of the matrix unit or the SFPU. The unpackers work beside them, so the slower sets the pace.
+  void calculate(Cycles cycles, Cycles unpacking = 0) {
+    sim::current->arithmetic += cycles;
+    spend(std::max(cycles, unpacking));
+  }
+  Cycles unpacking(uint32_t cb) const { return cost::unpack(layout_of(cb).bytes()); }
 
   Processor& owner;  // the unpack thread
   const ComputeOptions options;

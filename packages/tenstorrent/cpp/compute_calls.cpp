@@ -24,12 +24,6 @@ void load_floats(ComputeUnit& self, Site site, TileAt source, Port port, Tile& i
   self.load(site, source, port, false, into);
 }
 
-// The two unpackers and the matrix unit work side by side, so the slowest sets the pace.
-void spend_on_tile(ComputeUnit& self, uint32_t cb, int phases) {
-  const uint32_t bytes = self.layout_of(cb).bytes();
-  self.spend(std::max<Cycles>(bytes / cost::bytes_unpacked_per_cycle, phases * cost::matrix_phase));
-}
-
 // One tile out of rows that are `tiles` wide.
 void gather_tile(const ComputeUnit& self, Site site, TileAt source, ComputeUnit::Source rows, uint32_t tiles,
                  bool to_dst, Tile& into) {
@@ -59,7 +53,8 @@ void reduce_into(ComputeUnit& self, Site site, Mode mode, uint32_t cb, Tile& val
   }
   into.garbage = into.garbage | values.garbage.whole() | factors.garbage.whole();
   self.mark_reduced();
-  spend_on_tile(self, cb, self.precision.phases);
+  const int phases = mode.pool == PoolType::MAX ? 1 : self.precision.phases;
+  self.calculate(phases * cost::reduction_phase, self.unpacking(cb));
 }
 
 }  // namespace
@@ -151,7 +146,7 @@ void copy(Site site, Mode mode, TileAt source, uint32_t dst) {
             into);
   if (mode.broadcast != BroadcastType::NONE) broadcast(into, mode.broadcast, 0);
   transpose(into, self.mode_options.swap_faces, self.mode_options.transpose_faces);
-  spend_on_tile(self, source.cb, 1);
+  self.spend(self.unpacking(source.cb));
 }
 
 void eltwise(Site site, Mode mode, TileAt first, TileAt second, uint32_t dst, uint32_t broadcast_row) {
@@ -189,10 +184,12 @@ void eltwise(Site site, Mode mode, TileAt first, TileAt second, uint32_t dst, ui
     add(a, b, mode.operation == EltwiseBinaryType::ELWSUB, accumulates, self.precision, into);
   }
   into.garbage = into.garbage | a.garbage | b.garbage;
-  spend_on_tile(self, first.cb, multiplies ? self.precision.phases : 1);
+  self.calculate((multiplies ? self.precision.phases : 1) * cost::elementwise_phase,
+                 (mode.reuse == DEST_TO_SRCA ? 0 : self.unpacking(first.cb)) +
+                     (mode.reuse == DEST_TO_SRCB ? 0 : self.unpacking(second.cb)));
 }
 
-void matmul(Site site, TileAt left, TileAt right, uint32_t dst) {
+void matmul(Site site, TileAt left, TileAt right, uint32_t dst, uint32_t reuses) {
   const SharedCall call(site, "a matmul");
   if (!call) return;
   ComputeUnit& self = call.unit();
@@ -206,7 +203,8 @@ void matmul(Site site, TileAt left, TileAt right, uint32_t dst) {
   Tile& into = self.update_dst(site, dst);
   multiply_matrices(b, a, precision, into);
   into.garbage = into.garbage | a.garbage.whole() | b.garbage.whole();
-  spend_on_tile(self, left.cb, precision.phases);
+  const auto [kept, streamed] = std::minmax({self.unpacking(left.cb), self.unpacking(right.cb)});
+  self.calculate(precision.phases * cost::matrix_phase, streamed + kept / reuses);
 }
 
 void reduce(Site site, Mode mode, TileAt source, TileAt scaler, uint32_t dst) {
@@ -266,7 +264,7 @@ void tilize(Site site, TileAt source, uint32_t tiles, TileAt destination) {
   for (uint32_t index = 0; index < tiles; ++index) {
     self.step(site, DstStep::acquire);
     gather_tile(self, site, {source.cb, index}, rows, tiles, true, self.overwrite_dst(site, 0));
-    spend_on_tile(self, source.cb, 1);
+    self.spend(self.unpacking(source.cb));
     for (DstStep step : {DstStep::commit, DstStep::wait}) self.step(site, step);
     self.pack_dst(site, 0, destination.cb, {Packer::Target::page, destination.index + index});
     self.step(site, DstStep::release);
@@ -281,7 +279,7 @@ void untilize(Site site, uint32_t source, uint32_t tiles, uint32_t destination) 
   for (uint32_t index = 0; index < tiles; ++index) {
     self.step(site, DstStep::acquire);
     self.load(site, {source, index}, Port::source_a, false, self.overwrite_dst(site, 0));
-    spend_on_tile(self, source, 1);
+    self.spend(self.unpacking(source));
     for (DstStep step : {DstStep::commit, DstStep::wait}) self.step(site, step);
     self.pack_dst(site, 0, destination, {.kind = Packer::Target::rows, .column = index, .columns = tiles});
     self.step(site, DstStep::release);

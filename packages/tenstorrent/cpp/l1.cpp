@@ -24,11 +24,25 @@ const char* lasting(std::string text) {
   return (kept = std::move(text)).c_str();
 }
 
+// A store may set a flag, unless it is to a page that its kernel holds, or of something just loaded. A turn
+// at the latter could come in the first round of a loop that polls, before the checks can know it for one.
+void time_store(Processor& self, uint32_t address, uint32_t bytes) {
+  const bool is_computed = std::exchange(self.has_loaded, false);
+  const Object& object = *self.core.find(address);
+  const auto is_an_end = [&](const CircularBuffer& cb) {
+    return cb.back.owner == &self || cb.front.owner == &self;
+  };
+  if (object.kind == Object::circular_buffer && is_an_end(*self.core.circular_buffers[object.index])) return;
+  if (!is_computed || object.kind == Object::semaphore) self.take_turn();
+  if (self.compute) self.end_turn();  // its threads meet in many calls
+  self.core.flags.change(address, bytes, self.actor->now);
+}
+
 [[gnu::noinline]] void on_l1_access(uint32_t address, uint32_t bytes, bool store, Site site) {
   // The hooks of a struct's assignment both come before it, so a store may still be to come at the next load.
   const auto pending = running().stored;
   Processor& self = enter({});
-  sim::current->now += cost::l1_access;
+  self.actor->now += cost::l1_access(bytes, store);
   bool yields = ++self.accesses % accesses_before_yield == 0;
   if (store) {
     self.check_store(site, "stores through a pointer to", address, bytes, false);
@@ -37,6 +51,7 @@ const char* lasting(std::string text) {
     self.check_load(site, "loads through a pointer from", address, bytes);
     const bool semaphore = address >= semaphore_base && address < arguments_base;
     if (semaphore) self.heard_from_peer();
+    self.has_loaded = !semaphore;
     if (std::exchange(self.last_load, address) == address || semaphore)
       yields |= ++self.idle_loads % loads_before_yield == 0;
     if (pending.bytes > sizeof(uint32_t) && bytes == pending.bytes) self.stored = pending;
@@ -44,15 +59,18 @@ const char* lasting(std::string text) {
   const bool is_watched = watches();
   if (yields) {
     if (is_watched) watch_poll(self, address);
+    if (sim::is_timed && !store) self.core.flags.add(address, bytes);
     self.poll(sim::current->site);
     if (is_watched) watch_poll(self, address);
   }
+  if (sim::is_timed && store) time_store(self, address, bytes);
   if (is_watched) (store ? watch_store : watch_load)(self, site, address, bytes);
-  if (!store && !is_watched) return;
+  if (!store && !is_watched && !sim::is_timed) return;
   for (const Watch& watch : self.core.watches) {
     if (!touches_word(watch.address, address, bytes)) continue;
     store ? void(self.stored = {address, bytes}) : watch.semaphore->observe();
   }
+  if (!store) self.actor->stall_until(self.core.flags.last_change(address, bytes), "polling");
 }
 
 }  // namespace
@@ -124,6 +142,7 @@ sim::Semaphore& Core::watch(uint32_t address) {
 }
 
 void Core::changed(uint32_t address, uint32_t bytes, Cycles time) {
+  flags.change(address, bytes, time);
   for (const Watch& watch : watches) {
     if (touches_word(watch.address, address, bytes)) watch.semaphore->changed(time);
   }

@@ -97,6 +97,8 @@ void check_width(const ComputeUnit& self, LaneFormat format) {
     fault(sim::current->site, "moves 32-bit integers between dst_reg and a 16-bit Dst; pass fp32_dst=True");
 }
 
+void calculate(Cycles instructions) { running().compute->calculate(instructions); }
+
 }  // namespace
 
 Lanes apply(LaneOp operation, const Lanes& a, const Lanes& b, const Lanes& c) {
@@ -106,7 +108,7 @@ Lanes apply(LaneOp operation, const Lanes& a, const Lanes& b, const Lanes& c) {
                              ? a.words[b.words[lane] % lane_count]
                              : apply_to_lane(operation, a.words[lane], b.words[lane], c.words[lane]);
   }
-  spend(1);
+  calculate(1);
   return result;
 }
 
@@ -120,7 +122,7 @@ uint32_t test_lanes(LaneTest test, const Lanes& lanes) {
   uint32_t mask = 0;
   for (uint32_t lane = 0; lane < lane_count; ++lane)
     mask |= uint32_t{test == LaneTest::zero ? lanes.words[lane] == 0 : lanes.words[lane] >= sign_bit} << lane;
-  spend(1);
+  calculate(1);
   return mask;
 }
 
@@ -140,7 +142,7 @@ Lanes load_lanes(uint32_t vector, LaneFormat format) {
     const uint32_t word = tile.words[word_in_tile(vector, lane)];
     result.words[lane] = format == LaneFormat::sign_magnitude && word & sign_bit ? -(word & ~sign_bit) : word;
   }
-  spend(1);
+  calculate(1);
   return result;
 }
 
@@ -155,7 +157,7 @@ void store_lanes(uint32_t vector, LaneFormat format, const Lanes& lanes, uint32_
     tile.words[word_in_tile(vector, lane)] =
         format == LaneFormat::sign_magnitude ? swap_sign_form(word) : stored(self, word);
   }
-  spend(1);
+  calculate(1);
 }
 
 Lanes load_row(uint32_t dst, uint32_t row) {
@@ -163,7 +165,7 @@ Lanes load_row(uint32_t dst, uint32_t row) {
   const Tile& tile = sfpu_unit().read_dst(sim::current->site, dst);
   Lanes result;
   for (uint32_t lane = 0; lane < lane_count; ++lane) result.words[lane] = tile.at(row, column_of(lane));
-  spend(2);
+  calculate(2);
   return result;
 }
 
@@ -175,7 +177,7 @@ void store_row(uint32_t dst, uint32_t row, const Lanes& lanes) {
     for (uint32_t lane = 0; lane < lane_count; ++lane)
       tile.at((row + below) % tile_side, column_of(lane)) = below ? 0 : stored(self, lanes.words[lane]);
   }
-  spend(8);
+  calculate(8);
 }
 
 Lanes apply_routine(const SfpuCall& call, const Lanes& lanes) {
@@ -185,7 +187,7 @@ Lanes apply_routine(const SfpuCall& call, const Lanes& lanes) {
   apply_sfpu(call, sfpu_unit().options.fp32_dst, values, parameter, parameter, values);
   Lanes result;
   std::copy_n(values.words, lane_count, result.words);
-  spend(20);
+  calculate(20);
   return result;
 }
 

@@ -57,6 +57,8 @@ void CoreMemories::show(int core) const {
   map(start_, slot_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file_, core * slot_);
 }
 
+void CoreMemories::hide() const { mprotect(window_, slot_, PROT_NONE); }
+
 const CoreMemories& l1_memories() {
   static const auto* only = new CoreMemories(max_cores, zeros_address, largest_l1 - zeros_address);
   return *only;

@@ -15,6 +15,8 @@ class CoreMemories {
 
   std::byte* of(int core) const { return all_ + core * slot_; }
   void show(int core) const;
+  void hide() const;
+  bool shows(const void* address) const { return reinterpret_cast<std::uintptr_t>(address) - start_ < slot_; }
 
  private:
   void release();

@@ -12,6 +12,7 @@
 #include "arithmetic.hpp"
 #include "block_floats.hpp"
 #include "chip.hpp"
+#include "window.hpp"
 
 namespace nb = nanobind;
 using namespace anytile::tensix;
@@ -28,12 +29,19 @@ void export_symbols() {
 }
 
 void make_chip(Chip* self, std::vector<Coordinates> workers, int columns, std::vector<Coordinates> banks,
-               std::vector<Coordinates> l1_banks, uint32_t dram_alignment, uint32_t l1_size, double noc_rate,
-               double dram_rate, bool timed, uint32_t overflow_bytes, uint64_t accesses_to_watch) {
+               std::vector<Coordinates> l1_banks, uint32_t dram_alignment, uint32_t l1_size,
+               uint32_t overflow_bytes, uint64_t accesses_to_watch) {
   [[maybe_unused]] static const bool exported = (export_symbols(), true);
-  new (self) Chip({std::move(workers), columns, std::move(banks), std::move(l1_banks), dram_alignment,
-                   l1_size, noc_rate, dram_rate},
-                  timed, overflow_bytes, accesses_to_watch);
+  new (self)
+      Chip({std::move(workers), columns, std::move(banks), std::move(l1_banks), dram_alignment, l1_size},
+           overflow_bytes, accesses_to_watch);
+}
+
+using NetworkFields =
+    std::tuple<int, int, uint32_t, uint32_t, double, Cycles, Cycles, Cycles, Cycles, Cycles, Cycles, Cycles>;
+
+void add_network(Chip& self, const NetworkFields& fields, const std::vector<Coordinates>& workers) {
+  self.add_network(std::apply([](auto... each) { return NetworkModel{each...}; }, fields), workers);
 }
 
 using Sizes = std::vector<uint32_t>;
@@ -97,12 +105,14 @@ NB_MODULE(_native, module) {
     return largest_magnitude(reinterpret_cast<const uint16_t*>(values), count);
   });
 
+  module.def("map_l1_on_demand", map_l1_on_demand);
   module.def("convert_block_floats", convert_block_floats);
 
   nb::class_<Chip>(module, "Chip")
       .def("__init__", make_chip)
       .def("add_buffer", add_buffer, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
            nb::arg().none(), nb::arg(), nb::arg())
+      .def("add_network", add_network)
       .def("add_raw_buffer", add_raw_buffer)
       .def("add_circular_buffer", add_circular_buffer)
       .def("add_semaphore", &Chip::add_semaphore)

@@ -4,13 +4,11 @@
 #include <cstring>
 
 #include "accessors.hpp"
+#include "noc_timing.hpp"
 #include "shadows.hpp"
 
 namespace anytile::tensix {
 namespace {
-
-// In a paced run a kernel lets the other cores have a turn after this much DRAM traffic.
-constexpr uint32_t bytes_per_turn = 8 << 10;
 
 constexpr std::size_t cache_line = 64;
 
@@ -186,37 +184,20 @@ void move_dram(const Processor& self, Site site, uint64_t address, int bank, uin
   buffer.shards ? move_shard(transfer) : move_interleaved(transfer);
 }
 
-Cycles one_way(const Processor& self, const Core* peer) {
-  if (!peer) return cost::dram_one_way;
-  const sim::Place here = self.core.place;
-  return cost::noc_entry +
-         cost::noc_hop * (std::abs(here.col - peer->place.col) + std::abs(here.row - peer->place.row));
-}
+enum class Command { read, write, multicast };
 
-// Books the core's port, and DRAM if there is no peer. Returns when the last byte has gone through.
-Cycles book(Processor& self, Cycles& port_free, Cycles earliest, uint32_t bytes, const Core* peer) {
-  if (!chip->timed) return earliest;
-  const Cycles start = std::max(earliest, port_free);
-  const double rate = chip->model.noc_bytes_per_cycle;
-  port_free = peer ? start + static_cast<Cycles>(bytes / rate) + 1 : chip->dram.transfer(start, bytes, rate);
-  if (!peer) self.bytes_since_yield += bytes;
-  return port_free;
-}
-
-enum class Cast { one, many };
-
-Processor& issue(Site site, Route route, Cast cast = Cast::one) {
+Processor& issue(Site site, Route route, Command command, uint64_t address) {
   Processor& self = enter(site);
   check_route(site, route);
   Site& link = self.open_link[route.noc];
-  if (link.file && cast == Cast::one) {
+  if (link.file && command != Command::multicast) {
     fault(site,
           "uses NoC %u for one destination while the linked multicast from %s:%d holds its path, which hangs "
           "the chip; pass linked=false to the last multicast before this",
           route.noc, link.file, link.line);
   }
   link = route.linked ? site : Site{};
-  self.actor->now += cost::noc_command;
+  time_issue(self, route, command == Command::read, address);
   return self;
 }
 
@@ -260,10 +241,11 @@ void sent(Processor& self, const Transfer& transfer) {
   self.writes_acknowledged = std::max(self.writes_acknowledged, transfer.done);
 }
 
-// Calls `visit` on each worker that a multicast reaches, once its corners and count are found to be right.
+// Calls visit(worker, when it lands there) for each that a multicast reaches, once its corners and count are
+// found to be right.
 template <typename Visit>
-void for_each_target(Processor& self, Site site, uint64_t rectangle, uint32_t count, bool loopback,
-                     Route route, Visit visit) {
+Journey for_each_target(Processor& self, Site site, uint64_t rectangle, uint32_t bytes, uint32_t count,
+                        bool loopback, Route route, Visit visit) {
   const Corner start = corner(rectangle, 1), end = corner(rectangle, 0);
   for (const Corner& each : {start, end}) {
     if (chip->endpoint(each.x, each.y).core) continue;
@@ -301,23 +283,23 @@ void for_each_target(Processor& self, Site site, uint64_t rectangle, uint32_t co
           "are equal and above 0",
           count, found, loopback ? "" : ", not counting the sender");
   }
+  const MulticastTimes times(self, route, *chip->endpoint(start.x, start.y).core,
+                             *chip->endpoint(end.x, end.y).core, count, bytes);
   // An idle core that merely lies in the rectangle has nothing to be overwritten.
   each_target([&](Core& core) {
     core.poison_once();
-    if (!core.processors.empty() || core.find(static_cast<uint32_t>(rectangle))) visit(core);
+    if (!core.processors.empty() || core.find(static_cast<uint32_t>(rectangle)))
+      visit(core, times.landed_at(core));
   });
+  return times;
 }
 
-void add_to_word(Processor& self, Site site, Core& peer, uint32_t address, uint32_t amount, bool posted,
-                 Route route) {
+void add_to_word(Site site, Core& peer, uint32_t address, uint32_t amount, Cycles landed) {
   if (address % sizeof(uint32_t))
     fault(site, "increments a misaligned word at %#x; its alignment must be 4 bytes", address);
   peer.check(site, "increments", address, sizeof(uint32_t));
   const uint32_t sum = *reinterpret_cast<uint32_t*>(peer.host(address)) + amount;
-  const Cycles now = self.actor->now, flight = one_way(self, &peer);
-  const Cycles landed = std::max(now, self.write_port_free) + flight;
   deliver_word(site, Signal::increment, sum, peer, address, landed);
-  if (!posted) self.increments.add({0, 0, route, true, now, landed + flight, site});
 }
 
 Core& worker_at(Site site, const char* action, uint64_t address) {
@@ -338,7 +320,7 @@ uint32_t word_address(const Processor& self, Site site, const volatile void* wor
 }  // namespace
 
 void read(Site site, uint64_t source, uint32_t destination, uint32_t bytes, Route route) {
-  Processor& self = issue(site, route);
+  Processor& self = issue(site, route, Command::read, source);
   if (is_empty(bytes)) return;
   note_progress(self.last_read, source);
   const Remote from = resolve(site, "reads from", source);
@@ -354,48 +336,42 @@ void read(Site site, uint64_t source, uint32_t destination, uint32_t bytes, Rout
   } else {
     move_dram(self, site, source, from.bank, destination, bytes, false);
   }
-  const Cycles flight = one_way(self, from.core);
-  const Cycles done = book(self, self.read_port_free, self.actor->now + flight, bytes, from.core) + flight;
+  const Cycles done = time_read(self, route, from, source, bytes).done;
   self.core.changed(destination, bytes, done);
   self.reads.add({destination, destination + bytes, route, true, done, done, site});
 }
 
 void write(Site site, uint32_t source, uint64_t destination, uint32_t bytes, Route route) {
-  Processor& self = issue(site, route);
+  Processor& self = issue(site, route, Command::write, destination);
   if (is_empty(bytes)) return;
   note_progress(self.last_written, destination);
   const Remote to = resolve(site, "writes to", destination);
   if (destination == self.last_page.address) check_accessor(self.last_page, site, to, bytes);
   check_alignment(site, "write", source, to.offset, l1_alignment);
   self.check_load(site, "writes from", source, bytes);
-  const Cycles left = book(self, self.write_port_free, self.actor->now, bytes, to.core),
-               flight = one_way(self, to.core);
+  const auto [left, landed, done] = time_write(self, route, to, to.offset, bytes);
   if (to.core) {
-    deliver(site, source, *to.core, to.offset, bytes, left + flight);
+    deliver(site, source, *to.core, to.offset, bytes, landed);
   } else {
     move_dram(self, site, destination, to.bank, source, bytes, true);
   }
-  sent(self, {source, source + bytes, route, to.core != nullptr, left, left + 2 * flight, site});
+  sent(self, {source, source + bytes, route, to.core != nullptr, left, done, site});
 }
 
 void multicast(Site site, uint32_t source, uint64_t rectangle, uint32_t bytes, uint32_t count, bool loopback,
                Route route) {
-  Processor& self = issue(site, route, Cast::many);
+  Processor& self = issue(site, route, Command::multicast, rectangle);
   if (is_empty(bytes)) return;
   const auto offset = static_cast<uint32_t>(rectangle);
   check_alignment(site, "multicast", source, offset, l1_alignment);
   self.check_load(site, "multicasts from", source, bytes);
-  const Cycles left = book(self, self.write_port_free, self.actor->now, bytes, &self.core);
-  Cycles farthest = 0;
-  for_each_target(self, site, rectangle, count, loopback, route, [&](Core& peer) {
-    farthest = std::max(farthest, one_way(self, &peer));
-    deliver(site, source, peer, offset, bytes, left + one_way(self, &peer));
-  });
-  sent(self, {source, source + bytes, route, true, left, left + 2 * farthest, site});
+  const auto copy = [&](Core& peer, Cycles landed) { deliver(site, source, peer, offset, bytes, landed); };
+  const Journey journey = for_each_target(self, site, rectangle, bytes, count, loopback, route, copy);
+  sent(self, {source, source + bytes, route, true, journey.left, journey.done, site});
 }
 
 void write_word(Site site, uint64_t destination, uint32_t value, uint8_t byte_mask, Route route) {
-  Processor& self = issue(site, route);
+  Processor& self = issue(site, route, Command::write, destination);
   Core& peer = worker_at(site, "writes a word inline to", destination);
   const auto address = static_cast<uint32_t>(destination);
   if (address % sizeof value)
@@ -405,19 +381,18 @@ void write_word(Site site, uint64_t destination, uint32_t value, uint8_t byte_ma
   for (uint32_t byte = 0; byte < sizeof value; ++byte) mask |= (byte_mask >> byte & 1) * (0xffu << 8 * byte);
   const uint32_t held = *reinterpret_cast<uint32_t*>(peer.host(address));
   value = (value & mask) | (held & ~mask);
-  const Cycles left = book(self, self.write_port_free, self.actor->now, sizeof value, &peer);
-  const Cycles flight = one_way(self, &peer);
-  deliver_word(site, store_of(value, held), value, peer, address, left + flight);
-  sent(self, {0, 0, route, true, left, left + 2 * flight, site});
+  const auto [left, landed, done] = time_write(self, route, {&peer}, address, sizeof value);
+  deliver_word(site, store_of(value, held), value, peer, address, landed);
+  sent(self, {0, 0, route, true, left, done, site});
 }
 
 void write_zeros(Site site, uint32_t destination, uint32_t bytes) {
-  Processor& self = issue(site, {});
+  Processor& self = issue(site, {}, Command::read, 0);
   if (bytes == 0) return;
   self.check_store(site, "writes zeros to", destination, bytes, true);
   if (watches()) watch_fill(site, self.core, destination, bytes);
   std::memset(self.core.host(destination), 0, bytes);
-  self.actor->now = book(self, self.read_port_free, self.actor->now, bytes, &self.core);
+  self.actor->stall_until(time_read(self, {}, {&self.core}, zeros_address, bytes).done, "read barrier");
   self.core.changed(destination, bytes, self.actor->now);
 }
 
@@ -427,14 +402,18 @@ void tag_writes(Site site, Route route) {
 }
 
 void increment(Site site, uint64_t destination, uint32_t amount, bool posted, Route route) {
-  Processor& self = issue(site, route);
-  add_to_word(self, site, worker_at(site, "increments", destination), destination, amount, posted, route);
+  Processor& self = issue(site, route, Command::write, destination);
+  Core& peer = worker_at(site, "increments", destination);
+  const auto [left, landed, done] = time_write(self, route, {&peer}, destination, sizeof amount);
+  add_to_word(site, peer, destination, amount, landed);
+  if (!posted) self.increments.add({0, 0, route, true, left, done, site});
 }
 
 void increment_all(Site site, uint64_t rectangle, uint32_t amount, uint32_t count, bool posted, Route route) {
-  Processor& self = issue(site, route, Cast::many);
-  for_each_target(self, site, rectangle, count, false, route,
-                  [&](Core& peer) { add_to_word(self, site, peer, rectangle, amount, posted, route); });
+  Processor& self = issue(site, route, Command::multicast, rectangle);
+  const auto add = [&](Core& peer, Cycles landed) { add_to_word(site, peer, rectangle, amount, landed); };
+  const Journey journey = for_each_target(self, site, rectangle, sizeof amount, count, false, route, add);
+  if (!posted) self.increments.add({0, 0, route, true, journey.left, journey.done, site});
 }
 
 void barrier(Site site, Barrier kind, Route route) {
@@ -455,11 +434,6 @@ void barrier(Site site, Barrier kind, Route route) {
   static constexpr const char* names[] = {"read barrier", "write flush", "write barrier", "atomic barrier"};
   self.actor->now += cost::call;
   self.actor->stall_until(until, names[static_cast<int>(kind)]);
-
-  if (chip->paced && self.bytes_since_yield >= bytes_per_turn) {
-    self.bytes_since_yield = 0;
-    sim::poll(site);
-  }
 }
 
 uint32_t semaphore_address(Site site, uint32_t id) {
@@ -474,7 +448,8 @@ void semaphore_set(Site site, const volatile void* word, uint32_t value) {
   Processor& self = enter(site);
   const uint32_t address = word_address(self, site, word);
   auto& held = *reinterpret_cast<uint32_t*>(self.core.host(address));
-  self.actor->now += cost::l1_access;
+  self.actor->now += cost::l1_store;
+  self.take_turn();
   if (watches()) watch_signal(site, self.core, address, store_of(value, held));
   if (held == value) return;
   self.check_departed(site, "sets", address, sizeof held);
@@ -488,6 +463,7 @@ void semaphore_wait(Site site, const volatile void* word, uint32_t value, bool a
   Processor& self = enter(site);
   self.actor->now += cost::call;
   const uint32_t address = word_address(self, site, word);
+  self.end_turn();
   self.core.watch(address).wait(at_least ? Until::at_least : Until::equal, value, site);
   if (watches()) watch_wait(self.core, address);
   self.heard_from_peer();

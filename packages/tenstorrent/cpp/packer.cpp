@@ -72,7 +72,7 @@ void Packer::pack(Site site, const Tile& tile, CircularBuffer& cb, Target target
 
 void Packer::store(Site site, const Tile& tile, CircularBuffer& cb, Target target, bool accumulate) {
   const uint32_t bytes = cb.tile.bytes();
-  now = std::max(now, sim::current->now) + bytes / cost::bytes_unpacked_per_cycle;
+  now = std::max(now, sim::current->now) + cost::pack(bytes, accumulate);
 
   std::byte packed[sizeof tile.words];
   if (target.kind != Target::rows) {

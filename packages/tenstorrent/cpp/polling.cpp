@@ -38,6 +38,7 @@ void Processor::poll(Site site) {
     polling.states[polling.yields % polling.states.size()] = state;
     polling.to_skip = polling.skipped = stuck ? 0 : std::min(2 * polling.skipped + 1, max_skipped_yields);
   }
+  end_turn();
   sim::poll(site);
 }
 

@@ -29,6 +29,24 @@ Sfpu constants_of(Sfpu operation) {
   }
 }
 
+// Whether it takes a polynomial or Newton's method, and not a few instructions.
+bool is_iterative(Sfpu operation) {
+  using enum Sfpu;
+  switch (operation) {
+      // clang-format off
+    case exp_approx: case gelu_approx:
+      return false;
+    case gelu: case gelu_tanh: case asin: case acos: case atan: case sinh: case cosh: case asinh: case acosh:
+    case atanh: case elu: case selu: case celu: case softplus: case tanh_derivative: case gelu_derivative:
+    case mish: case tanhshrink: case power: case atan2: case rpow: case xlogy: case logaddexp: case logaddexp2:
+    case fmod: case remainder:
+      return true;
+      // clang-format on
+    default:
+      return constants_of(operation) != identity;
+  }
+}
+
 // A bit for each of a tile's 32 vectors that a call reaches.
 uint32_t vectors_of(const SfpuCall& call) {
   using enum VectorMode;
@@ -110,7 +128,8 @@ void sfpu(Site site, const SfpuCall& given) {
       if (vectors >> (word / (2 * lane_count) * 2 + word % 2) & 1) into.words[word] = result.words[word];
     }
   }
-  self->spend((constants == Sfpu::identity ? 5 : 20) * cost::sfpu_instruction);
+  self->calculate((is_iterative(call.operation) ? cost::iterative_sfpu : cost::simple_sfpu) *
+                  std::popcount(vectors) / 32);
 }
 
 void sfpu_cumsum(Site site, uint32_t dst, bool first) {
@@ -119,7 +138,7 @@ void sfpu_cumsum(Site site, uint32_t dst, bool first) {
   if (!self->sfpu_ready) fault(site, "calls cumsum_tile without its init; call cumsum_tile_init first");
   if (first) std::ranges::fill(self->running_sums, 0);
   sum_down(self->options.fp32_dst, self->running_sums, self->update_dst(site, dst));
-  self->spend(5 * cost::sfpu_instruction);
+  self->calculate(cost::simple_sfpu);
 }
 
 void sfpu_reduce(Site site, PoolType pool, ReduceDim dimension, DataFormat format, uint32_t dst,
@@ -135,7 +154,7 @@ void sfpu_reduce(Site site, PoolType pool, ReduceDim dimension, DataFormat forma
     for (uint32_t index = first; index < first + columns; ++index) self->update_dst(site, index);
     reduce_on_sfpu(pool, dimension, format, self->options.fp32_dst, &self->update_dst(site, first), columns);
     self->mark_reduced();
-    self->spend(columns * 10 * cost::sfpu_instruction);
+    self->calculate(columns * 2 * cost::simple_sfpu);
   }
 }
 

@@ -24,9 +24,9 @@ ComputeUnit* sorter(Site site) {
   return self;
 }
 
-class Network {
+class SortingNetwork {
  public:
-  Network(ComputeUnit& unit, Site site, Sorting how) : unit_(unit), how_(how) {
+  SortingNetwork(ComputeUnit& unit, Site site, Sorting how) : unit_(unit), how_(how) {
     for (uint32_t tile = 0; tile < (how.has_indices ? 4 : 2); ++tile)
       tiles_[tile] = &unit.update_dst(site, how.dst + tile);
   }
@@ -85,7 +85,7 @@ void check_k(Site site, uint32_t round, uint32_t k) {
 void sort_phases(Site site, Sorting how, int first_phase, int last_phase, int first_step, int last_step) {
   ComputeUnit* self = sorter(site);
   if (!self) return;
-  Network network(*self, site, how);
+  SortingNetwork network(*self, site, how);
   // A phase by itself takes only the long steps that it is asked for.
   uint32_t distances = first_phase == last_phase ? 15 : ~0u;
   for (int step : {5, 6}) distances |= (first_step >= step && step > last_step) << (step - 1);
@@ -99,7 +99,7 @@ void merge_sorted(Site site, Sorting how, uint32_t round, uint32_t k, uint32_t t
   ComputeUnit* self = sorter(site);
   if (!self) return;
   check_k(site, round, k);
-  Network network(*self, site, how);
+  SortingNetwork network(*self, site, how);
   const uint32_t length = std::min(k, tile_side), distance = std::min(length << round, tile_side);
   const uint32_t mask = (1u << tag_bits) - 1;
   for (uint32_t start = 0; start < places; start += 2 * distance) {
@@ -125,7 +125,7 @@ void rebuild_sorted(Site site, Sorting how, uint32_t round, uint32_t k, uint32_t
   // The chip takes 16 places at a time, and all 64 of longer runs.
   const uint32_t taken =
       length > 16 ? places : std::max(std::max(places >> (round + 1), 2 * k) >> skips_second, 16u);
-  Network(*self, site, how).sort_runs(length, pitch, std::min(taken / length, places / pitch));
+  SortingNetwork(*self, site, how).sort_runs(length, pitch, std::min(taken / length, places / pitch));
 }
 
 void change_keys(Site site, KeyChange change) {
@@ -159,7 +159,7 @@ void change_keys(Site site, KeyChange change) {
           // clang-format on
       }
     }
-    self->spend(8 * cost::sfpu_instruction);
+    self->calculate(8 * cost::sfpu_instruction);
   }
 }
 

@@ -68,6 +68,7 @@ void step_thread_semaphore(Site site, uint32_t index, SemaphoreStep step) {
 
 void post(Site site, ThreadId from, ThreadId to, uint32_t word) {
   Processor& self = enter(site);
+  self.end_turn();
   Mailbox& box = mailbox(self.core, from, to);
   box.channel->connect(self.actor, nullptr);
   box.channel->reserve(1, site);
@@ -77,6 +78,7 @@ void post(Site site, ThreadId from, ThreadId to, uint32_t word) {
 
 uint32_t collect(Site site, ThreadId from, ThreadId to) {
   Processor& self = enter(site);
+  self.end_turn();
   Mailbox& box = mailbox(self.core, from, to);
   box.channel->connect(nullptr, self.actor);
   box.channel->wait(1, site);

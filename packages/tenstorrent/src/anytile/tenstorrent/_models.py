@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from anytile.backend import Vendor
 
@@ -12,6 +12,29 @@ L1_ALIGNMENT = 16
 SEMAPHORES_PER_CORE = 16
 MAX_RUNTIME_ARGS = 4094
 MAX_CIRCULAR_BUFFER_PAGES = 65_535
+
+
+class Noc(NamedTuple):
+    """The NoC and the DRAM behind it, as `network.hpp` takes them. docs/cycles.md gives the sources."""
+
+    columns: int
+    rows: int
+    flit_bytes: int
+    """What a link carries in a cycle."""
+    packet_bytes: int
+    bank_bytes_per_cycle: float
+    read_issue: int
+    """The cycles for which a call keeps its RISC-V core busy."""
+    write_issue: int
+    dram_page_issue: int
+    """Either way, with the work of finding the page's bank."""
+    dram_read_latency: int
+    """Beyond that of a core's L1."""
+    dram_write_latency: int
+    dram_read_interval: int
+    """The least time between two reads of a bank."""
+    path_setup: int
+    """For a multicast to reserve its path, beyond the trip to its farthest router and back."""
 
 
 @dataclass(frozen=True)
@@ -32,9 +55,8 @@ class Model:
     """The first address past the firmware's, where circular buffers start."""
     circular_buffers: int
     clock_hz: float
-    noc_bytes_per_cycle: int
-    noc_packet_size: int
-    dram_bytes_per_second: float
+    noc: Noc
+    pcie_bytes_per_second: float
     optional_columns: int = 0
     """How many of the grid's last columns some cards of this model lack."""
     l1_banks: tuple[Core, ...] = ()
@@ -57,6 +79,10 @@ class Model:
     @property
     def dram_banks(self) -> int:
         return len(self.dram_cores)
+
+    @property
+    def dram_bytes_per_cycle(self) -> float:
+        return self.dram_banks * self.noc.bank_bytes_per_cycle
 
     def banks(self, memory: str) -> int:
         return self.dram_banks if memory == "dram" else len(self.l1_banks or self.cores)
@@ -88,9 +114,21 @@ WORMHOLE = Model(
     l1_base=105_824,
     circular_buffers=32,
     clock_hz=1e9,
-    noc_bytes_per_cycle=32,
-    noc_packet_size=8192,
-    dram_bytes_per_second=12 * 22e9,
+    noc=Noc(
+        columns=10,
+        rows=12,
+        flit_bytes=32,
+        packet_bytes=8192,
+        bank_bytes_per_cycle=22.25,
+        read_issue=17,
+        write_issue=20,
+        dram_page_issue=33,
+        dram_read_latency=70,
+        dram_write_latency=70,
+        dram_read_interval=0,
+        path_setup=15,
+    ),
+    pcie_bytes_per_second=25e9,
 )
 
 # A p150 with all its columns, one of which dispatches. A p100, and a later p150, has two harvested.
@@ -107,9 +145,21 @@ BLACKHOLE = Model(
     l1_base=111_744,
     circular_buffers=64,
     clock_hz=1.35e9,
-    noc_bytes_per_cycle=64,
-    noc_packet_size=16384,
-    dram_bytes_per_second=512e9,
+    noc=Noc(
+        columns=17,
+        rows=12,
+        flit_bytes=64,
+        packet_bytes=16384,
+        bank_bytes_per_cycle=47,
+        read_issue=32,
+        write_issue=22,
+        dram_page_issue=34,
+        dram_read_latency=100,
+        dram_write_latency=0,
+        dram_read_interval=18,
+        path_setup=0,
+    ),
+    pcie_bytes_per_second=24e9,
     optional_columns=2,
 )
 

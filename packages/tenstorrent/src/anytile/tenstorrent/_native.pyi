@@ -6,6 +6,7 @@ OVERFLOW_BASE: int
 OVERFLOW_SIZE: int
 
 def largest_magnitude(address: int, count: int, /) -> int: ...
+def map_l1_on_demand() -> None: ...
 def convert_block_floats(
     encodes: bool, words: int, packed: int, tiles: int, data_format: int, rows: int, columns: int, /
 ) -> None: ...
@@ -21,13 +22,11 @@ class Chip:
         l1_banks: Sequence[tuple[int, int]],
         dram_alignment: int,
         l1_size: int,
-        noc_bytes_per_cycle: float,
-        dram_bytes_per_cycle: float,
-        timed: bool,
         overflow_bytes: int,
         accesses_to_watch: int,
         /,
     ) -> None: ...
+    def add_network(self, noc: tuple[float, ...], workers: Sequence[tuple[int, int]], /) -> None: ...
     def add_buffer(
         self,
         in_dram: bool,

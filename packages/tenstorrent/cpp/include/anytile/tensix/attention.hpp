@@ -25,7 +25,7 @@ inline void matmul_block_no_mop(uint32_t cb0, uint32_t cb1, uint32_t tile0, uint
   for (uint32_t column = 0; column < columns; ++column) {
     for (uint32_t row = 0; row < rows; ++row) {
       tensix::matmul(at, {cb0, tile0 + row * inner}, {cb1, tile1 + column * anytile_column_stride},
-                     dst + row * columns + column);
+                     dst + row * columns + column, rows > columns ? rows : columns);
     }
   }
 }

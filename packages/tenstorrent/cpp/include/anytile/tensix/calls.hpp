@@ -32,6 +32,7 @@ Position position();
 uint32_t argument(Site, bool common, int index);
 uint32_t argument_address(Site, bool common, int index);
 void spend(uint32_t cycles);
+void spend_on_scalars(uint32_t cycles);
 // For a call that kernels name in branches that they seldom take, and that the simulator cannot carry out.
 [[noreturn]] void unsimulated(const char* call);
 
@@ -158,7 +159,8 @@ void step_dst(Site, DstStep);
 
 void copy(Site, Mode, TileAt source, uint32_t dst);
 void eltwise(Site, Mode, TileAt a, TileAt b, uint32_t dst, uint32_t broadcast_row = 0);
-void matmul(Site, TileAt left, TileAt right, uint32_t dst);
+// In a block, one operand stays in its register for `reuses` products.
+void matmul(Site, TileAt left, TileAt right, uint32_t dst, uint32_t reuses = 1);
 void reduce(Site, Mode, TileAt source, TileAt scaler, uint32_t dst);
 // The source is a tile's share of rows that are `tiles` wide.
 void reduce_untilized(Site, Mode, TileAt source, uint32_t tiles, TileAt scaler, uint32_t dst);

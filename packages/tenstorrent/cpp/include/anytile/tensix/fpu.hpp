@@ -186,7 +186,8 @@ inline void matmul_block(uint32_t cb0, uint32_t cb1, uint32_t tile0, uint32_t ti
                          uint32_t columns, uint32_t rows, uint32_t inner, SourceLine at = {}) {
   for (uint32_t row = 0; row < rows; ++row) {
     for (uint32_t column = 0; column < columns; ++column) {
-      tensix::matmul(at, {cb0, tile0 + row * inner}, {cb1, tile1 + column}, dst + row * columns + column);
+      tensix::matmul(at, {cb0, tile0 + row * inner}, {cb1, tile1 + column}, dst + row * columns + column,
+                     rows > columns ? rows : columns);
     }
   }
 }

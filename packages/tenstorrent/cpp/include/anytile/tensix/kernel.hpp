@@ -317,6 +317,12 @@ inline LocalCBInterface& get_local_cb_interface(uint32_t cb, SourceLine at = {})
 // The simulator sees a kernel's loads, so a polling loop yields whether or not it calls this.
 inline void invalidate_l1_cache() { asm volatile("" ::: "memory"); }
 inline void clobber_all_memory() { invalidate_l1_cache(); }
+// _simulator/scalar_cost.py puts these in a kernel's text. A count that stayed in a register would make a
+// loop that is stuck look like one that is getting on.
+[[gnu::always_inline, gnu::artificial]] constexpr void anytile_spend(uint32_t issued, uint32_t stalled) {
+  if (!__builtin_is_constant_evaluated()) tensix::spend_on_scalars(issued + stalled);
+}
+
 inline void riscv_wait(uint32_t cycles) { tensix::spend(cycles); }
 
 constexpr bool is_power_of_2(uint32_t n) { return n != 0 && (n & (n - 1)) == 0; }

@@ -168,11 +168,11 @@ def _dot_block(group: Group, model: Model, cores: int) -> tuple[int, int, int]:
         programs, tiles = all_rows // rows * across // columns, (rows + columns) * inner
         nbytes = tiles * TILE_ELEMENTS * BFLOAT16.itemsize
         asking = TILE_SIDE * _ROW * (rows + (columns if is_transposed else inner))
-        reading = _BLOCK + max(asking, nbytes / model.noc_bytes_per_cycle)
+        reading = _BLOCK + max(asking, nbytes / model.noc.flit_bytes)
         computing = rows * columns * (inner * _TILE_PRODUCT + 4 * _TILE_MOVE) + tiles * _TILE_MOVE
         steps = _count(depth, inner)
         on_a_core = steps * max(reading, computing) + min(reading, computing) + rows * columns * 3 * _TILE
-        in_dram = programs * steps * nbytes * model.clock_hz / model.dram_bytes_per_second
+        in_dram = programs * steps * nbytes / model.dram_bytes_per_cycle
         return max(_count(programs, cores) * on_a_core, in_dram)
 
     choices = [

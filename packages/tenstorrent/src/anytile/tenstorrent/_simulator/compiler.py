@@ -24,7 +24,7 @@ from anytile.backend.build import (
 )
 from anytile.tenstorrent._models import Model
 from anytile.tenstorrent._program import WHOLE_TILE, ComputeConfig, KernelSpec, PageLayout, in_metalium
-from anytile.tenstorrent._simulator import headers
+from anytile.tenstorrent._simulator import headers, scalar_cost
 from anytile.tenstorrent.metal import Program
 
 _FLAGS = (
@@ -106,6 +106,11 @@ class _Unit(NamedTuple):
 
 
 _remembered: dict[_Unit, list[Path]] = {}
+_counting: set[Path] = set()
+
+
+def counts_scalar_work(library: Path) -> bool:
+    return library in _counting
 
 
 def compile_kernels(program: Program, model: Model, *, is_users: bool = True) -> list[list[Path]]:
@@ -166,7 +171,7 @@ def _prelude(unit: _Unit, threads: Sequence[str]) -> str:
         "ANYTILE_DRAM_BANKS": model.dram_banks,
         "ANYTILE_L1_BANKS": model.banks("l1"),
         "ANYTILE_L1_SIZE": model.l1_size,
-        "ANYTILE_NOC_PACKET": model.noc_packet_size,
+        "ANYTILE_NOC_PACKET": model.noc.packet_bytes,
         "ANYTILE_CIRCULAR_BUFFERS": model.circular_buffers,
         "ANYTILE_NOC": unit.noc,
         "ANYTILE_FORMATS": ", ".join(map(str, formats)),
@@ -215,12 +220,14 @@ def _build(folders: list[Path], unit: _Unit, threads: Sequence[str]) -> Path:
     literal = "".join(
         chr(byte) if re.match(rb"[\w ./+-]", bytes([byte])) else f"\\{byte:03o}" for byte in shown
     )
-    source = f'{_prelude(unit, threads)}#line 1 "{literal}"\n{unit.text}\n'
+    start = f'{_prelude(unit, threads)}#line 1 "{literal}"\n'
+    source = f"{start}{unit.text}\n"
     # One precompiled header serves all of ttnn. A kernel with folders of its own would need another.
     precompiles = unit.installed_dirs and not unit.path and not unit.include_dirs
 
     flags = [*_FLAGS, *(["-iquote", str(unit.path.parent)] if unit.path else [])]
-    whole = f"#include <{headers.STANDARD}>\n{source}"
+    standard = f"#include <{headers.STANDARD}>\n"
+    whole, precompiled = standard + source, headers.STANDARD if precompiles else None
     listed = {unit.name: unit.text} if is_debugging() and not unit.path else {}  # for gdb to show
 
     def attempt(text: str, prelude: str | None = None) -> Path:
@@ -236,12 +243,18 @@ def _build(folders: list[Path], unit: _Unit, threads: Sequence[str]) -> Path:
             prelude=prelude,
         )
 
-    if not _NAMES_THE_LIBRARY.search(source):
+    is_light = not _NAMES_THE_LIBRARY.search(source)
+    if counted := unit.is_users and not is_debugging() and scalar_cost.counted(unit.text):
+        for before, prelude in [("", None)] * is_light + [(standard, precompiled)]:
+            with contextlib.suppress(CompileError):
+                _counting.add(library := attempt(f"{before}{start}{counted}\n", prelude))
+                return library
+    elif is_light:
         with contextlib.suppress(CompileError):
             return attempt(source)
     try:
         try:
-            return attempt(whole, headers.STANDARD if precompiles else None)
+            return attempt(whole, precompiled)
         except CompileError as error:
             if "RingPointer" in str(error):
                 return attempt(f"#define ANYTILE_PLAIN_POINTERS\n{whole}")

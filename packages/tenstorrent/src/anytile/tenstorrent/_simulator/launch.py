@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anytile import CompileError, DeviceUnavailable, ResourceError
+from anytile.backend.build import is_debugging
 from anytile.backend.dtypes import Array
 from anytile.backend.sim import run_engine
 from anytile.tenstorrent import _native
@@ -67,9 +68,6 @@ class Launch:
                 [model.noc_coords(core) for core in model.l1_banks or model.cores],
                 model.dram_alignment,
                 model.l1_size,
-                model.noc_bytes_per_cycle,
-                model.dram_bytes_per_second / model.clock_hz,
-                self.timed,
                 max(end - _native.OVERFLOW_BASE, 0),
                 self.accesses_to_watch,
             )
@@ -80,6 +78,10 @@ class Launch:
             ) from None
         except RuntimeError as error:
             raise DeviceUnavailable(f"cannot simulate tenstorrent:{model.name} here: {error}") from None
+        if self.timed:
+            chip.add_network(model.noc, [model.physical_coords(core) for core in model.cores])
+            if not is_debugging():
+                _native.map_l1_on_demand()
         for buffer in self.circular_buffers:
             chip.add_circular_buffer(*buffer)
         for semaphore in self.semaphores:

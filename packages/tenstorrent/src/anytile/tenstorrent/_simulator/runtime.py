@@ -16,8 +16,10 @@ from anytile.tenstorrent._pages import Pages
 from anytile.tenstorrent._placement import misfit, place
 from anytile.tenstorrent._program import FIDELITIES, CircularBufferSpec, KernelSpec, in_metalium
 from anytile.tenstorrent._runtime import Memory, RawRegion, Region
-from anytile.tenstorrent._simulator.compiler import compile_kernels
+from anytile.tenstorrent._simulator.compiler import compile_kernels, counts_scalar_work
 from anytile.tenstorrent._simulator.launch import CircularBuffer, Kernel, Launch, Semaphore, joined_pages
+from anytile.tenstorrent._simulator.predictions import card_model
+from anytile.tenstorrent._simulator.scalar_cost import unseen_cost
 from anytile.tenstorrent.metal import Program
 
 _WORD = 4
@@ -57,7 +59,7 @@ class Simulator:
     def run(self, program: Program, regions: Sequence[Region], *, profile: bool = False) -> Report | None:
         self._worker.start()
         launch = self._prepare(program, compile_kernels(program, self.model), _ACCESSES_WATCHED)
-        return self._run(program, launch, regions, profile)
+        return _with_unseen_costs(self._run(program, launch, regions, profile), program, launch)
 
     def run_built(
         self,
@@ -67,7 +69,8 @@ class Simulator:
         *,
         profile: bool,
     ) -> Report | None:
-        return self._run(program, self._prepare(program, libraries), regions, profile)
+        launch = self._prepare(program, libraries)
+        return _with_unseen_costs(self._run(program, launch, regions, profile), program, launch)
 
     def _prepare(self, program: Program, libraries: Sequence[Sequence[Path]], watched: int = 0) -> Launch:
         """It has no regions yet."""
@@ -106,7 +109,9 @@ class Simulator:
             if any(len(each.libraries) > 1 for each in launch.kernels) and _may_be_guards(str(error)):
                 raise DeadlockError(f"{error}\n{_THREAD_RULES}", error.depths) from None
             raise
-        return report and dataclasses.replace(report, memory=_memory_use(program, launch))
+        return report and dataclasses.replace(
+            report, memory=_memory_use(program, launch), card=card_model(self.model)
+        )
 
     def run_on(
         self,
@@ -206,6 +211,14 @@ class Simulator:
             streams = [joined[index] for index in spec.indices]
             choices[name] = [first, *(n for n in deeper if not any(any(each[n::n]) for each in streams))]
         return Resizing(choices, build, spell, why_not, **_VERBS)
+
+
+def _with_unseen_costs(report: Report | None, program: Program, launch: Launch) -> Report | None:
+    if not report:
+        return None
+    built = zip(program._kernels, launch.kernels, strict=True)
+    notes = (unseen_cost(spec, all(map(counts_scalar_work, each.libraries))) for spec, each in built)
+    return dataclasses.replace(report, notes=(*report.notes, *filter(None, dict.fromkeys(notes))))
 
 
 def _memory_use(program: Program, launch: Launch) -> dict[Core, dict[str, int]]:
