@@ -108,3 +108,10 @@ def iterate(x, ROUNDS: tl.constexpr):
 def test_a_kernel_that_is_too_large_names_the_loop_to_shorten(rounds, error, advice):
     with at.triton.use("tenstorrent"), pytest.raises(error, match=rf"{advice}.*\n.*range\(ROUNDS\):$"):
         iterate[(1,)](torch.ones(64), rounds)
+
+
+def test_a_kernel_that_does_not_fit_at_its_launch_names_its_line():
+    with at.device("tenstorrent") as device, at.triton.use(device):
+        _resident = device.empty(64 * 676 * 1024, "bfloat16", memory="l1")
+        with pytest.raises(at.ResourceError, match=r"drop L1 buffers.*\n.*test_loops.py:\d+: def iterate"):
+            iterate[(1,)](torch.ones(64), 1)

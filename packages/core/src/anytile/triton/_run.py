@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from anytile._backend.device import BaseDevice
+from anytile._errors import ResourceError
 from anytile._export import host_files
 from anytile._files import write_project
 from anytile._report import Report
@@ -67,11 +68,15 @@ class Run:
 
         self._last, reports = (plan, inputs, arguments), []
         for kernel, part in plan.parts:
-            if self._profile:
-                results, report = kernel.run_profiled(inputs)
-                reports.append(report)
-            else:
-                results = kernel(*inputs)
+            try:
+                if self._profile:
+                    results, report = kernel.run_profiled(inputs)
+                    reports.append(report)
+                else:
+                    results = kernel(*inputs)
+            except ResourceError as error:  # memory may run out only now
+                error.args = (f"{error}{source.module.entry.line}",)
+                raise
             if part.prints:
                 _print(part.prints, results)
         if reports:
