@@ -1,7 +1,7 @@
 """The bytes behind a buffer: the process's own, or shared with a worker process."""
 
 import mmap
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -40,7 +40,7 @@ class SharedMemory(Memory):
     writable: bool = True
 
     def read_only(self) -> Self:
-        return replace(self, writable=False)
+        return type(self)(self.bytes, self.address, self.region, writable=False)
 
 
 def private_memory(nbytes: int) -> Memory:

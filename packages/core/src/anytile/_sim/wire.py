@@ -1,5 +1,6 @@
 """How a call travels to the worker: as a pickle, with shared memory by reference."""
 
+import copyreg
 import io
 import os
 import pickle
@@ -20,8 +21,10 @@ _MAX_DESCRIPTORS = 253  # the kernel's limit for one message
 
 
 def send(channel: socket.socket, payload: bytes, descriptors: Sequence[int] = ()) -> None:
-    socket.send_fds(channel, [_LENGTH.pack(len(payload))], descriptors)
-    channel.sendall(payload)
+    """In one call where it fits, or the other side would wake twice."""
+    sent = socket.send_fds(channel, [_LENGTH.pack(len(payload)), payload], descriptors)
+    if rest := payload[sent - _LENGTH.size :]:
+        channel.sendall(rest)
 
 
 def receive(channel: socket.socket) -> tuple[bytearray, list[int]]:
@@ -54,36 +57,36 @@ class Descriptors(list[int]):
         self.slots: list[Slot] = []
 
 
-def pack(call: object, private: bool) -> tuple[bytes, Descriptors]:
-    """If `private`, the worker's writes are thrown away."""
+def pack(call: object, *, private: bool, keeps_all: bool) -> tuple[bytes, Descriptors]:
+    """If `private`, the worker's writes are thrown away. If it `keeps_all`, it leaves the memory mapped."""
     descriptors = Descriptors()
 
-    class Packer(pickle.Pickler):
-        def reducer_override(self, value: Any) -> Any:
-            if not isinstance(value, SharedMemory):
-                return NotImplemented
-            descriptors.slots.append(slot := value.region.share())
-            if slot.file.descriptor not in descriptors:
-                descriptors.append(slot.file.descriptor)
-            arena = descriptors.index(slot.file.descriptor)
-            return _attach, (arena, slot.offset, value.nbytes, value.writable, private)
+    def by_reference(memory: SharedMemory) -> Any:
+        descriptors.slots.append(slot := memory.region.share())
+        if slot.file.descriptor not in descriptors:
+            descriptors.append(slot.file.descriptor)
+        place = descriptors.index(slot.file.descriptor), slot.offset, memory.nbytes, memory.writable
+        return (_attach_copy, place) if private else (_attach, (*place, keeps_all))
 
-    stream = io.BytesIO()
-    Packer(stream, pickle.HIGHEST_PROTOCOL).dump(call)
+    pickler = pickle.Pickler(stream := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = copyreg.dispatch_table | {SharedMemory: by_reference}
+    pickler.dump(call)
     return stream.getvalue(), descriptors
 
 
-_arenas: Sequence[int] = ()
+_arenas: Sequence[tuple[int, int]] = ()
+"""The descriptor and the inode of each."""
 
-# Mapping large buffers anew is a fifth of a simple launch. Keeping one mapped holds no memory, since its
-# owner discards the pages themselves.
+# Mapping buffers anew is a fifth of a simple launch. Keeping one mapped holds no memory, since its owner
+# discards the pages themselves. But a stray pointer could reach it, so as a rule only a few large ones stay.
 _kept: dict[tuple[int, int, int, bool], Memory] = {}
-_MAX_KEPT, _MIN_KEPT_BYTES = 8, 1 << 20
+_FEW_KEPT, _LARGE_BYTES = 8, 1 << 20
+_MOST_KEPT = 2048
 
 
 def unpack(payload: bytearray, descriptors: Sequence[int]) -> Any:
     global _arenas
-    _arenas = descriptors
+    _arenas = [(descriptor, os.fstat(descriptor).st_ino) for descriptor in descriptors]
     try:
         return pickle.loads(payload)
     finally:
@@ -91,16 +94,24 @@ def unpack(payload: bytearray, descriptors: Sequence[int]) -> Any:
             os.close(descriptor)
 
 
-def _attach(arena: int, offset: int, nbytes: int, writable: bool, private: bool) -> Memory:
-    descriptor = _arenas[arena]
-    if private:
-        return Memory.of(_native.map_file(descriptor, offset, nbytes, writable=writable, shared=False))
-    key = os.fstat(descriptor).st_ino, offset, nbytes, writable
-    memory = _kept.pop(key, None)
-    if memory is None:
-        memory = Memory.of(_native.map_file(descriptor, offset, nbytes, writable=writable, populate=True))
-    if nbytes >= _MIN_KEPT_BYTES:
+def _attach_copy(arena: int, offset: int, nbytes: int, writable: bool) -> Memory:
+    return Memory.of(_native.map_file(_arenas[arena][0], offset, nbytes, writable=writable, shared=False))
+
+
+def _attach(arena: int, offset: int, nbytes: int, writable: bool, keeps_all: bool) -> Memory:
+    descriptor, inode = _arenas[arena]
+    if memory := _kept.pop(key := (inode, offset, nbytes, writable), None):
         _kept[key] = memory
-        if len(_kept) > _MAX_KEPT:
+        return memory
+    try:
+        memory = Memory.of(_native.map_file(descriptor, offset, nbytes, writable=writable, populate=True))
+    except MemoryError:  # of address space
+        if not _kept:
+            raise
+        _kept.clear()
+        return _attach(arena, offset, nbytes, writable, keeps_all)
+    if keeps_all or nbytes >= _LARGE_BYTES:
+        _kept[key] = memory
+        while len(_kept) > (_MOST_KEPT if keeps_all else _FEW_KEPT):
             del _kept[next(iter(_kept))]
     return memory

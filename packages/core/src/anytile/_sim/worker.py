@@ -21,10 +21,18 @@ class Worker:
     """Starts on first use, and again after a crash or in a forked child. Calls from threads take turns."""
 
     def __init__(
-        self, timeout: float, *, checks_all: bool = False, environment: Mapping[str, str] | None = None
+        self,
+        timeout: float,
+        *,
+        checks_all: bool = False,
+        keeps_buffers: bool = False,
+        environment: Mapping[str, str] | None = None,
     ) -> None:
-        """`checks_all` is what the engine's variable of that name holds in the process."""
-        self.timeout, self.checks_all = timeout, checks_all
+        """`checks_all` is what the engine's variable of that name holds in the process.
+
+        `keeps_buffers` leaves them mapped between calls. It is for kernels that never get their addresses.
+        """
+        self.timeout, self.checks_all, self._keeps_buffers = timeout, checks_all, keeps_buffers
         self._environment = dict(environment or {})
         self.lock = threading.RLock()
         self._process: Process | None = None
@@ -59,7 +67,9 @@ class Worker:
             self._for_trials = self._for_trials or Worker(self.timeout, checks_all=self.checks_all)
             self._for_trials._is_debugged = False
             return self._for_trials.call(function, *args, silent=True, timeout=timeout)
-        payload, descriptors = wire.pack((function, args, self.checks_all), private=silent)
+        payload, descriptors = wire.pack(
+            (function, args, self.checks_all), private=silent, keeps_all=self._keeps_buffers
+        )
         with self.lock:
             self.start()
             assert self._process
