@@ -16,7 +16,7 @@ from anytile._backend import staging, traffic
 from anytile._backend.arrays import host_array, mark_changed, untraced_by_torch, writable_array
 from anytile._backend.buffer import BufferView, HostBuffer
 from anytile._backend.plan import MAX_SPECIALISATIONS, Executable, Plan, Specialisation, Strides
-from anytile._backend.staging import ARRAYS, Held, overlap
+from anytile._backend.staging import ARRAYS, Held, Neighbours, overlap
 from anytile._dtypes import BFLOAT16
 from anytile._protocols import Postprocess
 from anytile._report import Report
@@ -136,7 +136,9 @@ class BaseKernel(abc.ABC):
         returned = len(plan.results) - len(plan.updated)
         given = self._given(out, returned)
         targets = self._targets(given, plan.results[:returned])
-        targets += [self._updated(n, inputs[n], operands, targets[:returned]) for n in plan.updated]
+        if plan.updated:
+            neighbours = Neighbours(operands)
+            targets += [self._updated(n, inputs[n], neighbours, targets[:returned]) for n in plan.updated]
         device = self.device
         outputs = [
             staging.output_for(device, plan, *each) for each in zip(targets, plan.results, strict=True)
@@ -174,11 +176,13 @@ class BaseKernel(abc.ABC):
         in_place, patched = plan.in_place, plan.patched
         own = dict(zip(plan.updated, outputs[len(outputs) - len(plan.updated) :], strict=True))
 
+        neighbours = Neighbours(written)
+
         def stage(n: int, x: Operand) -> Any:
-            others = [each for each in written if each is not own[n]] if n in patched else written
-            return (
-                staging.input_for(self.device, plan, x, others, n in in_place) if isinstance(x, ARRAYS) else x
-            )
+            if not isinstance(x, ARRAYS):
+                return x
+            others = [each for _, each in neighbours.of(x) if n not in patched or each is not own[n]]
+            return staging.input_for(self.device, plan, x, others, n in in_place)
 
         while True:
             staged = [stage(*each) for each in enumerate(operands)]
@@ -240,13 +244,13 @@ class BaseKernel(abc.ABC):
         self,
         position: int,
         value: object,
-        operands: Sequence[Operand],
+        operands: Neighbours,
         targets: Sequence[Held | None],
     ) -> Held | None:
         """Where the new value of an input goes: nowhere, if `out=` replaces it in turn."""
         role = f"input {position + 1}, which the function changes in place,"
         target = self._writable(value, role)
-        if any(overlap(target, other) for n, other in enumerate(operands) if n != position):
+        if any(overlap(target, other) for n, other in operands.of(target) if n != position):
             clash = "another input"
         elif any(other is not None and staging.same_elements(target, other) for other in targets):
             return None

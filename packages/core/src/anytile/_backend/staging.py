@@ -10,6 +10,7 @@ import numpy as np
 from anytile._backend.buffer import BufferView, HostBuffer
 from anytile._backend.memory import Memory
 from anytile._backend.plan import Plan
+from anytile._backend.storage import Storage
 from anytile._backend.traffic import count_host_bytes
 from anytile._dtypes import Array, DType
 from anytile._trace.tracing import ArraySpec
@@ -64,7 +65,7 @@ def output_for(device: BaseDevice, plan: Plan, target: Held | None, spec: ArrayS
 
 
 def input_for(
-    device: BaseDevice, plan: Plan, value: Held, written: Sequence[HostBuffer], may_share: bool
+    device: BaseDevice, plan: Plan, value: Held, written: Sequence[Held], may_share: bool
 ) -> HostBuffer:
     if (
         device.reads_own_layouts
@@ -97,6 +98,26 @@ def write_back(output: HostBuffer, target: Held | None) -> None:
     else:
         np.copyto(target, output.view())
         count_host_bytes(target.nbytes)
+
+
+class Neighbours:
+    """Finds which of a call's arrays may overlap another, without trying each pair of a model's hundreds."""
+
+    def __init__(self, values: Sequence[object]) -> None:
+        self._arrays = [(n, each) for n, each in enumerate(values) if isinstance(each, ARRAYS)]
+        self._by_storage: dict[Storage | None, list[tuple[int, Held]]] = {}
+        for n, each in self._arrays:
+            self._by_storage.setdefault(_storage_of(each), []).append((n, each))
+
+    def of(self, value: Held) -> list[tuple[int, Held]]:
+        """With their positions. Only a host array can share memory with more than one storage."""
+        if not (storage := _storage_of(value)):
+            return self._arrays
+        return [*self._by_storage.get(storage, ()), *self._by_storage.get(None, ())]
+
+
+def _storage_of(value: Held) -> Storage | None:
+    return value.storage if isinstance(value, HostBuffer) else None
 
 
 def overlap(a: object, b: object) -> bool:
