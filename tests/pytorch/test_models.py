@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 import anytile.torch
+from anytile.torch import _tensors
 
 SIZES = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 2}
 
@@ -35,13 +36,34 @@ def test_an_encoder_at_several_lengths():
         assert_aligned(model(tokens, mask).last_hidden_state, exact(tokens, mask).last_hidden_state)
 
 
-@pytest.mark.parametrize("spec", ["cpu", "npu:npu2"])
+@pytest.mark.parametrize("spec", ["cpu", "npu:npu2", "tenstorrent"])
 def test_a_weight_that_changes_is_placed_again(spec):
     layer, x = torch.nn.Linear(32, 32, bias=False).bfloat16(), torch.eye(32).bfloat16()
     model = compiled(layer, spec)
     before = model(x)
     layer.weight.data *= 2  # which PyTorch does not count as a new version
     assert_close((before * 2, model(x)), (layer.weight.T, layer.weight.T), rtol=0, atol=0)
+
+
+def test_tenstorrent_takes_weights_as_tiles():
+    def function(x, weight, also_added):
+        return x @ weight.T, x @ also_added.T + also_added
+
+    inputs = [torch.randn(32, 32).bfloat16() for _ in range(3)]
+    with anytile.device("tenstorrent") as device:
+        assert_close(compiled(function, device)(*inputs), function(*inputs), rtol=2**-6, atol=2**-4)
+        assert [_tensors._placed[device][each].row_major for each in inputs] == [True, False, True]
+
+
+@pytest.mark.parametrize(("middle", "axis", "is_fused"), [(4, -1, True), (3, -1, False), (4, 0, False)])
+def test_only_a_rotation_by_halves_is_one_launch(middle, axis, is_fused):
+    def rotate(x, cos, sin):
+        first, second = x.narrow(axis, 0, middle), x.narrow(axis, middle, 8 - middle)
+        return x * cos + torch.cat((-second, first), axis) * sin
+
+    model, inputs = compiled(rotate), (torch.randn(8, 8), torch.randn(8), torch.randn(8))
+    assert_close(model(*inputs), rotate(*inputs))
+    assert (anytile.torch.profile(model, *inputs).launches == 1) == is_fused
 
 
 def test_a_result_has_the_strides_of_eager_mode():

@@ -206,3 +206,18 @@ def test_a_circular_buffer_must_fit_the_buffer_that_it_lies_on(wormhole, blackho
     program.reader("void kernel_main() {}", CORES)
     with pytest.raises(ValueError, match="a buffer that this device does not have"):
         blackhole.run(program)
+
+
+@pytest.mark.parametrize(
+    ("shape", "layout"), [((64, 96), "tile"), ((40, 33), "tile"), ((6, 10), "row_major")]
+)
+def test_a_buffer_knows_whether_it_holds_an_arrays_bits(wormhole, rng, shape, layout):
+    array = rng.normal(size=shape).astype(bfloat16)
+    array[0, :2] = np.nan, 0
+    buffer = wormhole.buffer(array, layout=layout)
+    assert buffer.holds(array)
+    assert buffer.holds(np.asfortranarray(array))
+    for place in 1, array.size - 1, *rng.integers(array.size, size=20):
+        other = array.copy()
+        other.reshape(-1).view(np.uint16)[place] ^= 0x8000
+        assert not buffer.holds(other)

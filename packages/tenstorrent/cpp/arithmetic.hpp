@@ -87,8 +87,12 @@ constexpr int32_t rank(uint32_t bits) { return bits ^ (static_cast<uint32_t>(int
 void unpack(const std::byte* from, DataFormat, uint32_t kept, Tile& to);
 void pack(const Tile& from, DataFormat, std::byte* to);
 
-// The bits of the largest magnitude among bf16 values, with NaN above infinity.
-uint16_t largest_magnitude(const uint16_t* values, std::size_t count);
+// Among the bits of bf16 or float32 values. It is NaN if any is.
+float largest_magnitude(const uint16_t* values, std::size_t count);
+float largest_magnitude(const uint32_t* values, std::size_t count);
+
+// Whether `tiles` has the bits of a row-major matrix, whose sides are whole tiles.
+bool are_tiles_of(const uint16_t* tiles, const uint16_t* matrix, std::size_t rows, std::size_t columns);
 
 void broadcast(Tile&, BroadcastType, uint32_t row);
 void transpose(Tile&, bool swap_faces, bool within_faces);

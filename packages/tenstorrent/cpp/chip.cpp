@@ -71,6 +71,12 @@ struct Code {
       throw std::runtime_error(path.string() + " is not a Metalium kernel");
     }
   }
+
+  // A library stays loaded, and dladdr goes through every symbol that it has.
+  static const Code* of(const std::filesystem::path& path) {
+    static std::map<std::string, Code> known;
+    return &known.try_emplace(path.native(), path).first->second;
+  }
 };
 
 }  // namespace
@@ -85,6 +91,7 @@ Chip* chip = nullptr;
 
 void Core::poison_once() {
   if (std::exchange(poisoned, true)) return;
+  std::memset(host(zeros_address), 0, zeros_size);
   for (const Object& object : objects) {
     if (object.kind == Object::circular_buffer && object.start < overflow_base)
       poison(*this, object.start, object.end);
@@ -104,7 +111,6 @@ Chip::Chip(ChipModel given, uint32_t overflow_bytes, uint64_t accesses_to_watch)
         Core{{number % model.columns, number / model.columns}, {x, y}, l1_memories().of(number)});
     if (overflow_) core.overflow = overflow_->of(number);
     core.objects.push_back({zeros_address, zeros_address + zeros_size, Object::zeros});
-    std::memset(core.host(zeros_address), 0, zeros_size);
     endpoints_[y << coordinate_bits | x].core = &core;
   }
   for (int bank = 0; const auto& [x, y] : model.dram_coordinates)
@@ -207,7 +213,8 @@ void Chip::add_semaphore(const std::vector<int>& places, uint32_t id, uint32_t i
 
 void Chip::add_kernel(const KernelImage& image, const ComputeOptions* compute) {
   static constexpr const char* thread_names[] = {" (unpack)", " (math)", " (pack)"};
-  const std::vector<Code> builds(image.libraries.begin(), image.libraries.end());
+  std::vector<const Code*> builds;
+  for (const auto& path : image.libraries) builds.push_back(Code::of(path));
   const bool split = builds.size() > 1;
 
   sim::Place origin = cores.at(image.cores.at(0)).place;
@@ -220,9 +227,9 @@ void Chip::add_kernel(const KernelImage& image, const ComputeOptions* compute) {
     const Arguments own = store_arguments(core, image.arguments.at(index++));
     const Arguments common = store_arguments(core, image.common_arguments);
     const bool second_mover = std::ranges::any_of(core.processors, [](auto* each) { return !each->compute; });
-    for (int thread = 0; const Code& code : builds) {
-      Processor& self = processors_.emplace_back(core, code.entry);
-      self.library_base = reinterpret_cast<uintptr_t>(code.object.dli_fbase);
+    for (int thread = 0; const Code* code : builds) {
+      Processor& self = processors_.emplace_back(core, code->entry);
+      self.library_base = reinterpret_cast<uintptr_t>(code->object.dli_fbase);
       self.origin = origin;
       self.arguments[0] = own;
       self.arguments[1] = common;
@@ -231,7 +238,7 @@ void Chip::add_kernel(const KernelImage& image, const ComputeOptions* compute) {
       const std::string name = image.name + (split ? thread_names[thread++] : "");
       self.actor = &sim::engine().add_actor(name.c_str(), core.place, run, &self);
       self.actor->set_group(number);
-      self.actor->attach(code.library);
+      self.actor->attach(code->library);
       core.processors.push_back(&self);
       ++running_;
     }

@@ -212,35 +212,65 @@ namespace moderate {
 constexpr int32_t widest_factor = 38;                   // exponent, either way
 constexpr int32_t widest_sum = 2 * widest_factor + 12;  // which is that of the last phase
 
-bool holds(const Tile& tile, uint32_t widest) {
+// The least and the greatest magnitude that it has been shown, but for zeros.
+struct Extremes {
   uint32_t least = ~0u, most = 0;
-  for (uint32_t word : tile.words) {
+
+  void take(uint32_t word) {
     least = std::min(least, (word << 1) - 1);  // which zero wraps round
     most = std::max(most, word << 1);
   }
-  return least >= ((bias - widest) << 24) - 1 && most < (bias + widest + 1) << 24;
-}
-
-struct alignas(64) Factors {
-  float parts[2][tile_side];
-  int16_t exponents[tile_side];  // without the bias
+  bool are_within(uint32_t widest) const {
+    return least >= ((bias - widest) << 24) - 1 && most < (bias + widest + 1) << 24;
+  }
 };
 
-// `multiplier_bits` times 2 to the exponent, taken by masks. One side has the nudge of `sum_group`.
-template <Source source>
-void split(const Tile& tile, uint32_t row, Factors& __restrict out) {
-  constexpr bool is_a = source == Source::a;
-  constexpr uint32_t leading = ~0u << (is_a ? 19 : 17), taken = ~0u << (is_a ? 14 : 13);
-  constexpr float nudge = is_a ? 1 + 0x1p-13f : 1;
-  for (std::size_t half = 0; half < tile_side; half += face_side) {
-    const uint32_t* const words = tile.words + Tile::index(row, half);
-#pragma GCC unroll 1  // or it would be unrolled before it could be vectorised
-    for (std::size_t i = 0; i < face_side; ++i) {
-      const float lead = as_float(words[i] & leading);
-      out.parts[0][half + i] = lead * ((is_a ? 0x1p4f : 0x1p6f) * nudge);
-      out.parts[1][half + i] = (as_float(words[i] & taken) - lead) * ((is_a ? 0x1p9f : 0x1p13f) * nudge);
-      out.exponents[half + i] = int16_t(factor_exponent(words[i]) - bias);
-    }
+// Of its first `height` rows.
+bool holds(const Tile& tile, uint32_t height, uint32_t widest) {
+  Extremes found;
+  const uint32_t count = height > face_side ? tile_elements / 2 : height * face_side;
+  const uint32_t* const others = tile.words + std::max(count, face_elements);
+  for (uint32_t i = 0; i < count; ++i) found.take(tile.words[i]), found.take(others[i]);
+  return found.are_within(widest);
+}
+
+// A zero's exponent needs no care: with any other's, it adds up to less than `-widest_sum`.
+static_assert(widest_factor - bias < -widest_sum);
+
+// The parts of SrcA that `multiplier_bits` takes, at their true scale. They lie as a tile's words do.
+struct alignas(64) Lanes {
+  float parts[2][tile_elements];
+  int16_t exponents[tile_elements];
+};
+
+// Returns whether the tile is moderate.
+bool split(const Tile& tile, Lanes& __restrict out) {
+  Extremes found;
+  for (uint32_t i = 0; i < tile_elements; ++i) {
+    const uint32_t word = tile.words[i];
+    found.take(word);
+    out.parts[0][i] = as_float(word & ~0u << 19);
+    out.parts[1][i] = as_float(word & ~0u << 14) - as_float(word & ~0u << 19);
+    out.exponents[i] = int16_t(word << 1 >> 24);
+  }
+  return found.are_within(widest_factor);
+}
+
+// A row of SrcB, by phase. It carries both sides' scales and biases, and the nudge of `sum_group`.
+struct alignas(64) Scalars {
+  float parts[4][tile_side];
+  int16_t exponents[tile_side];
+};
+
+void split(const Row& row, Scalars& __restrict out) {
+  constexpr float nudge = 1 + 0x1p-13f;
+  for (uint32_t i = 0; i < tile_side; ++i) {
+    const float lead = as_float(row[i] & ~0u << 17), rest = as_float(row[i] & ~0u << 13) - lead;
+    out.parts[0][i] = lead * (0x1p10f * nudge);
+    out.parts[1][i] = lead * (0x1p15f * nudge);
+    out.parts[2][i] = rest * (0x1p17f * nudge);
+    out.parts[3][i] = rest * (0x1p22f * nudge);
+    out.exponents[i] = int16_t(exponent_of(row[i]) - 2 * bias);
   }
 }
 
@@ -250,27 +280,34 @@ struct alignas(64) Sums {
 };
 
 // Here the origin moves to the products, instead of each product to the origin.
-void sum_group(const Factors& scalars, uint32_t first, const Factors* lanes, Sums& __restrict out) {
-  int16_t largest[tile_side];
-  for (uint32_t lane = 0; lane < tile_side; ++lane) {
-    largest[lane] = -widest_sum;
+void sum_group(const Scalars& scalars, uint32_t first, const Lanes& lanes, Sums& __restrict out) {
+  for (std::size_t half = 0; half < tile_side; half += face_side) {
+    const std::size_t corner = Tile::index(first, half);
+    int16_t largest[face_side];
+#pragma GCC unroll 1  // or it would be unrolled before it could be vectorised
+    for (std::size_t lane = 0; lane < face_side; ++lane) {
+      int16_t most = -widest_sum;
 #pragma GCC unroll 8
-    for (uint32_t k = 0; k < group_size; ++k) {
-      largest[lane] =
-          std::max(largest[lane], int16_t(scalars.exponents[first + k] + lanes[k].exponents[lane]));
-    }
-  }
-  for (uint32_t lane = 0; lane < tile_side; ++lane) {
-    out.powers[lane] = (largest[lane] + bias) << 23;
-    const float origin = as_float(out.powers[lane]) * 0x1.8p23f;
-#pragma GCC unroll 4
-    for (int phase = 0; phase < 4; ++phase) {
-      float total = origin;
-#pragma GCC unroll 8
-      for (uint32_t k = 0; k < group_size; ++k) {
-        total = __builtin_fmaf(scalars.parts[phase / 2][first + k], lanes[k].parts[phase % 2][lane], total);
+      for (std::size_t k = 0; k < group_size; ++k) {
+        most = std::max(
+            most, int16_t(scalars.exponents[first + k] + lanes.exponents[corner + k * face_side + lane]));
       }
-      out.values[phase][lane] = total - origin;
+      largest[lane] = most;
+    }
+#pragma GCC unroll 1
+    for (std::size_t lane = 0; lane < face_side; ++lane) {
+      out.powers[half + lane] = (largest[lane] + bias) << 23;
+      const float origin = as_float(out.powers[half + lane]) * 0x1.8p23f;
+#pragma GCC unroll 4
+      for (int phase = 0; phase < 4; ++phase) {
+        float total = origin;
+#pragma GCC unroll 8
+        for (std::size_t k = 0; k < group_size; ++k) {
+          total = __builtin_fmaf(scalars.parts[phase][first + k],
+                                 lanes.parts[phase % 2][corner + k * face_side + lane], total);
+        }
+        out.values[phase][half + lane] = total - origin;
+      }
     }
   }
 }
@@ -294,12 +331,12 @@ void add_groups(const Sums* pair, int phase, Row& __restrict dst) {
   }
 }
 
-void dot(const Tile& left, uint32_t row, const Factors* lanes, int phases, Row& dst) {
-  Factors scalars;
+void dot(const Row& left, const Lanes& lanes, int phases, Row& dst) {
+  Scalars scalars;
   Sums sums[tile_side / group_size];
-  split<Source::b>(left, row, scalars);
+  split(left, scalars);
   for (uint32_t first = 0; first < tile_side; first += group_size) {
-    sum_group(scalars, first, lanes + first, sums[first / group_size]);
+    sum_group(scalars, first, lanes, sums[first / group_size]);
   }
   for (int step = 0; step < 2 * phases; ++step) add_groups(sums + step % 2 * 2, step / 2, dst);
 }
@@ -392,24 +429,23 @@ ANYTILE_VECTORISED void multiply(const Tile& a, const Tile& b, Precision precisi
 
 ANYTILE_VECTORISED void multiply_matrices(const Tile& left, const Tile& right, Precision precision,
                                           Tile& dst) {
-  const bool is_moderate = precision.fp32_dst && moderate::holds(dst, moderate::widest_sum) &&
-                           moderate::holds(left, moderate::widest_factor) &&
-                           moderate::holds(right, moderate::widest_factor);
-  Factors scalars, lanes[tile_side];
-  moderate::Factors scaled_lanes[tile_side];
-  for (uint32_t k = 0; k < tile_side; ++k) {
-    is_moderate ? moderate::split<Source::a>(right, k, scaled_lanes[k])
-                : split_row(right, k, Source::a, lanes[k]);
-  }
   // Zeros added to zeros stay so, whatever they multiply, and most rows of a short matrix's tiles are
   // padding.
-  for (uint32_t index = 0, height = std::max(used_rows(left), used_rows(dst)); index < height; ++index) {
-    Row row;
+  const uint32_t height = std::max(used_rows(left), used_rows(dst));
+  static moderate::Lanes moderate_lanes;  // on each core's own stack, they would miss the host's cache
+  const bool is_moderate = precision.fp32_dst && moderate::holds(dst, height, moderate::widest_sum) &&
+                           moderate::holds(left, height, moderate::widest_factor) &&
+                           moderate::split(right, moderate_lanes);
+  Factors scalars, lanes[tile_side];
+  for (uint32_t k = 0; k < tile_side && !is_moderate; ++k) split_row(right, k, Source::a, lanes[k]);
+  for (uint32_t index = 0; index < height; ++index) {
+    Row factors, row;
+    get_row(left, index, factors);
     get_row(dst, index, row);
     if (is_moderate) {
-      moderate::dot(left, index, scaled_lanes, precision.phases, row);
+      moderate::dot(factors, moderate_lanes, precision.phases, row);
     } else {
-      split_row(left, index, Source::b, scalars);
+      split(factors, Source::b, scalars);
       dot(scalars, Source::b, lanes, tile_side, precision, row);
     }
     set_row(dst, index, row);

@@ -101,8 +101,14 @@ NB_MODULE(_native, module) {
   module.attr("OVERFLOW_BASE") = overflow_base;
   module.attr("OVERFLOW_SIZE") = overflow_size;
 
-  module.def("largest_magnitude", [](uintptr_t values, std::size_t count) {
-    return largest_magnitude(reinterpret_cast<const uint16_t*>(values), count);
+  module.def("largest_magnitude", [](uintptr_t values, std::size_t count, int element_bytes) {
+    return element_bytes == 2 ? largest_magnitude(reinterpret_cast<const uint16_t*>(values), count)
+                              : largest_magnitude(reinterpret_cast<const uint32_t*>(values), count);
+  });
+
+  module.def("are_tiles_of", [](uintptr_t tiles, uintptr_t matrix, std::size_t rows, std::size_t columns) {
+    return are_tiles_of(reinterpret_cast<const uint16_t*>(tiles), reinterpret_cast<const uint16_t*>(matrix),
+                        rows, columns);
   });
 
   module.def("map_l1_on_demand", map_l1_on_demand);

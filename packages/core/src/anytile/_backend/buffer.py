@@ -95,6 +95,13 @@ class HostBuffer:
         self.written()
         count_host_bytes(self.nbytes)
 
+    def holds(self, array: Array) -> bool:
+        """Whether it has the very bits of an array of its shape and type."""
+        own, bits = self.elements(), f"u{array.itemsize}"
+        if own.flags.c_contiguous and array.flags.c_contiguous and array.nbytes % 8 == 0:
+            own, array, bits = own.reshape(-1), array.reshape(-1), "u8"
+        return np.array_equal(own.view(bits), array.view(bits))
+
     def _over(self, elements: Array) -> Array:
         return elements[: self.nbytes].view(self.dtype).reshape(self.shape)
 

@@ -123,6 +123,10 @@ class BaseDevice:
         """Make a buffer. An override may add keyword-only options, which `buffer` and `empty` then take."""
         return HostBuffer(self, shape, dtype, self.reserve(math.prod(shape) * dtype.itemsize))
 
+    def weight_options(self, shape: tuple[int, ...], dtype: DType) -> Mapping[str, Any]:
+        """The options of `buffer` that best suit a matrix that is only ever multiplied."""
+        return {}
+
     def release(self) -> None:
         """Stop workers and let go of the chip. Called once, by `close`."""
 

@@ -13,7 +13,7 @@ from anytile._errors import CompileError
 from anytile._trace.translation import Translation
 from anytile.torch import _host, _profile, _views
 from anytile.torch._movement import Run
-from anytile.torch._patterns import simplify
+from anytile.torch._patterns import is_weight, simplify
 from anytile.torch._tensors import call_in_place, call_on_copies
 from anytile.torch._translator import (
     as_given,
@@ -67,8 +67,11 @@ class Graph:
         ]
         changed = {node.args[0] for node in self._on_device if node.target is _COPY}
         numbers = [number for number, node in enumerate(self._arrays) if node in changed]
+        weights = {n for n, node in enumerate(self._arrays) if is_weight(node, self._on_device)}
         self._call = (
-            call_in_place if device.in_process else functools.partial(call_on_copies, device, numbers)
+            call_in_place
+            if device.in_process
+            else functools.partial(call_on_copies, device, numbers, weights)
         )
 
         self._indices = [*dict.fromkeys(self._assignments.values())]

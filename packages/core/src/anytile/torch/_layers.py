@@ -182,6 +182,12 @@ def _adaptive_average_pool(x: Any, sizes: Sequence[int]) -> Any:
     return x
 
 
+def rotary(x: Any, cos: Any, sin: Any) -> Any:
+    """Turns each element of a row's first half together with its counterpart in the second."""
+    (x1, x2), (cos1, cos2), (sin1, sin2) = (np.split(each, 2, -1) for each in (x, cos, sin))
+    return np.concatenate([x1 * cos1 - x2 * sin1, x2 * cos2 + x1 * sin2], -1)
+
+
 OPERATORS: dict[str, Callable[..., Any]] = {
     **{f"avg_pool{rank}d": functools.partial(_average_pool, rank) for rank in (2, 3)},
     **{f"max_pool{rank}d_with_indices": functools.partial(_max_pool, rank) for rank in (2, 3)},
@@ -194,4 +200,5 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     ),
     "convolution": _convolution,
     "native_layer_norm": _layer_norm,
+    rotary.__name__: rotary,
 }

@@ -1,6 +1,6 @@
 """Puts back together what ATen's graphs have in pieces."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
@@ -19,7 +19,24 @@ def simplify(graph: Graph) -> None:
             _decode_within(node)
         elif _is(node, "rand_like", "randn_like"):
             _draw_by_shape(node)
+        elif _is(node, "add"):
+            _rotate_by_halves(node)
     graph.eliminate_dead_code()
+
+
+def is_weight(node: Node, on_device: Collection[Node]) -> bool:
+    """Whether the device uses an input only as linear layers use their weights."""
+
+    def is_only_multiplied(matrix: Node) -> bool:
+        return all(
+            is_only_multiplied(user)
+            if _is(user, "permute")
+            else _is(user, "mm", "addmm") and matrix not in user.args[:-1]
+            for user in matrix.users
+            if user in on_device
+        )
+
+    return node.op == "placeholder" and is_only_multiplied(node)
 
 
 def _is(node: Any, *names: str) -> bool:
@@ -55,6 +72,38 @@ def _group_heads(attention: Node) -> None:
     grouped = [*map(before_repeating, (keys, values))]
     if all(grouped) and len({_shape(x)[1] for x in grouped}) == 1:
         attention.args = queries, *grouped, *rest
+
+
+def _rotate_by_halves(total: Node) -> None:
+    """In `x * cos + cat(-x2, x1) * sin`, the join would be stored by a launch of its own."""
+    if total.kwargs or not all(_is(each, "mul") and len(each.all_input_nodes) == 2 for each in total.args):
+        return
+    (x, cos), (join, sin) = (each.args for each in total.args)
+    if (
+        not _is(join, "cat")
+        or len(join.args) < 2
+        or len(join.args[0]) != 2
+        or not _is(join.args[0][0], "neg")
+    ):
+        return
+    example, (negated, first) = total.meta["val"], join.args[0]
+    if _shape(x) != _shape(total) or type(width := example.shape[-1]) is not int or width % 2:
+        return
+
+    last = -1, example.ndim - 1
+
+    def span(half: Node) -> range | None:
+        is_slice = _is(half, "slice") and half.args[0] is x and len(half.args) == 4
+        is_plain = is_slice and half.args[1] in last and not half.all_input_nodes[1:]
+        return range(width)[slice(*half.args[2:])] if is_plain else None
+
+    are_alike = all(
+        each.meta["val"].dtype == example.dtype and _shape(each)[-1:] == [str(width)]
+        for each in (x, cos, sin)
+    )
+    are_halves = [span(first), span(negated.args[0])] == [range(width // 2), range(width // 2, width)]
+    if are_alike and are_halves and join.args[1] in last and example.is_floating_point():
+        total.target, total.args = _layers.rotary, (x, cos, sin)
 
 
 def _draw_by_shape(draw: Node) -> None:

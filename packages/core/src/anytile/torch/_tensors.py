@@ -1,7 +1,7 @@
 """Brings a graph's tensors to its kernel, and the results back."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,27 +33,31 @@ def call_in_place(kernel: Callable[..., Any], tensors: Sequence[Any], numbers: S
 def call_on_copies(
     device: BaseDevice,
     changed: Sequence[int],
+    weights: Collection[int],
     kernel: Callable[..., Any],
     tensors: Sequence[Any],
     numbers: Sequence[int],
 ) -> list[Any]:
-    buffers = [_place(device, tensor) for tensor in tensors]
+    """`changed` numbers the tensors that it writes to, and `weights` those that it only multiplies."""
+    if (placed := _placed.get(device)) is None:
+        placed = _placed[device] = WeakIdKeyDictionary()
+    buffers = [_place(device, placed, tensor, n in weights) for n, tensor in enumerate(tensors)]
     results = kernel(*buffers or [_NO_INPUT], *numbers) or ()
     for number in changed:
         tensors[number].detach().copy_(torch.from_dlpack(buffers[number], copy=True))
     return [torch.from_dlpack(result, copy=True) for result in results]
 
 
-def _place(device: BaseDevice, tensor: torch.Tensor) -> HostBuffer:
+def _place(device: BaseDevice, buffers: Any, tensor: torch.Tensor, is_weight: bool) -> HostBuffer:
     """It compares the contents, since a write through `.data` or NumPy leaves no other sign."""
-    buffers = _placed.setdefault(device, WeakIdKeyDictionary())
     array = host_array(tensor.detach(), "torch.compile: an input")
     if array.dtype == np.int64:
         array = _narrowed(array, device)
-    buffer, bits = buffers.get(tensor), f"u{array.itemsize}"
+    buffer = buffers.get(tensor)
     if buffer is None or (buffer.shape, buffer.dtype) != (array.shape, array.dtype):
-        buffer = buffers[tensor] = device.buffer(array)
-    elif not np.array_equal(buffer.view().view(bits), array.view(bits)):
+        options = device.weight_options(array.shape, array.dtype) if is_weight else {}
+        buffer = buffers[tensor] = device.buffer(array, **options)
+    elif not buffer.holds(array):
         buffer.write(array)
     return buffer  # type: ignore[no-any-return]
 

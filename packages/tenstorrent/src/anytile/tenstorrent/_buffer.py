@@ -15,7 +15,9 @@ from anytile.backend import HostBuffer, count_host_bytes
 from anytile.backend.dtypes import Array, DType
 from anytile.tenstorrent._addresses import Address
 from anytile.tenstorrent._layout import Tiling
+from anytile.tenstorrent._native import are_tiles_of
 from anytile.tenstorrent._pages import Memory, Pages
+from anytile.tenstorrent._program import TILE_SIDE
 from anytile.tenstorrent._runtime import Region
 
 if TYPE_CHECKING:
@@ -87,6 +89,12 @@ class TenstorrentBuffer(HostBuffer):
             self.written()
             count_host_bytes(self.nbytes)
 
+    def holds(self, array: Array) -> bool:
+        is_whole = array.ndim == 2 and not any(size % TILE_SIDE for size in array.shape)
+        if self._tiling == Tiling() and is_whole and array.flags.c_contiguous and array.itemsize == 2:
+            return are_tiles_of(self.memory.address, array.ctypes.data, *array.shape)
+        return super().holds(array)
+
     def numpy(self) -> Array:
         if self._tiling is None:
             return super().numpy()
@@ -109,6 +117,9 @@ class LiveBuffers:
     def add(self, buffer: TenstorrentBuffer) -> None:
         with self._lock:
             self._buffers[buffer._region.memory].add(buffer)
+
+    def has_any(self, memory: Memory) -> bool:
+        return bool(self._buffers[memory])
 
     def of(self, *memories: Memory) -> list[TenstorrentBuffer]:
         with self._lock:

@@ -23,7 +23,7 @@ from anytile.backend import (
     TileInfo,
 )
 from anytile.backend.build import Origins
-from anytile.backend.dtypes import DType
+from anytile.backend.dtypes import BFLOAT16, DType
 from anytile.backend.ir import BlockLaunch, Function, Geometry, Group
 from anytile.backend.support import check_options
 from anytile.tenstorrent import _codegen
@@ -35,7 +35,7 @@ from anytile.tenstorrent._layout import Tiling
 from anytile.tenstorrent._models import MODELS, Core, Model
 from anytile.tenstorrent._pages import Pages
 from anytile.tenstorrent._placement import check_program, off_grid
-from anytile.tenstorrent._program import DATA_FORMATS, integer
+from anytile.tenstorrent._program import DATA_FORMATS, TILE_SIDE, integer
 from anytile.tenstorrent._project import project
 from anytile.tenstorrent._runtime import Region, Runtime
 from anytile.tenstorrent._simulator import Simulator
@@ -139,6 +139,10 @@ class TenstorrentDevice(BaseDevice):
         weakref.finalize(buffer, allocator.free, address).atexit = False
         self._buffers.add(buffer)
         return buffer
+
+    def weight_options(self, shape: tuple[int, ...], dtype: DType) -> Mapping[str, Any]:
+        is_whole_tiles = dtype == BFLOAT16 and not any(size % TILE_SIDE for size in shape)
+        return {"layout": "tile"} if is_whole_tiles else {}
 
     def make_kernel(self, what: object, **options: Any) -> BaseKernel:
         if not isinstance(what, Program):

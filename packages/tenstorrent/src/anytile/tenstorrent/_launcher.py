@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import json
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,7 @@ import numpy as np
 from anytile import CompileError, Report, ResourceError
 from anytile.backend import Arguments, HostBuffer, Pointer, Storage, count_host_bytes
 from anytile.backend.build import cached_folder, write_sources
-from anytile.backend.dtypes import BFLOAT16, FLOAT32
+from anytile.backend.dtypes import FLOAT32
 from anytile.backend.ir import Geometry
 from anytile.tenstorrent._buffer import LiveBuffers, TenstorrentBuffer
 from anytile.tenstorrent._codegen import Options, generate, magnitudes_kernel
@@ -42,29 +40,30 @@ class Launcher:
             raise CompileError(
                 f"{name}: launch.json is not JSON ({error}); have postprocess leave it as it is"
             ) from None
+        self._written = [n for n, array in enumerate(self._launch["arrays"]) if array["is_written"]]
+        self._binder = binding.Binder(self._launch)
         self._programs: dict[binding.Guards, Program] = {}
 
     def __call__(self, arguments: Arguments) -> Report | None:
         spans = arguments.geometry.spans
         arrays = [
-            each if self._takes_tiles(n, each, spans[n]) else each.row_major()
+            each if each.buffer.base.row_major or self._takes_tiles(n, each, spans[n]) else each.row_major()
             for n, each in enumerate(arguments.arrays)
         ]
-        ends = [
-            each.offset + span * each.buffer.dtype.itemsize for each, span in zip(arrays, spans, strict=True)
-        ]
+
+        def part(n: int) -> slice:
+            return slice(arrays[n].offset, arrays[n].offset + spans[n] * arrays[n].buffer.dtype.itemsize)
 
         def overlap(a: int, b: int) -> bool:
-            is_apart = ends[a] <= arrays[b].offset or ends[b] <= arrays[a].offset
-            return _storage(arrays[a]) is _storage(arrays[b]) and not is_apart
+            is_shared = _storage(arrays[a]) is _storage(arrays[b])
+            return is_shared and part(a).stop > part(b).start and part(b).stop > part(a).start
 
-        return binding.run_guarded(
-            self._launch,
+        return self._binder.run_guarded(
             arguments.scalars,
             lambda n: self._largest(arrays[n], spans[n]),
-            functools.partial(self._run, arguments._replace(arrays=arrays)),
+            functools.partial(self._run, arrays, arguments.scalars, arguments.profile),
             overlap,
-            lambda n: _save(_storage(arrays[n]), slice(arrays[n].offset, ends[n])),
+            lambda n: _save(_storage(arrays[n]), part(n)),
         )
 
     def _largest(self, pointer: Pointer, span: int) -> float:
@@ -74,10 +73,7 @@ class Launcher:
             if storage.newer_on and storage.memory.nbytes > _WORTH_FETCHING:
                 return self._largest_on_card(pointer, span)
             storage.fetch()
-            if pointer.buffer.dtype == BFLOAT16:
-                return float(np.uint16(largest_magnitude(pointer.address, span)).view(BFLOAT16))
-            elements = np.frombuffer(storage.memory.bytes, np.float32, span, pointer.offset)
-            return float(np.maximum(elements.max(), -elements.min()))
+            return largest_magnitude(pointer.address, span, pointer.buffer.dtype.itemsize)
 
         findings, key = {} if storage.is_lent else storage.findings, (pointer.offset, span)
         if (largest := findings.get(key)) is None:
@@ -96,9 +92,8 @@ class Launcher:
         sources = generate(magnitudes_kernel(dtype), geometry, Options(cores))
         found = pointer.buffer.device.allocate((programs,), FLOAT32)
         arrays = pointer._replace(offset=pointer.offset - before * dtype.itemsize), Pointer(found, 0)
-        arguments = Arguments(arrays, [*geometry.indices.values()], geometry, profile=False)
         Launcher(sources, self._name, self._runtime, self._buffers)._run(
-            arguments, binding.Guards(False, False)
+            arrays, [*geometry.indices.values()], False, binding.Guards(False, False)
         )
         return largest if math.isfinite(largest := float(found.numpy().max())) else math.nan
 
@@ -108,34 +103,43 @@ class Launcher:
         return (
             "row_stride" in array
             and isinstance(buffer.base, TenstorrentBuffer)
-            and buffer.base._tiling in (None, Tiling())
+            and buffer.base._tiling == Tiling()
             and math.prod(self._launch["grid"][:-2]) == 1
             and buffer.shape[1:] == (array["row_stride"],)
             and span == buffer.size < 2**32
             and not any(size % TILE_SIDE for size in buffer.shape)
         )
 
-    def _run(self, arguments: Arguments, guards: binding.Guards) -> Report | None:
+    def _run(
+        self, arrays: Sequence[Pointer], scalars: Sequence[float], profile: bool, guards: binding.Guards
+    ) -> Report | None:
         if guards.not_finite:  # the reader widens rows, and not tiles
-            arguments = arguments._replace(arrays=[each.row_major() for each in arguments.arrays])
+            arrays = [each.row_major() for each in arrays]
         program = self._program(guards)
-        if self._buffers.of("l1"):
+        if self._buffers.has_any("l1"):
             self._check_l1(program)
-        regions: dict[Storage, Region] = {}
+        storages, buffers = [*map(_storage, arrays)], [each.buffer.base for each in arrays]
+        written = {storages[n] for n in self._written}
+        regions, borrowed = dict[Storage, Region](), list[int]()
 
         def common_args(addresses: Mapping[Storage, int]) -> tuple[int, ...]:
-            places = [(addresses[_storage(each)], each.offset) for each in arguments.arrays]
-            in_tiles = [n for n, each in enumerate(arguments.arrays) if not each.buffer.base.row_major]
-            return binding.common_args(self._launch, guards, places, arguments.scalars, in_tiles)
+            places = [
+                (addresses[storage], each.offset) for storage, each in zip(storages, arrays, strict=True)
+            ]
+            in_tiles = [n for n, each in enumerate(buffers) if not each.row_major]
+            return self._binder.common_args(guards, places, scalars, in_tiles)
 
-        with contextlib.ExitStack() as cleanup:
-            for pointer, array in zip(arguments.arrays, self._launch["arrays"], strict=True):
-                if (storage := _storage(pointer)) not in regions:
-                    regions[storage] = self._place(pointer.buffer.base, cleanup)
-                if array["is_written"]:
-                    regions[storage] = replace(regions[storage], writable=True)
-                    cleanup.callback(_written, storage)
-            return self._runtime.run_on(program, regions, common_args, profile=arguments.profile)
+        try:
+            for storage, buffer in zip(storages, buffers, strict=True):
+                if storage not in regions:
+                    regions[storage] = self._place(buffer, storage in written, borrowed)
+            return self._runtime.run_on(program, regions, common_args, profile=profile)
+        finally:
+            for address in borrowed:
+                self._runtime.free(address, "dram")
+            for storage in written:
+                storage.written(by_launch=True)
+                storage.findings = {}
 
     def _program(self, guards: binding.Guards) -> Program:
         if guards not in self._programs:
@@ -170,26 +174,20 @@ class Launcher:
             )
             raise ResourceError(f"{self._name}: {reason}; {remedy}")
 
-    def _place(self, buffer: HostBuffer, cleanup: contextlib.ExitStack) -> Region:
-        """Where it lies, if the kernels can take it so. If not, DRAM for this launch."""
+    def _place(self, buffer: HostBuffer, is_written: bool, borrowed: list[int]) -> Region:
+        """Where it lies, if the kernels can take it so. If not, DRAM that is `borrowed` for this launch."""
         assert isinstance(buffer, TenstorrentBuffer)
         own, page_size = buffer._region, binding.PAGE_ELEMENTS * buffer.dtype.itemsize
-        address = own.address
+        address, nbytes = own.address, buffer.nbytes
         if (own.memory, own.page_size, own.sharding) != ("dram", page_size, None):
-            address = self._runtime.allocate(-(-buffer.nbytes // page_size), page_size, "dram")
-            cleanup.callback(self._runtime.free, address, "dram")
-            count_host_bytes(buffer.nbytes)
-        return Region(address, page_size, "dram", buffer.memory, buffer.nbytes, writable=False)
+            borrowed.append(address := self._runtime.allocate(-(-nbytes // page_size), page_size, "dram"))
+            count_host_bytes(nbytes)
+        return Region(address, page_size, "dram", buffer.memory, nbytes, is_written)
 
 
 def _storage(pointer: Pointer) -> Storage:
     assert pointer.buffer.storage
     return pointer.buffer.storage
-
-
-def _written(storage: Storage) -> None:
-    storage.written(by_launch=True)
-    storage.findings = {}
 
 
 def _save(storage: Storage, part: slice) -> Callable[[], None]:

@@ -1,9 +1,10 @@
 """One launch, as the worker process gets it."""
 
 import functools
+import pickle
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +13,9 @@ import numpy as np
 from anytile import CompileError, DeviceUnavailable, ResourceError
 from anytile.backend.build import is_debugging
 from anytile.backend.dtypes import Array
-from anytile.backend.sim import run_engine
+from anytile.backend.sim import Memory, run_engine
 from anytile.tenstorrent import _native
-from anytile.tenstorrent._models import Model
+from anytile.tenstorrent._models import Core, Model
 from anytile.tenstorrent._runtime import RawRegion, Region
 
 
@@ -56,16 +57,16 @@ class Launch:
     accesses_to_watch: int = 0
     """How many of them, from the first, are checked for races and for values that nothing wrote."""
 
-    def __call__(self) -> _native.Chip:
-        """Fill the engine."""
-        model = self.model
+    def __call__(self, common_args: Sequence[int] | None = None) -> _native.Chip:
+        """Fill the engine. `common_args` replace every kernel's own."""
+        model, (workers, l1_banks) = self.model, self._coordinates
         end = max((each.address + each.size for each in self.circular_buffers), default=0)
         try:
             chip = _native.Chip(
-                [model.noc_coords(core) for core in model.cores],
+                workers,
                 model.grid[0],
                 model.dram_cores,
-                [model.noc_coords(core) for core in model.l1_banks or model.cores],
+                l1_banks,
                 model.dram_alignment,
                 model.l1_size,
                 max(end - _native.OVERFLOW_BASE, 0),
@@ -105,12 +106,46 @@ class Launch:
                 each.serial,
                 each.is_unwritten,
             )
-        for kernel in self.kernels:
+        for actor, libraries, cores, args, own, compute in self.kernels:
             try:
-                chip.add_kernel(*kernel)
+                chip.add_kernel(actor, libraries, cores, args, common_args or own, compute)
             except RuntimeError as error:
-                raise CompileError(f"the {kernel.actor} kernel {_why_unloadable(str(error))}") from None
+                raise CompileError(f"the {actor} kernel {_why_unloadable(str(error))}") from None
         return chip
+
+    @functools.cached_property
+    def _coordinates(self) -> tuple[list[Core], list[Core]]:
+        model = self.model
+        return [*map(model.noc_coords, model.cores)], [*map(model.noc_coords, model.l1_banks or model.cores)]
+
+
+class Relaunch(NamedTuple):
+    """A launch that is made many times, on other buffers. Most of it is pickled and unpickled only once."""
+
+    pickled: bytes
+    """A `Launch` with no regions."""
+    buffers: Sequence[tuple[int, int, Memory, int, bool]]
+    """Interleaved in DRAM. Each has its address, page size, memory and size, and whether it is writable."""
+    common_args: Sequence[int]
+
+    def __call__(self) -> _native.Chip:
+        chip = _unpickled(self.pickled)(self.common_args)
+        for address, page_size, memory, nbytes, writable in self.buffers:
+            chip.add_buffer(True, address, page_size, memory.address, nbytes, writable, None, 0, False)
+        return chip
+
+    def whole(self) -> Launch:
+        launch: Launch = pickle.loads(self.pickled)
+        return replace(
+            launch,
+            regions=[Region(*each[:2], "dram", *each[2:]) for each in self.buffers],
+            kernels=[each._replace(common_args=self.common_args) for each in launch.kernels],
+        )
+
+
+@functools.lru_cache(256)
+def _unpickled(pickled: bytes) -> Launch:
+    return pickle.loads(pickled)  # type: ignore[no-any-return]
 
 
 @functools.cache

@@ -1,10 +1,13 @@
 """Turns a program into a launch, and says how its circular buffers could be deepened."""
 
 import dataclasses
+import os
+import pickle
 import weakref
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from anytile import DeadlockError, KernelFault, Report, ResourceError
 from anytile.backend import Storage
@@ -17,7 +20,14 @@ from anytile.tenstorrent._placement import misfit, place
 from anytile.tenstorrent._program import FIDELITIES, CircularBufferSpec, KernelSpec, in_metalium
 from anytile.tenstorrent._runtime import Memory, RawRegion, Region
 from anytile.tenstorrent._simulator.compiler import compile_kernels, counts_scalar_work
-from anytile.tenstorrent._simulator.launch import CircularBuffer, Kernel, Launch, Semaphore, joined_pages
+from anytile.tenstorrent._simulator.launch import (
+    CircularBuffer,
+    Kernel,
+    Launch,
+    Relaunch,
+    Semaphore,
+    joined_pages,
+)
 from anytile.tenstorrent._simulator.predictions import card_model
 from anytile.tenstorrent._simulator.scalar_cost import unseen_cost
 from anytile.tenstorrent.metal import Program
@@ -36,14 +46,20 @@ _ACCESSES_WATCHED = 4096
 _ALL_ACCESSES = 2**64 - 1
 
 
+class _Prepared(NamedTuple):
+    libraries: Sequence[str]
+    untimed: bytes
+    timed: bytes
+
+
 class Simulator:
     """Implements `Runtime`."""
 
     def __init__(self, model: Model, timeout: float, schedule_seed: int | None, checks_all: bool) -> None:
         self.model = model
         self._seed = check_schedule_seed(schedule_seed)
-        self._worker = Worker(timeout, checks_all=checks_all)
-        self._prepared = weakref.WeakKeyDictionary[Program, Launch]()
+        self._worker = Worker(timeout, checks_all=checks_all, keeps_buffers=True)
+        self._prepared = weakref.WeakKeyDictionary[Program, _Prepared]()
         self._numbers = {core: number for number, core in enumerate(model.cores)}
         self.allocators: Mapping[Memory, Allocator] = {
             "dram": Allocator(model, "dram", model.dram_base, model.dram_bank_size, model.dram_banks),
@@ -95,22 +111,27 @@ class Simulator:
             for each in regions
         ]
         launch = dataclasses.replace(launch, regions=regions, timed=profile)
+        return self._simulate(program, launch, lambda: launch, profile)
+
+    def _simulate(
+        self, program: Program, job: Launch | Relaunch, whole: Callable[[], Launch], profile: bool
+    ) -> Report | None:
         try:
             report = simulate(
                 self._worker,
-                launch,
+                job,
                 profile=profile,
                 schedule_seed=self._seed,
                 resizing=lambda: self._resizing(
-                    program._circular_buffers, dataclasses.replace(launch, timed=False, accesses_to_watch=0)
+                    program._circular_buffers, dataclasses.replace(whole(), timed=False, accesses_to_watch=0)
                 ),
             )
         except DeadlockError as error:
-            if any(len(each.libraries) > 1 for each in launch.kernels) and _may_be_guards(str(error)):
+            if any(len(each.libraries) > 1 for each in whole().kernels) and _may_be_guards(str(error)):
                 raise DeadlockError(f"{error}\n{_THREAD_RULES}", error.depths) from None
             raise
         return report and dataclasses.replace(
-            report, memory=_memory_use(program, launch), card=card_model(self.model)
+            report, memory=_memory_use(program, whole()), card=card_model(self.model)
         )
 
     def run_on(
@@ -122,18 +143,25 @@ class Simulator:
         profile: bool,
     ) -> Report | None:
         words = common_args({storage: region.address for storage, region in buffers.items()})
-        launch = self._prepared.get(program)
-        if not launch or not all(each.exists() for kernel in launch.kernels for each in kernel.libraries):
+        prepared = self._prepared.get(program)
+        if not prepared or not all(os.access(each, os.F_OK) for each in prepared.libraries):
             self._worker.start()
             _check_argument_space(
                 [dataclasses.replace(each, common_args=words) for each in program._kernels], self.model
             )
             libraries = compile_kernels(program, self.model, is_users=False)
-            launch = self._prepared[program] = self._prepare(program, libraries)
-        launch = dataclasses.replace(
-            launch, kernels=[each._replace(common_args=words) for each in launch.kernels]
-        )
-        return self._run(program, launch, sorted(buffers.values(), key=lambda each: each.address), profile)
+            launch = self._prepare(program, libraries)
+            prepared = self._prepared[program] = _Prepared(
+                [str(each) for builds in libraries for each in builds],
+                pickle.dumps(launch),
+                pickle.dumps(dataclasses.replace(launch, timed=True)),
+            )
+        places = [
+            (x.address, x.page_size, x.storage if x.writable else x.storage.read_only(), x.nbytes, x.writable)
+            for x in buffers.values()
+        ]
+        job = Relaunch(prepared.timed if profile else prepared.untimed, places, words)
+        return self._simulate(program, job, job.whole, profile)
 
     def close(self) -> None:
         self._worker.close()
