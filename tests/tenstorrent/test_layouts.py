@@ -1,6 +1,8 @@
 """Shards, circular buffers that lie on them, block floats and small tiles."""
 
+import gc
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -221,3 +223,16 @@ def test_a_buffer_knows_whether_it_holds_an_arrays_bits(wormhole, rng, shape, la
         other = array.copy()
         other.reshape(-1).view(np.uint16)[place] ^= 0x8000
         assert not buffer.holds(other)
+
+
+def test_a_program_that_has_run_keeps_no_buffer(wormhole):
+    program, buffer = metal.Program(), wormhole.empty(1024, bfloat16, memory="l1")
+    program.reader("void kernel_main() {}", [(0, 0)], args=[buffer.address])
+    alive = weakref.ref(buffer)
+    gc.disable()
+    try:
+        wormhole.run(program)
+        del program, buffer
+        assert alive() is None
+    finally:
+        gc.enable()

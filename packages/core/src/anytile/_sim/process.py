@@ -27,10 +27,6 @@ _BOOTSTRAP = (
     "import sys; sys.path[:] = sys.argv[4:]; from anytile._sim.serve import serve; "
     "serve(*map(int, sys.argv[1:4]))"
 )
-# Each launch makes and drops thousands of small objects, which malloc would merge, split and give back.
-_ALLOCATOR = (
-    "glibc.malloc.tcache_count=8192:glibc.malloc.top_pad=4194304:glibc.malloc.mmap_threshold=33554432"
-)
 _TICK_MILLISECONDS = 50
 _STARTUP_SECONDS = 120.0
 _LAST_WORDS_SECONDS = 2.0
@@ -117,7 +113,7 @@ class Child(Process):
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 pass_fds=inherited,
-                env={"GLIBC_TUNABLES": _ALLOCATOR, **os.environ, "OPENBLAS_NUM_THREADS": "1", **environment},
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1", **environment},
                 start_new_session=True,  # Ctrl-C is the parent's to handle
             )
             self._finalizer = weakref.finalize(self, _stop, self.child, channel, os.getpid())

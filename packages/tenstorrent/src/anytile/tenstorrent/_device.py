@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -223,14 +224,17 @@ class _ProgramKernel(BaseKernel):
                 f"program: a metal.Program takes no inputs, got {len(inputs)}; "
                 "pass each buffer's .address in args="
             )
-        return Plan((), lambda: project(self._program, self.device, self.device._model), self._load)
+        # A plan that held this kernel would make a cycle, and keep the program's buffers until a collection.
+        program, device = self._program, self.device
+        return Plan(
+            (), lambda: project(program, device, device._model), functools.partial(_load, program, device)
+        )
 
-    def _load(self, sources: Mapping[str, str]) -> Executable:
-        program = copy.copy(self._program)
-        program._kernels = [
-            dataclasses.replace(kernel, text=sources[kernel.name]) for kernel in program._kernels
-        ]
-        return lambda inputs, outputs, profile: self.device._launch(program, profile)
+
+def _load(original: Program, device: TenstorrentDevice, sources: Mapping[str, str]) -> Executable:
+    program = copy.copy(original)
+    program._kernels = [dataclasses.replace(kernel, text=sources[kernel.name]) for kernel in program._kernels]
+    return lambda inputs, outputs, profile: device._launch(program, profile)
 
 
 def _open_runtime(spec: DeviceSpec, schedule_seed: int | None) -> Runtime:

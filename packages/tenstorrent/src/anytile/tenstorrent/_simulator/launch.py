@@ -119,7 +119,8 @@ class Launch:
         return [*map(model.noc_coords, model.cores)], [*map(model.noc_coords, model.l1_banks or model.cores)]
 
 
-class Relaunch(NamedTuple):
+@dataclass
+class Relaunch:
     """A launch that is made many times, on other buffers. Most of it is pickled and unpickled only once."""
 
     pickled: bytes
@@ -138,7 +139,7 @@ class Relaunch(NamedTuple):
         launch: Launch = pickle.loads(self.pickled)
         return replace(
             launch,
-            regions=[Region(*each[:2], "dram", *each[2:]) for each in self.buffers],
+            regions=[Region(x[0], x[1], "dram", *x[2:]) for x in self.buffers],
             kernels=[each._replace(common_args=self.common_args) for each in launch.kernels],
         )
 
