@@ -208,6 +208,41 @@ __attribute__((noinline, flatten)) inline Value exp(Value x) {
   return where(is_nan(x), x, result);
 }
 
+// A float32 product takes nine of the multiplier's instructions. These take three, for 16 significant bits.
+using Sum = aie::accum<accfloat, lanes>;
+struct Halves {
+  aie::vector<bfloat16, lanes> high, low;
+
+  explicit Halves(Sum x) : high(x.to_vector<bfloat16>()), low(aie::sub(x, high).to_vector<bfloat16>()) {}
+};
+inline Sum with_product(Sum sum, const Halves& a, const Halves& b) {
+  return aie::mac(aie::mac(aie::mac(sum, a.high, b.low), a.high, b.high), a.low, b.high);
+}
+
+// A softmax's, which is within 3e-6 and takes a third of the instructions of `exp`. The smaller a term of the
+// series is, the fewer bits its product has.
+__attribute__((noinline, flatten)) inline Value exp_nonpositive(Value x) {
+  constexpr float leaves_no_fraction = 0x1.8p23f;
+  const Halves parts{Sum(x)};
+  Sum power = aie::mac(aie::mul(parts.high, bfloat16(0x1.72p0f)), parts.high, bfloat16(-0x1.58p-9f));
+  power = aie::mac(power, parts.low, bfloat16(0x1.72p0f));
+  const auto n = narrow(
+      subtract(add(power.to_vector<float>(), constant(leaves_no_fraction)), constant(leaves_no_fraction)));
+  Sum rest = aie::msc(Sum(x), n, bfloat16(0x1.62p-1f));
+  rest = aie::msc(aie::msc(rest, n, bfloat16(0x1.c8p-10f)), n, bfloat16(0x1.8p-20f));
+
+  const Halves r(rest), square(with_product(Sum(constant(0)), r, r));
+  Sum series = aie::mac(Sum(constant(1 / 120.0f)), r.high, bfloat16(1 / 720.0f));
+  series = aie::mac(Sum(constant(1 / 24.0f)), series.to_vector<bfloat16>(), r.high);
+  series = with_product(Sum(constant(1 / 6.0f)), Halves(series), r);
+  series = with_product(Sum(constant(1 / 2.0f)), Halves(series), r);
+  series = with_product(rest, Halves(series), square);
+  const Value result =
+      from_bits(aie::add(bits(add(series.to_vector<float>(), constant(1))), aie::to_fixed<int32>(n, 23)));
+  const Condition is_outside = aie::gt(magnitude(x), __builtin_bit_cast(int32, 87.33654f));
+  return is_outside.empty() ? result : where(is_nan(x), x, where(is_outside, constant(0), result));
+}
+
 // log x = n ln 2 + 2 atanh((m - 1) / (m + 1)), where x = 2^n m and m is within a factor of sqrt 2 from 1.
 __attribute__((noinline, flatten)) inline Value log(Value x) {
   constexpr float series[] = {2, 2 / 3.0f, 2 / 5.0f, 2 / 7.0f, 2 / 9.0f};

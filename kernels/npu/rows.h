@@ -39,20 +39,39 @@ using IntegerRowMin = IntegerReduction<minimum, INT32_MAX>;
 // Turns a float's bits into an integer that is ordered as it is, and back.
 inline Bits mirrored(Bits x) { return where(aie::lt(x, int32{0}), aie::bit_xor(INT32_MAX, x), x); }
 
-template <Bits Combine(Bits, Bits), int32 Identity, int32 NotANumber>
-class Extreme {
+// It compares bit patterns. As signed integers they order the floats from +0 up to NaN, and as unsigned ones
+// those from -0 down to NaN.
+class RowMax {
  public:
   void include(Value v, int32 remaining) {
-    keys_.include(where(is_nan(v), integer(NotANumber), mirrored(bits(v))), remaining);
+    v = without_padding(v, remaining, constant(-infinity));
+    highest_ = aie::max(highest_, bits(v));
+    nearest_zero_ = aie::min(nearest_zero_, v.cast_to<uint32>());
+    lowest_ = aie::max(lowest_, v.cast_to<uint32>());
   }
-  Value finish(int count) const { return from_bits(mirrored(keys_.finish(count))); }
+  Value finish(int count) const {
+    const Bits keys =
+        where(aie::lt(highest_, int32{0}), aie::bit_xor(INT32_MAX, nearest_zero_.cast_to<int32>()), highest_);
+    const Bits with_nan = where(aie::gt(lowest_, minus_infinity), bits(constant(not_a_number)), keys);
+    return from_bits(mirrored(across_lanes<Bits, maximum>(with_nan, count)));
+  }
 
  private:
-  IntegerReduction<Combine, Identity> keys_;
+  static constexpr uint32 minus_infinity = sign_bit | infinity_bits;
+
+  Bits highest_ = integer(sign_bit);
+  aie::vector<uint32, lanes> nearest_zero_ = aie::broadcast<uint32, lanes>(minus_infinity),
+                             lowest_ = nearest_zero_;
 };
 
-using RowMax = Extreme<maximum, ~infinity_bits, 0x7fc00000>;
-using RowMin = Extreme<minimum, infinity_bits, ~0x7fc00000>;
+class RowMin {
+ public:
+  void include(Value v, int32 remaining) { negated_.include(negative(v), remaining); }
+  Value finish(int count) const { return negative(negated_.finish(count)); }
+
+ private:
+  RowMax negated_;
+};
 
 // Kahan's summation, whose error does not grow with the number of terms. It takes seven instructions, so it
 // is spent on runs of vectors that are added plainly.

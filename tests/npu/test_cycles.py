@@ -115,6 +115,13 @@ def test_a_product_counts_its_arithmetic(npu):
     )
 
 
+@pytest.mark.parametrize("model", ["npu1", pytest.param("npu2", marks=pytest.mark.slow)])
+def test_a_large_softmax_is_near_the_limit_of_dram(model):
+    x = np.random.default_rng(0).standard_normal((2048, 2048), np.float32).astype(bfloat16)
+    with at.device(f"npu:{model}") as dev:
+        assert dev.kernel(ops.softmax).profile(x).bandwidth_used > 0.85
+
+
 def centred(x):
     return x - x.max(-1, keepdims=True)
 

@@ -34,7 +34,11 @@ SOURCE += "".join(
 }}
 """
     for name, expression in (
-        EMULATED | BINARY | UNARY | {name: f"widen({name}(narrow(a)))" for name in COARSE}
+        EMULATED
+        | BINARY
+        | UNARY
+        | {"short_exp": "exp_nonpositive(a)"}
+        | {name: f"widen({name}(narrow(a)))" for name in COARSE}
     ).items()
 )
 SOURCE += "}\n"
@@ -127,6 +131,12 @@ def test_a_primitive_is_numpys_over_the_whole_range(run, rng, name):
     np.testing.assert_allclose(got, want, rtol=3e-7)
     if name not in ("minimum", "maximum"):
         assert (np.signbit(got) == np.signbit(want))[~np.isnan(want)].all()
+
+
+def test_a_softmaxs_exp_is_within_three_millionths(run, rng):
+    x = -np.abs(np.hstack([SPECIAL, of_every_exponent(rng), np.linspace(0, 90, 100_000, dtype=np.float32)]))
+    np.testing.assert_allclose(run("short_exp", x), flushed(np.exp(x.astype(float))), rtol=3e-6)
+    assert run("short_exp", 0) == 1
 
 
 def test_exact_quotients_and_roots_are_exact(run, rng):

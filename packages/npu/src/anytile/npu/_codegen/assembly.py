@@ -351,6 +351,8 @@ class _Assembler:
                 )
             case block.Apply(_, Primitive.WHERE, arguments):
                 return self._compute("where", *map(self._element, arguments))
+            case block.Apply(_, Primitive.EXP_NONPOSITIVE, (source,)):  # a core has room for only one
+                return self._compute("float_exp", self._element(source))
             case block.Apply(_, Primitive.INVERT, (source,)):
                 ones = self._constant(1 if source.dtype == BOOL else -1)
                 return self._compute("integer_bitwise_xor", self._element(source), ones)

@@ -298,7 +298,7 @@ def _lacking(instruction: Instruction) -> Iterator[str]:
         if value.dtype not in _TYPES or (value.shape and value.dtype == INT64):
             yield f"{value.dtype} blocks"
     match instruction:
-        case block.Apply(_, primitive) if primitive in EXPANDED or primitive is Primitive.EXP_NONPOSITIVE:
+        case block.Apply(_, primitive) if primitive in EXPANDED:
             yield primitive
         case block.Stage(_, _, precision) if precision not in _TYPES:
             yield f"{precision} blocks"

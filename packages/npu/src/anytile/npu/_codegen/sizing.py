@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from anytile import CompileError
-from anytile.backend import Target
+from anytile.backend import Primitive, Target
 from anytile.backend.dtypes import BFLOAT16, Shape
 from anytile.backend.ir import Group, Indices, Sharing, Tiled, cost, programs, tile, tile_attention
 from anytile.npu._codegen.cpp import ARRAY_TYPES, EXPANDED, Core
@@ -20,6 +20,7 @@ TARGET = Target(
     types=ARRAY_TYPES,
     dot_types=(BFLOAT16,),
     expanded=EXPANDED,
+    optional=frozenset({Primitive.EXP_NONPOSITIVE}),
     word=WORD,
     branches_on_data=True,
     library=frozenset({"exp", "vecadd", "weigh"}),
