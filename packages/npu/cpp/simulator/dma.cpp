@@ -168,7 +168,7 @@ void Dma::finish_task() {
   sim::progress();
   if (queue_.size() > queued_tasks + 1 && queue_[queued_tasks + 1].started < last_finish_) {
     sim::warn(
-        "more than %zu %ss of %s were waiting in the queue of their channel, and a card drops the rest; "
+        "more than %zu %ss of %s were waiting in the queue of their channel, and a card may drop the rest; "
         "await one before starting more, or merge them into one pattern",
         queued_tasks, transfer(), subject.c_str());
   }
@@ -196,10 +196,11 @@ void Dma::finish_launch(sim::Cycles end) {
   if (!queue_.empty()) {
     if (!is_endless()) {
       sim::warn("the sequence ended with the %s of %s unfinished: %" PRIu64 " of %" PRIu64 " bytes moved",
-                transfer(), what, bytes_moved(), bytes_started_);
+                transfer(), what, bytes_moved() - bytes_finished_, bytes_started_ - bytes_finished_);
     }
     return keep_host_arrays();
   }
+  bytes_finished_ = bytes_started_;
   if (!sends && last_finish_ > end) {
     sim::warn(
         "the sequence ended before the drain of %s did, so on a card the result may be incomplete; "

@@ -84,6 +84,7 @@ class Dma final : public Agent, public Sink, sim::Obstacle {
   bool is_awaited_ = false;
   std::uint64_t tasks_started_ = 0, tasks_awaited_ = 0;
   std::uint64_t bytes_started_ = 0, bytes_received_ = 0, header_bytes_ = 0;
+  std::uint64_t bytes_finished_ = 0;  // when a launch last ended with nothing left to move
   sim::Cycles idle_since_ = 0, last_finish_ = 0;
 };
 
