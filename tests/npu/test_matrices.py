@@ -65,6 +65,14 @@ def test_products_of_any_size(dev, batch, rows, inner, columns):
     check(dev, fused, *whole_numbers((batch, rows, inner), (batch, inner, columns), columns, full, full), 2.0)
 
 
+@pytest.mark.parametrize(("batch", "rows", "inner", "columns"), [(1, 384, 512, 1024), (2, 210, 330, 802)])
+def test_a_wide_product_reads_its_left_factor_once(npu, batch, rows, inner, columns):
+    a, b = whole_numbers((batch, rows, inner), (batch, inner, columns))
+    got, report = npu.kernel(np.matmul).run_profiled([a, b])
+    assert_ulp(got, reference(np.matmul, a, b))
+    assert sum(report.channels[f"left{lane}"].nbytes for lane in range(4)) < 1.5 * a.nbytes
+
+
 def test_the_most_scalars(dev):
     def weighted(scalars):
         return sum(value * (number + 1) for number, value in enumerate(scalars))

@@ -69,6 +69,12 @@ def _fifos(out: DesignWriter, layout: Layout, channel: Channel, copy: int) -> No
         out.link(
             [name], [out.fifo(f"{name}_{n}", memory, cores[:1], kind) for n, cores in enumerate(lanes)], size
         )
+    elif channel.reach is Reach.ROW and layout.band:
+        out.fifo(name, shim, [memory], memref(layout.band * size, dtype), depth=1)
+        replayed = out.fifo(
+            f"band{copy}", memory, [cores[0] for cores in lanes], kind, repeats=layout.rounds[-1]
+        )
+        out.link([name], [replayed], size)
     else:
         out.fifo(name, shim, [cores[0] for cores in lanes], kind)
 
@@ -141,6 +147,8 @@ class _Core:
             (f"{each.name}{copies[each.reach]}", each.packet(step), each) for each in layout.channels
         ]
         handed = [port for port in step.ports if not any(port in each.ports for each in layout.channels)]
+        if layout.band:
+            found[0] = f"band{lane}", *found[0][1:]
         for is_written in (False, True):
             packet = [port for port in handed if port.is_written == is_written]
             found.append((f"stage{self._stage + is_written}_{column}_{lane}", packet, None))

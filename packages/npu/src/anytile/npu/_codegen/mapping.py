@@ -9,6 +9,7 @@ take the same steps, so they lie along an axis on which no loop or branch round 
 """
 
 import enum
+import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -18,11 +19,14 @@ from typing import TypeAlias
 from anytile import ResourceError
 from anytile.backend import BlockKernel
 from anytile.backend.dtypes import Shape
-from anytile.backend.ir import Affine, Indices, Port, Program, flat, steps
+from anytile.backend.ir import Affine, Indices, Port, Program, Scope, flat, steps
 from anytile.npu._codegen.memory import packet_bytes, round_up
-from anytile.npu._target import AIETileType, Target
+from anytile.npu._target import LARGEST_LOCK_VALUE, AIEArch, AIETileType, Target
 
 Place: TypeAlias = tuple[int, int]
+
+_FEWEST_REPLAYS = 3
+"""Of a band. Fewer save less than the cores lose in waiting for all of it."""
 
 
 class Reach(enum.Enum):
@@ -116,6 +120,29 @@ class Layout:
         homes = [team[0][0][0] for team in self.cores]
         self.shims = list(dict.fromkeys([*homes, *range(self.chip.columns)]))
         """The column whose shim and memory tile serve each column, or row, of cores."""
+
+    @functools.cached_property
+    def band(self) -> int:
+        """How many blocks of the left factor a memory tile keeps, to replay in each round of the last axis.
+
+        It is 0 if they come from DRAM every time. They do on AIE2p, whose products are slower than its DRAM.
+        """
+        if not self.pair or self.chip.arch is not AIEArch.AIE2:
+            return 0
+        (left, right, out), loops = self.channels, _repeats(self.stages[0])
+        is_regular = (
+            (left.reach, right.reach) == (Reach.ROW, Reach.COLUMN)
+            and self.column_axis == len(self.grid) - 1
+            and len(loops) == len(self.stages) == sum(bool(left.packet(step)) for step in self.steps) == 1
+            and not self.axes[None]
+        )
+        if not is_regular:
+            return 0
+        scope = Scope(self.indices, [Affine(0)] * len(self.grid), {})
+        blocks = (scope[loops[0].stop] - scope[loops[0].start]).fixed()
+        room = self.chip.limits(AIETileType.MemTile).memory - 2 * self.lanes * out.nbytes
+        fits = 0 < blocks * left.nbytes <= room and _FEWEST_REPLAYS <= self.rounds[-1] <= LARGEST_LOCK_VALUE
+        return blocks if fits else 0
 
     def ids(self, rounds: Sequence[Affine], column: int, lane: Affine) -> list[Affine]:
         """Of a core's program. Where programs take unequal times, the columns take neighbours."""

@@ -69,36 +69,49 @@ class Transfers:
         self._limits = layout.chip.limits(AIETileType.ShimNOCTile)
 
     def items(self, *rounds: Affine) -> list[Item]:
+        layout, kept = self._layout, int(bool(self._layout.band))
+        if len(rounds) == len(layout.rounds):
+            return self._round(rounds, layout.channels[kept:])
+        # No core gets any of a band until all of it is there.
+        is_last = len(rounds) == len(layout.rounds) - 1
+        band = self._round([*rounds, Affine(0)], layout.channels[:kept]) if kept and is_last else []
+        return band + self._repeat(layout.rounds[len(rounds)], lambda number: self.items(*rounds, number))
+
+    def _round(self, rounds: Sequence[Affine], channels: Sequence[Channel]) -> list[Item]:
         layout = self._layout
-        if len(rounds) < len(layout.rounds):
-            return self._repeat(layout.rounds[len(rounds)], lambda number: self.items(*rounds, number))
         ids = {column: layout.ids(rounds, column, Affine(0)) for column in range(len(layout.cores))}
         busy = [column for column in ids if layout.shares_rows or not layout.is_idle(ids[column])]
         scopes = {column: Scope(layout.indices, ids[column], {}) for column in busy}
-        return self._parts([part for stage in layout.stages for part in stage.parts], scopes)
+        return self._parts([part for stage in layout.stages for part in stage.parts], scopes, channels)
 
-    def _parts(self, parts: Sequence[steps.Part], scopes: Mapping[int, Scope]) -> list[Item]:
+    def _parts(
+        self, parts: Sequence[steps.Part], scopes: Mapping[int, Scope], channels: Sequence[Channel]
+    ) -> list[Item]:
         """`scopes` has the first lane of each column that comes this way."""
         items = []
         for part in parts if scopes else ():
             if isinstance(part, steps.Rounds):
-                items += self._rounds(part, scopes)
+                items += self._rounds(part, scopes, channels)
                 continue
             assert isinstance(part, steps.Step)
-            for channel in (each for each in self._layout.channels if each.packet(part)):
+            for channel in (each for each in channels if each.packet(part)):
                 for copy in self._layout.copies(channel):
                     if scope := scopes.get(0 if channel.reach is Reach.ROW else copy):
                         items += self._packet(channel, copy, channel.packet(part), scope)
         return items
 
-    def _rounds(self, rounds: steps.Rounds, scopes: Mapping[int, Scope]) -> list[Item]:
+    def _rounds(
+        self, rounds: steps.Rounds, scopes: Mapping[int, Scope], channels: Sequence[Channel]
+    ) -> list[Item]:
         repeat = rounds.repeat
         counts = {column: (each[repeat.stop] - each[repeat.start]).fixed() for column, each in scopes.items()}
 
         def body(number: Affine) -> list[Item]:
             counters = dict.fromkeys(repeat.body.arguments, number)
             return self._parts(
-                rounds.body, {c: s.within(counters) for c, s in scopes.items() if number < counts[c]}
+                rounds.body,
+                {c: s.within(counters) for c, s in scopes.items() if number < counts[c]},
+                channels,
             )
 
         return self._repeat(max(counts.values()), body)

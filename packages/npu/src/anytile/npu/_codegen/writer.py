@@ -82,9 +82,21 @@ class DesignWriter:
     def _tile(self, place: Place) -> str:
         return self._tiles.setdefault(place, f"%tile_{place[0]}_{place[1]}")
 
-    def fifo(self, name: str, producer: Place, consumers: Sequence[Place], kind: str) -> str:
+    def fifo(
+        self,
+        name: str,
+        producer: Place,
+        consumers: Sequence[Place],
+        kind: str,
+        *,
+        depth: int = 2,
+        repeats: int = 1,
+    ) -> str:
+        options = f" {{repeat_count = {repeats} : i32}}" * (repeats > 1)
         ends = f"{self._tile(producer)}, {{{', '.join(map(self._tile, consumers))}}}"
-        self._declarations[f"aie.objectfifo @{name}({ends}, 2 : i32) : !aie.objectfifo<{kind}>"] = None
+        self._declarations[
+            f"aie.objectfifo @{name}({ends}, {depth} : i32){options} : !aie.objectfifo<{kind}>"
+        ] = None
         self._types[name] = kind
         return name
 
