@@ -57,8 +57,10 @@ inline bool is_in_tiles(uint32_t stream) { return common(kInTiles) >> stream & 1
 
 inline uint32_t program_count() { return get_arg_val<uint32_t>(0); }
 
-// Steps through a core's share of the grid, last axis first. Its own arguments say where that starts.
-template <uint32_t kRank>
+// Steps through a core's share of the grid, last axis first. Its own arguments say where that starts. With
+// `kIsPatch` the grid is only a part of the whole, and they go on to say where that lies on the last two
+// axes.
+template <uint32_t kRank, bool kIsPatch = false>
 class ProgramId {
  public:
   ProgramId() {
@@ -68,7 +70,10 @@ class ProgramId {
     }
   }
 
-  Int64 operator[](uint32_t axis) const { return place_[axis]; }
+  Int64 operator[](uint32_t axis) const {
+    const bool is_moved = kIsPatch && axis + 2 >= kRank;
+    return place_[axis] + (is_moved ? get_arg_val<uint32_t>(axis + 3) : 0);
+  }
   bool is_mine() const { return left_ > 0; }
 
   void advance() {

@@ -113,18 +113,36 @@ struct Dot {
     }
   }
 
+  // The same for tiles of one row, for which the left operand is unpacked only once.
+  __attribute__((noinline)) void multiply_strip(Tiles a, Tiles b, uint32_t tile, uint32_t count) const {
+    reconfig_data_format<SrcOrder::Reverse>(a.cb, b.cb);
+    matmul_block_init(a.cb, b.cb, false, count, 1, inner);
+    const uint32_t row = a.first + tile / columns * inner, column = b.first + tile % columns;
+    for (uint32_t k = 0; k < inner; ++k)
+      matmul_block(a.cb, b.cb, row + k, column + k * columns, 0, false, count, 1, inner);
+  }
+
+  // Slots are updated in place, and the frame goes round only at the end, so math need not wait for the
+  // packer.
   __attribute__((noinline)) void add_plainly(Tiles a, Tiles b, const Frame& frame, uint32_t first) const {
+    const bool in_strips = rows > 1 && !is_transposed && columns % kHalfDst == 0;
+    frame.wait();
+    pack_reconfig_data_format(frame.cb);
     for (uint32_t done = 0, tiles = rows * columns; done < tiles; done += kHalfDst) {
       const uint32_t count = anytile::minimum(tiles - done, kHalfDst);
       compute();
-      for (uint32_t i = 0; i < count && !starts_at_zero; ++i) frame.load(first + done + i, i);
-      multiply(a, b, done, count);
+      if (!starts_at_zero) {
+        reconfig_data_format_srca(frame.cb);
+        copy_init(frame.cb);
+        for (uint32_t i = 0; i < count; ++i) copy_tile(frame.cb, first + done + i, i);
+      }
+      in_strips ? multiply_strip(a, b, done, count) : multiply(a, b, done, count);
       pack();
-      frame.open();
       for (uint32_t i = 0; i < count; ++i) frame.save(i, first + done + i);
-      frame.close();
       release();
     }
+    frame.open();
+    frame.close();
   }
 
   // Of the operands that are in the frame. It first clears what their tiles have beyond them.

@@ -169,11 +169,22 @@ class Input : public Stream {
       } else if (step == 1) {
         memcpy(in_l1<uint16_t>(to.address), in_l1<uint16_t>(from.address), columns * size);
       } else if (size == sizeof(uint16_t)) {
-        copy_each<uint16_t, uint16_t>(from.address, step, to.address, columns);
+        copy_pairs(from.address, step, to.address, columns);
       } else {
         copy_each<uint32_t, uint32_t>(from.address, step, to.address, columns);
       }
     }
+  }
+
+  // A store to L1 takes as long for half a word as for a whole one.
+  static void copy_pairs(uint32_t from, uint32_t step, uint32_t to, uint32_t count) {
+    const uint32_t pairs = to % sizeof(uint32_t) ? 0 : count / 2;
+    const volatile uint16_t* next = in_l1<uint16_t>(from);
+    for (uint32_t i = 0; i < pairs; ++i, next += 2 * step) {
+      const uint32_t low = next[0];
+      in_l1<volatile uint32_t>(to)[i] = low | uint32_t{next[step]} << 16;
+    }
+    copy_each<uint16_t, uint16_t>(from + 4 * pairs * step, step, to + 4 * pairs, count - 2 * pairs);
   }
 
   template <typename From, typename To>

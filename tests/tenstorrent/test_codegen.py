@@ -185,6 +185,18 @@ def test_matmul_in_blocks(chip, rows, inner, columns):
     assert_ulp(chip.kernel(dense)(*inputs), reference(dense, *inputs))
 
 
+@pytest.mark.parametrize("special", [1, np.inf])
+def test_cores_share_the_operands_of_a_large_product(chip, special):
+    a, b = whole(550, 70, limit=2), whole(70, 300, limit=2)  # some cores' patches run past it
+    a[549, 69] = special
+    corner = [tile for tile in chip.tiles if 1 <= tile.col <= 3 and 2 <= tile.row <= 5]
+    got, report = chip.kernel(np.matmul, tiles=corner).run_profiled([a, b])
+    with np.errstate(invalid="ignore"):
+        want = (a.astype(np.float32) @ b.astype(np.float32)).astype(bfloat16)
+    np.testing.assert_array_equal(got.numpy().astype(np.float32), want.astype(np.float32))
+    assert any(wait.startswith("semaphore") for actor in report.actors.values() for wait in actor.waits)
+
+
 def test_matmul_uses_the_grid(chip):
     report = chip.kernel(np.matmul).profile(whole(512, 64), whole(64, 1024))
     assert len({actor.tile for actor in report.actors.values()}) == 64

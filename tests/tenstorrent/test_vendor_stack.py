@@ -3,6 +3,7 @@
 An independent simulator takes about 0.1 s for an operation on a tile, so the inputs are small.
 """
 
+import json
 import os
 import subprocess
 
@@ -239,6 +240,17 @@ def test_batched_matmul_with_a_transpose_and_an_epilogue(on_both):
 def test_matmul_with_an_operand_in_the_tile_layout(theirs):
     a, b = whole(5, 64), whole(64, 64)
     assert_ulp(theirs.kernel(np.matmul)(a, theirs.buffer(b, layout="tile")), reference(np.matmul, a, b))
+
+
+def test_matmul_whose_cores_share_its_operands(theirs, monkeypatch):
+    # A product that takes this way by itself is more than wolfpine gets through.
+    monkeypatch.setattr("anytile.tenstorrent._codegen.blocks._dot_block", lambda *_: (64, 128, 32))
+    monkeypatch.setattr("anytile.tenstorrent._codegen.shares._LEAST_SIDE", 2)
+    a, b = whole(128, 32), whole(32, 256)
+    kernel = theirs.kernel(np.matmul, tiles=[tile for tile in theirs.tiles if tile.col < 2 and tile.row < 2])
+    arguments = json.loads(kernel.sources(a, b)["launch.json"])["kernels"][0]["args"][0]
+    assert arguments[-16::8] == [1, 1]  # the receivers in a row, and in a column
+    assert_ulp(kernel(a, b), reference(np.matmul, a, b))
 
 
 def test_matmul_of_fractions(on_both):

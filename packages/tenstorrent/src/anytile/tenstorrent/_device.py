@@ -161,7 +161,10 @@ class TenstorrentDevice(BaseDevice):
     ) -> Launch:
         group = _codegen.arranged(group, len(options.cores))
         return super().launch(
-            function, group, native, options._replace(is_native=bool(native), is_tiled=True)
+            function,
+            group,
+            native,
+            options._replace(is_native=bool(native), is_tiled=True, model=self._model),
         )
 
     def launch_routine(self, function: Function, group: Group, options: _codegen.Options) -> Launch:
@@ -170,7 +173,7 @@ class TenstorrentDevice(BaseDevice):
     def target_for(self, group: Group, options: _codegen.Options) -> Target:
         if options.is_native:
             return _codegen.NATIVE_TARGET
-        return _codegen.target_for(group, self._model, len(options.cores))
+        return _codegen.target_for(group, self._model, options.cores)
 
     def generate_for(
         self, kernel: BlockKernel, geometry: Geometry, options: _codegen.Options

@@ -148,6 +148,8 @@ class Launcher:
                 program.circular_buffer(
                     each["cores"], each["indices"], pages=each["pages"], dtype=np.dtype(each["dtype"])
                 )
+            for each in described["semaphores"]:
+                program.semaphore(each["cores"])
             roles: Any = program.reader, program.writer, program.compute
             for add, kernel in zip(roles, described["kernels"], strict=True):
                 file = _as_file(kernel["file"], self._sources)

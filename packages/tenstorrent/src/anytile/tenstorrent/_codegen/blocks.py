@@ -6,13 +6,15 @@ follows the widths, and takes only a rough measure of the number of rows.
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from anytile.backend import Primitive, Target
 from anytile.backend.dtypes import BFLOAT16, FLOAT32, INT32
-from anytile.backend.ir import Group, Sharing, Tiled, expand, rows, tile_attention
-from anytile.tenstorrent._models import Model
+from anytile.backend.ir import Group, Operation, Sharing, Tiled, expand, rows, tile_attention
+from anytile.tenstorrent._codegen import shares
+from anytile.tenstorrent._models import Core, Model
 from anytile.tenstorrent._program import TILE_ELEMENTS, TILE_SIDE
 
 TARGET = Target(
@@ -28,7 +30,7 @@ NATIVE_TARGET = replace(TARGET, block=(4, TILE_ELEMENTS), library=frozenset({"ex
 """A block is the `kNativeTiles` of `launch.hpp`."""
 
 # In cycles.
-_ROW = 24  # to ask the NoC for one
+_ROW = 33  # to ask the NoC for one
 _BLOCK = 500  # to wait for DRAM
 _TILE = 600  # for a little elementwise work
 _TILE_PRODUCT = 64
@@ -36,6 +38,7 @@ _TILE_MOVE = 64  # between L1 and Dst
 
 # In float32 tiles of L1, which has room for 340. The rest is for spills.
 _ROOM = 224
+_ROOM_WITHOUT_SPILLS = 288  # for a tall product that nothing follows
 _ROOM_FOR_SCRATCH = 96
 
 _SHORT_ROW, _ACROSS = 8, 512
@@ -58,8 +61,8 @@ class _Height(NamedTuple):
 _HEIGHTS = _Height(1, 1, 1), _Height(8, 4, 1), _Height(32, 16, 2), _Height(math.inf, 64, 4)
 
 
-def target_for(group: Group, model: Model, cores: int) -> Target:
-    if (stack := _stack(group, cores)) > 1:
+def target_for(group: Group, model: Model, cores: Sequence[Core]) -> Target:
+    if (stack := _stack(group, len(cores))) > 1:
         *_, height, width = group.sizes
         return replace(
             TARGET,
@@ -152,34 +155,46 @@ def _block(group: Group, turns: bool) -> tuple[int, int]:
     return min(choices, key=cycles, default=TARGET.block)
 
 
-def _dot_block(group: Group, model: Model, cores: int) -> tuple[int, int, int]:
+def _dot_block(group: Group, model: Model, cores: Sequence[Core]) -> tuple[int, int, int]:
     """A large block reads and tilizes less, and a small one uses more cores."""
     *batch, height, width = group.sizes
     down, across, depth = (_count(size, TILE_SIDE) for size in (height, width, group.inner))
     all_rows, tallest = _height(math.prod(batch) * down).typical, _height(down).tallest_block
     others = len(group.reads) + len(group.writes) - 2
     is_transposed = all(read.inner_stride in (0, 1) for read in group.reads)
+    is_bare = others == 1 and all(isinstance(node.op, Operation) for node in group.nodes)
 
     def fits(rows: int, columns: int, inner: int) -> bool:
-        return 2 * (rows + columns) * inner + (3 + 3 * others) * rows * columns <= _ROOM
+        room = _ROOM_WITHOUT_SPILLS if is_bare and rows == 4 else _ROOM
+        return 2 * (rows + columns) * inner + (3 + 3 * others) * rows * columns <= room
+
+    def sharing(rows: int, columns: int) -> shares.Rectangle | None:
+        is_tall = rows > 1 and math.prod(batch) == 1
+        return shares.rectangle((all_rows // rows, _count(across, columns)), cores) if is_tall else None
 
     def cycles(block: tuple[int, int, int]) -> float:
         rows, columns, inner = block
         programs, tiles = all_rows // rows * across // columns, (rows + columns) * inner
         nbytes = tiles * TILE_ELEMENTS * BFLOAT16.itemsize
-        asking = TILE_SIDE * _ROW * (rows + (columns if is_transposed else inner))
-        reading = _BLOCK + max(asking, nbytes / model.noc.flit_bytes)
-        computing = rows * columns * (inner * _TILE_PRODUCT + 4 * _TILE_MOVE) + tiles * _TILE_MOVE
+        asking = [TILE_SIDE * _ROW * count for count in (rows, columns if is_transposed else inner)]
+        reading = _BLOCK + max(sum(asking), nbytes / model.noc.flit_bytes)
+        turns, reads = _count(programs, len(cores)), programs * nbytes
+        if shared := sharing(rows, columns):
+            a_tile = nbytes / tiles / model.noc.flit_bytes
+            leading = (ask + 2 * side * inner * a_tile for ask, side in zip(asking, block, strict=False))
+            reading, turns = 2 * _BLOCK + max(leading), math.prod(shared.patch)
+            reads = turns * nbytes * (shared.rows * rows + shared.columns * columns) // (rows + columns)
+        summing = (4 if rows == 1 else 2) * _TILE_MOVE
+        computing = rows * columns * (inner * _TILE_PRODUCT + summing) + tiles * _TILE_MOVE
         steps = _count(depth, inner)
         on_a_core = steps * max(reading, computing) + min(reading, computing) + rows * columns * 3 * _TILE
-        in_dram = programs * steps * nbytes / model.dram_bytes_per_cycle
-        return max(_count(programs, cores) * on_a_core, in_dram)
+        return max(turns * on_a_core, steps * reads / model.dram_bytes_per_cycle)
 
     choices = [
         (rows, columns, inner)
-        for rows, columns, inner in itertools.product((1, 2, 4), (1, 2, 4, 8), _INNER_TILES)
+        for rows, columns, inner in itertools.product((1, 2, 4), (1, 2, 4, 6, 8), _INNER_TILES)
         if rows <= tallest
-        and across % columns == 0
+        and (sharing(rows, columns) or (across % columns == 0 and columns != 6))
         and _count(depth, inner) * inner <= depth * _MOST_PADDING
         and fits(rows, columns, inner)
     ]

@@ -17,7 +17,9 @@ class Mover(Renderer):
 
     def reader(self) -> str:
         body = self.body()
-        return self._streams.main(["reader.hpp"], [*self._declarations.values()], body, [])
+        return self._streams.main(
+            ["shared.hpp" if self._streams.shared else "reader.hpp"], [*self._declarations.values()], body, []
+        )
 
     def writer(self) -> str:
         body = self.body()
@@ -27,14 +29,19 @@ class Mover(Renderer):
 
     def steps(self, steps: Iterable[Sweep | Instruction]) -> Lines:
         """The reads between two loops are in flight together."""
-        lines, finishes = Lines(), Lines()
+        lines, sends, finishes = Lines(), Lines(), Lines()
         for step in steps:
             finish = [f"{self._stream(step.window.array)}.finish();"] if isinstance(step, block.Move) else []
             if (isinstance(step, Instruction) and step.regions) or set(finish) & set(finishes):
-                lines, finishes = lines + finishes, []
+                lines, sends, finishes = lines + sends + finishes, [], []
             lines += super().steps([step])
             finishes += finish
-        return lines + finishes
+            if isinstance(step, block.Move) and self._is_shared(step.window.array):
+                sends.append(f"{self._stream(step.window.array)}.send();")
+        return lines + sends + finishes
+
+    def _is_shared(self, number: int) -> bool:
+        return self._streams.all[number].operand in self._streams.shared
 
     def move(self, move: block.Move) -> Lines:
         window, streams = move.window, self._streams
@@ -83,5 +90,12 @@ class Mover(Renderer):
         else:
             rest = f"/*depth=*/{streams.depth(stream)}, /*needs_tiles=*/{str(not streams.is_flat).lower()}"
             kind = f"Input</*kHasStacks=*/{str(self._has_stacks).lower()}>"
-            self._declarations[number] = f"{kind} {name}({{{fields}}}, {rest});"
+            arguments = f"{{{fields}}}, {rest}"
+            if stream.operand and self._is_shared(number):
+                first, side = streams.signature.grid_rank + 3, streams.shared.index(stream.operand)
+                kind, arguments = (
+                    "SharedInput",
+                    f"{{{arguments}}}, /*first_argument=*/{first}, /*side=*/{side}",
+                )
+            self._declarations[number] = f"{kind} {name}({arguments});"
         return name

@@ -1,7 +1,6 @@
 """The files of a launch: its Metalium C++, and `launch.json`, which says what each core has and does."""
 
 import functools
-import itertools
 import json
 import math
 from typing import Any, NamedTuple
@@ -13,12 +12,13 @@ from anytile.backend import BlockKernel
 from anytile.backend.build import resource
 from anytile.backend.dtypes import BFLOAT16, FLOAT32, INT32, DType
 from anytile.backend.ir import Geometry, Index, Value, as_matrices, block, definitions, safe_magnitude
+from anytile.tenstorrent._codegen import shares
 from anytile.tenstorrent._codegen.blocks import TARGET
 from anytile.tenstorrent._codegen.compute import WHOLE_DST, Compute, compute_kernel
 from anytile.tenstorrent._codegen.movers import Mover
 from anytile.tenstorrent._codegen.streams import Private, Streams
 from anytile.tenstorrent._includes import with_headers
-from anytile.tenstorrent._models import Core
+from anytile.tenstorrent._models import Core, Model
 from anytile.tenstorrent._program import TILE_ELEMENTS
 
 _LEAST_TILES_PER_CORE = 4
@@ -37,23 +37,26 @@ class Options(NamedTuple):
     is_native: bool = False
     is_tiled: bool = False
     """Whether core's tiler made the kernel, whose operands' blocks start at multiples of their size."""
+    model: Model | None = None
+    """If it `is_tiled`."""
 
 
 def generate(kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[str, str]:
     scalars = dict(zip(kernel.body.arguments, kernel.signature.scalars, strict=True))
     ones = frozenset(value for value, each in scalars.items() if geometry.indices.get(each.name) == 1)
-    streams, compute, sources = _kernels(kernel, ones)
+    streams, compute, sources = _kernels(kernel, ones, options.is_tiled)
 
     def number(index: Index) -> int:
         return index if isinstance(index, int) else geometry.indices[scalars[index].name]
 
     grid = geometry.grid or (1,)
-    cores = options.cores[: _cores_wanted(kernel, streams, programs := math.prod(grid))]
-    ends = [programs * number // len(cores) for number in range(len(cores) + 1)]
-    starts = np.transpose(np.unravel_index(ends[:-1], grid)).tolist()
-    args = [
-        [end - first, *start] for (first, end), start in zip(itertools.pairwise(ends), starts, strict=True)
-    ]
+    if streams.shared:
+        assert options.model
+        cores, grid, args = shares.of_a_product(grid, options.cores, options.model.noc_coords)
+    else:
+        cores, grid, args = shares.runs(
+            grid, options.cores[: _cores_wanted(kernel, streams, math.prod(grid))]
+        )
     kept = max((number(each.slots) for each in kernel.scratches), default=0)
     frames, buffers = _circular_buffers(streams, compute.slots.most + compute.scratch_tiles * kept)
     operands = {each.array for each in streams.all if each.operand}
@@ -75,6 +78,9 @@ def generate(kernel: BlockKernel, geometry: Geometry, options: Options) -> dict[
         "circular_buffers": buffers,
         "kernels": [{"file": file, "cores": cores, "args": args} for file in _files(kernel)],
     }
+    if streams.shared and options.model:
+        launch["semaphores"] = shares.SEMAPHORES
+        launch["corner"] = {"core": cores[-1], "on_the_noc": options.model.noc_coords(cores[-1])}
     fields = ",\n".join(f'  "{name}": {json.dumps(value)}' for name, value in launch.items())
     return sources | {"launch.json": f"{{\n{fields}\n}}\n", "Makefile": _MAKEFILE}
 
@@ -105,8 +111,10 @@ def _files(kernel: BlockKernel) -> list[str]:
 
 
 @functools.lru_cache(256)
-def _kernels(kernel: BlockKernel, ones: frozenset[Value]) -> tuple[Streams, Compute, dict[str, str]]:
-    streams = Streams(as_matrices(kernel, TARGET, ones))
+def _kernels(
+    kernel: BlockKernel, ones: frozenset[Value], is_tiled: bool
+) -> tuple[Streams, Compute, dict[str, str]]:
+    streams = Streams(as_matrices(kernel, TARGET, ones), is_tiled)
     if len(streams.all) > min(Private):
         raise ResourceError(
             f"{kernel.signature.name}: a Tensix core has circular buffers for {min(Private)} arrays and "

@@ -28,7 +28,7 @@ class Private(enum.IntEnum):
 class Streams:
     """Stream i has circular buffer i, in which its blocks are row-major."""
 
-    def __init__(self, kernel: BlockKernel) -> None:
+    def __init__(self, kernel: BlockKernel, is_tiled: bool) -> None:
         self.signature, (self.all, self.parts) = kernel.signature, split_into_streams(kernel)
         body = list(self.parts.body.body.walk())
         shapes = {matrix(value.shape) for each in body for value in (*each.results, *each.operands)}
@@ -38,6 +38,14 @@ class Streams:
         """Whether the work is elementwise, so that any 1,024 elements in any order serve as a tile."""
         self.weights = {each.results[-1] for each in body if isinstance(each, block.Weigh)}
         self.diagonals = {each.left for each in body if isinstance(each, block.Dot) and each.left.shape[2:]}
+        dots = [each for each in body if isinstance(each, block.Dot)]
+        self.shared = [
+            operand
+            for dot in dots
+            if is_tiled and self.feed(dot) and len(dot.result.shape) == 2 and dot.result.shape[0] > TILE_SIDE
+            for operand in (dot.left, dot.right)
+        ]
+        """The operands of a tall product, which cores may share: see `shared.hpp`."""
 
     def feed(self, dot: block.Dot) -> bool:
         """Whether both its operands come straight from streams or a `Weigh`."""
@@ -75,7 +83,8 @@ class Streams:
     def main(self, headers: Iterable[str], before: Lines, program: Lines, after: Lines) -> str:
         """A kernel that runs its core's programs. Kernels that do the same have the same text."""
         rank, scalars = max(self.signature.grid_rank, 1), self.signature.scalars
-        body = braces(f"for (ProgramId<{rank}> id; id.is_mine(); id.advance())", program)
+        patch = ", /*kIsPatch=*/true" * bool(self.shared)
+        body = braces(f"for (ProgramId<{rank}{patch}> id; id.is_mine(); id.advance())", program)
         used = set(re.findall(r"\w+", "\n".join(body)))
         sizes = (2 if each.dtype == INT64 else 1 for each in scalars)
         positions = itertools.accumulate(sizes, initial=self.position(len(self.signature.arrays)))
