@@ -98,7 +98,7 @@ def _try_on(spec: str, function: Any, operands: Sequence[Array | float]) -> Entr
             bound_by=report.bound_by,
             roofline=report.roofline,
             error=None if results is None else _error(results, reference(function, *fresh())),
-            accuracy=report.card and report.card.accuracy,
+            accuracy=report.card.accuracy if report.card else None,
             notes=report.notes,
         )
 

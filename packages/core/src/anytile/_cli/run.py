@@ -62,5 +62,5 @@ def run(
         write_arrays(outputs, [np.asarray(x) for x in (results if isinstance(results, tuple) else [results])])
     if report and trace:
         report.save_trace(trace)
-    if profile:
+    if report and profile:
         click.echo(report_text(report))
