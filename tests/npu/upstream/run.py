@@ -5,6 +5,7 @@
 
 A case is a file of upstream's with `RUN:` lines, which say how to build a design and check its results on a
 card. They run unchanged, in an empty folder. So a case passes only if its own script or host program does.
+Its warnings follow its verdict. Set ANYTILE_CHECK=all for every check.
 """
 
 import argparse
@@ -24,6 +25,7 @@ MODELS = ("npu2", "npu1")
 RUN = re.compile(r"\bRUN:((?:.*\\\n)*.*)")
 LAUNCH = re.compile(r"%run_on_npu\d% (make .*\brun\w*|\./\S+|%python(?!.*>)|python3 (?!.*>))")
 COMPLAINT = re.compile(r"what\(\):|\berror:|Error: |\w+Error\b|\bFAIL|\b[Ff]ailed\b|No such file|not found")
+WARNING = re.compile(r"(?:RuntimeWarning|\(simulated\): warning): (.*)")
 
 
 @dataclass
@@ -84,11 +86,15 @@ def script(case, checkout, folder, whole):
     return f'not() {{ ! "$@"; }}\n{text}'  # one of LLVM's tools
 
 
+def log_of(folder):
+    return folder.with_name(f"{folder.name}.log")
+
+
 def under_sdk(model, commands, folder, timeout):
     """Why the commands failed, or None. Their output goes to a file beside the folder."""
     sdk = [sys.executable, "-m", "anytile", "sdk", f"npu:{model}", "--"]
     folder.mkdir(parents=True)
-    with (log := folder.with_name(f"{folder.name}.log")).open("w") as output:
+    with log_of(folder).open("w") as output:
         started = subprocess.Popen(
             [*sdk, "bash", "-exo", "pipefail", "-c", commands],
             cwd=folder,
@@ -106,7 +112,7 @@ def under_sdk(model, commands, folder, timeout):
             if started.poll() is None:
                 os.killpg(started.pid, signal.SIGKILL)
                 started.wait()
-    lines = log.read_text(errors="replace").splitlines() or ["it failed"]
+    lines = log_of(folder).read_text(errors="replace").splitlines() or ["it failed"]
     return next(
         (line for line in lines if COMPLAINT.search(line) and not re.match(r"\+|    ", line)), lines[-1]
     )
@@ -158,6 +164,8 @@ def main():
             tried[case.kind] += 1
             passed[case.kind] += why is None
             print(f"{'FAIL' if why else 'pass'} {case.model} {name}{f': {why}' if why else ''}", flush=True)
+            for warning in dict.fromkeys(WARNING.findall(log_of(folder).read_text(errors="replace"))):
+                print(f"    warning: {warning}")
     for kind, count in tried.items():
         print(f"{kind}: {passed[kind]} of {count} pass")
     return int(passed != tried)

@@ -2,7 +2,8 @@
 
     python tests/tenstorrent/upstream/examples.py TT_METAL_CHECKOUT [NAME...] [--device SPEC]
 
-An example passes if its host ends with status 0 and reports no mismatch.
+An example passes if its host ends with status 0 and reports no mismatch. Its warnings follow its verdict.
+Set ANYTILE_CHECK=all for every check.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from pathlib import Path
 
 NOT_ORDINARY = {"profiler", "distributed", "tests", "kernels"}
 MISMATCH = re.compile(r"mismatch|did not match|FAIL|Test Failed|Error:", re.IGNORECASE)
+WARNING = re.compile(r"(?m)^warning: .*")
 FLAGS = ["-std=c++20", "-w", "-Wno-narrowing", '-DOVERRIDE_KERNEL_PREFIX="tt_metal/programming_examples/"']
 
 
@@ -62,6 +64,8 @@ def main():
                 print(f"{'ok' if is_right else 'FAILED':6} {host.stem} on {device}", flush=True)
                 if not is_right:
                     print(result.stdout[:1500] if built.returncode else result.stdout[-1500:])
+                for warning in dict.fromkeys(WARNING.findall(result.stdout)):
+                    print(f"       {warning}")
     for device, count in passed.items():
         print(f"{device}: {count} of {len(hosts)}")
     return min(passed.values()) < len(hosts)
