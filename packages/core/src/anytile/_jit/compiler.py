@@ -27,8 +27,11 @@ from anytile._options import is_debugging
 # Contraction is off so that a result does not depend on whether the CPU has FMA.
 BASE_FLAGS = ("-std=c++20", "-O2", "-march=native", "-fPIC", "-pipe", "-ffp-contract=off")
 
-SIMULATOR_FLAGS = ("-g1", "-fstack-clash-protection", "-fno-strict-aliasing")
-"""For users' kernels in a worker: line tables for crash reports, and no stack frame that jumps its guard."""
+SIMULATOR_FLAGS = ("-gdwarf-4", "-g1", "-fstack-clash-protection", "-fno-strict-aliasing")
+"""For users' kernels in a worker: line tables for crash reports, and no stack frame that jumps its guard.
+
+With DWARF 5, addr2line 2.40 names the wrong file for the first code in a unit.
+"""
 
 _SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".c")
 _SYSTEM_HEADERS = ("/usr/include/", "/usr/lib/gcc", "/usr/lib/llvm", "/usr/lib/clang")  # too many to hash
