@@ -44,6 +44,8 @@ void takes_three(int* x, int* y, int n) { y[0] = x[n]; }
 void takes_one(int* x) { x[0] = 0; }
 void takes_a_number(int* x, float y) { x[0] = y; }
 void takes_floats(int* x, float* y) { EACH y[i] = x[i]; }
+void takes_a_long(int* x, int* y, long n) { EACH y[i] = x[i] + int(n); }
+void takes_64_bits(int* x, int* y, int64_t n) { EACH y[i] = x[i] + int(n); }
 void counts(int* p, int* y) { for (volatile unsigned at = 0; at != unsigned(p[0]);) y[0] = at = at + 8; }
 void takes_bytes(const char* x, void* y) { __builtin_memcpy(y, x, 64); }
 }
@@ -77,16 +79,16 @@ def design(core, *extra, depth=2, awaits_fill=False, others=(), tile=None):
 def calling(tmp_path_factory):
     (shared := tmp_path_factory.mktemp("kernels") / "k.cc").write_text(SOURCE)
 
-    def core(a, b, kernel):
-        kernel(a.acquire(1), b.acquire(1))  # the call
+    def core(a, b, kernel, *numbers):
+        kernel(a.acquire(1), b.acquire(1), *numbers)  # the call
         a.release(1)
         b.release(1)  # the result's release
 
-    def kernel(name, path=shared):
-        return ExternalFunction(name, source_file=path, arg_types=[ROW, ROW])  # the declaration
+    def kernel(name, path=shared, *, more=()):
+        return ExternalFunction(name, source_file=path, arg_types=[ROW, ROW, *more])  # the declaration
 
-    def program(*function):
-        return design(core, kernel(*function))
+    def program(*function, numbers=()):
+        return design(core, kernel(*function, more=[np.int32] * len(numbers)), *numbers)
 
     program.kernel = kernel
     return program
@@ -194,6 +196,12 @@ def test_a_signature_that_reads_the_wrong_registers(npu, calling, name, message)
 )
 def test_a_signature_that_may_work(npu, calling, name, message):
     assert f"{defined(name)} {message}" in said(npu, calling(name))[0]
+
+
+def test_a_long_has_32_bits_on_a_core_and_an_int64_t_has_not(npu, calling):
+    assert not said(npu, calling("takes_a_long", numbers=[1]))
+    (warning,) = said(npu, calling("takes_64_bits", numbers=[1]))
+    assert f"{defined('takes_64_bits')} is a 64-bit integer, and the design declares i32" in warning
 
 
 def test_signatures_of_names_that_are_hard_to_find(npu, calling, tmp_path):

@@ -20,6 +20,7 @@ PROBES_FILE = "<signatures>"
 
 _PROCEDURE = re.compile(r"\bvoid\s+(?!operator\b|__)([A-Za-z_]\w*)\s*\(", re.ASCII)
 _RECORD = re.compile(rb"\x01signature (\w+) ([A-Za-z?]+)\0")
+_WIDE = re.compile(r"\b(u?int64(_t)?|long\s+long)\b")
 _INTEGERS = {1: "b", 2: "h", 4: "i", 8: "q"}
 _FLOATS = {"bfloat16": "e", "float32": "f", "float64": "d"}
 _NAMES = {
@@ -51,7 +52,7 @@ def check(declared: func.FuncOp, library: Path, name: str, file: str, text: str)
         return
     result, parameters = letters[0], letters[1:]
     inputs, outputs = declared.function_type.inputs.data, declared.function_type.outputs.data
-    found = re.search(rf"\w[ \t*&]+{re.escape(name)}\s*\(", text)
+    found = re.search(rf"\w[ \t*&]+{re.escape(name)}\s*\(([^()]*)", text)
     line = 1 + text.count("\n", 0, found.start()) if found else None
     defined = f"{name} at {file}:{line}" if line else f"{name} in {file}"
     remedy = "make the C++ and the design's arg_types agree"
@@ -67,11 +68,15 @@ def check(declared: func.FuncOp, library: Path, name: str, file: str, text: str)
         *zip(roles, parameters, inputs, strict=False),
         *(("the result", result, kind) for kind in outputs),
     ]
+    # The host's `long` and `int64_t` are one type, so only the text tells which was meant.
+    spellings = dict(zip(roles, found[1].split(",") if found else (), strict=False))
     for role, own, kind in pairs:
         given = _letter(kind)
         message = f"{role} of {defined} is {_spelled(own)}, and the design declares {kind}; {remedy}"
         if not _share_registers(own, given):
             refuse(declared, message)
+        if own == "q" and given in "bhi" and _WIDE.search(spellings.get(role, "")):
+            doubt(declared, message)
         # Any array may be taken as bytes, and bytes as any array.
         if own.isupper() and own != given and {own, given}.isdisjoint("BV"):
             doubt(declared, message)
