@@ -57,6 +57,8 @@ def test_what_hardware_survives_is_a_warning_by_default(run, mistake, message):
         (2, True, f"depends on total, which nothing had written when store read it at {site('/ unwritten')}"),
         (4, True, f"store: indexes outside an array.*\n  at {site('past the window')}"),
         (7, True, f"(?s)races: it writes byte 28 of out.*{site('the race')}"),
+        (8, True, f"clear: reads outside table: at byte 8 of its 8\n  at {site('outside a local')}"),
+        (9, True, "clear: reads outside table: at byte -4 of its 8"),
     ],
 )
 def test_faults(run, mistake, check, message):
@@ -83,14 +85,15 @@ def test_depth_is_no_remedy_for_a_missing_read(run):
 
 def test_the_command_checks_a_testbenchs_arrays(tmp_path):
     (testbench := tmp_path / "test.cpp").write_text("""void top(const int*, int*, int);
-        int main(int, char** words) {
-          int in[8] = {1, 2}, out[9], errors;  // its own unwritten variable is no fault of the design's
+        int main(int count, char** words) {
+          int in[8] = {1, 2}, out[7 + count], errors;  // its own unwritten variable is no fault
           top(in, out, *words[1] - '0');
           return errors;
         }""")
     command = ["hls", str(DESIGN), str(testbench), "--top=top", "--check"]
     for words, status, message in [
         ("-- 0", 0, ""),
+        ("-- 1", 1, "reads outside in: at byte 32 of its 32"),
         ("-- 2", 1, "depends on total"),
         ("-- 7", 1, "byte 28 of out"),
         ("--depths -- 3", 1, "a read is missing in store"),

@@ -28,8 +28,14 @@ static void store(hls::stream<int>& words, hls::stream<int>& copies, int* out, i
   }
 }
 
+[[gnu::noinline]] static int pick(const int row[2], int n) {
+  return row[n];  // outside a local
+}
+
 static void clear(int* out, int mistake) {
+  int table[1][2] = {{0, 0}}, one = 1;
   out[mistake == 7 ? 7 : 8] = 0;  // the race
+  if (mistake >= 8) out[8] = pick(table[0], mistake == 8 ? 2 : -one);
 }
 
 void top(const int* in, int* out, int mistake) {

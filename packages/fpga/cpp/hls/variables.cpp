@@ -21,6 +21,12 @@ struct Subscript {
   const Type *array, *index;
 };
 
+[[noreturn]] void refuse(sim::Site site, bool is_store, const char* name, std::ptrdiff_t offset,
+                         std::size_t bytes) {
+  sim::fault(site, "%s outside %s: at byte %td of its %zu", is_store ? "writes" : "reads", name, offset,
+             bytes);
+}
+
 }  // namespace
 
 void Variables::add(Kind kind, const char* name, const void* start, std::size_t bytes) {
@@ -31,6 +37,21 @@ void Variables::add(Kind kind, const char* name, const void* start, std::size_t 
 }
 
 void Variables::remove(const void* start) { live_.erase(static_cast<const std::byte*>(start)); }
+
+void Variables::add_fence(const char* name, const void* start, std::size_t bytes) {
+  fenced_.insert_or_assign(static_cast<const std::byte*>(start), Fenced{name, bytes});
+}
+
+void Variables::remove_fence(const void* start) { fenced_.erase(static_cast<const std::byte*>(start)); }
+
+void Variables::check_fences(const std::byte* first, std::size_t bytes, bool is_store, sim::Site site) const {
+  const auto next = fenced_.upper_bound(first + Fence::margin_bytes);
+  if (next == fenced_.begin()) return;
+  const auto& [start, array] = *std::prev(next);
+  const std::byte* end = start + array.bytes;
+  if (first < start || (first + bytes > end && first < end + Fence::margin_bytes))
+    refuse(site, is_store, array.name, first - start, array.bytes);
+}
 
 void Variables::end_call() {
   std::erase_if(live_, [](const auto& entry) {
@@ -52,9 +73,9 @@ void Variables::access(const void* address, std::size_t bytes, bool is_store, si
     const auto& [start, variable] = entry;
     const std::ptrdiff_t offset = first - start;
     if (variable.kind != argument || offset + argument_margin >= variable.bytes + 2 * argument_margin) return;
-    sim::fault(site, "%s outside %s: at byte %td of its %zu", is_store ? "writes" : "reads", variable.name,
-               offset, variable.bytes);
+    refuse(site, is_store, variable.name, offset, variable.bytes);
   };
+  check_fences(first, bytes, is_store, site);
   const auto next = live_.upper_bound(first);
   if (next != live_.begin()) {
     auto& [start, variable] = *std::prev(next);
@@ -90,6 +111,16 @@ double Unwritten::filler(const char* name) {
   const auto found = fillers.contains(name) ? fillers.find(name) : fillers.find("");
   return found == fillers.end() ? 0 : found->second;
 }
+
+void Fence::move(const char* name, std::size_t bytes, char* room) {
+  if (!sim::current) return;
+  char* start = room + margin_bytes;
+  start += -reinterpret_cast<std::uintptr_t>(start) % alignment;
+  array_ = std::memcpy(start, array_, bytes);
+  state.variables.add_fence(name, array_, bytes);
+}
+
+Fence::~Fence() { state.variables.remove_fence(array_); }
 
 void allocates(Site site) {
   if (!sim::current || running().design_depth == 0) return;

@@ -231,6 +231,36 @@ class Unwritten {
   const void* start_ = nullptr;
 };
 
+// Under check="all", this moves a local array of numbers to the middle of `room`, so that a pointer which
+// leaves it meets no other variable. An array of anything else stays, as it may point into itself.
+class Fence {
+ public:
+  static constexpr std::size_t margin_bytes = 256, alignment = 64, extra_bytes = 2 * margin_bytes + alignment;
+
+  template <class Element>
+  Fence(const char* name, Element* first, std::size_t bytes, char* room) : array_((void*)first) {
+    if (is_number(first, 0)) move(name, bytes, room);
+  }
+  Fence(const Fence&) = delete;
+  ~Fence();
+
+  void* array() const { return array_; }
+
+ private:
+  void move(const char* name, std::size_t bytes, char* room);
+
+  template <class Element>  // Xilinx's ap_int and ap_fixed
+  static auto is_number(Element* element, int) -> decltype(element->to_int64(), true) {
+    return std::is_trivially_destructible<Element>::value;
+  }
+  template <class Element>
+  static bool is_number(Element*, long) {
+    return std::is_arithmetic<Element>::value;
+  }
+
+  void* array_;
+};
+
 #pragma GCC visibility pop
 
 // PIPELINE: an iteration starts this many clocks after the one before.

@@ -1,5 +1,6 @@
 """Adds to a design's text the checks that neither a header nor the compiler can make."""
 
+import re
 from collections.abc import Iterator
 
 from tree_sitter import Node
@@ -9,6 +10,7 @@ from anytile.fpga._simulator.hls.preprocessor import Unit
 from anytile.fpga._simulator.hls.syntax import Edit, insert, literal
 
 _ALLOCATORS = ("malloc", "calloc", "realloc", "aligned_alloc")
+_FENCE = "::anytile::hls::Fence"
 _NOT_FRESH = ("static", "extern", "thread_local", "const", "constexpr", "register")
 
 
@@ -28,14 +30,16 @@ def heap_checks(unit: Unit, root: Node) -> Iterator[Edit]:
             yield insert(statement.start_byte, "::anytile::hls::allocates(); ")
 
 
-def unwritten_checks(root: Node) -> Iterator[Edit]:
+def variable_checks(root: Node) -> Iterator[Edit]:
     # A jump may not pass a guard.
     jumping = {syntax.enclosing_function(each) for each in syntax.walk(root, "goto_statement")}
     for declaration in _in_functions(root, "declaration"):
         block = declaration.parent
         assert block and block.parent
         is_plain = block.type == "compound_statement" and block.parent.type != "switch_statement"
-        if is_plain and syntax.enclosing_function(declaration) not in jumping:
+        is_fresh = not (syntax.has_word(declaration, *_NOT_FRESH) or declaration.has_error)
+        if is_plain and is_fresh and syntax.enclosing_function(declaration) not in jumping:
+            yield from _fences(declaration, block)
             yield from _guards(declaration)
 
 
@@ -45,9 +49,34 @@ def _in_functions(root: Node, *kinds: str) -> Iterator[Node]:
             yield from syntax.walk(body, *kinds, stop=("function_definition",))
 
 
-def _guards(declaration: Node) -> Iterator[Edit]:
-    if syntax.has_word(declaration, *_NOT_FRESH) or declaration.has_error:
+def _fences(declaration: Node, block: Node) -> Iterator[Edit]:
+    """Makes the name of each array whose address is taken a reference to a copy, with room on each side."""
+    declared = syntax.variables(declaration)
+    words = re.findall(r"\w+", syntax.text_of(declaration))
+    # A region may put off a value that is computed, and the copy has an alignment of its own.
+    is_computed = any(any(syntax.mentions(each.value)) for each in declared if each.value)
+    if is_computed or "alignas" in words or "aligned" in words:
         return
+    for variable in declared:
+        *outer, identifier = syntax.layers(variable.declarator)
+        name, rank = variable.name, variable.count("array")
+        if not rank or len(outer) > rank + variable.count("init") or words.count(name) > 1:
+            continue
+        uses = (each for each in syntax.mentions(block) if each.start_byte >= declaration.end_byte)
+        if not any(syntax.text_of(each) == name and syntax.is_address(each, variable) for each in uses):
+            continue
+        bare, room, fence = (f"anytile_{part}{identifier.start_byte}" for part in ("bare", "room", "fence"))
+        yield Edit(identifier.start_byte, identifier.end_byte, bare)
+        # With `__typeof__`, since no template takes an array whose length is not a constant.
+        yield insert(
+            declaration.end_byte,
+            f" char {room}[sizeof {bare} + {_FENCE}::extra_bytes];"
+            f" {_FENCE} {fence}({literal(name)}, {'*' * (rank - 1)}{bare}, sizeof {bare}, {room});"
+            f" __typeof__({bare})& {name} = *(__typeof__({bare})*){fence}.array();",
+        )
+
+
+def _guards(declaration: Node) -> Iterator[Edit]:
     for variable in syntax.variables(declaration):
         layers = syntax.layers(variable.declarator)
         if all(layer.type in ("array_declarator", "identifier") for layer in layers):

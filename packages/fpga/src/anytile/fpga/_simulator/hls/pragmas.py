@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from tree_sitter import Node
 
 from anytile.fpga._simulator.hls import syntax
-from anytile.fpga._simulator.hls.checks import heap_checks, unwritten_checks
+from anytile.fpga._simulator.hls.checks import heap_checks, variable_checks
 from anytile.fpga._simulator.hls.pointers import Pointers
 from anytile.fpga._simulator.hls.preprocessor import Pragma, Unit
 from anytile.fpga._simulator.hls.program import Program
@@ -33,7 +33,7 @@ def enact(program: Program, top: str, checks_all: bool = False) -> list[str]:
         syntax.apply(
             unit.text,
             [
-                *(unwritten_checks(root) if checks_all else ()),
+                *(variable_checks(root) if checks_all else ()),
                 *heap_checks(unit, root),
                 *_edits(program, pointers, unit, root, top, names, inlined),
             ],
