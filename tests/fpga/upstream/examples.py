@@ -22,8 +22,9 @@ WARNING = re.compile(r"(?m)Warning: (.*)")
 
 def arguments(script):
     """Those of `anytile hls`, for the script's first project."""
-    text = re.sub(r"(?m)^\s*#.*", "", script.read_text()).partition("csynth_design")[0]
+    text = re.sub(r"(?m)^\s*#.*", "", script.read_text())
     text = Template(text).safe_substitute(dict(re.findall(r'(?m)^set (\w+) "?([\w.]+)', text)))
+    text = next(part for part in re.split("open_project|open_component", text) if "add_files" in part)
     files = [file for line in re.findall(r"add_files(.*)", text) for file in SOURCE.findall(line)]
     for description in re.findall(r"-blackbox (\S+)", text):
         files += [each["c_file"] for each in json.loads((script.parent / description).read_text())["c_files"]]
