@@ -64,6 +64,17 @@ def test_no_launch_writes_decoded_weights():
     assert anytile.torch.profile(torch.compile(layer, backend="anytile"), torch.randn(1, 320)).launches == 1
 
 
+@pytest.mark.parametrize("spec", ["npu:npu2", "tenstorrent"])
+def test_int8_by_row_is_one_launch_on_an_accelerator(spec):
+    def product(x, codes):
+        return x @ codes.T.bfloat16()
+
+    x, codes = torch.randn(3, 333).bfloat16(), torch.randint(-128, 128, (37, 333), dtype=torch.int8)
+    model = torch.compile(product, backend="anytile", options={"device": spec})
+    assert anytile.torch.profile(model, x, codes).launches == 1
+    assert_close(model(x, codes).float(), x.float() @ codes.float().T, rtol=2**-7, atol=4)
+
+
 def test_arithmetic_in_int8_wraps_round():
     def products(x, codes, zeros, scales):
         return x @ ((codes - zeros) * scales).T, codes @ codes.T

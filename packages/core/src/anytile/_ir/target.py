@@ -17,6 +17,8 @@ class Target:
     """What it can load, compute on and store. Another becomes a float where that is exact, or is refused."""
     dot_types: tuple[DType, ...] | None = None
     """What a `Dot` takes, if that is not all of them. Other products are multiplied out and reduced."""
+    widens_int8: bool = False
+    """Whether a bfloat16 matmul may take its right operand from an array of int8."""
     expanded: frozenset[Primitive] = frozenset()
     """Those of erf, erfc, expit, tanh, reciprocal, minimum and maximum that it lacks, for core to rewrite."""
     optional: frozenset[Primitive] = frozenset()

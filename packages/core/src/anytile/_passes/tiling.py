@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from anytile._dtypes import BOOL, INT32, INT64, Shape, is_float
+from anytile._dtypes import BOOL, FLOAT32, INT32, INT64, Shape, is_float
 from anytile._ir import block
 from anytile._ir.block import Index, LibraryCall, Value, Window
 from anytile._ir.builder import KernelBuilder
@@ -122,10 +122,7 @@ class _Tiler:
         def step(counter: Value, total: Value) -> list[Value]:
             self._enter(_INNER, counter)
             zero = out.constant(0, dtype)
-            blocks = [
-                out.define(block.Load, dtype, *self._window(array, [*batch, *axes], whole=True), zero)
-                for array, axes in spans
-            ]
+            blocks = [self._factor(array, [*batch, *axes], zero) for array, axes in spans]
             return [out.define(block.Dot, total.dtype, total.shape, *blocks, total)]
 
         out.line = node.line
@@ -136,6 +133,18 @@ class _Tiler:
         sizes = [self._size(axis) for axis in (row, column, _INNER)]
         strides = [self._stride(array, axis, whole=True) for array, axes in spans for axis in (*batch, *axes)]
         return LibraryCall("matmul", (left, right), (*sizes, *strides))
+
+    def _factor(self, array: int, axes: Sequence[int], zero: Value) -> Value:
+        """A block of an operand, in the type of `zero`. Integers that meet floats are widened as they lie."""
+        out, access = self._out, self._accesses[array]
+        if is_float(access.dtype) == is_float(zero.dtype):
+            return out.define(block.Load, zero.dtype, *self._window(array, axes, whole=True), zero)
+        is_turned = access.inner_stride == 1 and axes[-1] != _INNER
+        shape, window = self._window(array, [*axes[:-2], *axes[-2:][:: -1 if is_turned else 1]], whole=True)
+        codes = out.define(block.Load, access.dtype, shape, window, out.constant(0, access.dtype))
+        widened = out.define(block.Cast, zero.dtype, shape, out.define(block.Cast, FLOAT32, shape, codes))
+        turned = *shape[:-2], shape[-1], shape[-2]
+        return out.define(block.Transpose, zero.dtype, turned, widened) if is_turned else widened
 
     def _rows(self) -> None:
         out, group = self._out, self._group

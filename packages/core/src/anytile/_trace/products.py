@@ -62,6 +62,14 @@ def matmul(a: Tracer, b: Tracer) -> Tracer:
     return arranged(product, kept, shares=False)
 
 
+def matmul_by_int8(a: Tracer, codes: Tracer) -> Tracer:
+    """`a @ codes.astype(a.dtype)`, for a target that `widens_int8`. `a` may be a stack of matrices."""
+    trace = a._trace
+    left = trace.rounded(a._as(a.dtype), a.dtype)
+    right = trace.broadcast(codes._position, (*a._shape[:-2], *codes._shape))
+    return Tracer(trace, trace.dot(left, right, FLOAT32), a.dtype)
+
+
 def vecdot(a: Tracer, b: Any, *, axis: int = -1) -> Tracer:
     """On the vector unit, which takes any type."""
     a, b = moveaxis(a, axis, -1), moveaxis(a._trace.lift(b), axis, -1)

@@ -1,4 +1,4 @@
-"""Products with weights of a few bits. A device with no routine for them decodes the weights first."""
+"""Products with weights of a few bits. A device with no routine for groups of them decodes those first."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from anytile._dtypes import FLOAT32
+from anytile._dtypes import BFLOAT16, FLOAT32
 from anytile._trace import routines
+from anytile._trace.products import matmul_by_int8
 
 
 def int8_linear(x: Any, codes: Any, scales: Any = None, zeros: Any = None, *, bias: Any = None) -> Any:
@@ -16,6 +17,8 @@ def int8_linear(x: Any, codes: Any, scales: Any = None, zeros: Any = None, *, bi
     if "int8_product" in x._trace.target.library and x.size:
         sums: Any = routines.int8_product(x.reshape(-1, x.shape[-1]), codes.reshape(len(codes), -1), *groups)
         sums = sums.reshape(*x.shape[:-1], len(codes))
+    elif x._trace.target.widens_int8 and x.dtype == BFLOAT16 and x.ndim > 1 and x.size and not groups:
+        sums = matmul_by_int8(x, codes.T)
     else:
         weights = codes if zeros is None else codes.astype(FLOAT32) - zeros
         weights = weights if scales is None else weights.astype(FLOAT32) * scales

@@ -19,6 +19,7 @@ TARGET = Target(
     dot_block=(4, 32, 8),
     types=ARRAY_TYPES,
     dot_types=(BFLOAT16,),
+    widens_int8=True,
     expanded=EXPANDED,
     optional=frozenset({Primitive.EXP_NONPOSITIVE}),
     word=WORD,

@@ -22,6 +22,7 @@ TARGET = Target(
     dot_block=(TILE_SIDE, TILE_SIDE, TILE_SIDE),
     types=(BFLOAT16, FLOAT32, INT32),
     dot_types=(BFLOAT16,),
+    widens_int8=True,
     # erf_tile is 3e-3 off, and recip_tile gives zero for the smallest normal results.
     expanded=frozenset({Primitive.ERF, Primitive.ERFC, Primitive.EXPIT, Primitive.RECIPROCAL}),
     word=BFLOAT16.itemsize,
