@@ -71,11 +71,15 @@ def bert(device: Any, **changes: Any) -> Outcome:
     return _outcome(model, device, lambda model, _: model(**tokens).logits[0])
 
 
-def resnet(device: Any, side: int = 224) -> Outcome:
+def resnet(device: Any, side: int = 224, stages: int = 4) -> Outcome:
+    """With fewer stages, the classifier keeps its weights for as many features as are left."""
     with cbook.get_sample_data("grace_hopper.jpg") as file:
         pixels = torch.tensor(image.imread(file)).permute(2, 0, 1)[None] / 255
     picture = (torch.nn.functional.interpolate(pixels, (side, side), mode="area").contiguous() - 0.45) / 0.225
     model = _load(transformers.ResNetForImageClassification, "microsoft/resnet-18")
+    del model.resnet.encoder.stages[stages:]
+    classifier = model.classifier[-1]
+    classifier.weight.data = classifier.weight[:, : model.config.hidden_sizes[stages - 1]].contiguous()
     return _outcome(model, device, lambda model, dtype: model(picture.to(dtype)).logits)
 
 

@@ -1,6 +1,8 @@
 import pytest
 import torch
 
+torch.set_num_threads(1)  # others would spin, on cores that the other tests' processes need
+
 
 @pytest.fixture(autouse=True)
 def fresh():

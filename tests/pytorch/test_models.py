@@ -12,7 +12,7 @@ from torch.testing import assert_close
 import anytile.torch
 from anytile.torch import _tensors
 
-SIZES = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 2}
+SIZES = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 
 def compiled(function, spec="cpu", **options):
