@@ -15,7 +15,7 @@ from anytile._cli.kernels import dtype_option, find_kernel
 from anytile._cli.operands import TAKES_NUMBERS, read_operand, refuse_unknown_options
 from anytile._command_options import check_option
 from anytile._dtypes import Array, DType
-from anytile._report.report import ON_THE_CHIP
+from anytile._report.text import ON_THE_CHIP
 from anytile.testing import reference
 
 _EXAMPLES = """\b

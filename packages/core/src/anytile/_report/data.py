@@ -1,9 +1,12 @@
 """A report as JSON's types."""
 
-from dataclasses import asdict
-from typing import Any
+from __future__ import annotations
 
-from anytile._report.report import Report
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from anytile._report.report import Report
 
 _PLAIN = (
     *("title", "seconds", "cycles", "modelled", "launches", "design_changes", "host_bytes", "notes"),

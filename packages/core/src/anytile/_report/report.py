@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from anytile._report.data import as_data
+from anytile._report.text import ON_THE_CHIP, SATURATED, bottleneck, describe
+
 if TYPE_CHECKING:
     from anytile._protocols import Tile
-
-ON_THE_CHIP = "on the chip"
-SATURATED = 0.8
 
 
 class Mark(NamedTuple):
@@ -174,14 +174,10 @@ class Report:
     @property
     def bottleneck(self) -> str:
         """One sentence on what limits the cycles."""
-        from anytile._report.text import bottleneck
-
         return bottleneck(self)
 
     def to_json(self) -> str:
         """One line, with all but the timelines, which `save_trace` writes."""
-        from anytile._report.data import as_data
-
         return json.dumps(as_data(self))
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
@@ -203,6 +199,4 @@ class Report:
         return draw(self)
 
     def __str__(self) -> str:
-        from anytile._report.text import describe
-
         return describe(self)

@@ -1,12 +1,19 @@
 """A report in words."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from anytile import _text
-from anytile._report.report import ON_THE_CHIP, SATURATED, ActorReport, Report
 
+if TYPE_CHECKING:
+    from anytile._report.report import ActorReport, Report
+
+ON_THE_CHIP = "on the chip"
+SATURATED = 0.8
 _MAX_ROWS = 24
 _MAX_LISTED = 3
 
