@@ -34,6 +34,24 @@ def test_brackets_that_do_not_match_are_left_alone():
     assert count_scalar_work("#if A\nvoid f() {\n#else\nvoid g() {\n#endif\n}", lambda work: (1, 1)) is None
 
 
+@pytest.mark.parametrize(
+    "body",
+    ["if (x) y = 1; else " * 1200 + ";", "{" * 400 + ";" + "}" * 400, "(" * 1100 + "x" + ")" * 1100 + ";"],
+    ids=["else if", "braces", "parentheses"],
+)
+def test_text_too_deep_for_python_is_left_alone(body):
+    assert count_scalar_work(f"void f() {{ {body} }}", lambda work: (1, 1)) is None
+
+
+@pytest.mark.parametrize("literal", ['u8R"(\n{ x; }\n)"', 'R"--(\n{ x; }\n)--"', '"a \\\r\n{ x; }"'])
+def test_a_string_keeps_its_text(literal):
+    assert literal in count_scalar_work(f"void f() {{ puts({literal}); }}", lambda work: (1, 1))
+
+
+def test_a_table_is_no_work():
+    assert blocks(f"void f() {{ const Table table = {{{'-1, 0x2, ' * 50}}}; }}") == []
+
+
 AWKWARD = """#include <anytile/scalar_work.hpp>\r
 #define STEP(x) { x += 1; }\r
 namespace {

@@ -3,7 +3,7 @@
 Each block of statements is costed from its text, and starts with a call that adds that cost. So the count is
 the same under every host compiler, and needs no build of its own. The text shows no types, and hides what is
 in macros. Every line keeps its number, and the calls only add to a counter: text that is misread gets a wrong
-cost or fails to compile, but never computes anything else.
+cost or fails to compile. Only a macro that makes a string of a block, with `#`, can see them.
 """
 
 import re
@@ -13,8 +13,10 @@ from typing import TypeAlias
 
 _TOKEN = re.compile(
     r"""(?P<skipped> //(?:\\\r?\n|[^\n])* | /\*.*?\*/
-                   | ^[ \t]*\#(?![ \t]*pragma)(?:/\*.*?\*/|//[^\n]*|\\\r?\n|[^\n])* )
-      | \#[^\n]* | R"(?P<fence>\w*)\(.*?\)(?P=fence)" | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
+                   | ^[ \t]*\#(?![ \t]*pragma)(?:/\*.*?\*/|//[^\n]*|\\\r?\n|[^\n])*
+                   | (?:-?\d[\w.]*,\s*){32,} )  # a table, which may be megabytes long
+      | \#[^\n]* | (?:u8|[uUL])?R"(?P<fence>[^\s()\\]{,16})\(.*?\)(?P=fence)"
+      | "(?:\\\r\n|\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
       | \d(?:[eEpP][-+]|[\w.'])* | \w+(?:::\w+)* | -> | \+\+ | -- | && | \|\|
       | (?:<<|>>|[-+*/%&|^=!<>])=? | \S""",
     re.VERBOSE | re.DOTALL | re.MULTILINE,
@@ -22,7 +24,7 @@ _TOKEN = re.compile(
 _CONSTANTS = re.compile(
     r"\#\s*define\s+(\w+)|\bconstexpr\b([^;({]*)|\btemplate\s*<([^>]*)|\bconst\s[\w ]+?(\w+)\s*=\s*\d\w*;"
 )
-_DECLARED = re.compile(r"\w+(?=\s*(?:=(?!=)|,|$))")
+_DECLARED = re.compile(r"\b\w+(?=\s*(?:=(?!=)|,|$))")
 _LOOKS_CONSTANT = re.compile(r"\d.*|[A-Z][A-Z\d_]*|sizeof|.*::.*")
 _NO_FUNCTION = re.compile(r"\w+_t|u?int\d*|char|short|long|unsigned|bool|float|double|sizeof|return|decltype")
 
@@ -72,11 +74,14 @@ _NOTHING = _Node("")
 
 
 def count_scalar_work(text: str, cost: Cost) -> str | None:
-    """None if its brackets do not match, as where each arm of an `#if` opens the same block."""
+    """None if it nests hundreds deep, or its brackets do not match, as the arms of an `#if` may cause."""
     if (nodes := _parse(text)) is None:
         return None
     counter = _Counter(text, cost)
-    counter.statements(nodes, Work())
+    try:
+        counter.statements(nodes, Work())
+    except RecursionError:
+        return None
     pieces, done = list[str](), 0
     for position, call in sorted(counter.calls):
         pieces += text[done:position], call
