@@ -22,7 +22,8 @@ def test_the_prediction_adds_the_card_s_costs_to_the_cycles():
     both = replace(in_sequence([REPORT, replace(REPORT, design_changes=1)]), host_bytes=10**7)
     assert both.predicted_seconds == pytest.approx(1e-3 + 2e-4 + 3e-3 + 1e-3)
     assert both.roofline == REPORT.roofline == 0.5
-    assert "Predicted: 600 µs (500 µs on the chip, 100 µs for launches). No measurement" in str(REPORT)
+    assert "Predicted: 600 us (500 us on the chip, 100 us for launches). No measurement" in str(REPORT)
+    assert str(REPORT).isascii()
 
 
 @pytest.mark.parametrize(

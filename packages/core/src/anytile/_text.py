@@ -16,7 +16,8 @@ def size(nbytes: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    for unit, length in (("µs", 1e-6), ("ms", 1e-3)):
+    """In ASCII, which every terminal can print."""
+    for unit, length in (("us", 1e-6), ("ms", 1e-3)):
         if seconds < 999.5 * length:
             return f"{seconds / length:.3g} {unit}"
     return f"{seconds:,.2f} s"
