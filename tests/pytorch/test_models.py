@@ -66,6 +66,15 @@ def test_only_a_rotation_by_halves_is_one_launch(middle, axis, is_fused):
     assert (anytile.torch.profile(model, *inputs).launches == 1) == is_fused
 
 
+def test_a_rotation_may_be_scaled_by_a_size():
+    def rotate(x, sin):
+        return x * len(x) + torch.cat((-x[:, 4:8], x[:, 0:4]), -1) * sin
+
+    inputs = torch.randn(5, 8), torch.randn(8)
+    torch._dynamo.mark_dynamic(inputs[0], 0)
+    assert_close(compiled(rotate)(*inputs), rotate(*inputs))
+
+
 def test_a_result_has_the_strides_of_eager_mode():
     x = torch.randn(2, 3, 4)
     assert compiled(lambda x: x.transpose(0, 2) * 2)(x).stride() == (x.transpose(0, 2) * 2).stride()

@@ -7,7 +7,7 @@ import torch
 from torch.fx import Graph, Node
 
 from anytile.torch import _layers, _quantised
-from anytile.torch._host import name_of
+from anytile.torch._host import is_size, name_of
 
 
 def simplify(graph: Graph) -> None:
@@ -87,6 +87,8 @@ def _rotate_by_halves(total: Node) -> None:
     ):
         return
     example, (negated, first) = total.meta["val"], join.args[0]
+    if any(map(is_size, (x, cos, sin))):
+        return
     if _shape(x) != _shape(total) or type(width := example.shape[-1]) is not int or width % 2:
         return
 
