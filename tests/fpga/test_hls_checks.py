@@ -100,3 +100,13 @@ def test_the_command_checks_a_testbenchs_arrays(tmp_path):
     ]:
         ran = CliRunner().invoke(main, [*command, *words.split()])
         assert (ran.exit_code, message in ran.stderr) == (status, True), ran.output
+
+
+def test_an_array_keeps_its_declared_type(tmp_path):
+    (design := tmp_path / "twins.cpp").write_text("""void top(int* out) {
+          int first[2] = {1, 2};
+          decltype(first) second = {3, 4};
+          *out = *(first + 1) + second[1];
+        }
+        int main() { int sum; top(&sum); return sum; }""")
+    assert CliRunner().invoke(main, ["hls", str(design), "--top=top", "--check"]).exit_code == 6

@@ -62,8 +62,10 @@ def _fences(declaration: Node, block: Node) -> Iterator[Edit]:
         name, rank = variable.name, variable.count("array")
         if not rank or len(outer) > rank + variable.count("init") or words.count(name) > 1:
             continue
-        uses = (each for each in syntax.mentions(block) if each.start_byte >= declaration.end_byte)
-        if not any(syntax.text_of(each) == name and syntax.is_address(each, variable) for each in uses):
+        later = (each for each in syntax.mentions(block) if each.start_byte >= declaration.end_byte)
+        uses = [each for each in later if syntax.text_of(each) == name]
+        shows_reference = any(each.parent and each.parent.type == "decltype" for each in uses)
+        if shows_reference or not any(syntax.is_address(each, variable) for each in uses):
             continue
         bare, room, fence = (f"anytile_{part}{identifier.start_byte}" for part in ("bare", "room", "fence"))
         yield Edit(identifier.start_byte, identifier.end_byte, bare)
