@@ -30,7 +30,7 @@ def divide(p: Pipeline) -> Value:
     for bit in reversed(range(26)):
         p.trial = (p.remainder - p.divisor)[:25]
         p.remainder = (Mux(p.trial[-1], p.remainder, p.trial) << 1)[:25]
-        p.quotient = Mux(p.trial[-1], p.quotient, p.quotient | (1 << bit))
+        p.quotient = with_bit(p.quotient, bit, ~p.trial[-1])
         p.step()
     p.significand = Cat(p.remainder.any(), p.quotient)
     p.step()
@@ -50,11 +50,16 @@ def sqrt(p: Pipeline) -> Value:
         # Setting `bit` adds (2 * root + bit) * bit to the square; the remainder is kept divided by `bit`.
         p.trial = (p.remainder - (Cat(0, p.root) | (1 << bit)))[:28]
         p.remainder = Cat(0, Mux(p.trial[-1], p.remainder, p.trial)[:26])
-        p.root = Mux(p.trial[-1], p.root, p.root | (1 << bit))
+        p.root = with_bit(p.root, bit, ~p.trial[-1])
         p.step()
     p.significand = Cat(p.remainder.any(), p.root, Const(0, 1))
     p.step()
     return round_f32(p, can_underflow=False)
+
+
+def with_bit(word: Value, position: int, bit: Value) -> Value:
+    """Yosys would turn a choice of constants into a flip-flop's own set, which needs a slice to itself."""
+    return Cat(word[:position], bit, word[position + 1 :])
 
 
 def unpack_both(p: Pipeline) -> tuple[Pipeline, Pipeline]:
