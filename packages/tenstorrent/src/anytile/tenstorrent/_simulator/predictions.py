@@ -8,8 +8,9 @@ _DISPATCH_CYCLES = 4000
 
 _ACCURACY = {
     "wormhole": "On published matmuls that it was not fitted to, the model is off by 13% at the median and "
-    "17% at worst. Its costs for the SFPU are estimates.",
-    "blackhole": "The model's transfers are fitted to published timings. None has checked its arithmetic.",
+    "17% at worst. With every core on DRAM it may be off by 46%, and its costs for the SFPU are estimates.",
+    "blackhole": "The model's transfers are fitted to published timings, and are off by up to 49% with every "
+    "core on DRAM. Nothing has checked its arithmetic.",
 }
 
 
