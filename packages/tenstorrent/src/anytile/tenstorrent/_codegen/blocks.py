@@ -59,6 +59,8 @@ class _Height(NamedTuple):
     tallest_block: int
 
 
+_ALIGNED_ELEMENTS = 32  # of bf16, in the 64 bytes to which a Blackhole's reads of DRAM keep
+_LARGE = 2**18
 _HEIGHTS = _Height(1, 1, 1), _Height(8, 4, 1), _Height(32, 16, 2), _Height(math.inf, 64, 4)
 
 
@@ -146,6 +148,8 @@ def _block(group: Group, turns: bool) -> tuple[int, int]:
         choices += [] if group.reduces or turns else [(1, TILE_ELEMENTS)]
     elif width < TILE_SIDE:  # so many rows that each block starts on an aligned address
         choices = [(TILE_SIDE // width * TILE_SIDE, width)]
+    elif whole_rows := _whole_rows(group):
+        choices = [(whole_rows, width)]
     else:
         choices = [(TILE_ELEMENTS // columns, columns) for columns in (32, 128, 512, 1024)]
 
@@ -154,6 +158,21 @@ def _block(group: Group, turns: bool) -> tuple[int, int]:
         return blocks * (_BLOCK + block[0] * _ROW + _count(math.prod(block), TILE_ELEMENTS) * _TILE)
 
     return min(choices, key=cycles, default=TARGET.block)
+
+
+def _whole_rows(group: Group) -> int:
+    """How many to take as one run, if the core would have to copy each into line. Otherwise 0.
+
+    Each width then has C++ of its own, which is worth compiling only for a large array.
+    """
+    *_, height, width = group.sizes
+    accesses = *group.reads, *group.writes
+    period = _ALIGNED_ELEMENTS // math.gcd(_ALIGNED_ELEMENTS, width)
+    rows = max(period, TILE_ELEMENTS // width // period * period)
+    tiles = _count(rows * width, TILE_ELEMENTS)
+    are_runs = all(each.strides[-2:] in ((width, 1), (0, 1)) for each in accesses)
+    fits = tiles <= 4 and 3 * len(accesses) * tiles <= _ROOM
+    return rows if period > 1 and are_runs and fits and height * width >= _LARGE else 0
 
 
 def _dot_block(group: Group, model: Model, cores: Sequence[Core]) -> tuple[int, int, int]:
