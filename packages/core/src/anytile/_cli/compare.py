@@ -1,5 +1,6 @@
+import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -61,13 +62,15 @@ def compare(
     is the function in float64, as a share of its largest value.
     """
     refuse_unknown_options([what, *inputs])
-    if isinstance(function := find_kernel(what), Path):
+    function: Any = find_kernel(what)
+    if isinstance(function, Path):
         raise click.ClickException(f"{what} is a design for one vendor; use anytile run {what} --profile")
     operands = [read_operand(argument, dtype) for argument in inputs]
+    wanted = functools.cache(lambda: reference(function, *_copies(operands)))
     entries, failures = [], []
     for spec in dict.fromkeys(specs) or default_specs():
         try:
-            entries.append(_try_on(spec, function, operands))
+            entries.append(_try_on(spec, function, operands, wanted))
         except at.AnytileError as error:
             entries.append(Entry(spec, failure=str(error)))
             failures.append(error)
@@ -80,15 +83,17 @@ def compare(
         )
 
 
-def _try_on(spec: str, function: Any, operands: Sequence[Array | float]) -> Entry:
-    def fresh() -> list[object]:  # the function may change its arguments
-        return [x.copy() if isinstance(x, np.ndarray) else x for x in operands]
+def _copies(operands: Sequence[Array | float]) -> list[object]:
+    """The function may change its arguments."""
+    return [x.copy() if isinstance(x, np.ndarray) else x for x in operands]
 
+
+def _try_on(spec: str, function: Any, operands: Sequence[Array | float], wanted: Callable[[], Any]) -> Entry:
     with at.device(spec) as device:
         kernel = device.kernel(function)
         assert isinstance(kernel, BaseKernel)
-        results = kernel(*fresh())
-        report = kernel.profile(*fresh())
+        results = kernel(*_copies(operands))
+        report = kernel.profile(*_copies(operands))
         return Entry(
             device.name,
             predicted_seconds=report.predicted_seconds,
@@ -97,7 +102,7 @@ def _try_on(spec: str, function: Any, operands: Sequence[Array | float]) -> Entr
             cycles=report.cycles,
             bound_by=report.bound_by,
             roofline=report.roofline,
-            error=None if results is None else _error(results, reference(function, *fresh())),
+            error=None if results is None else _error(results, wanted()),
             accuracy=report.card.accuracy if report.card else None,
             notes=report.notes,
         )
